@@ -1,0 +1,1 @@
+//! The home folder, settings and text reading of Habitus (internal).

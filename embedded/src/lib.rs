@@ -1,0 +1,1 @@
+//! The in-process language model of Habitus (internal).

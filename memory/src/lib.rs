@@ -1,0 +1,1 @@
+//! The journal, memory files and search index of Habitus (internal).

@@ -1,0 +1,1 @@
+//! The skill library, ledger and retrieval of Habitus (internal).
