@@ -1,1 +1,31 @@
-//! The home folder, settings and text reading of Habitus (internal).
+//! The home folder, `config.yaml`, `.env`, text as people save it, and atomic writes.
+//!
+//! Internal to Habitus: nothing here is a stable API.
+#![doc(hidden)]
+
+pub mod atomic;
+pub mod clip;
+pub mod clock;
+mod env;
+mod home;
+pub mod logging;
+mod secrets;
+pub mod settings;
+pub mod text;
+pub mod yaml;
+
+pub use env::Env;
+pub use home::{Home, expand_tilde};
+pub use secrets::Secrets;
+pub use settings::Settings;
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.to_lowercase().chars().take(200).collect();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness >= 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}

@@ -1,0 +1,25 @@
+//! The one source of the current time.
+
+use std::sync::LazyLock;
+
+use jiff::{SignedDuration, Timestamp};
+
+/// `HABITUS_NOW` starts the process's clock at another time, so that months can be tested in seconds.
+static OFFSET: LazyLock<SignedDuration> = LazyLock::new(|| {
+    let start = std::env::var("HABITUS_NOW").ok().and_then(|time| time.parse::<Timestamp>().ok());
+    start.map_or(SignedDuration::ZERO, |start| start.duration_since(Timestamp::now()))
+});
+
+pub fn now() -> Timestamp {
+    let offset = *OFFSET;
+    Timestamp::now().checked_add(offset).unwrap_or(Timestamp::MAX)
+}
+
+/// The current time as the database stores it: milliseconds since 1970.
+pub fn now_ms() -> i64 {
+    now().as_millisecond()
+}
+
+pub fn from_ms(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}

@@ -1,0 +1,98 @@
+//! Where everything lives.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+/// The folder that holds one agent's settings, memory, skills and history.
+#[derive(Clone, Debug)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `$HABITUS_HOME`, else `~/.habitus`, created if it is missing.
+    pub fn locate() -> Result<Self> {
+        match std::env::var_os("HABITUS_HOME").filter(|value| !value.is_empty()) {
+            Some(root) => Self::at(&expand_tilde(Path::new(&root))),
+            None => {
+                let user = std::env::home_dir().context("cannot find your home folder: set HABITUS_HOME or HOME")?;
+                Self::at(&user.join(".habitus"))
+            }
+        }
+    }
+
+    /// Opens the home at `root`, creating it private to its user.
+    pub fn at(root: &Path) -> Result<Self> {
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(root);
+        let root = created.and_then(|()| root.canonicalize()).with_context(|| {
+            format!("cannot use {} as the home (set HABITUS_HOME to a folder you can write to)", root.display())
+        })?;
+        Ok(Self { root })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.root.join("config.yaml")
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.root.join(".env")
+    }
+
+    pub fn soul_file(&self) -> PathBuf {
+        self.root.join("SOUL.md")
+    }
+
+    pub fn database(&self) -> PathBuf {
+        self.root.join("state.db")
+    }
+
+    pub fn memories(&self) -> PathBuf {
+        self.root.join("memories")
+    }
+
+    pub fn skills(&self) -> PathBuf {
+        self.root.join("skills")
+    }
+
+    pub fn roles(&self) -> PathBuf {
+        self.root.join("agents")
+    }
+
+    pub fn index(&self) -> PathBuf {
+        self.root.join("index")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+
+    /// Lock files that say which process is working on what.
+    pub fn locks(&self) -> PathBuf {
+        self.root.join("locks")
+    }
+
+    /// Whatever can be fetched or derived again, such as model weights.
+    pub fn cache(&self) -> PathBuf {
+        self.root.join("cache")
+    }
+
+    /// Files that belong to sessions and go when they are deleted, such as long tool output.
+    pub fn session_files(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+}
+
+/// Resolves a leading `~`, which no shell does for a path in a file or a tool call.
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(user)) => user.join(rest),
+        _ => path.to_path_buf(),
+    }
+}

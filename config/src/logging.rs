@@ -1,0 +1,56 @@
+//! `tracing` output, in one file a day under `logs/`, with secrets masked.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+use crate::settings::LogLevel;
+use crate::{Home, Secrets};
+
+const FILES_KEPT: usize = 14;
+
+/// Starts logging for this process. Later calls do nothing.
+pub fn start(home: &Home, level: LogLevel, secrets: Secrets) {
+    let level = match level {
+        LogLevel::Off => LevelFilter::OFF,
+        LogLevel::Error => LevelFilter::ERROR,
+        LogLevel::Warn => LevelFilter::WARN,
+        LogLevel::Info => LevelFilter::INFO,
+        LogLevel::Debug => LevelFilter::DEBUG,
+    };
+    let filter = Targets::new().with_target("habitus", level).with_default(level.min(LevelFilter::WARN));
+    let writer = Mutex::new(LogFile { folder: home.logs(), file: None, secrets });
+    let layer = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(filter));
+}
+
+/// Opened by the first line, so that a command that logs nothing touches nothing.
+struct LogFile {
+    folder: PathBuf,
+    file: Option<RollingFileAppender>,
+    secrets: Secrets,
+}
+
+impl Write for LogFile {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            empty => {
+                std::fs::create_dir_all(&self.folder)?;
+                let builder = RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(FILES_KEPT);
+                let named = builder.filename_prefix("habitus").filename_suffix("log");
+                empty.insert(named.build(&self.folder).map_err(io::Error::other)?)
+            }
+        };
+        file.write_all(self.secrets.mask(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

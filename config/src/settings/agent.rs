@@ -1,0 +1,69 @@
+//! Limits of the inner loop.
+
+use std::num::NonZeroU32;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default)]
+pub struct BudgetSettings {
+    /// Model calls in one turn, its subagents' included.
+    pub steps: NonZeroU32,
+    /// Tokens in one turn.
+    pub tokens: Option<u64>,
+    /// Dollars in one turn.
+    pub usd: Option<Dollars>,
+    /// Dollars in one day, over all purposes.
+    pub daily_usd: Option<Dollars>,
+    /// Tokens in one day for each model whose price is unknown.
+    pub daily_tokens: u64,
+}
+
+impl Default for BudgetSettings {
+    fn default() -> Self {
+        let steps = const { NonZeroU32::new(90).unwrap() };
+        Self { steps, tokens: None, usd: None, daily_usd: None, daily_tokens: 20_000_000 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(amount: f64) -> Result<Self, Self::Error> {
+        if amount >= 0.0 { Ok(Self(amount)) } else { Err("an amount of money cannot be negative") }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default)]
+pub struct CompactionSettings {
+    /// Compaction starts here, or at half the model's window if that is smaller.
+    pub working_tokens: NonZeroU32,
+}
+
+impl Default for CompactionSettings {
+    fn default() -> Self {
+        Self { working_tokens: const { NonZeroU32::new(64_000).unwrap() } }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default)]
+pub struct DelegationSettings {
+    /// Levels of subagents below a session; 0 turns delegation off.
+    pub depth: u8,
+    /// Subagents of one call that work at the same time.
+    pub parallel: NonZeroU32,
+    /// Subagents in one turn, at all levels.
+    pub per_turn: u32,
+}
+
+impl Default for DelegationSettings {
+    fn default() -> Self {
+        Self { depth: 2, parallel: const { NonZeroU32::new(4).unwrap() }, per_turn: 16 }
+    }
+}

@@ -1,0 +1,7 @@
+//! The embedded model.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct EmbeddedSettings {}

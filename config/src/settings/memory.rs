@@ -1,0 +1,7 @@
+//! Memory and search.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct MemorySettings {}

@@ -1,0 +1,84 @@
+//! `config.yaml` as one validated value. Each area's keys are in a file of their own.
+
+mod agent;
+mod embedded;
+mod learning;
+mod memory;
+mod model;
+mod reach;
+mod sandbox;
+mod skills;
+mod store;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::{agent::*, embedded::*, learning::*, memory::*, model::*, reach::*, sandbox::*, skills::*};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Settings {
+    pub model: ModelSettings,
+    pub fallback: Vec<ModelSettings>,
+    /// A different model for a purpose such as `review` or `compact`.
+    pub purposes: BTreeMap<String, ModelSettings>,
+    pub prices: BTreeMap<String, Price>,
+    pub requests: RequestSettings,
+    /// Where to look for Ollama or llama.cpp when no model is configured.
+    pub local_server: Option<String>,
+    pub embedded: EmbeddedSettings,
+    pub proxy: Option<String>,
+    pub no_proxy: Vec<String>,
+    pub timezone: Option<Zone>,
+    pub budget: BudgetSettings,
+    pub compaction: CompactionSettings,
+    pub delegation: DelegationSettings,
+    pub sandbox: SandboxSettings,
+    pub terminal: TerminalSettings,
+    pub web: WebSettings,
+    pub browser: BrowserSettings,
+    pub mcp: BTreeMap<String, McpServerSettings>,
+    pub memory: MemorySettings,
+    pub skills: SkillSettings,
+    pub learning: LearningSettings,
+    pub log_level: LogLevel,
+}
+
+impl Settings {
+    /// The configured time zone, else the machine's.
+    pub fn time_zone(&self) -> jiff::tz::TimeZone {
+        self.timezone.as_ref().map_or_else(jiff::tz::TimeZone::system, |zone| zone.0.clone())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Zone(jiff::tz::TimeZone);
+
+impl TryFrom<String> for Zone {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        jiff::tz::TimeZone::get(name.trim())
+            .map(Self)
+            .map_err(|_| format!("`{name}` is not a time zone; use a name such as Europe/Berlin or UTC"))
+    }
+}
+
+impl From<Zone> for String {
+    fn from(zone: Zone) -> Self {
+        zone.0.iana_name().unwrap_or("UTC").to_owned()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLevel {
+    Off,
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}

@@ -1,0 +1,74 @@
+//! Loading `config.yaml`, and reading or changing one key of it.
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_yaml::Value;
+
+use super::Settings;
+use crate::atomic::{self, Lock};
+use crate::{Home, text, yaml};
+
+const SIZE_LIMIT: u64 = 1 << 20;
+const DEPTH_LIMIT: usize = 16;
+
+impl Settings {
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.config_file();
+        match text::read_optional(&path, SIZE_LIMIT)? {
+            Some(source) => yaml::parse(&source).with_context(|| path.display().to_string()),
+            None => Ok(Self::default()),
+        }
+    }
+
+    /// The value in force for a dotted key such as `budget.steps`; everything, for an empty key.
+    pub fn get(&self, key: &str) -> Result<serde_json::Value> {
+        let mut node = serde_json::to_value(self)?;
+        for step in split_key(key) {
+            node = match node {
+                serde_json::Value::Object(mut map) => {
+                    let names: Vec<&str> = map.keys().map(String::as_str).collect();
+                    ensure!(!names.is_empty(), "`{key}` is not set");
+                    let name = names.iter().find(|name| yaml::same_key(name, &step)).map(|name| name.to_string());
+                    let name = name.with_context(|| format!("`{key}`: {}", yaml::unknown_key(&step, &names)))?;
+                    map.remove(&name).unwrap_or_default()
+                }
+                serde_json::Value::Array(items) => (step.parse().ok().and_then(|at| items.into_iter().nth(at)))
+                    .with_context(|| format!("`{key}`: the list has no position `{step}`"))?,
+                _ => bail!("`{key}`: there is no `{step}` inside that key"),
+            };
+        }
+        Ok(node)
+    }
+
+    /// Sets dotted keys in `config.yaml`, keeping its comments. Nothing is written unless the result is valid.
+    /// An empty value restores the default.
+    pub fn store(home: &Home, changes: &[(&str, &str)]) -> Result<()> {
+        let _lock = Lock::acquire(&home.locks().join("settings"))?;
+        let path = home.config_file();
+        let mut saved = text::read_decoded_optional(&path, SIZE_LIMIT)?.unwrap_or_default();
+        for (key, value) in changes {
+            let steps = split_key(key);
+            ensure!((1..=DEPTH_LIMIT).contains(&steps.len()), "name a key, such as model.name");
+            saved.text = yaml::set(&saved.text, &steps, typed(value)).with_context(|| path.display().to_string())?;
+        }
+        yaml::parse::<Self>(&saved.text).with_context(|| format!("{} was not changed", path.display()))?;
+        atomic::write_private(&path, saved.form.encode(&saved.text)?)
+    }
+}
+
+/// Splits at dots, except within double quotes: `prices."gpt-5.4".input`.
+fn split_key(key: &str) -> Vec<String> {
+    let parts = key.split('"').enumerate();
+    let steps = parts.flat_map(|(n, part)| if n % 2 == 1 { vec![part] } else { part.split('.').collect() });
+    steps.filter(|step| !step.is_empty()).map(str::to_owned).collect()
+}
+
+/// What was typed on a command line: text, unless it is plainly a list, a map, a number or a truth value.
+fn typed(value: &str) -> Value {
+    match serde_yaml::from_str(value) {
+        _ if value.is_empty() => Value::Null,
+        Ok(collection @ (Value::Sequence(_) | Value::Mapping(_))) if value.starts_with(['[', '{']) => collection,
+        Ok(Value::Bool(truth)) => truth.into(),
+        Ok(Value::Number(number)) if number.to_string() == value => Value::Number(number),
+        _ => value.into(),
+    }
+}

@@ -1,0 +1,43 @@
+//! YAML that people type: forgiving about spelling that has one meaning, exact about where a mistake is.
+
+mod edit;
+mod lenient;
+mod locate;
+
+use anyhow::{Result, anyhow};
+use serde::de::DeserializeOwned;
+use serde_yaml::Value;
+
+pub use edit::set;
+pub(crate) use lenient::{same_key, unknown_key};
+
+/// Reads `source` as a `T`. Field names match in any letter case, an unknown one is an error that names its
+/// line and the nearest valid one, and an empty value means the default.
+///
+/// `#[serde(flatten)]` and `#[serde(untagged)]` hide field names from this reader, so `T` should avoid them.
+pub fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
+    lenient::from_value(parse_tree(source)?).map_err(|fault| match locate::position(source, &fault.path) {
+        Some(position) => anyhow!("line {}: {fault}", position.line + 1),
+        None => anyhow!("{fault}"),
+    })
+}
+
+fn parse_tree(source: &str) -> Result<Value> {
+    let mut tree: Value = serde_yaml::from_str(source).map_err(|error| {
+        let tabbed = source.lines().position(|line| line.trim_start_matches(' ').starts_with('\t'));
+        match tabbed {
+            Some(line) => anyhow!("line {}: YAML cannot be indented with tabs; use spaces", line + 1),
+            None => anyhow!("not valid YAML: {error}; check the indentation, and quote values that contain `: `"),
+        }
+    })?;
+    tree.apply_merge()?;
+    Ok(tree)
+}
+
+/// A key as the user wrote it, whatever type YAML took it for.
+fn key_text(key: &Value) -> String {
+    match key {
+        Value::String(text) => text.clone(),
+        other => serde_yaml::to_string(other).unwrap_or_default().trim().to_owned(),
+    }
+}
