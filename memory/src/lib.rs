@@ -1,1 +1,17 @@
-//! The journal, memory files and search index of Habitus (internal).
+//! `state.db` and its migrations, the journal, the memory files and the search index.
+//!
+//! Internal to Habitus: nothing here is a stable API.
+#![doc(hidden)]
+
+mod db;
+pub mod facts;
+pub mod journal;
+mod message;
+pub mod search;
+
+pub use db::Db;
+pub use journal::Journal;
+pub use message::{Image, Message, Reasoning, Role, ToolCall, ToolSpec};
+
+/// The person who runs the agent. Everyone else is a guest.
+pub const OWNER: &str = "owner";

@@ -1,1 +1,4 @@
-//! The skill library, ledger and retrieval of Habitus (internal).
+//! The SKILL.md format, the library, its revisions, the ledger, the graph and retrieval.
+//!
+//! Internal to Habitus: nothing here is a stable API.
+#![doc(hidden)]
