@@ -1,0 +1,191 @@
+//! Running one step's tool calls. Every call gets a result, committed in the order of the calls.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::panic::AssertUnwindSafe;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::{FutureExt, StreamExt, stream};
+use habitus_config::clip;
+use habitus_memory::{Message, ToolCall};
+use serde_json::{Value, json};
+
+use super::hook::tolerate;
+use super::prompt::wording;
+use super::{Agent, Conversation, Effect, Tool, ToolOutput, TurnContext, long_text};
+use crate::protocol::Event;
+
+const PARALLEL_READS: usize = 8;
+/// How long a stopped tool has to wind down by itself. Each level of subagent gets half of it.
+const WIND_DOWN: Duration = Duration::from_millis(400);
+
+pub struct StepOutcome {
+    /// A hash of the calls and their results; `None` if the step only waited for something.
+    pub signature: Option<u64>,
+    /// Whether any call was well formed enough to reach a tool.
+    pub any_valid: bool,
+}
+
+/// A call's tool and arguments, or what to tell the model instead.
+type Resolved<'a> = Result<(&'a dyn Tool, Value), String>;
+
+pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[ToolCall]) -> Result<StepOutcome> {
+    let resolved: Vec<_> = calls.iter().map(|call| (call, turn.agent.resolve(call))).collect();
+    let mut hashes = Vec::new();
+    for batch in resolved.chunk_by(|a, b| is_read(&a.1) && is_read(&b.1)) {
+        let running: Vec<_> = batch.iter().map(|(call, resolved)| answer(turn, call, resolved)).collect();
+        let mut results = stream::iter(running).buffered(PARALLEL_READS);
+        while let Some((result, hash)) = results.next().await {
+            conversation.push(turn.turn, result)?;
+            hashes.extend(hash);
+        }
+    }
+    let signature = hashes.into_iter().reduce(u64::wrapping_add);
+    Ok(StepOutcome { signature, any_valid: resolved.iter().any(|(_, resolved)| resolved.is_ok()) })
+}
+
+/// Answers every open call with the note of that name, and runs none.
+pub fn decline(turn: &TurnContext, conversation: &mut Conversation, note: &str) -> Result<()> {
+    let calls = conversation.unanswered_calls();
+    calls.iter().try_for_each(|call| conversation.push(turn.turn, Message::result(call, wording(note, &[]), true)))
+}
+
+/// The results for calls that a crash left open. Writes run one at a time, so only the first can have begun.
+pub fn after_crash(agent: &Agent, conversation: &Conversation) -> Vec<Message> {
+    let result = |(position, call): (usize, &ToolCall)| {
+        let harmless = agent.resolve(call).is_ok_and(|(tool, arguments)| tool.effect(&arguments) == Effect::Read);
+        let note = if position == 0 && !harmless { "unknown fate" } else { "cut before start" };
+        Message::result(call, wording(note, &[]), true)
+    };
+    conversation.unanswered_calls().iter().enumerate().map(result).collect()
+}
+
+fn is_read(resolved: &Resolved) -> bool {
+    resolved.as_ref().is_ok_and(|(tool, arguments)| tool.effect(arguments) == Effect::Read)
+}
+
+impl Agent {
+    pub(super) fn resolve(&self, call: &ToolCall) -> Resolved<'_> {
+        let Some((spec, tool)) = self.tools.get(&call.name) else {
+            let tools = self.tools.names().collect::<Vec<_>>().join(", ");
+            return Err(wording("unknown tool", &[("name", &clip::line(&call.name, 64)), ("tools", &tools)]));
+        };
+        let json = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
+        let mut arguments: serde_json::Map<_, _> = serde_json::from_str(json).map_err(|error| {
+            wording(
+                "malformed",
+                &[("error", &clip::line(&error.to_string(), 120)), ("arguments", &clip::line(json, 200))],
+            )
+        })?;
+        arguments.retain(|_, value| !value.is_null());
+        for (name, value) in &mut arguments {
+            coerce(value, spec.parameters["properties"][name]["type"].as_str());
+        }
+        Ok((tool, arguments.into()))
+    }
+}
+
+/// Models often quote a number or a list, or leave an id unquoted.
+fn coerce(value: &mut Value, wanted: Option<&str>) {
+    let repaired = match (wanted, &*value) {
+        (Some("integer" | "number" | "boolean"), Value::String(text)) => text.to_lowercase().parse().ok(),
+        (Some("object"), Value::String(text)) => text.parse().ok(),
+        (Some("array"), Value::String(text)) => text.parse().ok().filter(Value::is_array).or(Some(json!([text]))),
+        (Some("integer"), Value::Number(number)) if number.is_f64() => number.as_f64().map(|n| json!(n.ceil() as i64)),
+        (Some("string"), Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
+        _ => None,
+    };
+    if let Some(repaired) = repaired {
+        *value = repaired;
+    }
+}
+
+/// The result of one call, and its hash for the guard against repeats.
+async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) -> (Message, Option<u64>) {
+    if turn.cancel.is_cancelled() {
+        return (Message::result(call, wording("not started", &[]), true), None);
+    }
+    let home = &turn.agent.home;
+    // Providers' ids are unique only within a session, and subagents share a link.
+    let id = format!("{}:{}", turn.turn, call.id);
+    let summary = resolved.as_ref().map(|(tool, arguments)| tool.summary(arguments)).unwrap_or_default();
+    let (name, summary) = (clip::line(&call.name, 64), clip::line(&summary, 300));
+    turn.link.emit(Event::ToolStarted { id: id.clone(), name: name.clone(), summary, depth: turn.depth });
+
+    let started = Instant::now();
+    let mut output = match resolved {
+        Ok((tool, arguments)) => execute(turn, call, *tool, arguments.clone()).await,
+        Err(refusal) => {
+            tracing::warn!(session = turn.session.id, purpose = turn.agent.purpose, "refused a call of {name}");
+            ToolOutput::failure(refusal)
+        }
+    };
+    let ms = started.elapsed().as_millis() as u64;
+    if let std::borrow::Cow::Owned(masked) = home.secrets.mask(&output.text) {
+        output.text = masked;
+    }
+    turn.link.emit(Event::ToolFinished { id, failed: output.failed, detail: detail(&output), ms });
+    turn.trace("tool", json!({"call": call.id, "name": name, "failed": output.failed, "ms": ms}));
+
+    let mut appended = Vec::new();
+    if output.outside {
+        turn.saw_outside_text.store(true, Ordering::Relaxed);
+        appended.push(wording("outside", &[]));
+    }
+    for hook in &turn.agent.hooks {
+        appended.extend(tolerate(turn, hook.on_result(turn, call, &output).await));
+    }
+    let hash = (!output.waiting).then(|| hash_of(call, resolved, &output));
+    let text = if output.text.trim().is_empty() { "(no output)".to_owned() } else { output.text };
+    let text = long_text::fit(text, turn.output_limit, &home.files_of(&turn.session));
+    let appended = home.secrets.mask(&appended.join("\n")).into_owned();
+    (
+        Message {
+            appended,
+            images: output.images,
+            outside: output.outside,
+            ..Message::result(call, text, output.failed)
+        },
+        hash,
+    )
+}
+
+async fn execute(turn: &TurnContext, call: &ToolCall, tool: &dyn Tool, arguments: Value) -> ToolOutput {
+    let work = async {
+        if tool.effect(&arguments) == Effect::Write {
+            for hook in &turn.agent.hooks {
+                tolerate(turn, hook.before_write(turn, call).await);
+            }
+            anyhow::ensure!(!turn.cancel.is_cancelled(), wording("not started", &[]));
+        }
+        tool.call(arguments, turn).await
+    };
+    let given_up = async {
+        turn.cancel.cancelled().await;
+        tokio::time::sleep(WIND_DOWN / (1 << turn.depth.min(8))).await;
+    };
+    tokio::select! {
+        outcome = AssertUnwindSafe(work).catch_unwind() => match outcome {
+            Ok(Ok(output)) => output,
+            Ok(Err(error)) => ToolOutput::failure(format!("{error:#}")),
+            Err(_) => ToolOutput::failure("the tool crashed"),
+        },
+        () = given_up => ToolOutput::failure(wording("cancelled", &[])),
+    }
+}
+
+fn detail(output: &ToolOutput) -> String {
+    match output.text.trim().lines().count() {
+        lines if lines > 1 && !output.failed => format!("{lines} lines"),
+        _ => clip::line(&output.text, 160),
+    }
+}
+
+fn hash_of(call: &ToolCall, resolved: &Resolved, output: &ToolOutput) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    // Parsed arguments hash the same whatever their spacing and the order of their keys.
+    (&call.name, resolved.as_ref().ok().map(|(_, arguments)| arguments), &output.text).hash(&mut hasher);
+    output.images.iter().for_each(|image| image.base64.hash(&mut hasher));
+    hasher.finish()
+}

@@ -1,0 +1,36 @@
+//! Text too long for a prompt: its ends are shown, and all of it is kept where the agent can read on.
+
+use std::path::Path;
+
+use habitus_config::{atomic, clip};
+use sha2::{Digest, Sha256};
+
+use super::prompt::wording;
+
+/// Room for the note that stands in for the middle.
+const NOTE_BYTES: usize = 300;
+
+/// `text` if it is within `limit` bytes; else its start and end, with the whole saved under `folder`.
+pub fn fit(text: String, limit: usize, folder: &Path) -> String {
+    if text.len() <= limit {
+        return text;
+    }
+    let room = limit.saturating_sub(NOTE_BYTES);
+    let (head, tail) = (clip::head(&text, room * 2 / 3), clip::tail(&text, room / 3));
+    // Whole lines read better, unless that would cost most of what is shown.
+    let head = head.rsplit_once('\n').map(|parts| parts.0).filter(|lines| lines.len() > head.len() / 2).unwrap_or(head);
+    let tail = tail.split_once('\n').map(|parts| parts.1).filter(|lines| lines.len() > tail.len() / 2).unwrap_or(tail);
+
+    let name: String = Sha256::digest(&text).iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    let path = folder.join(format!("output-{name}.txt"));
+    let saved = atomic::write_private(&path, &text).inspect_err(|error| tracing::warn!("{error:#}"));
+    let values = [
+        ("omitted", (text.len() - head.len() - tail.len()).to_string()),
+        ("size", text.len().to_string()),
+        ("lines", text.lines().count().to_string()),
+        ("line", head.lines().count().max(1).to_string()),
+        ("path", path.display().to_string()),
+    ];
+    let values = values.each_ref().map(|(name, value)| (*name, value.as_str()));
+    format!("{head}\n{}\n{tail}", wording(if saved.is_ok() { "long text" } else { "long text lost" }, &values))
+}

@@ -1,0 +1,135 @@
+//! Every model call passes through here, so each is under the daily caps and in the record of spending.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use habitus_config::clock;
+use habitus_memory::journal::{Charge, ModelCall, Prompt, Usage};
+use habitus_memory::{Message, Role};
+use serde_json::Value;
+
+use super::TurnContext;
+use crate::home::OpenHome;
+use crate::link::Link;
+use crate::model::{Model, ModelError, ModelInfo, Models, Reply, Request, Stop};
+
+#[derive(Clone)]
+pub struct Meter {
+    home: OpenHome,
+    pub models: Arc<Models>,
+}
+
+/// One small call with no tools and no history.
+#[derive(Default)]
+pub struct Question<'a> {
+    pub purpose: &'a str,
+    pub instructions: &'a str,
+    pub text: &'a str,
+    /// A JSON schema for the answer.
+    pub schema: Option<&'a Value>,
+    pub max_output: Option<u32>,
+    /// The turn that pays for it, and whose model answers unless the purpose has its own.
+    pub turn: Option<&'a TurnContext>,
+}
+
+impl Meter {
+    pub fn new(home: OpenHome, models: Arc<Models>) -> Self {
+        Self { home, models }
+    }
+
+    /// Why no more may be spent on this model today, if that is so.
+    pub fn daily_cap(&self, model: &ModelInfo) -> Result<Option<String>> {
+        let budget = &self.home.settings.budget;
+        let (usd, tokens) = self.home.journal.spent_on(&self.today(), &model.name)?;
+        let cap = match budget.daily_usd {
+            _ if model.free => return Ok(None),
+            Some(cap) if usd >= cap.0 => format!("${} (budget.daily_usd)", cap.0),
+            _ if !model.priced && tokens >= budget.daily_tokens => {
+                format!(
+                    "{} tokens for {}, whose price is unknown (budget.daily_tokens)",
+                    budget.daily_tokens, model.name
+                )
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(format!("today's spending has reached the cap of {cap}; raise it, or wait until midnight")))
+    }
+
+    /// The whole answer, or an error.
+    pub async fn ask(&self, question: Question<'_>) -> Result<String> {
+        let Question { purpose, instructions, text, schema, max_output, turn } = question;
+        let prompt = Prompt { tools: Vec::new(), tiers: [instructions.to_owned(), String::new(), String::new()] };
+        let messages = [Message::new(Role::User, self.home.secrets.mask(text))];
+        let reply =
+            self.aside(Call { purpose, prompt: &prompt, messages: &messages, schema, max_output }, turn).await?;
+        match reply.stop {
+            Stop::Length => bail!("the model's reply was cut off at its output limit"),
+            Stop::Refused => bail!("the model declined to answer"),
+            Stop::Done if !reply.message.text.trim().is_empty() => Ok(reply.message.text),
+            Stop::Done | Stop::Garbled => bail!("the model gave no answer"),
+        }
+    }
+
+    /// The model that would answer for `purpose`.
+    pub async fn model_for(&self, purpose: &str, turn: Option<&TurnContext>) -> Result<Arc<dyn Model>> {
+        let link = turn.map_or_else(Link::detached, |turn| turn.link.clone());
+        self.models.get(purpose, turn.and_then(|turn| turn.session.model.as_deref()), &link).await
+    }
+
+    /// A call whose words the person does not see.
+    pub(super) async fn aside(&self, call: Call<'_>, turn: Option<&TurnContext>) -> Result<Reply> {
+        let model = self.model_for(call.purpose, turn).await?;
+        if let Some(reason) = self.daily_cap(model.info())? {
+            bail!(reason);
+        }
+        let link = turn.map_or_else(Link::detached, |turn| turn.link.for_subagent());
+        Ok(self.complete(&*model, call, turn, &link).await.0?)
+    }
+
+    /// Also gives what the last attempt used, if any attempt used anything.
+    pub(super) async fn complete(
+        &self,
+        model: &dyn Model,
+        call: Call<'_>,
+        turn: Option<&TurnContext>,
+        link: &Link,
+    ) -> (Result<Reply, ModelError>, Option<Usage>) {
+        let Call { purpose, prompt, messages, schema, max_output } = call;
+        let last = Mutex::new((Instant::now(), None));
+        let charge = |charge: Charge| {
+            let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
+            let ms = last.0.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
+            *last = (Instant::now(), Some(charge.usage));
+            self.record(purpose, charge, ms, turn);
+        };
+        // A review extends its session's request, and a subagent shares its stable tier.
+        let cache_key = turn.map_or(purpose, |turn| turn.session.parent.as_deref().unwrap_or(&turn.session.id));
+        let request = Request { purpose, cache_key, prompt, messages, schema, max_output, link, charge: &charge };
+        let reply = model.complete(&request).await;
+        (reply, last.into_inner().unwrap_or_else(PoisonError::into_inner).1)
+    }
+
+    fn record(&self, purpose: &str, charge: Charge, ms: u32, turn: Option<&TurnContext>) {
+        if let Some(turn) = turn {
+            turn.budget.charge(&charge.usage);
+        }
+        let (session, turn) = turn.map(|turn| (turn.session.id.clone(), turn.turn)).unzip();
+        let call = ModelCall { at: clock::now(), session, turn, purpose: purpose.to_owned(), charge, ms };
+        if let Err(error) = self.home.journal.record_call(&self.today(), &call) {
+            tracing::error!("cannot record spending: {error:#}");
+        }
+    }
+
+    fn today(&self) -> String {
+        self.home.now().date().to_string()
+    }
+}
+
+pub(super) struct Call<'a> {
+    pub purpose: &'a str,
+    pub prompt: &'a Prompt,
+    pub messages: &'a [Message],
+    pub schema: Option<&'a Value>,
+    pub max_output: Option<u32>,
+}

@@ -1,0 +1,80 @@
+//! The inner loop. It sees tools through a trait, and knows of no particular tool, terminal or platform.
+
+mod budget;
+mod calls;
+mod compaction;
+mod conversation;
+mod guard;
+mod hook;
+pub mod image;
+mod long_text;
+mod meter;
+pub mod prompt;
+mod summary;
+mod tool;
+mod turn;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use habitus_memory::journal::{Session, TurnId};
+use tokio_util::sync::CancellationToken;
+
+pub use budget::{Budget, Limits};
+pub use conversation::{Conversation, estimate_tokens};
+pub use hook::{Hook, SlashOutcome};
+pub use meter::{Meter, Question};
+pub use tool::{Effect, Tool, ToolOutput, Toolbox, arguments, spec_from_markdown};
+pub use turn::{Opening, TurnOptions};
+
+use crate::home::OpenHome;
+use crate::link::Link;
+use crate::model::Model;
+
+/// Everything that a turn runs with.
+#[derive(Clone)]
+pub struct Agent {
+    pub home: OpenHome,
+    pub meter: Meter,
+    pub model: Arc<dyn Model>,
+    /// What its spending is recorded under.
+    pub purpose: &'static str,
+    /// The tools that work. The session's prompt says which ones the model is told of.
+    pub tools: Toolbox,
+    pub hooks: Vec<Arc<dyn Hook>>,
+}
+
+/// The turn in progress, as tools and hooks see it.
+#[derive(Clone)]
+pub struct TurnContext {
+    pub agent: Arc<Agent>,
+    /// The session in which the turn began.
+    pub session: Session,
+    pub turn: TurnId,
+    /// The person's turn that this work is for: `turn` itself, except in a subagent.
+    pub top_turn: TurnId,
+    /// 0, or how many levels of subagent this is.
+    pub depth: u8,
+    /// The message that opened the turn.
+    pub request: Arc<str>,
+    /// A longer result is shortened, so a tool that can page should keep within this many bytes.
+    pub output_limit: usize,
+    pub link: Link,
+    pub cancel: CancellationToken,
+    pub budget: Arc<Budget>,
+    saw_outside_text: Arc<AtomicBool>,
+}
+
+impl TurnContext {
+    /// Whether the model has anything in view that strangers may have written.
+    pub fn saw_outside_text(&self) -> bool {
+        self.saw_outside_text.load(Ordering::Relaxed)
+    }
+
+    /// Adds to the turn's trace, which `session show --trace` prints. Failing to is not worth a turn.
+    pub fn trace(&self, kind: &str, data: serde_json::Value) {
+        if let Err(error) = self.agent.home.journal.note(self.turn, kind, &data) {
+            tracing::warn!("cannot add to the trace: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The three tiers of a session's prompt, and the runtime's notes to the model.
+
+use std::path::Path;
+
+use anyhow::Result;
+use habitus_config::{clip, text};
+use habitus_memory::journal::{Prompt, Session};
+use habitus_memory::{Message, Role};
+
+use super::Agent;
+use crate::link::Link;
+
+/// SOUL.md and AGENTS.md may each be this long; past it they are cut, and the person is told.
+const INSTRUCTIONS_BYTES: usize = 32 * 1024;
+const FILE_LIMIT: u64 = 16 << 20;
+
+/// Puts values in a template's `{name}` slots. A value is never searched for slots itself.
+pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
+    let mut pieces = template.trim().split('{');
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let slot = piece.split_once('}').and_then(|(name, rest)| Some((values.iter().find(|v| v.0 == name)?.1, rest)));
+        filled.extend(slot.map_or(["{", piece], Into::into));
+    }
+    filled
+}
+
+/// The part of a Markdown file under the heading `## name`, so that short related prompts can share a file.
+pub fn section(markdown: &'static str, name: &str) -> &'static str {
+    let mut sections = markdown.split("\n## ").filter_map(|section| section.split_once('\n'));
+    sections.find(|(heading, _)| *heading == name).expect("a bundled prompt has this section").1.trim()
+}
+
+/// One of the runtime's notes, filled in.
+pub(super) fn wording(name: &str, values: &[(&str, &str)]) -> String {
+    fill(section(include_str!("prompts/notes.md"), name), values)
+}
+
+pub(super) fn note(name: &str, values: &[(&str, &str)]) -> Message {
+    Message::new(Role::Note, wording(name, values))
+}
+
+impl Agent {
+    /// Builds a prompt from how things stand now. The session then keeps it.
+    pub async fn compose_prompt(&self, session: &Session, link: &Link) -> Result<Prompt> {
+        let stable = [Some(include_str!("prompts/rules.md").trim().to_owned()), self.soul(link)?];
+        let place = [
+            ("workdir", &*session.workdir.to_string_lossy()),
+            ("os", std::env::consts::OS),
+            ("source", &session.source),
+        ];
+        let context =
+            [Some(fill(include_str!("prompts/context.md"), &place)), self.project_instructions(session, link)];
+        let mut volatile = self.prompt_sections(session, link).await;
+        volatile.push(wording("today", &[("date", &self.home.now().strftime("%A %F (%Q)").to_string())]));
+        let join = |parts: [Option<String>; 2]| parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
+        let tiers = [join(stable), join(context), volatile.join("\n\n")];
+        Ok(Prompt { tools: self.tools.specs(), tiers })
+    }
+
+    /// The owner's SOUL.md, if there is one.
+    pub fn soul(&self, link: &Link) -> Result<Option<String>> {
+        self.instructions(&self.home.paths.soul_file(), link)
+    }
+
+    /// What the hooks put in the volatile tier.
+    pub async fn prompt_sections(&self, session: &Session, link: &Link) -> Vec<String> {
+        let mut sections = Vec::new();
+        for hook in &self.hooks {
+            match hook.prompt_section(session, self.model.info()).await {
+                Ok(section) => sections.extend(section),
+                Err(error) => link.notice(format!("{error:#}")),
+            }
+        }
+        sections
+    }
+
+    /// The nearest AGENTS.md from the working folder up to the top of its repository.
+    fn project_instructions(&self, session: &Session, link: &Link) -> Option<String> {
+        let repository = session.workdir.ancestors().position(|folder| folder.join(".git").exists());
+        let folders = session.workdir.ancestors().take(repository.unwrap_or(0) + 1);
+        let names = ["AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD"];
+        let mut files = folders.flat_map(|folder| names.map(|name| (folder, folder.join(name))));
+        // A stranger's repository must not be able to link the owner's private files into the prompt.
+        let inside =
+            |folder: &Path, file: &Path| Some(file.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?));
+        let (_, file) = files.find(|(folder, file)| inside(folder, file) == Some(true))?;
+        let instructions = self.instructions(&file, link).inspect_err(|error| link.notice(format!("{error:#}")));
+        Some(wording("project", &[("text", &instructions.ok()??)]))
+    }
+
+    fn instructions(&self, path: &Path, link: &Link) -> Result<Option<String>> {
+        let Some(whole) = text::read_optional(path, FILE_LIMIT)? else { return Ok(None) };
+        // A quarter of the window at most.
+        let room = INSTRUCTIONS_BYTES.min(self.model.info().context_length as usize);
+        let whole = self.home.secrets.mask(whole.trim());
+        if whole.len() > room {
+            link.notice(format!("Only the first {room} bytes of {} fit in the prompt; shorten it.", path.display()));
+        }
+        Ok(Some(clip::head(&whole, room).to_owned()).filter(|text| !text.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_never_taken_for_a_slot() {
+        assert_eq!(fill("{a} {\"b\": {b}} {c}", &[("a", "{b}"), ("b", "2")]), "{b} {\"b\": 2} {c}");
+    }
+}

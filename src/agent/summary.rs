@@ -1,0 +1,130 @@
+//! The last stage of compaction: save what should last, then go on in a child session that starts with a summary.
+
+use anyhow::Result;
+use habitus_config::clip;
+use habitus_memory::journal::Prompt;
+use habitus_memory::{Message, Role};
+
+use super::hook::tolerate;
+use super::meter::Call;
+use super::prompt::{fill, note};
+use super::{Conversation, Question, TurnContext, estimate_tokens};
+use crate::model::Stop;
+
+const LONGEST_SUMMARY_TOKENS: u32 = 2_000;
+const ARGUMENT_CHARS: usize = 300;
+
+/// Summarises what precedes position `recent`, in about `tokens`. The current request is kept word for word.
+/// Nothing changes unless the summary is whole. Gives false if there is too little to be worth summarising.
+pub async fn replace_history(
+    turn: &TurnContext,
+    conversation: &mut Conversation,
+    recent: usize,
+    tokens: u32,
+) -> Result<bool> {
+    let (messages, records) = (conversation.messages(), conversation.records());
+    let opening = records.iter().position(|record| record.turn == Some(turn.turn));
+    let is_request =
+        |at: usize| Some(at) == opening || (records[at].turn == Some(turn.turn) && messages[at].role == Role::User);
+    let (kept, dropped): (Vec<usize>, Vec<usize>) =
+        (0..messages.len()).partition(|at| *at >= recent || is_request(*at));
+    let tokens = tokens.clamp(200, LONGEST_SUMMARY_TOKENS);
+    if dropped.iter().map(|at| records[*at].tokens).sum::<u32>() <= tokens {
+        return Ok(false);
+    }
+    let earlier = &messages[..recent];
+    let window = turn.agent.meter.model_for("compact", Some(turn)).await?.info().context_length;
+    tolerate(turn, flush_facts(turn, earlier, window).await);
+
+    let mut parts = vec![summarise(turn, earlier, window, tokens).await?];
+    parts.extend(turn.agent.hooks.iter().filter_map(|hook| tolerate(turn, hook.carry_over(turn))));
+    let text = turn.agent.home.secrets.mask(&parts.join("\n\n")).into_owned();
+    let summary = Message { outside: earlier.iter().any(|m| m.outside), ..note("summary", &[("summary", &text)]) };
+    conversation.continue_in_child(&summary, &kept)?;
+    Ok(true)
+}
+
+/// A history larger than the summarising model's window is folded in, one piece at a time.
+async fn summarise(turn: &TurnContext, messages: &[Message], window: u32, tokens: u32) -> Result<String> {
+    let instructions = fill(include_str!("prompts/summarise.md"), &[("words", &(tokens / 2).to_string())]);
+    let mut summary = String::new();
+    for piece in pieces(messages.iter().map(transcribe), window / 3) {
+        let text = if summary.is_empty() { piece } else { format!("earlier summary: {summary}\n\n{piece}") };
+        let question = Question {
+            purpose: "compact",
+            instructions: &instructions,
+            text: &text,
+            turn: Some(turn),
+            ..Question::default()
+        };
+        summary = turn.agent.meter.ask(question).await?;
+    }
+    Ok(summary)
+}
+
+/// Gives the tools that keep facts one call over what was said. Tool output is left out, since it is not the
+/// person's word.
+async fn flush_facts(turn: &TurnContext, messages: &[Message], window: u32) -> Result<()> {
+    let agent = &turn.agent;
+    let keepers = agent.tools.only(|_, tool| tool.keeps_facts());
+    if agent.purpose != "turn"
+        || !agent.home.settings.learning.enabled
+        || agent.model.info().small
+        || keepers.names().count() == 0
+    {
+        return Ok(());
+    }
+    let said = messages
+        .iter()
+        .filter(|message| matches!(message.role, Role::User | Role::Assistant) && !message.text.is_empty());
+    let said = said.map(|message| format!("{}: {}", message.role.name(), message.text));
+    let instructions = include_str!("prompts/flush.md").trim().to_owned();
+    let prompt = Prompt { tools: keepers.specs(), tiers: [instructions, String::new(), String::new()] };
+    for piece in pieces(said, window / 3) {
+        let messages = [Message::new(Role::User, piece)];
+        let call = Call { purpose: "flush", prompt: &prompt, messages: &messages, schema: None, max_output: None };
+        let reply = agent.meter.aside(call, Some(turn)).await?;
+        for call in
+            reply.message.calls.iter().filter(|call| reply.stop == Stop::Done && keepers.get(&call.name).is_some())
+        {
+            if let Ok((tool, arguments)) = agent.resolve(call) {
+                tool.call(arguments, turn).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn transcribe(message: &Message) -> String {
+    let speaker = if message.failed { "failed tool" } else { message.role.name() };
+    let calls = message
+        .calls
+        .iter()
+        .map(|call| format!("\ncalls {} {}", call.name, clip::line(&call.arguments, ARGUMENT_CHARS)));
+    format!("{speaker}: {}{}{}", message.text, message.context, calls.collect::<String>())
+}
+
+/// Joins passages into pieces of at most about `tokens` each, splitting any that is longer.
+fn pieces(passages: impl Iterator<Item = String>, tokens: u32) -> Vec<String> {
+    let tokens = tokens.max(200);
+    let (mut pieces, mut used) = (Vec::<String>::new(), 0);
+    for passage in passages {
+        let mut rest = passage.as_str();
+        while !rest.is_empty() {
+            let part = clip::head(rest, tokens as usize * 3);
+            rest = &rest[part.len()..];
+            let size = estimate_tokens(part);
+            match pieces.last_mut().filter(|_| used + size <= tokens) {
+                Some(piece) => {
+                    piece.extend(["\n\n", part]);
+                    used += size;
+                }
+                None => {
+                    pieces.push(part.to_owned());
+                    used = size;
+                }
+            }
+        }
+    }
+    pieces
+}

@@ -1,0 +1,114 @@
+//! What the loop knows of a tool.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use async_trait::async_trait;
+use habitus_memory::{Image, ToolSpec};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::TurnContext;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Changes nothing, so it may run beside other reads, and again.
+    Read,
+    /// Changes only the agent's own state: its memory, skills or todo list.
+    Internal,
+    /// May change files or the world.
+    Write,
+}
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    fn effect(&self, _arguments: &Value) -> Effect {
+        Effect::Write
+    }
+
+    /// What a person sees of the call. By default, its first text argument.
+    fn summary(&self, arguments: &Value) -> String {
+        let mut values = arguments.as_object().into_iter().flat_map(|map| map.values());
+        values.find_map(Value::as_str).unwrap_or_default().to_owned()
+    }
+
+    /// An error goes to the model as a failed result, so it should say what to do instead.
+    /// Soon after `turn.cancel` fires the future is dropped, and that must end whatever it started.
+    async fn call(&self, arguments: Value, turn: &TurnContext) -> Result<ToolOutput>;
+
+    /// Whether it saves facts for later sessions. Such tools get a last call before history is summarised.
+    fn keeps_facts(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ToolOutput {
+    pub text: String,
+    pub images: Vec<Image>,
+    pub failed: bool,
+    /// Strangers may have written it.
+    pub outside: bool,
+    /// It reports on something that is still running, so the same result again is not a repeat.
+    pub waiting: bool,
+}
+
+impl ToolOutput {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    pub fn failure(text: impl Into<String>) -> Self {
+        Self { failed: true, ..Self::text(text) }
+    }
+
+    pub fn outside(text: impl Into<String>) -> Self {
+        Self { outside: true, ..Self::text(text) }
+    }
+}
+
+/// Reads a tool's arguments, with an error that the model can act on.
+pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments).map_err(|error| anyhow!("bad arguments: {error}"))
+}
+
+/// Reads a bundled tool description: prose, then a fenced JSON schema of the parameters.
+pub fn spec_from_markdown(name: &str, markdown: &'static str) -> ToolSpec {
+    let (prose, schema) = markdown.split_once("```json").expect("a bundled tool description has a schema");
+    ToolSpec {
+        name: name.to_owned(),
+        description: prose.split_whitespace().collect::<Vec<_>>().join(" "),
+        parameters: serde_json::from_str(schema.trim().trim_end_matches('`')).expect("a bundled schema is JSON"),
+    }
+}
+
+/// Tools by name, in the order they were added.
+#[derive(Clone, Default)]
+pub struct Toolbox(Vec<(Arc<ToolSpec>, Arc<dyn Tool>)>);
+
+impl Toolbox {
+    /// Replaces any tool of the same name.
+    pub fn add(&mut self, tool: impl Tool + 'static) {
+        let spec = tool.spec();
+        self.0.retain(|(other, _)| other.name != spec.name);
+        self.0.push((Arc::new(spec), Arc::new(tool)));
+    }
+
+    pub fn get(&self, name: &str) -> Option<(&ToolSpec, &dyn Tool)> {
+        self.0.iter().find(|(spec, _)| spec.name == name).map(|(spec, tool)| (&**spec, &**tool))
+    }
+
+    pub fn only(&self, keep: impl Fn(&str, &dyn Tool) -> bool) -> Self {
+        Self(self.0.iter().filter(|(spec, tool)| keep(&spec.name, &**tool)).cloned().collect())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(spec, _)| spec.name.as_str())
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.0.iter().map(|(spec, _)| ToolSpec::clone(spec)).collect()
+    }
+}

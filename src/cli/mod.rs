@@ -1,0 +1,159 @@
+//! The command line: parsing, dispatch and exit statuses. It holds no agent logic.
+
+mod chat;
+mod config;
+mod failure;
+mod learning;
+mod memory;
+mod output;
+mod run;
+mod session;
+mod setup;
+mod skill;
+mod usage;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Parser, Subcommand};
+
+use crate::daemon::{Host, SessionOptions, Which};
+use crate::home::OpenHome;
+use crate::link::Attendance;
+use failure::BadCall;
+use output::Output;
+
+/// A personal agent that proves what it learns. With no command, it opens a chat.
+#[derive(Parser)]
+#[command(name = "habitus", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    session: SessionArguments,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Global {
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+    /// Refuse every model that is not on this machine
+    #[arg(long, global = true, display_order = 901)]
+    offline: bool,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+struct SessionArguments {
+    /// Continue the latest session
+    #[arg(short = 'c', long = "continue", conflicts_with = "session")]
+    latest: bool,
+    /// Continue this session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Use this model: NAME or PROVIDER:NAME
+    #[arg(short, long, value_name = "NAME")]
+    model: Option<String>,
+    /// Do not review this work for skills and memories
+    #[arg(long)]
+    no_learn: bool,
+    /// Approve whatever the agent asks to do beyond its sandbox
+    #[arg(short, long)]
+    yes: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Answer one prompt; piped input is its context
+    Run(run::RunArguments),
+    /// Finish a turn that was cut off
+    Resume(run::ResumeArguments),
+    /// List, show, export, import and delete sessions
+    #[command(subcommand)]
+    Session(session::Command),
+    #[command(flatten)]
+    Memory(memory::Command),
+    /// List, install and look after skills
+    #[command(subcommand)]
+    Skill(skill::Command),
+    #[command(flatten)]
+    Learning(learning::Command),
+    /// Show tokens and cost by day, session, model and purpose
+    Usage(usage::Arguments),
+    /// Read and change settings
+    #[command(subcommand)]
+    Config(config::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
+}
+
+pub fn main() -> ExitCode {
+    if let Some(status) = crate::sandbox::run_helper_if_asked() {
+        return status;
+    }
+    let cli = Cli::parse();
+    let global = cli.global;
+    let run = || {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let outcome = runtime.block_on(dispatch(cli));
+        // Dropping the tasks ends their child processes; a thread stuck reading the terminal is not waited for.
+        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+        outcome
+    };
+    run().unwrap_or_else(|error| failure::report(&error, global.output()))
+}
+
+async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
+    let Some(command) = command else { return chat::run(&session, global).await };
+    if session != SessionArguments::default() {
+        return Err(BadCall::new("put options after the command, as in `habitus run -c \"…\"`"));
+    }
+    match command {
+        Command::Run(arguments) => run::run(arguments, global).await,
+        Command::Resume(arguments) => run::resume(arguments, global).await,
+        Command::Session(command) => session::run(command, global).await,
+        Command::Memory(command) => memory::run(command, global).await,
+        Command::Skill(command) => skill::run(command, global).await,
+        Command::Learning(command) => learning::run(command, global).await,
+        Command::Usage(arguments) => usage::run(&arguments, global),
+        Command::Config(command) => config::run(command, global),
+        Command::Setup(command) => setup::run(command, global).await,
+    }
+}
+
+impl Global {
+    fn output(self) -> Output {
+        Output { json: self.json }
+    }
+
+    fn host(self) -> Result<Host> {
+        Ok(Host::new(OpenHome::open()?, self.offline))
+    }
+}
+
+impl SessionArguments {
+    /// `interactive` says whether a person can answer questions.
+    fn options(&self, host: &Host, source: &str, interactive: bool) -> Result<SessionOptions> {
+        let which = match &self.session {
+            Some(id) => Which::Id(host.home.journal.find_session(id).map_err(BadCall::new)?.id),
+            None if self.latest => Which::Latest,
+            None => Which::New,
+        };
+        let attendance = match (self.yes, interactive) {
+            (true, _) => Attendance::Preapproved,
+            (false, true) => Attendance::Attended,
+            (false, false) => Attendance::Unattended,
+        };
+        let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
+        Ok(SessionOptions {
+            which,
+            source: source.to_owned(),
+            workdir,
+            model: self.model.clone(),
+            attendance,
+            learn: !self.no_learn,
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! `run` and `resume`: one turn, its answer on stdout, and a status that says how it ended.
+
+use std::io::{IsTerminal, stderr, stdin, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use habitus_config::text;
+use habitus_memory::journal::Exit;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::chat::TurnView;
+use super::failure::{self, BadCall};
+use super::output::progress;
+use super::{Global, SessionArguments};
+use crate::daemon::{Host, SessionHandle};
+use crate::protocol::{Command, Event, Input, Report};
+
+const PIPED_LIMIT: u64 = 64 << 20;
+const INTERRUPTED: u8 = 130;
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// What to do. Without it, piped input is the prompt
+    prompt: Vec<String>,
+    /// Show the model a PNG, JPEG, GIF or WebP image
+    #[arg(long, value_name = "FILE")]
+    image: Vec<PathBuf>,
+    #[command(flatten)]
+    session: SessionArguments,
+}
+
+#[derive(Args)]
+pub struct ResumeArguments {
+    /// The session; by default, the one cut off most recently
+    id: Option<String>,
+    /// Do not review this work for skills and memories
+    #[arg(long)]
+    no_learn: bool,
+    /// Approve whatever the agent asks to do beyond its sandbox
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub async fn run(arguments: RunArguments, global: Global) -> Result<ExitCode> {
+    let host = global.host()?;
+    let prompt = arguments.prompt.join(" ");
+    let piped = piped_input(prompt.trim().is_empty() || prompt == "-").map_err(BadCall::new)?;
+    let (text, context) =
+        if prompt.trim().is_empty() || prompt == "-" { (piped, String::new()) } else { (prompt, piped) };
+    if text.trim().is_empty() {
+        return Err(BadCall::new("give a prompt, as in `habitus run \"what is in this folder?\"`, or pipe one in"));
+    }
+    let images = arguments.image.iter().map(|path| crate::agent::image::read(path));
+    let images = images.collect::<Result<_>>().map_err(BadCall::new)?;
+    let handle = host.open_session(arguments.session.options(&host, "run", can_ask())?)?;
+    let is_command =
+        |name: &str| (handle.slash_commands)().iter().any(|command| command.name.eq_ignore_ascii_case(name));
+    let command = match text.strip_prefix('/').and_then(|line| line.split_whitespace().next()) {
+        Some(name) if is_command(name) => Command::Slash { line: format!("{text}\n\n{context}") },
+        _ => Command::Send(Input { text: text.trim().to_owned(), context, images }),
+    };
+    follow(handle, command, global).await
+}
+
+pub async fn resume(ResumeArguments { id, no_learn, yes }: ResumeArguments, global: Global) -> Result<ExitCode> {
+    let host = global.host()?;
+    let id = id.map_or_else(|| last_cut_session(&host), Ok)?;
+    let arguments = SessionArguments { session: Some(id), no_learn, yes, ..SessionArguments::default() };
+    follow(host.open_session(arguments.options(&host, "run", can_ask())?)?, Command::Resume, global).await
+}
+
+fn last_cut_session(host: &Host) -> Result<String> {
+    for turn in host.home.journal.unfinished_turns()? {
+        let session = host.home.journal.newest_in_line(turn.root)?;
+        if host.try_lock(&session)?.is_some() {
+            return Ok(session.id);
+        }
+    }
+    bail!("no turn was cut off, so there is nothing to resume")
+}
+
+fn can_ask() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+/// Programs often start us with a pipe or socket that they never write to or close, so say what is being waited for.
+fn piped_input(needed: bool) -> Result<String> {
+    if stdin().is_terminal() {
+        return Ok(String::new());
+    }
+    let mut input = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
+    // SAFETY: `input` is one valid `pollfd`, and outlives the call.
+    if !needed && unsafe { libc::poll(&mut input, 1, 2_000) } == 0 {
+        progress("Waiting for piped input. If there is none, add `< /dev/null`.");
+    }
+    Ok(text::read_stream(stdin().lock(), PIPED_LIMIT).context("cannot use the piped input")?.text)
+}
+
+/// Sends one command and shows what follows. The answer is printed before the learning that comes after it.
+async fn follow(handle: SessionHandle, command: Command, global: Global) -> Result<ExitCode> {
+    let SessionHandle { commands, mut events, mut task, .. } = handle;
+    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let streams = stdout().is_terminal() && !global.json;
+    let mut view = TurnView::new(streams);
+    commands.send(command)?;
+    let mut commands = Some(commands);
+    let (mut outcome, mut idle_seen, mut stopping) = (None, false, false);
+    loop {
+        let event = tokio::select! {
+            Some(event) = events.recv() => event,
+            _ = &mut task, if events.is_empty() => break,
+            _ = async { tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () } } => {
+                match &commands {
+                    Some(commands) if !std::mem::replace(&mut stopping, true) => drop(commands.send(Command::Stop)),
+                    _ => task.abort(),
+                }
+                continue;
+            }
+        };
+        match event {
+            // The first `Idle` only says that the session has opened.
+            Event::Idle { .. } => commands = commands.filter(|_| !std::mem::replace(&mut idle_seen, true)),
+            Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
+            Event::Info { text } => {
+                outcome = Some(global.output().print(&serde_json::json!({"answer": text}), || text.clone()))
+            }
+            Event::TurnEnded(report) => {
+                view.finish();
+                outcome = Some(conclude(&report, streams, global));
+            }
+            event => view.show(event, commands.as_ref()).await,
+        }
+    }
+    view.finish();
+    outcome.unwrap_or(Ok(ExitCode::from(INTERRUPTED)))
+}
+
+fn conclude(report: &Report, streamed: bool, global: Global) -> Result<ExitCode> {
+    global.output().print(report, || if streamed { String::new() } else { report.answer.clone() })?;
+    let reason = failure::explain(report.reason.as_deref().unwrap_or_default());
+    let (label, status) = match report.exit {
+        Exit::Answered => return Ok(ExitCode::SUCCESS),
+        Exit::Failed => ("error", 1),
+        Exit::Limit => ("stopped", 3),
+        Exit::Interrupted => ("stopped", INTERRUPTED),
+    };
+    progress(format!("{label}: {reason}"));
+    Ok(ExitCode::from(status))
+}

@@ -1,0 +1,152 @@
+//! An open session: its tools, and what it takes to run a turn in it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use habitus_config::atomic::Lock;
+use habitus_memory::Role;
+use habitus_memory::journal::{Prompt, Session, TurnId};
+use tokio_util::sync::CancellationToken;
+
+use super::{Host, SessionOptions, short_profile};
+use crate::agent::{Agent, Budget, Conversation, Opening, TurnOptions};
+use crate::link::Link;
+use crate::protocol::{Event, Input};
+use crate::sandbox::Sandbox;
+use crate::tools::{Equipment, Kit};
+use crate::{learning, tools};
+
+pub struct LiveSession {
+    pub host: Host,
+    pub options: SessionOptions,
+    pub session: Session,
+    pub equipment: Equipment,
+    pub link: Link,
+}
+
+impl LiveSession {
+    pub fn open(host: Host, options: SessionOptions, link: Link) -> Result<Self> {
+        let session = host.find_or_create(&options)?;
+        let kit = Kit {
+            home: host.home.clone(),
+            session: session.clone(),
+            meter: host.meter.clone(),
+            sandbox: Arc::new(Sandbox::for_session(&host.home, &session)?),
+            link: link.clone(),
+            learn: options.learn && host.home.settings.learning.enabled,
+        };
+        let mut equipment = Equipment::default();
+        tools::equip(&kit, &mut equipment)?;
+        learning::equip(&kit, &mut equipment)?;
+        Ok(Self { host, options, session, equipment, link })
+    }
+
+    pub fn announce_idle(&self) {
+        let configured = || self.host.meter.models.configured_name();
+        let model = self.options.model.clone().or(self.session.model.clone()).unwrap_or_else(configured);
+        self.link.emit(Event::Idle { session: self.session.id.clone(), model });
+    }
+
+    pub async fn send(&mut self, input: Input, cancel: &CancellationToken) -> Result<()> {
+        let is_empty = input.text.trim().is_empty() && input.context.trim().is_empty() && input.images.is_empty();
+        ensure!(!is_empty, "the message is empty");
+        self.run(Some(input), cancel).await
+    }
+
+    pub async fn resume(&mut self, cancel: &CancellationToken) -> Result<()> {
+        self.run(None, cancel).await
+    }
+
+    async fn run(&mut self, input: Option<Input>, cancel: &CancellationToken) -> Result<()> {
+        let _lock = self.lock()?;
+        let prepared = cancel.run_until_cancelled(self.prepare()).await;
+        let Some((agent, prompt)) = prepared.transpose()? else { return Ok(()) };
+        let home = &self.host.home;
+        let mut conversation = Conversation::open(&home.journal, self.session.clone(), prompt)?;
+        let opening = match (input, self.cut_turn()?) {
+            (None, Some(turn)) => Opening::Resume(turn),
+            (None, None) => bail!("session {} has no turn that was cut off", self.session.id),
+            (Some(input), cut) => {
+                cut.map_or(Ok(()), |turn| agent.abandon_turn(&mut conversation, turn))?;
+                Opening::Message(input)
+            }
+        };
+        self.link.emit(Event::TurnStarted);
+        let budget = Budget::new((&home.settings.budget).into());
+        let options = TurnOptions { link: self.link.clone(), cancel: cancel.clone(), budget, parent: None };
+        let outcome = Arc::new(agent).run_turn(&mut conversation, opening, options).await;
+        self.session = conversation.session;
+        outcome.map(drop)
+    }
+
+    /// Keeps other processes out of the session, and catches up with what they did to it.
+    pub fn lock(&mut self) -> Result<Lock> {
+        let home = &self.host.home;
+        let lock = self.host.try_lock(&self.session)?;
+        let lock = lock.with_context(|| {
+            format!("session {} is busy in another process; wait, or start a new one", self.session.id)
+        })?;
+        self.session = home.journal.newest_in_line(self.session.root)?;
+        Ok(lock)
+    }
+
+    fn cut_turn(&self) -> Result<Option<TurnId>> {
+        Ok(self.host.home.journal.last_turn(&self.session)?.filter(|turn| turn.ended.is_none()).map(|turn| turn.id))
+    }
+
+    /// The agent, and the session's prompt: the one it has, unless it has none or its model has changed.
+    async fn prepare(&mut self) -> Result<(Agent, Prompt)> {
+        if let Some(choice) = self.options.model.clone().filter(|choice| self.session.model.as_ref() != Some(choice)) {
+            self.switch_model(Some(&choice)).await?;
+        }
+        let Host { home, meter } = self.host.clone();
+        let model = meter.models.get("turn", self.session.model.as_deref(), &self.link).await?;
+        let Equipment { tools, hooks } = self.equipment.clone();
+        let agent = Agent { home, meter, model, purpose: "turn", tools, hooks };
+        let (journal, info) = (&agent.home.journal, agent.model.info());
+        let made_for: Option<String> = journal.state(&self.session, "prompt_model")?;
+        if let Some(prompt) = journal.prompt(&self.session)?.filter(|_| made_for.as_ref() == Some(&info.name)) {
+            return Ok((agent, prompt));
+        }
+        let mut prompt = match info.small {
+            true => short_profile::compose_prompt(&agent, &self.session, &self.link).await?,
+            false => agent.compose_prompt(&self.session, &self.link).await?,
+        };
+        prompt.tiers = prompt.tiers.map(|tier| agent.home.secrets.mask(&tier).into_owned());
+        journal.set_prompt(&self.session, &prompt)?;
+        journal.set_state(&self.session, "prompt_model", &info.name)?;
+        Ok((agent, prompt))
+    }
+
+    /// Gives the name of the model now in use. `None` goes back to the configured one.
+    pub async fn switch_model(&mut self, choice: Option<&str>) -> Result<String> {
+        let model = self.host.meter.models.get("turn", choice, &self.link).await?;
+        self.host.home.journal.set_model(&self.session, choice)?;
+        self.session.model = choice.map(str::to_owned);
+        self.options.model = self.session.model.clone();
+        Ok(model.info().name.clone())
+    }
+
+    /// Takes back the last turn. Gives its message, and what else was restored.
+    pub async fn undo(&mut self) -> Result<(Input, Vec<String>)> {
+        let _lock = self.lock()?;
+        let journal = &self.host.home.journal;
+        let turn = journal.last_turn(&self.session)?.context("there is no turn to take back")?;
+        let mut said = journal.turn_messages(&self.session, turn.id)?.into_iter().map(|entry| entry.message);
+        let opening = said.find(|message| message.role == Role::User).unwrap_or_default();
+        let mut restored = Vec::new();
+        for hook in &self.equipment.hooks {
+            restored.extend(hook.on_undo(&self.session, turn.id).await?);
+        }
+        journal.undo_turn(&self.session, turn.id)?;
+        Ok((Input { text: opening.text, context: opening.context, images: opening.images }, restored))
+    }
+}
+
+impl Drop for LiveSession {
+    fn drop(&mut self) {
+        if let Err(error) = self.host.home.journal.discard_if_empty(&self.session) {
+            tracing::warn!("cannot remove an empty session: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Outgoing connections, which all honour the proxy settings.

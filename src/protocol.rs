@@ -1,0 +1,149 @@
+//! Commands in, events out: all that a way in knows of a session.
+
+use habitus_memory::Image;
+use habitus_memory::journal::{Exit, Usage};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Command {
+    /// Starts a turn or, during one, steers it at the next tool boundary.
+    Send(Input),
+    /// A line that starts with `/`. `/stop` and `/queue` act at once; the others wait for the turn to end.
+    Slash {
+        line: String,
+    },
+    /// Finishes the session's turn that was cut off.
+    Resume,
+    /// Ends the turn, and drops whatever is queued.
+    Stop,
+    Answer {
+        id: u64,
+        text: String,
+    },
+    Decide {
+        id: u64,
+        decision: Decision,
+    },
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Input {
+    /// The person's own words.
+    pub text: String,
+    /// Material that comes with them, such as piped input.
+    pub context: String,
+    pub images: Vec<Image>,
+}
+
+impl Input {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decision {
+    Deny,
+    Once,
+    Session,
+    Always,
+}
+
+/// Text in an event may come from a model or a web page, so a way in must not let it drive its display.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Nothing is running or queued. Sent when the session opens, and whenever that is true again.
+    Idle {
+        session: String,
+        model: String,
+    },
+    TurnStarted,
+    /// More of what the model is saying.
+    Text {
+        text: String,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// The text since the last tool call was not a whole reply, and does not count.
+    Discard,
+    /// `depth` is 0 for the agent's own calls, and more for its subagents'.
+    ToolStarted {
+        id: String,
+        name: String,
+        summary: String,
+        depth: u8,
+    },
+    /// `detail` is one line on how it went.
+    ToolFinished {
+        id: String,
+        failed: bool,
+        detail: String,
+        ms: u64,
+    },
+    /// Waits for [`Command::Answer`].
+    Question {
+        id: u64,
+        text: String,
+        choices: Vec<String>,
+    },
+    /// Waits for [`Command::Decide`]. `rule` says what forbids the action.
+    Approval {
+        id: u64,
+        action: String,
+        rule: String,
+    },
+    /// Something the person should know, such as a retry or a compaction.
+    Notice {
+        text: String,
+    },
+    /// A long task such as a download. Each replaces the one before; `done == total` ends it.
+    Progress {
+        label: String,
+        done: u64,
+        total: u64,
+    },
+    /// A slash command's output, as plain text.
+    Info {
+        text: String,
+    },
+    /// A command could not be carried out.
+    Error {
+        text: String,
+    },
+    /// One line on what the outer loop learned. It can come at any time.
+    Learned {
+        text: String,
+    },
+    TurnEnded(Report),
+}
+
+/// How a turn ended.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Report {
+    pub session: String,
+    pub answer: String,
+    pub exit: Exit,
+    /// Why it did not simply answer.
+    pub reason: Option<String>,
+    pub steps: u32,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct SlashCommand {
+    /// Without the slash.
+    pub name: String,
+    pub arguments: String,
+    pub about: String,
+}
+
+impl SlashCommand {
+    pub fn new(name: &str, arguments: &str, about: &str) -> Self {
+        Self { name: name.into(), arguments: arguments.into(), about: about.into() }
+    }
+}

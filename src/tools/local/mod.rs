@@ -1,0 +1,9 @@
+//! Commands and files.
+
+use anyhow::Result;
+
+use super::{Equipment, Kit};
+
+pub fn equip(_kit: &Kit, _equipment: &mut Equipment) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Facts and past sessions.
+
+use anyhow::Result;
+
+use super::{Equipment, Kit};
+
+pub fn equip(_kit: &Kit, _equipment: &mut Equipment) -> Result<()> {
+    Ok(())
+}

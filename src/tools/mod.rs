@@ -1,0 +1,56 @@
+//! The general tools, and the hooks that go with them.
+
+mod clarify;
+mod delegate;
+pub mod local;
+pub mod memory;
+pub mod reach;
+mod roles;
+pub mod skills;
+mod todo;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use habitus_memory::journal::Session;
+
+use crate::agent::{Hook, Meter, Toolbox};
+use crate::home::OpenHome;
+use crate::link::{Attendance, Link};
+use crate::sandbox::Sandbox;
+
+/// What a live session's tools are made from. They last as long as it does, and its subagents share them.
+#[derive(Clone)]
+pub struct Kit {
+    pub home: OpenHome,
+    /// Compaction changes a session's `id` and `key`, but never its `root`, person or working folder.
+    pub session: Session,
+    pub meter: Meter,
+    pub sandbox: Arc<Sandbox>,
+    pub link: Link,
+    /// Whether the outer loop may learn from this session.
+    pub learn: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct Equipment {
+    pub tools: Toolbox,
+    /// Their prompt sections and hints appear in this order.
+    pub hooks: Vec<Arc<dyn Hook>>,
+}
+
+/// Adds the general tools. One that cannot work in this set-up is left out.
+pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
+    local::equip(kit, equipment)?;
+    reach::equip(kit, equipment)?;
+    equipment.tools.add(todo::Todo);
+    equipment.hooks.push(Arc::new(todo::Todo));
+    if kit.link.attendance() == Attendance::Attended {
+        equipment.tools.add(clarify::Clarify);
+    }
+    if kit.home.settings.delegation.depth > 0 {
+        equipment.tools.add(delegate::Delegate::new(kit));
+    }
+    skills::equip(kit, equipment)?;
+    memory::equip(kit, equipment)
+}
