@@ -35,6 +35,9 @@ pub struct Input {
     /// Material that comes with them, such as piped input.
     pub context: String,
     pub images: Vec<Image>,
+    /// Its row in the inbox, which goes when the message enters the journal.
+    #[serde(skip)]
+    pub receipt: Option<i64>,
 }
 
 impl Input {

@@ -63,6 +63,14 @@ CREATE TABLE messages (
 );
 CREATE INDEX messages_by_session ON messages (session);
 
+-- Messages that were accepted and have not had their turn yet. `input` is JSON.
+CREATE TABLE inbox (
+    id    INTEGER PRIMARY KEY AUTOINCREMENT,
+    root  INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,
+    input TEXT NOT NULL
+);
+CREATE INDEX inbox_by_root ON inbox (root);
+
 -- What a tool keeps for the length of a conversation, such as the todo list.
 CREATE TABLE session_state (
     root  INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE,

@@ -59,6 +59,9 @@ pub struct Message {
     /// It holds text that strangers may have written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub outside: bool,
+    /// Its row in the inbox, which the journal removes as it takes the message, so that it is handled once.
+    #[serde(skip)]
+    pub receipt: Option<i64>,
 }
 
 impl Message {

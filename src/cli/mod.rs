@@ -62,6 +62,12 @@ struct SessionArguments {
     /// Approve whatever the agent asks to do beyond its sandbox
     #[arg(short, long)]
     yes: bool,
+    /// Speak as this guest, who has their own memory and history, and no terminal or files
+    #[arg(long, value_name = "NAME")]
+    person: Option<String>,
+    /// Treat a new session as one that others can read, so that nothing private enters it
+    #[arg(long)]
+    shared: bool,
 }
 
 #[derive(Subcommand)]
@@ -154,6 +160,8 @@ impl SessionArguments {
             model: self.model.clone(),
             attendance,
             learn: !self.no_learn,
+            person: self.person.clone(),
+            shared: self.shared,
         })
     }
 }

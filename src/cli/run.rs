@@ -59,7 +59,7 @@ pub async fn run(arguments: RunArguments, global: Global) -> Result<ExitCode> {
         |name: &str| (handle.slash_commands)().iter().any(|command| command.name.eq_ignore_ascii_case(name));
     let command = match text.strip_prefix('/').and_then(|line| line.split_whitespace().next()) {
         Some(name) if is_command(name) => Command::Slash { line: format!("{text}\n\n{context}") },
-        _ => Command::Send(Input { text: text.trim().to_owned(), context, images }),
+        _ => Command::Send(Input { text: text.trim().to_owned(), context, images, receipt: None }),
     };
     follow(handle, command, global).await
 }

@@ -34,6 +34,7 @@ impl LiveSession {
             sandbox: Arc::new(Sandbox::for_session(&host.home, &session)?),
             link: link.clone(),
             learn: options.learn && host.home.settings.learning.enabled,
+            attached_skills: Vec::new(),
         };
         let mut equipment = Equipment::default();
         tools::equip(&kit, &mut equipment)?;
@@ -139,7 +140,7 @@ impl LiveSession {
             restored.extend(hook.on_undo(&self.session, turn.id).await?);
         }
         journal.undo_turn(&self.session, turn.id)?;
-        Ok((Input { text: opening.text, context: opening.context, images: opening.images }, restored))
+        Ok((Input { text: opening.text, context: opening.context, images: opening.images, receipt: None }, restored))
     }
 }
 

@@ -8,7 +8,7 @@ mod slash;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use habitus_config::atomic::Lock;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, NewSession, Session};
@@ -31,7 +31,7 @@ pub struct Host {
 #[derive(Clone, Debug)]
 pub enum Which {
     New,
-    /// The owner's most recent conversation, or a new one if there is none.
+    /// The person's most recent conversation, or a new one if there is none.
     Latest,
     Id(String),
 }
@@ -46,6 +46,10 @@ pub struct SessionOptions {
     pub model: Option<String>,
     pub attendance: Attendance,
     pub learn: bool,
+    /// Who is speaking. By default the owner, or whoever an old session belongs to.
+    pub person: Option<String>,
+    /// Whether others can read a new session.
+    pub shared: bool,
 }
 
 pub struct SessionHandle {
@@ -83,12 +87,15 @@ impl Host {
     /// The session that `options` asks for, where its line has got to.
     fn find_or_create(&self, options: &SessionOptions) -> Result<Session> {
         let journal = &self.home.journal;
+        let person = options.person.as_deref().unwrap_or(OWNER);
         let found = match &options.which {
             Which::New => None,
             Which::Id(id) => Some(journal.find_session(id)?),
             Which::Latest => {
-                let recent = journal.recent_sessions(Some(OWNER), false, 100)?;
-                recent.into_iter().find(|session| session.kind == Kind::Conversation && !session.shared)
+                let recent = journal.recent_sessions(Some(person), false, 100)?;
+                recent
+                    .into_iter()
+                    .find(|session| session.kind == Kind::Conversation && session.shared == options.shared)
             }
         };
         let Some(found) = found else {
@@ -98,9 +105,12 @@ impl Host {
                 .with_context(|| format!("cannot work in {}", options.workdir.display()))?;
             return journal.create_session(&NewSession {
                 model: options.model.clone(),
+                person: person.to_owned(),
+                shared: options.shared,
                 ..NewSession::conversation(&options.source, workdir)
             });
         };
+        ensure!(options.person.is_none() || found.person == person, "session {} is not {person}'s", found.id);
         let session = journal.newest_in_line(found.root)?;
         // An imported session has no folder, and an old one's may be gone.
         if !session.workdir.is_dir() {

@@ -30,6 +30,8 @@ pub struct Kit {
     pub link: Link,
     /// Whether the outer loop may learn from this session.
     pub learn: bool,
+    /// Skills that a job attaches: their text goes with the message, and they count as used.
+    pub attached_skills: Vec<String>,
 }
 
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use habitus_config::clock;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row, params};
 
-use super::{Journal, Prompt, Session, TurnId, prompts, sessions};
+use super::{Journal, Prompt, Session, TurnId, inbox, prompts, sessions};
 use crate::{Message, Role};
 
 /// A message as the journal holds it.
@@ -43,6 +43,7 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
 }
 
 pub(super) fn insert(connection: &Connection, session: i64, turn: Option<TurnId>, message: &Message) -> Result<i64> {
+    message.receipt.map_or(Ok(()), |receipt| inbox::remove(connection, receipt))?;
     let details = Some(serde_json::to_string(message)?).filter(|json| json != "{}");
     let mut insert = connection
         .prepare_cached("INSERT INTO messages (session, turn, at, role, text, details) VALUES (?, ?, ?, ?, ?, ?)")?;

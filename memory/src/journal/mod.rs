@@ -1,5 +1,6 @@
 //! The append-only record of every session.
 
+mod inbox;
 mod messages;
 mod prompts;
 mod sessions;

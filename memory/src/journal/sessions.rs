@@ -174,7 +174,8 @@ impl Journal {
 
     /// Removes a session in which nothing was said.
     pub fn discard_if_empty(&self, session: &Session) -> Result<()> {
-        let sql = "DELETE FROM sessions WHERE key = ?1 AND NOT EXISTS (SELECT 1 FROM messages WHERE session = ?1)";
+        let sql = "DELETE FROM sessions WHERE key = ?1 AND NOT EXISTS (SELECT 1 FROM messages WHERE session = ?1)
+                   AND NOT EXISTS (SELECT 1 FROM inbox WHERE root = ?1)";
         self.db.write(|transaction| Ok(transaction.execute(sql, [session.key]).map(drop)?))
     }
 

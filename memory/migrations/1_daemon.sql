@@ -1,0 +1,1 @@
+-- The daemon, jobs and the outbox.
