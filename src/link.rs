@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::protocol::{Command, Decision, Event, Input};
+use crate::protocol::{Command, Decision, Event, Grant, Input};
 
 /// Who deals with questions and approvals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub enum Attendance {
     Attended,
     /// Nobody: questions go unanswered and approvals are refused.
@@ -21,6 +21,8 @@ pub enum Attendance {
 pub struct Link {
     events: mpsc::UnboundedSender<Event>,
     attendance: Attendance,
+    /// Actions that the owner has approved beforehand.
+    granted: Arc<[String]>,
     inbox: Arc<Mutex<Inbox>>,
     /// A subagent's link carries its tool calls and approvals, but not its words or the person's.
     nested: bool,
@@ -36,12 +38,16 @@ struct Inbox {
 impl Link {
     pub fn new(attendance: Attendance) -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (events, receiver) = mpsc::unbounded_channel();
-        (Self { events, attendance, inbox: Arc::default(), nested: false }, receiver)
+        (Self { events, attendance, granted: Arc::default(), inbox: Arc::default(), nested: false }, receiver)
     }
 
     /// For background work that nobody watches.
     pub fn detached() -> Self {
         Self::new(Attendance::Unattended).0
+    }
+
+    pub fn granting(self, actions: &[String]) -> Self {
+        Self { granted: actions.into(), ..self }
     }
 
     pub fn for_subagent(&self) -> Self {
@@ -74,8 +80,12 @@ impl Link {
 
     /// `None` if nobody is there to decide.
     pub async fn approve(&self, action: String, rule: String) -> Option<Decision> {
-        if self.attendance == Attendance::Preapproved {
+        if self.attendance == Attendance::Preapproved || self.granted.contains(&action) {
             return Some(Decision::Once);
+        }
+        if self.attendance == Attendance::Unattended {
+            self.emit(Event::Denied { grant: Grant::Action(action) });
+            return None;
         }
         match self.request(|id| Event::Approval { id, action, rule }).await? {
             Command::Decide { decision, .. } => Some(decision),

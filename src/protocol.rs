@@ -55,6 +55,17 @@ pub enum Decision {
     Always,
 }
 
+/// What the owner can allow a job beyond the usual limits.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Grant {
+    /// One action that needs approval, word for word.
+    Action(String),
+    Folder(std::path::PathBuf),
+    Host(String),
+    Variable(String),
+}
+
 /// Text in an event may come from a model or a web page, so a way in must not let it drive its display.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -99,6 +110,10 @@ pub enum Event {
         id: u64,
         action: String,
         rule: String,
+    },
+    /// Something was refused that the owner could allow. The tool's result says so too, so displays may skip this.
+    Denied {
+        grant: Grant,
     },
     /// Something the person should know, such as a retry or a compaction.
     Notice {
