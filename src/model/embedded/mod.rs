@@ -1,1 +1,5 @@
 //! The model that runs in this process.
+
+mod absent;
+
+pub use absent::{describe, open};
