@@ -1,0 +1,78 @@
+//! What is known of each provider. The facts are in `presets.yaml`.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use habitus_config::nearest;
+use habitus_config::settings::Api;
+use serde::Deserialize;
+
+pub const EMBEDDED: &str = "embedded";
+pub const CUSTOM: &str = "custom";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    pub name: String,
+    aliases: Vec<String>,
+    pub base_url: Option<String>,
+    pub api: Api,
+    /// Variables that may hold its key. With none, it needs no key.
+    pub keys: Vec<String>,
+    pub model: Option<String>,
+    pub context_length: u32,
+    /// A server that people run themselves, which costs nothing and can be asked what it has loaded.
+    pub local: bool,
+    pub quirks: Quirks,
+}
+
+/// How a server departs from its wire format. Some are also learnt from its errors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quirks {
+    /// Its models may think unasked, which counts against the output limit.
+    pub thinks: bool,
+    /// The output limit is called `max_completion_tokens`.
+    pub completion_tokens: bool,
+    /// It routes by `prompt_cache_key`.
+    pub cache_key: bool,
+    /// It passes cache markers on to Claude models.
+    pub claude_markers: bool,
+    /// Every assistant message needs `reasoning_content`.
+    pub reasoning_content: bool,
+    /// Every assistant message's first call needs a thought signature.
+    pub thought_signatures: bool,
+    /// Call ids are nine letters and digits.
+    pub short_ids: bool,
+    /// A user's message may only follow the assistant's.
+    pub alternate: bool,
+    pub no_stream_options: bool,
+    pub no_schema: bool,
+    pub no_images: bool,
+    pub no_reasoning_replay: bool,
+}
+
+pub fn all() -> &'static [Preset] {
+    static PRESETS: LazyLock<Vec<Preset>> =
+        LazyLock::new(|| serde_yaml::from_str(include_str!("presets.yaml")).expect("the bundled presets are valid"));
+    &PRESETS
+}
+
+/// Letter case and punctuation do not matter.
+pub fn find(provider: &str) -> Option<&'static Preset> {
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let wanted = letters(provider);
+    all().iter().find(|preset| preset.aliases.iter().chain([&preset.name]).any(|name| letters(name) == wanted))
+}
+
+pub fn require(provider: &str) -> Result<&'static Preset> {
+    find(provider).with_context(|| {
+        let names: Vec<&str> = all().iter().map(|preset| preset.name.as_str()).chain([EMBEDDED]).collect();
+        let guess = nearest(provider, names.clone()).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+        format!("`{provider}` is not a provider; {guess}The providers are {}", names.join(", "))
+    })
+}
+
+pub fn is_embedded(provider: &str) -> bool {
+    provider.trim().eq_ignore_ascii_case(EMBEDDED)
+}

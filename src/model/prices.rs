@@ -1,0 +1,56 @@
+//! What tokens cost. The bundled figures are in `prices.yaml`, and the `prices` setting overrides them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use habitus_config::Settings;
+use habitus_config::settings::{Dollars, Price};
+use habitus_memory::journal::Usage;
+
+use super::draft::Tokens;
+use super::presets::Preset;
+
+type Table = BTreeMap<String, Price>;
+
+const NOTHING: Price = Price { input: Dollars(0.0), output: Dollars(0.0), cached: None, cache_write: None };
+
+/// `None` if it is unknown.
+pub fn find(settings: &Settings, preset: &Preset, model: &str) -> Option<Price> {
+    static BUNDLED: LazyLock<Table> =
+        LazyLock::new(|| serde_yaml::from_str(include_str!("prices.yaml")).expect("the bundled prices are valid"));
+    let qualified = format!("{}:{model}", preset.name);
+    let own = look_up(&settings.prices, &qualified).or_else(|| look_up(&settings.prices, model));
+    own.or_else(|| match preset.keys.is_empty() {
+        // Ollama passes these on to its paid service.
+        true => (preset.local && !model.ends_with("cloud")).then_some(NOTHING),
+        false => look_up(&BUNDLED, &qualified),
+    })
+}
+
+/// A dated snapshot, such as `gpt-5-2025-08-07`, costs what its model does.
+fn look_up(table: &Table, model: &str) -> Option<Price> {
+    let is_date = |rest: &str| rest.len() >= 9 && rest.chars().all(|c| c.is_ascii_digit() || c == '-');
+    let undated = model.rsplit_once("-20").map(|(name, _)| name).filter(|name| is_date(&model[name.len()..]));
+    let named = |wanted: &str| table.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+    named(model).or_else(|| named(undated?)).map(|(_, price)| *price)
+}
+
+pub fn is_free(price: &Price) -> bool {
+    price.input.0 == 0.0 && price.output.0 == 0.0
+}
+
+pub fn usage(tokens: Tokens, price: Option<&Price>) -> Usage {
+    let Tokens { input, output, .. } = tokens;
+    let cached = tokens.cached.min(input);
+    let written = tokens.cache_write.min(input - cached);
+    let cost = |price: &Price| {
+        let parts = [
+            (input - cached - written, price.input),
+            (cached, price.cached.unwrap_or(price.input)),
+            (written, price.cache_write.unwrap_or(price.input)),
+            (output, price.output),
+        ];
+        parts.iter().map(|(tokens, rate)| *tokens as f64 * rate.0).sum::<f64>() / 1e6
+    };
+    Usage { input, cached, output, usd: price.map(cost).or(tokens.usd) }
+}

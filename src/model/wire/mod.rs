@@ -1,0 +1,192 @@
+//! The wire formats. Each turns a request into bytes, and events into a [`Draft`].
+//!
+//! A message's bytes depend only on itself and those before it, so that requests only grow.
+
+mod chat;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use habitus_config::settings::{Api, ModelSettings};
+use habitus_memory::{Image, Message, Reasoning, Role, ToolCall};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::Request;
+use super::draft::Draft;
+use super::fault::Fault;
+use super::presets::Quirks;
+
+/// Room for thinking, added to a caller's limit on the answer.
+const THINKING_TOKENS: u32 = 4096;
+/// No provider takes an empty message.
+const NO_TEXT: &str = "(empty)";
+
+/// A request, with all that decides how it is written for one model.
+pub struct Outgoing<'a> {
+    pub request: &'a Request<'a>,
+    pub settings: &'a ModelSettings,
+    pub model: &'a str,
+    /// What this model's own reasoning is marked with.
+    pub origin: &'a str,
+    pub quirks: Quirks,
+    pub one_call: bool,
+    /// Fingerprints of reasoning that the provider would not take back.
+    pub refused: &'a HashSet<u64>,
+}
+
+pub trait Decoder: Send {
+    /// One event of a stream.
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault>;
+    /// A reply that was not streamed.
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault>;
+}
+
+pub fn encode(_api: Api, outgoing: &Outgoing) -> Vec<u8> {
+    chat::encode(outgoing)
+}
+
+pub fn decoder(_api: Api) -> Box<dyn Decoder> {
+    Box::<chat::Reader>::default()
+}
+
+/// FNV-1a, which unlike the standard hasher is the same in every release.
+pub fn fingerprint(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+impl<'a> Outgoing<'a> {
+    /// `fields` and the user's own, then `rest`, which ends with the messages.
+    fn body(&self, mut fields: Map<String, Value>, rest: impl Serialize) -> Vec<u8> {
+        #[derive(Serialize)]
+        struct Body<T> {
+            #[serde(flatten)]
+            fields: Map<String, Value>,
+            #[serde(flatten)]
+            rest: T,
+        }
+        fields.extend(self.settings.extra_body.clone());
+        fields.retain(|_, value| !value.is_null());
+        let text: usize = self.request.messages.iter().map(|message| message.text.len() + 200).sum();
+        let mut bytes = Vec::with_capacity(text + text / 8 + 16_000);
+        serde_json::to_writer(&mut bytes, &Body { fields, rest }).expect("a request has only text keys");
+        bytes
+    }
+
+    fn fields(&self) -> Map<String, Value> {
+        Map::from_iter([("model".to_owned(), self.model.into()), ("stream".to_owned(), true.into())])
+    }
+
+    fn tiers(&self) -> impl Iterator<Item = &'a str> {
+        self.request.prompt.tiers.iter().map(String::as_str).filter(|tier| !tier.trim().is_empty())
+    }
+
+    fn max_output(&self) -> Option<u32> {
+        let thinks = self.settings.reasoning.as_deref().map_or(self.quirks.thinks, |effort| effort != "none");
+        let asked = self.request.max_output.map(|tokens| tokens.saturating_add(u32::from(thinks) * THINKING_TOKENS));
+        asked.into_iter().chain(self.settings.max_output.map(u32::from)).min()
+    }
+
+    fn cache_key(&self) -> Option<&str> {
+        self.quirks.cache_key.then(|| habitus_config::clip::head(self.request.cache_key, 64))
+    }
+
+    /// The schema, if the server can hold the model to it.
+    fn schema(&self) -> Option<&'a Value> {
+        self.request.schema.filter(|_| !self.quirks.no_schema)
+    }
+
+    /// Otherwise, a last message that asks for it.
+    fn schema_in_words(&self) -> Option<String> {
+        let schema = self.request.schema.filter(|_| self.quirks.no_schema)?;
+        Some(format!("{}{schema}", include_str!("../prompts/schema.md")))
+    }
+
+    /// A message's reasoning, if this model wrote it and would take it back.
+    fn own_reasoning(&self, message: &'a Message) -> Option<&'a Reasoning> {
+        let is_refused =
+            |replay: &Value| !self.refused.is_empty() && self.refused.contains(&fingerprint(&replay.to_string()));
+        let own = message.reasoning.as_ref().filter(|reasoning| reasoning.origin == self.origin)?;
+        (!self.quirks.no_reasoning_replay && !is_refused(&own.replay)).then_some(own)
+    }
+
+    fn images(&self, message: &'a Message) -> &'a [Image] {
+        if self.quirks.no_images { &[] } else { &message.images }
+    }
+
+    /// The text of a message that is not the assistant's. It is never blank.
+    fn text(&self, message: &'a Message) -> Cow<'a, str> {
+        match message.content() {
+            text if self.quirks.no_images && !message.images.is_empty() => {
+                format!("{text}\n\n{}", include_str!("../prompts/no_images.md").trim_end()).into()
+            }
+            text if text.trim().is_empty() => NO_TEXT.into(),
+            text => text,
+        }
+    }
+
+    /// Without assistant messages that have nothing in them.
+    fn messages(&self) -> impl Iterator<Item = &'a Message> {
+        let is_void = |m: &Message| m.role == Role::Assistant && m.calls.is_empty() && m.text.trim().is_empty();
+        self.request.messages.iter().filter(move |message| !is_void(message))
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum CacheMarker {
+    Ephemeral,
+}
+
+struct DataUrl<'a>(&'a Image);
+
+impl Serialize for DataUrl<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("data:{};base64,{}", self.0.media_type, self.0.base64))
+    }
+}
+
+fn is_plain(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
+}
+
+/// The id if the provider accepts it, else nine letters and digits made from it, which all accept.
+fn call_id(id: &str, accepted: impl Fn(&str) -> bool) -> Cow<'_, str> {
+    if accepted(id) {
+        return id.into();
+    }
+    let digits = std::iter::successors(Some(fingerprint(id)), |rest| Some(rest / 36));
+    digits.take(9).filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect()
+}
+
+/// A model may call a tool by a name that its own provider then refuses to take back.
+fn call_name(call: &ToolCall) -> Cow<'_, str> {
+    match call.name.len() {
+        0 => "unnamed".into(),
+        1..=64 if call.name.chars().all(is_plain) => call.name.as_str().into(),
+        _ => call.name.chars().take(64).map(|c| if is_plain(c) { c } else { '_' }).collect(),
+    }
+}
+
+/// Anything but a JSON object goes back as an empty one; the call's result says what was wrong with it.
+fn call_arguments(call: &ToolCall) -> &RawValue {
+    let text = call.arguments.as_str();
+    // Only a full parse notices half of a surrogate pair.
+    let is_sound = || !text.contains("\\u") || serde_json::from_str::<Value>(text).is_ok();
+    let object = serde_json::from_str::<&RawValue>(text).ok().filter(|raw| raw.get().starts_with('{') && is_sound());
+    object.unwrap_or_else(|| serde_json::from_str("{}").expect("an empty object is JSON"))
+}
+
+fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Arguments should come as text, but some servers send the object itself.
+fn arguments_of(value: &Value) -> Cow<'_, str> {
+    if value.is_object() { value.to_string().into() } else { text_of(value).into() }
+}
