@@ -23,9 +23,9 @@ CREATE TABLE skills (
     manual       INTEGER NOT NULL DEFAULT 0,
     removed      INTEGER NOT NULL DEFAULT 0,
     merged_into  INTEGER REFERENCES skills,
-    -- Why it does not load.
+    -- Why the files on disk do not load.
     problem      TEXT,
-    -- The current revision; 0 if its files could never be read.
+    -- The revision in use: the newest that loads, or 0 if there is none or the skill was removed.
     revision     INTEGER NOT NULL DEFAULT 0,
     -- A digest of SKILL.md's size and times, which shows an edit without reading it.
     stamp        INTEGER NOT NULL DEFAULT 0,
@@ -37,7 +37,7 @@ CREATE TABLE skills (
 CREATE INDEX skills_by_name ON skills (name);
 CREATE INDEX skill_stamps ON skills (root, path, stamp) WHERE NOT removed;
 CREATE INDEX skills_by_worth ON skills (root, pinned DESC, merit DESC, state_since DESC)
-    WHERE NOT removed AND NOT manual AND problem IS NULL AND state IN ('trial', 'active');
+    WHERE revision != 0 AND NOT manual AND state IN ('trial', 'active');
 CREATE INDEX skills_with_problems ON skills (root) WHERE problem IS NOT NULL;
 
 -- The content of a file, deflated, stored once however many revisions hold it.

@@ -23,8 +23,8 @@ macro_rules! word_enum {
         }
 
         impl rusqlite::ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<rusqlite::types::ToSqlOutput<'_>> {
-                Ok(self.as_str().into())
+            fn to_sql(&self, assign: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                self.as_str().to_sql(assign)
             }
         }
 

@@ -46,11 +46,14 @@ pub struct Library {
 pub struct Problem {
     pub path: PathBuf,
     pub cause: String,
+    /// Its last revision that loaded is still in use.
+    pub fallback: bool,
 }
 
 impl std::fmt::Display for Problem {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "the skill in {} is not loaded: {}", self.path.display(), self.cause)
+        let fate = if self.fallback { "is broken, so its last working revision is used" } else { "is not loaded" };
+        write!(out, "{} {fate}: {}", self.path.display(), self.cause)
     }
 }
 
@@ -70,7 +73,7 @@ impl Library {
 
     /// Every skill that loads, in any state, by name. One that was merged into another is left out.
     pub fn list(&self) -> Result<Vec<Skill>> {
-        let mut skills = self.in_reach("NOT removed AND problem IS NULL AND merged_into IS NULL", [])?;
+        let mut skills = self.in_reach("revision != 0 AND merged_into IS NULL", [])?;
         let mut names = HashSet::new();
         skills.retain(|skill| names.insert(skill.name.clone()));
         skills.sort_by(|a, b| a.name.cmp(&b.name));
@@ -90,7 +93,7 @@ impl Library {
         if named.is_empty() {
             named = self.in_reach("path = ?1 OR substr(path, -length(?1) - 1) = '/' || ?1", [name])?;
         }
-        Ok(named.into_iter().min_by_key(|skill| (skill.removed, skill.problem.is_some())))
+        Ok(named.into_iter().min_by_key(|skill| (skill.removed, skill.revision == 0)))
     }
 
     /// Like [`Library::get`], with an error that says what is wrong or suggests the nearest name.
@@ -99,7 +102,7 @@ impl Library {
             return Ok(skill);
         }
         match self.get_exact(name)? {
-            Some(Skill { path, problem: Some(cause), removed: false, .. }) => bail!("{}", Problem { path, cause }),
+            Some(Skill { path, problem: Some(cause), .. }) => bail!("{}", Problem { path, cause, fallback: false }),
             Some(Skill { name, .. }) => bail!("{name} was removed; `habitus skill restore {name}` brings it back"),
             None => {}
         }
@@ -117,7 +120,7 @@ impl Library {
 
     /// The skills most worth a place in the prompt: pinned ones, then by successes, then the newest.
     pub fn most_useful(&self, limit: usize) -> Result<Vec<Skill>> {
-        let filter = "root = ?1 AND NOT removed AND NOT manual AND problem IS NULL AND state IN ('trial', 'active')
+        let filter = "root = ?1 AND revision != 0 AND NOT manual AND state IN ('trial', 'active')
                       ORDER BY pinned DESC, merit DESC, state_since DESC LIMIT ?2";
         let mut skills = Vec::new();
         for root in self.roots.iter() {
@@ -133,17 +136,22 @@ impl Library {
     /// The skills that did not load when they were last read, and listed folders that are missing.
     pub fn problems(&self) -> Result<Vec<Problem>> {
         let broken = self.in_reach("problem IS NOT NULL AND NOT removed", [])?.into_iter();
-        let broken = broken.map(|skill| Problem { path: skill.path, cause: skill.problem.unwrap_or_default() });
+        let broken = broken.map(|skill| Problem {
+            path: skill.path,
+            cause: skill.problem.unwrap_or_default(),
+            fallback: skill.revision != 0,
+        });
         Ok(broken.chain(self.roots.iter().filter_map(Root::problem)).collect())
     }
 
     /// The skills that are not used because an earlier source has one of the same name.
     pub fn shadowed(&self) -> Result<Vec<Problem>> {
         let mut names = HashSet::new();
-        let skills = self.in_reach("NOT removed AND problem IS NULL", [])?.into_iter();
+        let skills = self.in_reach("revision != 0", [])?.into_iter();
         let problem = |skill: Skill| Problem {
             cause: format!("another skill is named {}; rename one of them", skill.name),
             path: skill.path,
+            fallback: false,
         };
         Ok(skills.filter(|skill| !names.insert(skill.name.clone())).map(problem).collect())
     }
@@ -153,7 +161,7 @@ impl Library {
         for _ in 0..LONGEST_ALIAS_CHAIN {
             match skill.merged_into {
                 Some(next) => skill = self.by_id(next)?,
-                None => return Ok(Some(skill).filter(|skill| !skill.removed && skill.problem.is_none())),
+                None => return Ok(Some(skill).filter(|skill| skill.revision != 0)),
             }
         }
         Ok(None)

@@ -89,6 +89,12 @@ impl Entry<'_> {
     }
 }
 
+/// The revision that was last on disk, whether or not it loads; 0 if there is none.
+pub(super) fn newest(connection: &Connection, skill: SkillId) -> Result<RevisionId> {
+    let sql = "SELECT id FROM skill_revisions WHERE skill = ?1 AND NOT pending ORDER BY number DESC LIMIT 1";
+    Ok(connection.prepare_cached(sql)?.query_row([skill], |row| row.get(0)).optional()?.unwrap_or(0))
+}
+
 /// Revision 0 has no files.
 pub(super) fn manifest(connection: &Connection, revision: RevisionId) -> Result<Manifest> {
     let mut query = connection.prepare_cached("SELECT files FROM skill_revisions WHERE id = ?1")?;

@@ -50,7 +50,7 @@ impl Root {
         let error = fs::read_dir(&self.folder).err()?;
         let is_new_home = self.key.is_empty() && error.kind() == std::io::ErrorKind::NotFound;
         let cause = format!("{error}; check the folder, and `skills.folders` in config.yaml");
-        (!is_new_home).then(|| Problem { path: self.folder.clone(), cause })
+        (!is_new_home).then(|| Problem { path: self.folder.clone(), cause, fallback: false })
     }
 }
 

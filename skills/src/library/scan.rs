@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use habitus_config::{clip, clock};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::revisions::{Entry, manifest};
+use super::revisions::{Entry, manifest, newest};
 use super::roots::{Root, Walk, stamp};
 use super::store::Manifest;
 use super::{Author, Library, Origin, Skill, SkillId, Source, State, standing};
@@ -34,17 +34,24 @@ impl Library {
     }
 
     /// The skill as it stands, and its files. A hand edit to any of them is recorded first.
+    /// If that edit broke it, the files are those of its last revision that loads.
     pub fn load(&self, skill: &Skill) -> Result<(Skill, Files)> {
         let _lock = self.lock()?;
-        self.load_locked(skill.id)
+        match self.catch_up(skill.id)? {
+            (skill, _) if skill.problem.is_some() && skill.revision != 0 => {
+                Ok((skill.clone(), self.files_at(skill.revision)?))
+            }
+            (skill, files) => Ok((skill, files?)),
+        }
     }
 
-    pub(super) fn load_locked(&self, id: SkillId) -> Result<(Skill, Files)> {
+    /// The skill, and what its folder holds now. The caller holds the lock.
+    pub(super) fn catch_up(&self, id: SkillId) -> Result<(Skill, Result<Files>)> {
         let skill = self.by_id(id)?;
         let root = self.root_of(&skill);
         let reading = Reading::of(&root, &skill.relative);
         self.db.write(|transaction| self.record(transaction, &root, &reading))?;
-        Ok((self.by_id(id)?, reading.files?))
+        Ok((self.by_id(id)?, reading.files))
     }
 
     /// A skill of another project is not under any of this library's roots.
@@ -85,7 +92,7 @@ impl Library {
             None => self.adopt(connection, root, reading.path, name.as_deref().unwrap_or_default())?,
         };
         if let Ok(files) = &reading.files
-            && manifest(connection, skill.revision)? != Manifest::of(files)
+            && manifest(connection, newest(connection, skill.id)?)? != Manifest::of(files)
         {
             record_edit(connection, &skill, files, reading.document.is_ok())?;
         }
@@ -96,11 +103,17 @@ impl Library {
         };
         // What keeps it from loading may be put right without a change to its SKILL.md.
         let stamp = reading.stamp.filter(|_| reading.files.is_ok() && name.is_some());
-        let mut update = connection.prepare_cached(
-            "UPDATE skills SET name = coalesce(?2, name), problem = ?3, stamp = ?4, removed = ?5 WHERE id = ?1",
-        )?;
         let removed = reading.stamp.is_none();
-        update.execute(params![skill.id, name, problem.filter(|_| !removed), stamp.unwrap_or(0), removed])?;
+        let revision = match &problem {
+            None => newest(connection, skill.id)?,
+            Some(_) if removed || name.is_none() => 0,
+            Some(_) => skill.revision,
+        };
+        let mut update = connection.prepare_cached(
+            "UPDATE skills SET name = coalesce(?2, name), problem = ?3, stamp = ?4, removed = ?5, revision = ?6
+             WHERE id = ?1",
+        )?;
+        update.execute(params![skill.id, name, problem.filter(|_| !removed), stamp.unwrap_or(0), removed, revision])?;
         reading.document.as_ref().map_or(Ok(()), |document| describe(connection, skill.id, document))
     }
 
@@ -206,19 +219,19 @@ fn record_edit(connection: &Connection, skill: &Skill, files: &Files, loads: boo
         connection.prepare_cached("SELECT max(good) FROM skill_revisions WHERE skill = ?1 AND files = ?2")?;
     let was_good: Option<bool> = query.query_row(params![skill.id, Manifest::of(files).json()], |row| row.get(0))?;
     let returned = was_good.filter(|_| skill.removed);
+    let is_first = newest(connection, skill.id)? == 0;
     let reason = match () {
         () if files.is_empty() => "removed by hand",
-        () if skill.revision == 0 || skill.removed => "found on disk",
+        () if is_first || skill.removed => "found on disk",
         () => "edited by hand",
     };
     let entry = Entry { author: Author::Owner, reason, source: &Source::default(), good: returned.unwrap_or(loads) };
-    let revision = entry.append(connection, skill.id, files)?;
-    let edited = skill.revision != 0 && !files.is_empty() && returned.is_none();
-    let mut update =
-        connection.prepare_cached("UPDATE skills SET revision = ?2, edited = edited OR ?3 WHERE id = ?1")?;
-    update.execute(params![skill.id, revision, edited])?;
-    if edited && loads && skill.state != State::Active {
-        standing::set_state(connection, skill.id, State::Active, reason)?;
+    entry.append(connection, skill.id, files)?;
+    if !is_first && !files.is_empty() && returned.is_none() {
+        connection.execute("UPDATE skills SET edited = 1 WHERE id = ?1", [skill.id])?;
+        if loads && skill.state != State::Active {
+            standing::set_state(connection, skill.id, State::Active, reason)?;
+        }
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::params;
 
-use super::revisions::Entry;
+use super::revisions::{Entry, newest};
 use super::roots::stamp;
 use super::{Author, Library, Origin, RevisionId, Skill, Source, State, scan, standing};
 use crate::Files;
@@ -66,7 +66,11 @@ impl Library {
     pub fn commit(&self, skill: &Skill, based_on: RevisionId, change: &Change) -> Result<Skill> {
         check_files(&change.files)?;
         let _lock = self.lock()?;
-        let (skill, old) = self.load_locked(skill.id)?;
+        let (skill, old) = self.catch_up(skill.id)?;
+        let old = old?;
+        if let Some(problem) = &skill.problem {
+            bail!("a hand edit has broken {} ({problem}); it must be fixed or undone first", skill.name);
+        }
         ensure!(skill.revision == based_on, "{} has changed since this edit was drawn up; read it again", skill.name);
         if old == change.files {
             return Ok(skill);
@@ -77,14 +81,16 @@ impl Library {
     /// Brings back an earlier revision as a new one. The skill is then active if that one was good, else on trial.
     pub fn revert(&self, skill: &Skill, to: RevisionId, author: Author, reason: &str) -> Result<Skill> {
         let _lock = self.lock()?;
-        let (skill, old) = self.load_locked(skill.id)?;
+        let (skill, old) = self.catch_up(skill.id)?;
+        let old = old?;
         self.go_back(&skill, &old, to, author, reason)
     }
 
     /// Takes back the latest change; done again, the one before it. Gives the skill, and the change's number.
     pub fn undo(&self, skill: &Skill) -> Result<(Skill, u32)> {
         let _lock = self.lock()?;
-        let (skill, old) = self.load_locked(skill.id)?;
+        let (skill, old) = self.catch_up(skill.id)?;
+        let old = old?;
         let history = self.history(&skill)?;
         let mut latest = history.last().context("the skill has no revision")?;
         while let Some(earlier) = latest.undone_to.and_then(|id| history.iter().find(|revision| revision.id == id)) {
@@ -97,7 +103,8 @@ impl Library {
             skill.name
         );
         let undone = self.go_back(&skill, &old, before, Author::Owner, &format!("undid revision {}", latest.number))?;
-        self.execute("UPDATE skill_revisions SET undone_to = ?2 WHERE id = ?1", [undone.revision, before])?;
+        let undoing = self.db.read(|connection| newest(connection, skill.id))?;
+        self.execute("UPDATE skill_revisions SET undone_to = ?2 WHERE id = ?1", [undoing, before])?;
         Ok((undone, latest.number))
     }
 
@@ -146,10 +153,17 @@ impl Library {
             transaction.execute("UPDATE skill_revisions SET pending = 0 WHERE id = ?1", [revision])?;
             let document = files.document();
             let problem = document.as_ref().err().filter(|_| !files.is_empty()).map(|e| format!("{MAIN_FILE}: {e:#}"));
+            let in_use = if document.is_ok() {
+                revision
+            } else if files.is_empty() {
+                0
+            } else {
+                skill.revision
+            };
             // With no stamp, the next scan reads the folder again and so misses no edit made meanwhile.
             transaction.execute(
                 "UPDATE skills SET revision = ?2, removed = ?3, problem = ?4, stamp = 0 WHERE id = ?1",
-                params![skill.id, revision, files.is_empty(), problem],
+                params![skill.id, in_use, files.is_empty(), problem],
             )?;
             let Ok(document) = document else { return Ok(()) };
             scan::describe(transaction, skill.id, &document)?;
@@ -165,7 +179,8 @@ impl Library {
         })?;
         for (id, skill) in pending {
             let (skill, revision) = (self.by_id(skill)?, self.revision(id)?);
-            let (old, new) = (self.files_at(skill.revision)?, self.files_at(id)?);
+            let before = self.db.read(|connection| newest(connection, skill.id))?;
+            let (old, new) = (self.files_at(before)?, self.files_at(id)?);
             let found = Files::read_with(&skill.path, true).unwrap_or_default();
             let is_untouched = |path: &&str| found.0.get(*path) == old.0.get(*path);
             let mut remaining = old.changed(&new).into_iter().filter(is_untouched);
