@@ -7,11 +7,14 @@ mod db;
 pub mod facts;
 pub mod journal;
 mod message;
+mod scope;
 pub mod search;
+pub mod words;
 
 pub use db::Db;
 pub use journal::Journal;
 pub use message::{Image, Message, Reasoning, Role, ToolCall, ToolSpec};
+pub use scope::Scope;
 
 /// The person who runs the agent. Everyone else is a guest.
 pub const OWNER: &str = "owner";

@@ -1,9 +1,33 @@
 //! Facts and past sessions.
 
+mod hook;
+mod tool;
+
+use std::sync::Arc;
+
 use anyhow::Result;
+use habitus_memory::facts::Facts;
 
+pub use self::tool::{MemoryTool, write_for};
 use super::{Equipment, Kit};
+use crate::agent::prompt::{fill, section};
+use crate::home::OpenHome;
 
-pub fn equip(_kit: &Kit, _equipment: &mut Equipment) -> Result<()> {
+pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
+    equipment.tools.add(MemoryTool);
+    equipment.hooks.push(Arc::new(hook::MemoryHook::new(kit)));
     Ok(())
+}
+
+pub fn facts(home: &OpenHome) -> Facts {
+    Facts::new(&home.paths, &home.db, &home.settings.memory)
+}
+
+fn wording(name: &str, values: &[(&str, &str)]) -> String {
+    fill(section(include_str!("prompts/notes.md"), name), values)
+}
+
+/// Runs work that may wait for a lock or the disk.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }

@@ -1,0 +1,140 @@
+//! Memory in a session: the files in its prompt, recall before each turn, `/memory` and `/undo`.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use habitus_config::clip;
+use habitus_memory::Scope;
+use habitus_memory::facts::{Fact, Facts, Target};
+use habitus_memory::journal::{Session, TurnId};
+
+use super::{blocking, facts, wording};
+use crate::agent::{Hook, SlashOutcome, TurnContext};
+use crate::home::OpenHome;
+use crate::link::Link;
+use crate::model::ModelInfo;
+use crate::protocol::SlashCommand;
+use crate::tools::Kit;
+
+/// A file that was filled by hand is shown past its limit, up to this many characters.
+const MOST_SHOWN: usize = 16_000;
+const MOST_RECALLED: usize = 3;
+
+pub struct MemoryHook {
+    home: OpenHome,
+    facts: Facts,
+    link: Link,
+}
+
+impl MemoryHook {
+    pub fn new(kit: &Kit) -> Self {
+        Self { home: kit.home.clone(), facts: facts(&kit.home), link: kit.link.clone() }
+    }
+
+    async fn live(&self, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
+        let (facts, scope) = (self.facts.clone(), scope.clone());
+        blocking(move || facts.live(&scope, target)).await
+    }
+
+    async fn file_section(&self, scope: &Scope, target: Target, model: &ModelInfo) -> Result<Option<String>> {
+        let live = self.live(scope, target).await?;
+        if live.is_empty() {
+            return Ok(None);
+        }
+        // About an eighth of the window at most.
+        let mut room = self.facts.limit(target).max(MOST_SHOWN.min(model.context_length as usize / 2));
+        let fits = |fact: &&Fact| room.checked_sub(fact.text.chars().count()).map(|left| room = left).is_some();
+        let mut lines: Vec<String> = live.iter().filter(fits).map(|fact| format!("- {}", fact.text)).collect();
+        let left_out = live.len() - lines.len();
+        if left_out > 0 {
+            lines.push(wording("overflow", &[("count", &left_out.to_string())]));
+            self.link.notice(format!(
+                "{} is far over its limit, so {left_out} of its {} entries are left out of the prompt. \
+                 Search and recall still find them.",
+                self.facts.path(scope, target).display(),
+                live.len()
+            ));
+        }
+        let name = if target == Target::User { "user" } else { "memory" };
+        Ok(Some(wording(name, &[("entries", &lines.join("\n"))])))
+    }
+
+    /// The facts that the model does not have in view yet.
+    fn unseen<'a>(&self, turn: &TurnContext, matching: &'a [Fact]) -> Result<Vec<&'a Fact>> {
+        let journal = &self.home.journal;
+        let volatile = journal.prompt(&turn.session)?.map(|prompt| prompt.tiers[2].clone()).unwrap_or_default();
+        let mut unseen: Vec<_> =
+            matching.iter().filter(|fact| !volatile.contains(&*self.home.secrets.mask(&fact.text))).collect();
+        if !unseen.is_empty() {
+            for message in journal.history(&turn.session)?.iter().map(|entry| &entry.message) {
+                let saved = |text: &str| message.calls.iter().any(|call| call.arguments.contains(text));
+                unseen.retain(|fact| !message.appended.contains(&clip::line(&fact.text, 2_000)) && !saved(&fact.text));
+            }
+        }
+        Ok(unseen)
+    }
+}
+
+#[async_trait]
+impl Hook for MemoryHook {
+    async fn prompt_section(&self, session: &Session, model: &ModelInfo) -> Result<Option<String>> {
+        let scope = Scope::of(&self.home.db, session)?;
+        let mut sections = Vec::new();
+        for target in Target::BOTH {
+            match self.file_section(&scope, target, model).await {
+                Ok(section) => sections.extend(section),
+                Err(error) => self.link.notice(format!("{error:#}")),
+            }
+        }
+        Ok((!sections.is_empty()).then(|| self.home.secrets.mask(&sections.join("\n\n")).into_owned()))
+    }
+
+    async fn on_message(&self, turn: &TurnContext) -> Result<Option<String>> {
+        let scope = Scope::of(&self.home.db, &turn.session)?;
+        let matching = self.facts.related(&scope, &turn.request, 2 * MOST_RECALLED)?;
+        if matching.is_empty() {
+            return Ok(None);
+        }
+        self.facts.mark_used(&matching)?;
+        let mut room = self.home.settings.memory.recall_chars as usize;
+        let (mut lines, mut ids) = (Vec::new(), Vec::new());
+        for fact in self.unseen(turn, &matching)?.into_iter().take(MOST_RECALLED) {
+            // Only the best match is worth cutting to fit.
+            if fact.text.chars().count() <= room || (lines.is_empty() && room > 0) {
+                let text = clip::line(&fact.text, room);
+                room -= text.chars().count();
+                lines.push(format!("- {text} ({})", clip::head(&self.home.local_time(fact.updated), 10)));
+                ids.push(fact.id);
+            }
+        }
+        if lines.is_empty() {
+            return Ok(None);
+        }
+        turn.trace("recalled", serde_json::json!({"facts": ids}));
+        Ok(Some(wording("recalled", &[("entries", &lines.join("\n"))])))
+    }
+
+    async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
+        let (facts, scope) = (self.facts.clone(), Scope::of(&self.home.db, session)?);
+        let writes = blocking(move || facts.undo_turn(&scope, turn)).await?;
+        Ok((writes > 0).then(|| "Its changes to memory were taken back.".to_owned()))
+    }
+
+    fn commands(&self) -> Vec<SlashCommand> {
+        vec![SlashCommand::new("memory", "", "Show what is remembered")]
+    }
+
+    async fn command(&self, session: &Session, name: &str, _arguments: &str) -> Result<Option<SlashOutcome>> {
+        if name != "memory" {
+            return Ok(None);
+        }
+        let scope = Scope::of(&self.home.db, session)?;
+        let mut text = String::new();
+        for target in Target::BOTH {
+            let live = self.live(&scope, target).await?;
+            let (size, limit) = (habitus_memory::facts::size(&live), self.facts.limit(target));
+            text += &format!("{} ({size} of {limit} characters)\n", target.file_name());
+            text.extend(live.iter().map(|fact| format!("- {}\n", fact.text)));
+        }
+        Ok(Some(SlashOutcome::Show(self.home.secrets.mask(text.trim_end()).into_owned())))
+    }
+}

@@ -1,0 +1,158 @@
+//! `memory`: the model's way to add, replace and remove facts.
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use habitus_config::clip;
+use habitus_config::settings::Approval;
+use habitus_memory::facts::{Author, Edit, Fact, Outcome, Source, State, Target, Trust, Written};
+use habitus_memory::journal::{Kind, Session, TurnId};
+use habitus_memory::{OWNER, Role, Scope, ToolSpec};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{blocking, facts, wording};
+use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::home::OpenHome;
+
+/// How much of what the person said lately can ground a fact.
+const SAID_BYTES: usize = 32 * 1024;
+
+/// It takes all it needs from the turn, so a review can use it as it is.
+pub struct MemoryTool;
+
+#[derive(Deserialize)]
+struct Operation {
+    action: Option<String>,
+    target: Option<String>,
+    #[serde(alias = "new_text", alias = "text")]
+    content: Option<String>,
+    old_text: Option<String>,
+    /// Several at once, as skills written for Hermes ask for.
+    operations: Option<Vec<Operation>>,
+}
+
+impl Operation {
+    fn edits(self) -> Result<Vec<Edit>> {
+        match self.operations {
+            Some(all) if !all.is_empty() => all.into_iter().map(|one| one.edit(self.target.as_deref())).collect(),
+            _ => Ok(vec![self.edit(None)?]),
+        }
+    }
+
+    fn edit(self, shared_target: Option<&str>) -> Result<Edit> {
+        let target = match self.target.as_deref().or(shared_target) {
+            Some(name) if name.to_lowercase().starts_with("user") => Target::User,
+            _ => Target::Memory,
+        };
+        let name = self.old_text.filter(|name| !name.trim().is_empty());
+        let text = self.content.context("give the fact as `content`");
+        Ok(match (&*self.action.as_deref().unwrap_or("add").to_lowercase(), name) {
+            // Without a name, adding finds the entry that the new text changes.
+            ("add", _) | ("replace", None) => Edit::Add { target, text: text? },
+            ("replace", Some(name)) => Edit::Replace { name, text: text? },
+            ("remove", name) => Edit::Remove { name: name.or(text.ok()).context("name the entry in `old_text`")? },
+            _ => bail!("`action` is add, replace or remove"),
+        })
+    }
+}
+
+/// Makes a model's edits in a session, under the rules for what must wait for the owner.
+pub fn write_for(
+    home: &OpenHome,
+    session: &Session,
+    turn: Option<TurnId>,
+    saw_outside_text: bool,
+    mut edits: Vec<Edit>,
+) -> Result<Written> {
+    // In a review or a subagent, what stands in the user's role was not written by the person.
+    let mut spoken_in = session.clone();
+    while let (Kind::Review | Kind::Subagent, Some(parent)) = (spoken_in.kind, &spoken_in.parent) {
+        spoken_in = home.journal.find_session(parent)?;
+    }
+    let mut said = String::new();
+    for part in home.journal.line(spoken_in.root)?.iter().rev().take(2).rev() {
+        let history = home.journal.transcript(part)?;
+        let own = history.iter().filter(|entry| entry.message.role == Role::User && !entry.undone);
+        said.extend(own.flat_map(|entry| [&entry.message.text, "\n"]));
+    }
+    let hold = if home.settings.learning.approval == Approval::All {
+        Some("learning.approval is `all`")
+    } else {
+        (session.shared && session.person != OWNER).then_some("it comes from a guest in a group chat")
+    };
+    for edit in &mut edits {
+        if let Edit::Add { text, .. } | Edit::Replace { text, .. } = edit {
+            *text = home.secrets.mask(text).into_owned();
+        }
+    }
+    let (author, reason) = match session.kind {
+        Kind::Review => (Author::Review, "drawn from finished work"),
+        _ => (Author::Agent, "saved during a turn"),
+    };
+    let source = Source { session: Some(spoken_in.id), turn, ..Source::by(author, reason) };
+    let trust = Trust { said: clip::tail(&said, SAID_BYTES).to_owned(), saw_outside_text, hold };
+    facts(home).write(&Scope::of(&home.db, session)?, &edits, &source, &trust)
+}
+
+fn describe(outcome: &Outcome) -> String {
+    let quoting = |name: &str, text: &str| wording(name, &[("text", &clip::line(text, 200))]);
+    match outcome {
+        Outcome::Added { fact, similar } => {
+            let saved = wording(if fact.state == State::Archived { "added to archive" } else { "added" }, &[]);
+            let line = |fact: &Fact| format!("#{} {}", fact.id, clip::line(&fact.text, 200));
+            match similar.iter().map(line).collect::<Vec<_>>().join("\n") {
+                entries if entries.is_empty() => saved,
+                entries => format!("{saved} {}", wording("similar", &[("entries", &entries)])),
+            }
+        }
+        Outcome::Known { fact } | Outcome::Pinned { fact } => quoting("known", &fact.text),
+        Outcome::Replaced { old_text, .. } => quoting("replaced", old_text),
+        Outcome::Removed { fact } => quoting("removed", &fact.text),
+        Outcome::Waiting { why } => wording("waiting", &[("why", why)]),
+        Outcome::Declined => wording("declined", &[]),
+    }
+}
+
+#[async_trait]
+impl Tool for MemoryTool {
+    fn spec(&self) -> ToolSpec {
+        spec_from_markdown("memory", include_str!("prompts/memory.md"))
+    }
+
+    fn effect(&self, _: &Value) -> Effect {
+        Effect::Internal
+    }
+
+    fn summary(&self, arguments: &Value) -> String {
+        let operations = arguments["operations"].as_array().into_iter().flatten().chain([arguments]);
+        let line = |one: &Value| {
+            let text = one["content"].as_str().or(one["old_text"].as_str())?;
+            Some(format!("{} {text}", one["action"].as_str().unwrap_or("add")))
+        };
+        operations.filter_map(line).collect::<Vec<_>>().join("; ")
+    }
+
+    async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        let edits = arguments::<Operation>(given)?.edits()?;
+        let (home, session, outside) = (turn.agent.home.clone(), turn.session.clone(), turn.saw_outside_text());
+        let id = turn.top_turn;
+        let written = blocking(move || write_for(&home, &session, Some(id), outside, edits)).await?;
+        let waits = written.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Waiting { .. }));
+        if waits && turn.session.kind != Kind::Review {
+            turn.link.notice("A change to memory waits for the owner in `habitus review`.");
+        }
+        let mut lines: Vec<_> = written.outcomes.iter().map(describe).collect();
+        let is_new =
+            |id| written.outcomes.iter().any(|one| matches!(one, Outcome::Added { fact, .. } if fact.id == id));
+        let displaced = written.archived.iter().filter(|fact| !is_new(fact.id));
+        let displaced: Vec<_> = displaced.take(5).map(|fact| clip::line(&fact.text, 60)).collect();
+        if !displaced.is_empty() {
+            lines.push(wording("archived", &[("text", &displaced.join("; "))]));
+        }
+        Ok(ToolOutput::text(lines.join("\n")))
+    }
+
+    fn keeps_facts(&self) -> bool {
+        true
+    }
+}
