@@ -1,35 +1,48 @@
-//! The chat in a terminal.
+//! The chat in a terminal. It sends commands and shows events, and holds no agent logic.
 
+mod input;
+mod interactive;
+mod line;
+mod markdown;
+mod plain;
+mod recap;
+mod request;
+mod screen;
+mod signals;
+mod transcript;
+mod turn_view;
+
+use std::io::{IsTerminal, stderr, stdin};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokio::sync::mpsc::UnboundedSender;
+use habitus_memory::journal::Session;
 
-use super::output::progress;
 use super::{Global, SessionArguments};
-use crate::protocol::{Command, Event};
+use line::{BOLD, DIM, Line};
+use screen::{Screen, Stream};
+use transcript::{Part, Transcript};
+pub use turn_view::TurnView;
 
-pub(super) async fn run(_arguments: &SessionArguments, _global: Global) -> Result<ExitCode> {
-    anyhow::bail!("use `habitus run`")
+pub(super) async fn run(arguments: &SessionArguments, global: Global) -> Result<ExitCode> {
+    let (host, screen) = (global.host()?, Screen::new(Stream::Stdout));
+    let is_full = stdin().is_terminal() && screen.is_capable && !global.json;
+    let attended = is_full || (stdin().is_terminal() && stderr().is_terminal());
+    let handle = host.open_session(arguments.options(&host, "chat", attended)?)?;
+    match is_full {
+        true => interactive::run(&host.home, handle, screen).await,
+        false => plain::run(&host.home, handle, global.output(), attended).await,
+    }
 }
 
-/// Shows one turn of `habitus run` as it happens: progress on stderr and, if it streams, the answer on stdout.
-pub struct TurnView {}
-
-impl TurnView {
-    pub fn new(_streams: bool) -> Self {
-        Self {}
-    }
-
-    /// Questions and approvals are put to the terminal, and answered through `commands`.
-    pub async fn show(&mut self, event: Event, _commands: Option<&UnboundedSender<Command>>) {
-        match event {
-            Event::ToolStarted { name, summary, .. } => progress(format!("{name} {summary}")),
-            Event::Notice { text } | Event::Learned { text } => progress(text),
-            _ => {}
-        }
-    }
-
-    /// Flushes what is half shown. It may be called more than once.
-    pub fn finish(&mut self) {}
+fn greet(session: &Session, model: &str, transcript: &mut Transcript) {
+    let within_home = std::env::home_dir().and_then(|user| Some(session.workdir.strip_prefix(user).ok()?.to_owned()));
+    let folder = within_home.map_or(session.workdir.clone(), |rest| Path::new("~").join(rest));
+    let folder = folder.display().to_string();
+    let facts: Vec<_> = [model, &folder].into_iter().filter(|fact| !fact.is_empty()).collect();
+    let title = Line::new(BOLD, "Habitus").with(DIM, &format!(" · {}", facts.join(" · ")));
+    let help = Line::new(DIM, "/help lists commands and keys");
+    let rows = [title, help].iter().flat_map(|line| line.wrap(transcript.width())).collect();
+    transcript.add(Part::Banner, rows);
 }

@@ -1,0 +1,327 @@
+//! The chat on a full terminal: the message stays editable at the bottom while the turn goes on above it.
+
+use std::collections::VecDeque;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep_until};
+
+use super::input::{Commands, Editor, History, Intent, Key, RawMode, TOO_LONG, read_keys};
+use super::line::{ACCENT, BAD, DIM, Line, WARNING};
+use super::request::Request;
+use super::screen::{Live, Screen};
+use super::signals::{Signalled, Signals};
+use super::transcript::{Part, Transcript, duration, marked};
+use super::{greet, recap};
+use crate::daemon::SessionHandle;
+use crate::home::OpenHome;
+use crate::protocol::{Command, Event};
+
+/// The shortest time between frames, so that a flood of events costs no more drawing than a trickle.
+const FRAME: Duration = Duration::from_millis(15);
+const SPIN: Duration = Duration::from_millis(125);
+const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
+const STOPPING: &str = "Stopping";
+const LEARNING: &str = "Learning before leaving";
+const EDITOR_ROWS: usize = 10;
+const KEYS_HELP: &str = "/quit              Leave the chat (or Ctrl-D)
+
+Alt-Enter          New line (or end the line with \\)
+Up, Ctrl-R         Recall a message; search for one with what you typed
+Tab                Complete a command
+Ctrl-C             Stop the turn. To steer it instead, just type";
+
+struct Chat {
+    home: OpenHome,
+    /// `None` once the person is leaving.
+    session: Option<UnboundedSender<Command>>,
+    task: AbortHandle,
+    screen: Screen,
+    transcript: Transcript,
+    editor: Editor,
+    history: History,
+    commands: Commands,
+    /// The first is being put to the person.
+    requests: VecDeque<Request>,
+    /// When the work in progress began, and what it is.
+    work: Option<(Instant, &'static str)>,
+    /// The root and the id of the session.
+    current: Option<(i64, String)>,
+    /// Shown under the message until the next key.
+    hint: Option<&'static str>,
+    help_asked: bool,
+    mode: RawMode,
+}
+
+pub async fn run(home: &OpenHome, handle: SessionHandle, screen: Screen) -> Result<ExitCode> {
+    let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
+    let (mut signals, mut resized) = (Signals::listen()?, signal(SignalKind::window_change())?);
+    let mut chat = Chat {
+        home: home.clone(),
+        session: Some(commands),
+        task: task.abort_handle(),
+        transcript: Transcript::new(screen.width(), screen.styled),
+        screen,
+        editor: Editor::default(),
+        history: History::open(home),
+        commands: Commands::new(slash_commands),
+        requests: VecDeque::new(),
+        work: None,
+        current: None,
+        hint: None,
+        help_asked: false,
+        mode: RawMode::enter()?,
+    };
+    chat.on_event(events.recv().await.context("the session closed as soon as it opened")?);
+    let (mut keys, mut drawn, mut changed) = (read_keys(), Instant::now() - FRAME, true);
+    let (mut terminal_open, mut terminated) = (true, false);
+    let ended = loop {
+        let spins = chat.work.is_some() && chat.requests.is_empty();
+        tokio::select! {
+            biased;
+            () = sleep_until(drawn + if changed { FRAME } else { SPIN }), if changed || spins => {
+                chat.draw();
+                (drawn, changed) = (Instant::now(), false);
+                continue;
+            }
+            signal = signals.next() => match signal {
+                Signalled::Interrupt => chat.interrupt(),
+                Signalled::Terminate if terminated => chat.task.abort(),
+                Signalled::Terminate => {
+                    terminated = true;
+                    chat.leave();
+                }
+            },
+            key = keys.recv(), if terminal_open => match key {
+                Some(key) => chat.on_key(key),
+                None => {
+                    (terminal_open, terminated) = (false, true);
+                    chat.leave();
+                }
+            },
+            Some(event) = events.recv() => chat.on_event(event),
+            _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
+            ended = &mut task => break ended,
+        }
+        changed = true;
+        // The turn gets to record that it was stopped, but learning is left for later.
+        if terminated && !chat.is_stopping() {
+            chat.task.abort();
+        }
+    };
+    chat.close();
+    match ended {
+        Err(error) if error.is_panic() => {
+            Err(error).context("the session crashed, which is a bug; its history is safe")
+        }
+        _ => Ok(ExitCode::from(if terminated { 130 } else { 0 })),
+    }
+}
+
+impl Chat {
+    fn on_event(&mut self, event: Event) {
+        let event = match Request::from_event(event) {
+            Ok(request) => {
+                self.requests.push_back(request);
+                if self.requests.len() == 1 {
+                    self.put_request();
+                }
+                return;
+            }
+            Err(event) => *event,
+        };
+        match &event {
+            Event::Idle { session, model } => {
+                self.requests.clear();
+                self.work = self.session.is_none().then(|| (Instant::now(), LEARNING));
+                self.arrive_in(session, model);
+            }
+            Event::TurnStarted if !self.is_stopping() => self.work = Some((Instant::now(), "Working")),
+            Event::TurnEnded(_) => {
+                self.requests.clear();
+                self.work = Some((Instant::now(), "Working"));
+            }
+            Event::Reasoning { .. } => self.describe_work("Thinking"),
+            Event::Text { .. } | Event::ToolStarted { .. } => self.describe_work("Working"),
+            // What the person was reading when they stopped it stays on the screen.
+            Event::Discard if self.is_stopping() => return self.transcript.end_speech(),
+            _ => {}
+        }
+        let is_help = matches!(event, Event::Info { .. }) && std::mem::take(&mut self.help_asked);
+        self.transcript.show(event);
+        if is_help {
+            self.transcript.info(KEYS_HELP);
+        }
+    }
+
+    /// Greets the person in their first session, and recaps any that they continue.
+    fn arrive_in(&mut self, id: &str, model: &str) {
+        let Ok(session) = self.home.journal.find_session(id) else { return };
+        let before = self.current.replace((session.root, session.id.clone()));
+        if before.is_none() {
+            greet(&session, model, &mut self.transcript);
+        }
+        if before.is_none_or(|(root, _)| root != session.root) {
+            recap::show(&self.home, &session, self.screen.styled, &mut self.transcript);
+        }
+    }
+
+    fn on_key(&mut self, key: Key) {
+        self.hint = None;
+        match key {
+            Key::Control('c') => self.interrupt(),
+            Key::Control('z') => {
+                self.screen.print(&[]);
+                if let Err(error) = self.mode.suspend() {
+                    self.transcript.note(BAD, "error: ", &format!("cannot suspend the chat: {error}"));
+                }
+            }
+            _ if self.session.is_none() => {}
+            Key::Control('d') if self.editor.text().is_empty() => self.leave(),
+            Key::Control('l') => self.screen.clear(),
+            Key::Enter if self.editor.continue_line() => {}
+            Key::Enter => self.submit(),
+            Key::Text(text) => {
+                self.history.reset();
+                if !self.editor.insert(&text) {
+                    self.transcript.note(BAD, "error: ", TOO_LONG);
+                }
+            }
+            key if self.editor.edit(&key) => {}
+            key => {
+                let replacement = match key {
+                    Key::Tab => self.commands.complete(self.editor.text()),
+                    Key::Up => self.history.older(self.editor.text(), false),
+                    Key::Control('r') => self.history.older(self.editor.text(), true),
+                    Key::Down => self.history.newer(),
+                    _ => None,
+                };
+                if let Some(text) = replacement {
+                    self.editor.replace(text);
+                }
+            }
+        }
+    }
+
+    fn submit(&mut self) {
+        if self.editor.text().trim().is_empty() {
+            return;
+        }
+        let line = self.editor.replace(String::new());
+        let Intent::Send(command) = self.commands.interpret(&line) else { return self.leave() };
+        self.transcript.echo(line.trim_matches('\n'));
+        if matches!(command, Command::Send(_))
+            && let Some(request) = self.requests.pop_front()
+        {
+            request.reply(&line).into_iter().for_each(|reply| self.send(reply));
+            return self.put_request();
+        }
+        let name = line.split_whitespace().next().unwrap_or_default().to_lowercase();
+        self.help_asked |= name == "/help" || name == "/";
+        match (self.work, &command) {
+            (None, _) => self.work = Some((Instant::now(), "Working")),
+            _ if name == "/stop" => return self.stop(),
+            (_, Command::Slash { .. }) => self.hint = Some("That waits for this turn to end"),
+            _ => self.hint = Some("The agent sees that after its current step"),
+        }
+        self.send(command);
+        if let Err(error) = self.history.add(&line) {
+            self.transcript.note(DIM, "· ", &format!("Not saved in the input history: {error:#}"));
+        }
+    }
+
+    fn put_request(&mut self) {
+        if let Some(request) = self.requests.front() {
+            self.transcript.add(Part::Aside, request.rows(self.transcript.width()));
+        }
+    }
+
+    fn interrupt(&mut self) {
+        if self.session.is_none() {
+            self.task.abort();
+        } else if self.work.is_some() {
+            self.stop();
+        } else if self.editor.text().is_empty() {
+            self.hint = Some("To leave, press Ctrl-D or type /quit");
+        } else {
+            self.editor.edit(&Key::Control('c'));
+            self.history.reset();
+        }
+    }
+
+    fn stop(&mut self) {
+        self.send(Command::Stop);
+        self.requests.clear();
+        self.describe_work(STOPPING);
+    }
+
+    /// The session closes once it has finished the learning that is due.
+    fn leave(&mut self) {
+        self.stop();
+        self.session = None;
+        self.work.get_or_insert((Instant::now(), LEARNING));
+    }
+
+    fn send(&self, command: Command) {
+        // A session that has closed ends the chat.
+        let _ = self.session.as_ref().map(|session| session.send(command));
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.work.is_some_and(|(_, what)| what == STOPPING)
+    }
+
+    fn describe_work(&mut self, what: &'static str) {
+        if !self.is_stopping() {
+            self.work = self.work.map(|(since, _)| (since, what));
+        }
+    }
+
+    fn draw(&mut self) {
+        let (width, elapsed) =
+            (self.transcript.width(), self.work.map(|(since, _)| since.elapsed()).unwrap_or_default());
+        let spinner = SPINNER[(elapsed.as_millis() / SPIN.as_millis()) as usize % SPINNER.len()];
+        let mut rows = if self.requests.is_empty() { self.transcript.live(spinner) } else { Vec::new() };
+        rows.push(Line::default());
+        match (self.requests.front(), self.work) {
+            (Some(request), _) => rows.extend(marked(&Line::spaces(2), WARNING, request.hint(), width)),
+            // Work that is over at once is not worth a flicker.
+            (None, Some((_, what))) if elapsed >= SPIN => {
+                let action = if what == LEARNING { "skips" } else { "stops" };
+                let status = format!(" {what} {} · Ctrl-C {action}", duration(elapsed.as_secs()));
+                rows.extend(Line::new(DIM, &status).wrap_under(&Line::new(ACCENT, spinner), &Line::spaces(2), width));
+            }
+            _ => {}
+        }
+        let cursor = self.session.is_some().then(|| self.add_editor(&mut rows));
+        let finished: Vec<_> = self.transcript.take().into_iter().map(|(_, row)| row).collect();
+        self.screen.draw(&finished, Live { rows, cursor });
+    }
+
+    /// Gives the cursor's row and column.
+    fn add_editor(&self, rows: &mut Vec<Line>) -> (usize, usize) {
+        let width = self.transcript.width();
+        let (typed, (row, column)) = self.editor.layout(width - 2, (self.screen.height() / 2).clamp(1, EDITOR_ROWS));
+        let cursor = (rows.len() + row, column + 2);
+        let prompt = Line::new(if self.requests.is_empty() { ACCENT } else { WARNING }.bold(), "› ");
+        let margins = std::iter::once(prompt).chain(std::iter::repeat(Line::spaces(2)));
+        rows.extend(margins.zip(&typed).map(|(margin, typed)| margin.then(typed)));
+        rows.extend(self.commands.menu(self.editor.text()));
+        rows.extend(self.hint.iter().flat_map(|hint| marked(&Line::spaces(2), DIM, hint, width)));
+        cursor
+    }
+
+    fn close(mut self) {
+        self.transcript.settle();
+        // A session in which nothing was said is gone by now.
+        if let Some((_, id)) = self.current.filter(|(_, id)| self.home.journal.find_session(id).is_ok()) {
+            self.transcript.note(DIM, "· ", &format!("To continue: habitus --session {id}"));
+        }
+        let rows: Vec<_> = self.transcript.take().into_iter().map(|(_, row)| row).collect();
+        self.screen.print(&rows);
+    }
+}

@@ -1,0 +1,153 @@
+//! A line of styled text. Whatever reaches the terminal goes through here, and loses any power to drive it.
+
+use anstyle::{AnsiColor, Style};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+pub const PLAIN: Style = Style::new();
+pub const BOLD: Style = PLAIN.bold();
+pub const DIM: Style = PLAIN.dimmed();
+pub const ACCENT: Style = AnsiColor::Cyan.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default();
+
+/// Chinese and Japanese text may break between any two characters, except before these.
+const NEVER_STARTS_A_ROW: &str = "，。、；：！？）》」』”’,.;:!?)";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Line {
+    spans: Vec<(Style, String)>,
+}
+
+/// Control characters, and those that make a terminal show text in another order than it is stored.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+impl Line {
+    pub fn new(style: Style, text: &str) -> Self {
+        Self::default().with(style, text)
+    }
+
+    pub fn spaces(count: usize) -> Self {
+        Self::new(PLAIN, &" ".repeat(count))
+    }
+
+    pub fn with(mut self, style: Style, text: &str) -> Self {
+        self.push(style, text);
+        self
+    }
+
+    pub fn push(&mut self, style: Style, text: &str) {
+        if self.spans.last().is_none_or(|(last, _)| *last != style) {
+            self.spans.push((style, String::new()));
+        }
+        let Some((_, span)) = self.spans.last_mut() else { return };
+        for c in text.chars() {
+            match c {
+                '\t' => span.push_str("    "),
+                '\n' => span.push(' '),
+                c if drives_terminal(c) => {}
+                c => span.push(c),
+            }
+        }
+    }
+
+    pub fn then(mut self, more: &Line) -> Self {
+        more.spans.iter().for_each(|(style, text)| self.push(*style, text));
+        self
+    }
+
+    pub fn width(&self) -> usize {
+        self.cells().map(|(_, cell)| cell.width()).sum()
+    }
+
+    pub fn render(&self, styled: bool) -> String {
+        let span = |(style, text): &(Style, String)| match styled && !text.is_empty() {
+            true => format!("{style}{text}{style:#}"),
+            false => text.clone(),
+        };
+        self.spans.iter().map(span).collect()
+    }
+
+    /// At most `width` columns, ending in an ellipsis if something was cut.
+    pub fn clip(self, width: usize) -> Self {
+        if self.width() <= width {
+            return self;
+        }
+        let mut used = 0;
+        let fitting = self.cells().take_while(|(_, cell)| {
+            used += cell.width();
+            used < width
+        });
+        fitting.collect::<Line>().with(DIM, if width > 0 { "…" } else { "" })
+    }
+
+    /// Rows of at most `width` columns, cut wherever the edge falls, as a terminal would.
+    pub fn cut(&self, width: usize) -> Vec<Line> {
+        let (mut rows, mut row, mut used) = (Vec::new(), Line::default(), 0);
+        for (style, cell) in self.cells() {
+            if used > 0 && used + cell.width() > width {
+                rows.push(std::mem::take(&mut row));
+                used = 0;
+            }
+            row.push(style, cell);
+            used += cell.width();
+        }
+        rows.push(row);
+        rows
+    }
+
+    /// Rows of at most `width` columns, broken between words.
+    pub fn wrap(&self, width: usize) -> Vec<Line> {
+        self.wrap_under(&Line::default(), &Line::default(), width)
+    }
+
+    /// Wraps after `marker`, with later rows indented to match it.
+    pub fn hang(&self, marker: &Line, width: usize) -> Vec<Line> {
+        self.wrap_under(marker, &Line::spaces(marker.width()), width)
+    }
+
+    /// Wraps with `first` before the first row and `later` before the others.
+    pub fn wrap_under(&self, first: &Line, later: &Line, width: usize) -> Vec<Line> {
+        let cells: Vec<_> = self.cells().collect();
+        let (mut rows, mut rest) = (Vec::new(), cells.as_slice());
+        loop {
+            let margin = if rows.is_empty() { first } else { later };
+            let (row, after) = rest.split_at(row_length(rest, width.saturating_sub(margin.width())));
+            let end = row.iter().rposition(|(_, cell)| *cell != " ").map_or(0, |last| last + 1);
+            rows.push(margin.clone().then(&row[..end].iter().copied().collect()));
+            match after.iter().position(|(_, cell)| *cell != " ") {
+                Some(next) => rest = &after[next..],
+                None => return rows,
+            }
+        }
+    }
+
+    fn cells(&self) -> impl Iterator<Item = (Style, &str)> {
+        self.spans.iter().flat_map(|(style, text)| text.graphemes(true).map(|cell| (*style, cell)))
+    }
+}
+
+impl<'a> FromIterator<(Style, &'a str)> for Line {
+    fn from_iter<T: IntoIterator<Item = (Style, &'a str)>>(spans: T) -> Self {
+        spans.into_iter().fold(Self::default(), |line, (style, text)| line.with(style, text))
+    }
+}
+
+/// How many cells go on the next row: at least one, if there is one.
+fn row_length(cells: &[(Style, &str)], width: usize) -> usize {
+    let mut used = 0;
+    let overflow = cells.iter().position(|(_, cell)| {
+        used += cell.width();
+        used > width
+    });
+    let Some(overflow) = overflow else { return cells.len() };
+    let may_break = |at: &usize| {
+        let (before, after) = (cells[at - 1].1, cells[*at].1);
+        let beside_wide = before.width() > 1 || after.width() > 1;
+        before == " " || after == " " || (beside_wide && !NEVER_STARTS_A_ROW.contains(after))
+    };
+    (1..=overflow).rev().find(may_break).unwrap_or(overflow.max(1))
+}

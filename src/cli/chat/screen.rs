@@ -1,0 +1,127 @@
+//! An output stream: final rows scroll away as usual, and a live region under them is drawn again and again.
+
+use std::fmt::Write as _;
+use std::io::{IsTerminal, Write, stderr, stdout};
+
+use terminal_size::{Height, Width, terminal_size_of};
+
+use super::line::Line;
+
+const UNWRAPPED: usize = 1 << 20;
+/// Terminals that know these show a frame all at once; the others ignore them.
+const BEGIN_FRAME: &str = "\x1b[?2026h";
+const END_FRAME: &str = "\x1b[?2026l";
+/// From the second column, because tmux takes erasing from the top left corner for a screen to be saved.
+const ERASE_DOWN: &str = " \x1b[J\r";
+
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// The rows that will be replaced by the next frame.
+#[derive(Default)]
+pub struct Live {
+    pub rows: Vec<Line>,
+    /// Row and column. By default, the end of the last row.
+    pub cursor: Option<(usize, usize)>,
+}
+
+pub struct Screen {
+    stream: Stream,
+    pub is_terminal: bool,
+    /// Whether the cursor can be moved. If not, there is no live region and no escape code.
+    pub is_capable: bool,
+    pub styled: bool,
+    /// The widths of the live rows above the cursor, and its column.
+    drawn: Option<(Vec<usize>, usize)>,
+}
+
+impl Screen {
+    pub fn new(stream: Stream) -> Self {
+        let is_terminal = match stream {
+            Stream::Stdout => stdout().is_terminal(),
+            Stream::Stderr => stderr().is_terminal(),
+        };
+        let is_capable = is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb" && !term.is_empty());
+        let styled = is_capable && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Self { stream, is_terminal, is_capable, styled, drawn: None }
+    }
+
+    /// The last column stays empty, since terminals differ on when a full row wraps.
+    pub fn width(&self) -> usize {
+        if self.is_terminal { self.size().0.max(5) - 1 } else { UNWRAPPED }
+    }
+
+    pub fn height(&self) -> usize {
+        self.size().1
+    }
+
+    fn size(&self) -> (usize, usize) {
+        let size = match self.stream {
+            Stream::Stdout => terminal_size_of(stdout()),
+            Stream::Stderr => terminal_size_of(stderr()),
+        };
+        size.map_or((80, 24), |(Width(columns), Height(rows))| (columns.into(), rows.into()))
+    }
+
+    /// Prints final rows, and leaves no live region.
+    pub fn print(&mut self, rows: &[Line]) {
+        self.draw(rows, Live::default());
+    }
+
+    pub fn draw(&mut self, rows: &[Line], live: Live) {
+        let mut frame = String::new();
+        if let Some((above, column)) = self.drawn.take() {
+            // A terminal that has been narrowed since has wrapped those rows.
+            let columns = self.size().0;
+            let up = above.iter().map(|width| width.div_ceil(columns).max(1)).sum::<usize>() + column / columns;
+            move_cursor(&mut frame, up, 0);
+            frame.push_str(ERASE_DOWN);
+        }
+        frame.extend(rows.iter().map(|row| row.render(self.styled) + "\n"));
+        if self.is_capable && !live.rows.is_empty() {
+            self.add_live(&mut frame, live);
+        }
+        match self.is_capable && !frame.is_empty() {
+            true => self.write(&format!("{BEGIN_FRAME}{frame}{END_FRAME}")),
+            false => self.write(&frame),
+        }
+    }
+
+    fn add_live(&mut self, frame: &mut String, Live { rows, cursor }: Live) {
+        // The cursor cannot go back to rows that have scrolled off, so only a screenful is drawn.
+        let (row, column) = cursor.map_or((rows.len() - 1, None), |(row, column)| (row, Some(column)));
+        let (width, height) = (self.width(), self.height().max(2) - 1);
+        let first = rows.len().saturating_sub(height).min(row);
+        let rows: Vec<_> = rows.into_iter().skip(first).take(height).map(|row| row.clip(width)).collect();
+        let row = row - first;
+        let column = column.unwrap_or_else(|| rows[row].width());
+        frame.push_str(&rows.iter().map(|row| row.render(self.styled)).collect::<Vec<_>>().join("\n"));
+        move_cursor(frame, rows.len() - 1 - row, column);
+        self.drawn = Some((rows[..row].iter().map(Line::width).collect(), column));
+    }
+
+    pub fn clear(&mut self) {
+        self.drawn = None;
+        self.write("\x1b[H\x1b[2J");
+    }
+
+    /// A terminal that has gone is noticed by whoever reads from it.
+    pub fn write(&self, text: &str) {
+        let _ = match self.stream {
+            Stream::Stdout => stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()),
+            Stream::Stderr => stderr().write_all(text.as_bytes()),
+        };
+    }
+}
+
+fn move_cursor(frame: &mut String, up: usize, column: usize) {
+    frame.push('\r');
+    for (distance, direction) in [(up, 'A'), (column, 'C')] {
+        if distance > 0 {
+            let _ = write!(frame, "\x1b[{distance}{direction}");
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Turns a session's events into rows: final ones, and those for what is still going on.
+
+use anstyle::Style;
+use habitus_memory::journal::Exit;
+
+use super::line::{ACCENT, BAD, BOLD, DIM, GOOD, Line, PLAIN, WARNING};
+use super::markdown::Markdown;
+use crate::cli::failure::explain;
+use crate::protocol::{Event, Report};
+
+/// Rows of a long message that are echoed.
+const ECHOED_ROWS: usize = 12;
+const PROGRESS_BAR: usize = 16;
+
+/// A blank row sets each part apart from one of another kind.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Banner,
+    Person,
+    Speech,
+    Aside,
+}
+
+struct Call {
+    id: String,
+    name: String,
+    summary: String,
+    depth: u8,
+    /// Its row is already final, as the heading of its subagents' calls.
+    announced: bool,
+}
+
+struct Progress {
+    label: String,
+    done: u64,
+    total: u64,
+}
+
+pub struct Transcript {
+    markdown: Markdown,
+    ready: Vec<(Part, Line)>,
+    last: Option<Part>,
+    running: Vec<Call>,
+    progress: Option<Progress>,
+}
+
+impl Transcript {
+    pub fn new(width: usize, styled: bool) -> Self {
+        Self {
+            markdown: Markdown::new(width, styled),
+            ready: Vec::new(),
+            last: None,
+            running: Vec::new(),
+            progress: None,
+        }
+    }
+
+    pub fn width(&self) -> usize {
+        self.markdown.width
+    }
+
+    pub fn set_width(&mut self, width: usize) {
+        self.markdown.width = width;
+    }
+
+    /// The rows that have become final since the last call.
+    pub fn take(&mut self) -> Vec<(Part, Line)> {
+        std::mem::take(&mut self.ready)
+    }
+
+    pub fn show(&mut self, event: Event) {
+        match event {
+            Event::Text { text } => {
+                let rows = self.markdown.push(&text);
+                self.add(Part::Speech, rows);
+            }
+            Event::Discard => {
+                let was_shown = self.markdown.has_begun();
+                self.markdown.finish();
+                if was_shown {
+                    self.note(DIM, "· ", "That reply was not completed, and does not count.");
+                }
+            }
+            Event::ToolStarted { id, name, summary, depth } => {
+                self.start_call(Call { id, name, summary, depth, announced: false });
+            }
+            Event::ToolFinished { id, failed, detail, ms } => self.finish_call(&id, failed, &detail, ms),
+            Event::Progress { label, done, total } if done == total => {
+                self.progress = None;
+                self.note(DIM, "· ", &format!("{label}: done"));
+            }
+            Event::Progress { label, done, total } => self.progress = Some(Progress { label, done, total }),
+            Event::Notice { text } => self.note(DIM, "· ", &text),
+            Event::Learned { text } => self.note(GOOD, "✦ ", &text),
+            Event::Error { text } => self.note(BAD, "error: ", &explain(&text)),
+            Event::Info { text } => self.info(&text),
+            Event::TurnEnded(report) => self.end_turn(&report),
+            Event::Idle { .. } => self.settle(),
+            Event::TurnStarted | Event::Reasoning { .. } | Event::Question { .. } | Event::Approval { .. } => {}
+        }
+    }
+
+    pub fn add(&mut self, part: Part, rows: Vec<Line>) {
+        if rows.is_empty() {
+            return;
+        }
+        if self.last.replace(part).is_some_and(|last| last != part || part == Part::Person) {
+            self.ready.push((part, Line::default()));
+        }
+        self.ready.extend(rows.into_iter().map(|row| (part, row)));
+    }
+
+    pub fn note(&mut self, style: Style, marker: &str, text: &str) {
+        self.add(Part::Aside, marked(&Line::new(style, marker), style, text, self.width()));
+    }
+
+    /// Text laid out in columns keeps its layout where it fits.
+    pub fn info(&mut self, text: &str) {
+        let wrap = |line: &str| {
+            let fits = Line::new(PLAIN, line).width() <= self.width();
+            let line = if fits { line.to_owned() } else { squeeze_columns(line) };
+            Line::new(PLAIN, &line).wrap_under(&Line::default(), &Line::spaces(4), self.width())
+        };
+        self.add(Part::Aside, text.lines().flat_map(wrap).collect());
+    }
+
+    /// What the person said.
+    pub fn echo(&mut self, text: &str) {
+        let mut rows = marked(&Line::new(ACCENT.bold(), "› "), BOLD, text, self.width());
+        if rows.len() > ECHOED_ROWS + 1 {
+            let more = rows.split_off(ECHOED_ROWS).len();
+            rows.push(Line::new(DIM, &format!("  … {more} more lines")));
+        }
+        self.add(Part::Person, rows);
+    }
+
+    /// Makes the model's unfinished text final.
+    pub fn end_speech(&mut self) {
+        let rows = self.markdown.finish();
+        self.add(Part::Speech, rows);
+    }
+
+    /// Nothing is going on any more.
+    pub fn settle(&mut self) {
+        self.end_speech();
+        self.progress = None;
+        while let Some(id) = self.running.last().map(|call| call.id.clone()) {
+            self.finish_call(&id, true, "stopped", 0);
+        }
+    }
+
+    /// The unfinished text, the calls that are running and any download. `mark` stands before each call.
+    pub fn live(&self, mark: &str) -> Vec<Line> {
+        let speech: Vec<_> = self.markdown.preview().iter().flat_map(|row| row.cut(self.width())).collect();
+        let running = self.running.iter().filter(|call| !call.announced);
+        let mut asides: Vec<_> = running.map(|call| call.row(ACCENT, mark, &Line::default(), self.width())).collect();
+        asides.extend(self.progress.iter().map(|progress| progress.row(self.width())));
+        let (mut rows, mut last) = (Vec::new(), self.last);
+        for (part, more) in [(Part::Speech, speech), (Part::Aside, asides)] {
+            if !more.is_empty() && last.replace(part).is_some_and(|last| last != part) {
+                rows.push(Line::default());
+            }
+            rows.extend(more);
+        }
+        rows
+    }
+
+    fn start_call(&mut self, call: Call) {
+        self.end_speech();
+        let width = self.width();
+        let parents = self.running.iter_mut().filter(|parent| parent.depth < call.depth && !parent.announced);
+        let headings = parents.map(|parent| {
+            parent.announced = true;
+            parent.row(ACCENT, "▸", &Line::default(), width)
+        });
+        let headings = headings.collect();
+        self.add(Part::Aside, headings);
+        self.running.push(call);
+    }
+
+    fn finish_call(&mut self, id: &str, failed: bool, detail: &str, ms: u64) {
+        let Some(at) = self.running.iter().position(|call| call.id == id) else { return };
+        let call = self.running.remove(at);
+        if call.announced && !failed {
+            return;
+        }
+        let mut outcome = Line::default();
+        if ms >= 1000 {
+            outcome.push(DIM, &format!(" · {}", duration(ms / 1000)));
+        }
+        if !detail.is_empty() {
+            outcome = outcome.with(DIM, " · ").with(if failed { BAD } else { DIM }, detail);
+        }
+        let (style, mark) = if failed { (BAD, "✗") } else { (GOOD, "✓") };
+        self.add(Part::Aside, vec![call.row(style, mark, &outcome, self.width())]);
+    }
+
+    fn end_turn(&mut self, report: &Report) {
+        self.settle();
+        let reason = explain(report.reason.as_deref().unwrap_or_default());
+        match report.exit {
+            Exit::Answered => {}
+            Exit::Failed => self.note(BAD, "error: ", &reason),
+            Exit::Limit => self.note(WARNING, "stopped: ", &reason),
+            Exit::Interrupted => self.note(DIM, "· ", "Stopped."),
+        }
+    }
+}
+
+impl Call {
+    /// One row, in which a long summary gives up to a third of the room to the outcome.
+    fn row(&self, style: Style, mark: &str, outcome: &Line, width: usize) -> Line {
+        let name = Line::spaces(2 * usize::from(self.depth)).with(style, mark).with(PLAIN, " ").with(BOLD, &self.name);
+        let call = name.with(PLAIN, format!(" {}", self.summary).trim_end());
+        call.clip(width - outcome.width().min(width / 3)).then(outcome).clip(width)
+    }
+}
+
+impl Progress {
+    fn row(&self, width: usize) -> Line {
+        let figures = match self.done.saturating_mul(100).checked_div(self.total) {
+            Some(percent) => {
+                let length = PROGRESS_BAR.min(width / 5);
+                let filled = length * percent.min(100) as usize / 100;
+                let bar = Line::spaces(1).with(ACCENT, &"━".repeat(filled)).with(DIM, &"─".repeat(length - filled));
+                bar.with(PLAIN, &format!(" {percent}%"))
+            }
+            None => Line::new(DIM, " …"),
+        };
+        Line::new(PLAIN, &self.label).clip(width.saturating_sub(figures.width())).then(&figures)
+    }
+}
+
+/// Text of any number of lines, after a marker and indented under it.
+pub fn marked(marker: &Line, style: Style, text: &str, width: usize) -> Vec<Line> {
+    let indent = Line::spaces(marker.width().min(2));
+    let wrap = |(at, line)| Line::new(style, line).wrap_under(if at == 0 { marker } else { &indent }, &indent, width);
+    text.lines().enumerate().flat_map(wrap).collect()
+}
+
+pub fn duration(seconds: u64) -> String {
+    if seconds < 60 { format!("{seconds}s") } else { format!("{}m {:02}s", seconds / 60, seconds % 60) }
+}
+
+fn squeeze_columns(line: &str) -> String {
+    line.split("  ").map(str::trim).filter(|column| !column.is_empty()).collect::<Vec<_>>().join("  ")
+}
