@@ -148,6 +148,8 @@ pub struct Report {
     pub exit: Exit,
     /// Why it did not simply answer.
     pub reason: Option<String>,
+    /// The cause is the provider, the network or a daily cap, so the same message may work later.
+    pub passing: bool,
     pub steps: u32,
     pub usage: Usage,
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::hook::tolerate;
 use super::prompt::wording;
 use super::{Agent, Conversation, Effect, Tool, ToolOutput, TurnContext, long_text};
-use crate::protocol::Event;
+use crate::protocol::{Event, Input};
 
 const PARALLEL_READS: usize = 8;
 /// How long a stopped tool has to wind down by itself. Each level of subagent gets half of it.
@@ -25,6 +25,8 @@ pub struct StepOutcome {
     pub signature: Option<u64>,
     /// Whether any call was well formed enough to reach a tool.
     pub any_valid: bool,
+    /// What the person said between two of the calls. The calls after it were not run.
+    pub steering: Vec<Input>,
 }
 
 /// A call's tool and arguments, or what to tell the model instead.
@@ -32,8 +34,15 @@ type Resolved<'a> = Result<(&'a dyn Tool, Value), String>;
 
 pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[ToolCall]) -> Result<StepOutcome> {
     let resolved: Vec<_> = calls.iter().map(|call| (call, turn.agent.resolve(call))).collect();
-    let mut hashes = Vec::new();
-    for batch in resolved.chunk_by(|a, b| is_read(&a.1) && is_read(&b.1)) {
+    let (mut hashes, mut steering) = (Vec::new(), Vec::new());
+    for (number, batch) in resolved.chunk_by(|a, b| is_read(&a.1) && is_read(&b.1)).enumerate() {
+        if number > 0 {
+            steering = turn.link.take_steering();
+            if !steering.is_empty() {
+                decline(turn, conversation, "steered")?;
+                break;
+            }
+        }
         let running: Vec<_> = batch.iter().map(|(call, resolved)| answer(turn, call, resolved)).collect();
         let mut results = stream::iter(running).buffered(PARALLEL_READS);
         while let Some((result, hash)) = results.next().await {
@@ -42,23 +51,13 @@ pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[T
         }
     }
     let signature = hashes.into_iter().reduce(u64::wrapping_add);
-    Ok(StepOutcome { signature, any_valid: resolved.iter().any(|(_, resolved)| resolved.is_ok()) })
+    Ok(StepOutcome { signature, any_valid: resolved.iter().any(|(_, resolved)| resolved.is_ok()), steering })
 }
 
 /// Answers every open call with the note of that name, and runs none.
 pub fn decline(turn: &TurnContext, conversation: &mut Conversation, note: &str) -> Result<()> {
     let calls = conversation.unanswered_calls();
     calls.iter().try_for_each(|call| conversation.push(turn.turn, Message::result(call, wording(note, &[]), true)))
-}
-
-/// The results for calls that a crash left open. Writes run one at a time, so only the first can have begun.
-pub fn after_crash(agent: &Agent, conversation: &Conversation) -> Vec<Message> {
-    let result = |(position, call): (usize, &ToolCall)| {
-        let harmless = agent.resolve(call).is_ok_and(|(tool, arguments)| tool.effect(&arguments) == Effect::Read);
-        let note = if position == 0 && !harmless { "unknown fate" } else { "cut before start" };
-        Message::result(call, wording(note, &[]), true)
-    };
-    conversation.unanswered_calls().iter().enumerate().map(result).collect()
 }
 
 fn is_read(resolved: &Resolved) -> bool {

@@ -81,21 +81,27 @@ impl Compactor {
         let recent = start_of_recent(conversation, share(25));
         conversation.shorten(shortened_results(conversation, recent))?;
         conversation.shorten(superseded_reads(&turn.agent, conversation))?;
-        let mut stage = "shortened old tool output";
+        let mut summarised = Ok(false);
         if conversation.tokens() > prompt + share(60) {
-            match summary::replace_history(turn, conversation, recent, share(20)).await {
-                Ok(true) => stage = "summarised the conversation",
-                Ok(false) => {}
-                Err(error) => {
-                    tracing::warn!(session = conversation.session.id, "the summary failed: {error:#}");
-                    turn.link.notice(format!("Could not summarise the conversation, so all of it is kept: {error:#}"));
-                    turn.trace("compaction", json!({"error": format!("{error:#}")}));
-                }
-            }
+            summarised = summary::replace_history(turn, conversation, recent, share(20), self.real_window).await;
         }
         if conversation.tokens() > self.ceiling() {
             conversation.shorten(self.squeezed_results(conversation))?;
         }
+        // What is left is the last step's own calls, such as the whole text of a file that was written.
+        if let (Ok(once), true) = (&summarised, conversation.tokens() > self.ceiling()) {
+            let (once, all) = (*once, conversation.messages().len());
+            let again = summary::replace_history(turn, conversation, all, share(20), self.real_window).await;
+            summarised = again.map(|again| once || again);
+        }
+        if let Err(error) = &summarised {
+            let error = turn.agent.home.secrets.mask(&format!("{error:#}")).into_owned();
+            tracing::warn!(session = conversation.session.id, "the summary failed: {error}");
+            turn.link.notice(format!("Could not summarise the conversation, so all of it is kept: {error}"));
+            turn.trace("compaction", json!({"error": error}));
+        }
+        let stage =
+            if matches!(summarised, Ok(true)) { "summarised the conversation" } else { "shortened old tool output" };
         let after = conversation.tokens();
         self.retry_above = after.saturating_add(share(30));
         if after < before {
@@ -108,7 +114,7 @@ impl Compactor {
         Ok(after < before)
     }
 
-    /// The last resort: the newest results too are cut, to an equal share of what fits.
+    /// The newest results too are cut, to an equal share of what fits.
     fn squeezed_results(&self, conversation: &Conversation) -> Vec<(usize, String)> {
         let large = large_results(conversation, conversation.messages().len());
         let held: u32 = large.iter().map(|at| conversation.records()[*at].tokens).sum();

@@ -70,7 +70,7 @@ pub enum SlashOutcome {
 pub(super) fn tolerate<T: Default>(turn: &TurnContext, outcome: Result<T>) -> T {
     outcome.unwrap_or_else(|error| {
         tracing::warn!(session = turn.session.id, "{error:#}");
-        turn.link.notice(format!("{error:#}"));
+        turn.link.notice(turn.agent.home.secrets.mask(&format!("{error:#}")));
         T::default()
     })
 }

@@ -8,6 +8,7 @@ use habitus_config::clock;
 use habitus_memory::journal::{Charge, ModelCall, Prompt, Usage};
 use habitus_memory::{Message, Role};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use super::TurnContext;
 use crate::home::OpenHome;
@@ -103,8 +104,7 @@ impl Meter {
             *last = (Instant::now(), Some(charge.usage));
             self.record(purpose, charge, ms, turn);
         };
-        // A review extends its session's request, and a subagent shares its stable tier.
-        let cache_key = turn.map_or(purpose, |turn| turn.session.parent.as_deref().unwrap_or(&turn.session.id));
+        let cache_key = &cache_key(prompt);
         let request = Request { purpose, cache_key, prompt, messages, schema, max_output, link, charge: &charge };
         let reply = model.complete(&request).await;
         (reply, last.into_inner().unwrap_or_else(PoisonError::into_inner).1)
@@ -124,6 +124,12 @@ impl Meter {
     fn today(&self) -> String {
         self.home.now().date().to_string()
     }
+}
+
+/// The same for a session, its reviews and what it is compacted into, since they share a prompt.
+fn cache_key(prompt: &Prompt) -> String {
+    let digest = prompt.tiers.iter().fold(Sha256::new(), |digest, tier| digest.chain_update(tier)).finalize();
+    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(super) struct Call<'a> {

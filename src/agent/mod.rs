@@ -10,6 +10,7 @@ pub mod image;
 mod long_text;
 mod meter;
 pub mod prompt;
+mod recovery;
 mod summary;
 mod tool;
 mod turn;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use habitus_config::clip;
 use habitus_memory::journal::Prompt;
 use habitus_memory::{Message, Role};
+use serde_json::json;
 
 use super::hook::tolerate;
 use super::meter::Call;
@@ -21,6 +22,7 @@ pub async fn replace_history(
     conversation: &mut Conversation,
     recent: usize,
     tokens: u32,
+    own_window: u32,
 ) -> Result<bool> {
     let (messages, records) = (conversation.messages(), conversation.records());
     let opening = records.iter().position(|record| record.turn == Some(turn.turn));
@@ -33,15 +35,21 @@ pub async fn replace_history(
         return Ok(false);
     }
     let earlier = &messages[..recent];
-    let window = turn.agent.meter.model_for("compact", Some(turn)).await?.info().context_length;
-    tolerate(turn, flush_facts(turn, earlier, window).await);
+    tolerate(turn, flush_facts(turn, earlier, own_window).await);
 
+    let window = window_for("compact", turn, own_window).await?;
     let mut parts = vec![summarise(turn, earlier, window, tokens).await?];
     parts.extend(turn.agent.hooks.iter().filter_map(|hook| tolerate(turn, hook.carry_over(turn))));
     let text = turn.agent.home.secrets.mask(&parts.join("\n\n")).into_owned();
     let summary = Message { outside: earlier.iter().any(|m| m.outside), ..note("summary", &[("summary", &text)]) };
     conversation.continue_in_child(&summary, &kept)?;
     Ok(true)
+}
+
+/// `own_window` is what the turn has found its model's window to be, which may be less than the settings say.
+async fn window_for(purpose: &str, turn: &TurnContext, own_window: u32) -> Result<u32> {
+    let model = turn.agent.meter.model_for(purpose, Some(turn)).await?;
+    Ok(if model.info().name == turn.agent.model.info().name { own_window } else { model.info().context_length })
 }
 
 /// A history larger than the summarising model's window is folded in, one piece at a time.
@@ -64,7 +72,7 @@ async fn summarise(turn: &TurnContext, messages: &[Message], window: u32, tokens
 
 /// Gives the tools that keep facts one call over what was said. Tool output is left out, since it is not the
 /// person's word.
-async fn flush_facts(turn: &TurnContext, messages: &[Message], window: u32) -> Result<()> {
+async fn flush_facts(turn: &TurnContext, messages: &[Message], own_window: u32) -> Result<()> {
     let agent = &turn.agent;
     let keepers = agent.tools.only(|_, tool| tool.keeps_facts());
     if agent.purpose != "turn"
@@ -80,7 +88,7 @@ async fn flush_facts(turn: &TurnContext, messages: &[Message], window: u32) -> R
     let said = said.map(|message| format!("{}: {}", message.role.name(), message.text));
     let instructions = include_str!("prompts/flush.md").trim().to_owned();
     let prompt = Prompt { tools: keepers.specs(), tiers: [instructions, String::new(), String::new()] };
-    for piece in pieces(said, window / 3) {
+    for piece in pieces(said, window_for("flush", turn, own_window).await? / 3) {
         let messages = [Message::new(Role::User, piece)];
         let call = Call { purpose: "flush", prompt: &prompt, messages: &messages, schema: None, max_output: None };
         let reply = agent.meter.aside(call, Some(turn)).await?;
@@ -88,7 +96,10 @@ async fn flush_facts(turn: &TurnContext, messages: &[Message], window: u32) -> R
             reply.message.calls.iter().filter(|call| reply.stop == Stop::Done && keepers.get(&call.name).is_some())
         {
             if let Ok((tool, arguments)) = agent.resolve(call) {
-                tool.call(arguments, turn).await?;
+                // One fact that is refused must not cost the others.
+                let failed =
+                    tolerate(turn, tool.call(arguments, turn).await.map(Some)).is_none_or(|output| output.failed);
+                turn.trace("flush", json!({"name": call.name, "failed": failed}));
             }
         }
     }

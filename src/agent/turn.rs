@@ -3,7 +3,7 @@
 //! Chat, subagents and the review all run this.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
 use habitus_memory::journal::{Exit, TurnId};
@@ -15,7 +15,7 @@ use super::guard::{RepeatGuard, Verdict};
 use super::hook::tolerate;
 use super::meter::Call;
 use super::prompt::{note, wording};
-use super::{Agent, Budget, Conversation, TurnContext, calls, long_text};
+use super::{Agent, Budget, Conversation, TurnContext, calls, long_text, recovery};
 use crate::link::Link;
 use crate::model::{ModelError, Reply, Stop};
 use crate::protocol::{Event, Input, Report};
@@ -45,11 +45,16 @@ struct Ending {
     exit: Exit,
     answer: String,
     reason: Option<String>,
+    passing: bool,
 }
 
 impl Ending {
+    fn answered(answer: String) -> Self {
+        Self { exit: Exit::Answered, answer, reason: None, passing: false }
+    }
+
     fn unanswered(exit: Exit, reason: impl Into<String>) -> Self {
-        Self { exit, answer: String::new(), reason: Some(reason.into()) }
+        Self { exit, answer: String::new(), reason: Some(reason.into()), passing: false }
     }
 }
 
@@ -75,20 +80,17 @@ impl Agent {
     ) -> Result<Report> {
         let resumed = matches!(opening, Opening::Resume(_));
         let mut turn = Turn::begin(self, conversation, opening, options)?;
-        let ending =
-            turn.run(resumed).await.unwrap_or_else(|error| Ending::unanswered(Exit::Failed, format!("{error:#}")));
+        let ending = turn.run(resumed).await.unwrap_or_else(|error| Ending {
+            passing: matches!(error.downcast_ref(), Some(ModelError::Failed(_))),
+            ..Ending::unanswered(Exit::Failed, format!("{error:#}"))
+        });
         Ok(turn.end(ending).await)
-    }
-
-    /// Closes the history of a turn that was cut off, so that a new one can follow it.
-    pub fn abandon_turn(&self, conversation: &mut Conversation, turn: TurnId) -> Result<()> {
-        calls::after_crash(self, conversation).into_iter().try_for_each(|result| conversation.push(turn, result))?;
-        self.home.journal.end_turn(&conversation.session, turn, Exit::Interrupted, Some("the process was killed"))
     }
 
     fn user_message(&self, input: Input, conversation: &Conversation, compactor: &Compactor) -> Message {
         let mask = |text: &str| self.home.secrets.mask(text).into_owned();
-        let mut message = Message { images: input.images, ..Message::new(Role::User, mask(&input.text)) };
+        let mut message =
+            Message { images: input.images, receipt: input.receipt, ..Message::new(Role::User, mask(&input.text)) };
         if !input.context.trim().is_empty() {
             let folder = self.home.files_of(&conversation.session);
             let shown = long_text::fit(mask(input.context.trim_end()), compactor.context_limit(conversation), &folder);
@@ -106,12 +108,12 @@ impl<'a> Turn<'a> {
         options: TurnOptions,
     ) -> Result<Self> {
         let compactor = Compactor::new(agent, conversation);
+        agent.answer_open_calls(conversation)?;
         let turn = match opening {
             Opening::Message(input) => conversation.begin_turn(agent.user_message(input, conversation, &compactor))?,
             Opening::Note(text) => conversation.begin_turn(Message::new(Role::Note, agent.home.secrets.mask(&text)))?,
             Opening::Resume(turn) => turn,
         };
-        calls::after_crash(agent, conversation).into_iter().try_for_each(|result| conversation.push(turn, result))?;
         let first = conversation.records().iter().position(|record| record.turn == Some(turn));
         let TurnOptions { link, cancel, budget, parent } = options;
         let outside =
@@ -129,7 +131,7 @@ impl<'a> Turn<'a> {
             budget,
             saw_outside_text: Arc::new(AtomicBool::new(outside)),
         };
-        let (guard, cut_answer) = Default::default();
+        let (guard, cut_answer) = (RepeatGuard::default(), recovery::parts_of_answer(conversation.messages()));
         Ok(Self {
             context,
             conversation,
@@ -143,12 +145,15 @@ impl<'a> Turn<'a> {
     }
 
     async fn run(&mut self, resumed: bool) -> Result<Ending> {
-        match self.conversation.messages().last() {
+        match self.conversation.messages() {
             // The crash came between the answer and the end of the turn.
-            Some(last) if resumed && last.role == Role::Assistant => {
-                return Ok(Ending { exit: Exit::Answered, answer: last.text.clone(), reason: None });
+            [earlier @ .., last] if resumed && last.role == Role::Assistant => {
+                let answer = recovery::parts_of_answer(earlier) + &last.text;
+                self.context.link.emit(Event::Text { text: answer.clone() });
+                return Ok(Ending::answered(answer));
             }
-            Some(last) if !resumed && last.role == Role::User && self.context.depth == 0 => self.append_hints().await?,
+            [.., last] if !resumed && last.role == Role::User && self.context.depth == 0 => self.append_hints().await?,
+            _ if !self.cut_answer.is_empty() => self.context.link.emit(Event::Text { text: self.cut_answer.clone() }),
             _ => {}
         }
         loop {
@@ -156,11 +161,9 @@ impl<'a> Turn<'a> {
                 self.push(note("interrupted", &[]))?;
                 return Ok(Ending::unanswered(Exit::Interrupted, "interrupted"));
             }
-            for input in self.context.link.take_steering() {
-                self.push(self.context.agent.user_message(input, self.conversation, &self.compactor))?;
-            }
+            self.steer(self.context.link.take_steering())?;
             if let Some(reason) = self.context.agent.meter.daily_cap(self.context.agent.model.info())? {
-                return Ok(Ending::unanswered(Exit::Limit, reason));
+                return Ok(Ending { passing: true, ..Ending::unanswered(Exit::Limit, reason) });
             }
             if let Err(reason) = self.context.budget.take_step() {
                 return self.report_on_limit(reason).await;
@@ -174,6 +177,15 @@ impl<'a> Turn<'a> {
                 return Ok(ending);
             }
         }
+    }
+
+    fn steer(&mut self, inputs: Vec<Input>) -> Result<()> {
+        for input in inputs {
+            let message = self.context.agent.user_message(input, self.conversation, &self.compactor);
+            self.context.saw_outside_text.fetch_or(message.outside, Ordering::Relaxed);
+            self.push(message)?;
+        }
+        Ok(())
     }
 
     /// Whatever varies is appended to the message, so that the prompt before it never changes.
@@ -199,6 +211,8 @@ impl<'a> Turn<'a> {
             Ok(Some(_)) => self.steps += 1,
             _ => self.context.link.emit(Event::Discard),
         }
+        // The call may have shown the window to be smaller than was thought.
+        self.context.output_limit = self.compactor.output_limit(self.conversation);
         reply
     }
 
@@ -252,6 +266,7 @@ impl<'a> Turn<'a> {
             (_, false) => {
                 self.cut_answer.clear();
                 let outcome = calls::run(&self.context, self.conversation, &message.calls).await?;
+                self.steer(outcome.steering)?;
                 if outcome.any_valid {
                     self.bad_replies = 0;
                     return self.check_for_repeats(outcome.signature);
@@ -272,14 +287,12 @@ impl<'a> Turn<'a> {
                 self.push(note("continue", &[]))?;
                 "answer was cut off at its output limit"
             }
-            _ => {
-                let answer = std::mem::take(&mut self.cut_answer) + &message.text;
-                return Ok(Some(Ending { exit: Exit::Answered, answer, reason: None }));
-            }
+            _ => return Ok(Some(Ending::answered(std::mem::take(&mut self.cut_answer) + &message.text))),
         };
         self.bad_replies += 1;
         let reason = format!("the model's {fault}, {BAD_REPLIES} times in a row; try again, or use another model");
-        Ok((self.bad_replies >= BAD_REPLIES).then(|| Ending::unanswered(Exit::Failed, reason)))
+        let give_up = || Ending { answer: self.cut_answer.clone(), ..Ending::unanswered(Exit::Failed, reason) };
+        Ok((self.bad_replies >= BAD_REPLIES).then(give_up))
     }
 
     /// Commits a reply, unless it has nothing in it that a provider would take back.
@@ -337,7 +350,7 @@ impl<'a> Turn<'a> {
             (ending.exit, ending.reason) =
                 (Exit::Failed, Some(format!("cannot record the end of the turn: {error:#}")));
         }
-        let Ending { exit, answer, reason } = ending;
+        let Ending { exit, answer, reason, passing } = ending;
         tracing::info!(
             session = session.id,
             purpose = turn.agent.purpose,
@@ -346,8 +359,15 @@ impl<'a> Turn<'a> {
             reason,
             "turn ended"
         );
-        let report =
-            Report { session: session.id.clone(), answer, exit, reason, steps: self.steps, usage: turn.budget.usage() };
+        let report = Report {
+            session: session.id.clone(),
+            answer,
+            exit,
+            reason,
+            passing,
+            steps: self.steps,
+            usage: turn.budget.usage(),
+        };
         if turn.depth == 0 {
             turn.link.emit(Event::TurnEnded(report.clone()));
             for hook in &turn.agent.hooks {

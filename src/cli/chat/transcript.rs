@@ -96,7 +96,7 @@ impl Transcript {
             Event::Info { text } => self.info(&text),
             Event::TurnEnded(report) => self.end_turn(&report),
             Event::Idle { .. } => self.settle(),
-            Event::TurnStarted | Event::Reasoning { .. } | Event::Question { .. } | Event::Approval { .. } => {}
+            _ => {}
         }
     }
 
