@@ -103,7 +103,10 @@ impl PlainChat {
                 }
             };
             match event {
-                None | Some(Event::Idle { .. }) => return Ok(self.view.finish()),
+                None | Some(Event::Idle { .. }) => {
+                    self.view.finish();
+                    return Ok(());
+                }
                 Some(Event::Info { text }) => drop(self.output.print(&json!({"answer": text}), || text.clone())?),
                 Some(event) => {
                     self.report(&event)?;
