@@ -1,11 +1,101 @@
 //! What commands and file tools may do, and where they run.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default)]
-pub struct SandboxSettings {}
+pub struct SandboxSettings {
+    pub mode: SandboxMode,
+    /// Whether commands may use the network in workspace mode.
+    pub network: bool,
+    /// Folders to write in, besides the working folder.
+    pub writable: Vec<PathBuf>,
+    /// Paths that may be read although they are hidden by default.
+    pub readable: Vec<PathBuf>,
+    /// More paths to hide.
+    pub hidden: Vec<PathBuf>,
+    /// Variables that every command gets, even if they are secret or in `.env`.
+    pub variables: Vec<String>,
+    /// By skill, the variables that commands get while it is in use.
+    pub grants: BTreeMap<String, Vec<String>>,
+}
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self {
+            mode: SandboxMode::Workspace,
+            network: true,
+            writable: Vec::new(),
+            readable: Vec::new(),
+            hidden: Vec::new(),
+            variables: Vec::new(),
+            grants: BTreeMap::new(),
+        }
+    }
+}
+
+/// Each mode allows all that the ones before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxMode {
+    #[serde(alias = "read-only")]
+    ReadOnly,
+    Workspace,
+    Full,
+}
+
+impl fmt::Display for SandboxMode {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(["read_only", "workspace", "full"][*self as usize])
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default)]
-pub struct TerminalSettings {}
+pub struct TerminalSettings {
+    /// Seconds that a command may take, unless its call says otherwise.
+    pub timeout: NonZeroU32,
+    pub backend: Backend,
+    /// For `ssh`: `[user@]host`, or an alias from the user's SSH settings.
+    pub host: Option<String>,
+    pub port: Option<NonZeroU16>,
+    pub identity_file: Option<PathBuf>,
+    /// Each is given to `ssh` after `-o`.
+    pub ssh_options: Vec<String>,
+    /// For `docker` and `podman`: a running container.
+    pub container: Option<String>,
+    /// The working folder on the other machine.
+    pub workdir: Option<String>,
+    /// Whether the other machine is itself the sandbox. By default a container is, and an SSH host is not.
+    pub isolated: Option<bool>,
+}
+
+impl Default for TerminalSettings {
+    fn default() -> Self {
+        Self {
+            timeout: const { NonZeroU32::new(180).unwrap() },
+            backend: Backend::Local,
+            host: None,
+            port: None,
+            identity_file: None,
+            ssh_options: Vec::new(),
+            container: None,
+            workdir: None,
+            isolated: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Backend {
+    Local,
+    Ssh,
+    Docker,
+    Podman,
+}

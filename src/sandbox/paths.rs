@@ -1,0 +1,68 @@
+//! Where a path really leads, whether or not it exists yet.
+
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+const MOST_LINKS: usize = 40;
+
+pub struct Resolved {
+    /// Free of links and `..`.
+    pub path: PathBuf,
+    /// The symbolic links that were followed.
+    pub links: Vec<PathBuf>,
+}
+
+/// `path` must be absolute.
+pub fn resolve(path: &Path) -> Result<Resolved> {
+    let mut resolved = Resolved { path: PathBuf::from("/"), links: Vec::new() };
+    follow(path, &mut resolved)?;
+    Ok(resolved)
+}
+
+fn follow(path: &Path, so_far: &mut Resolved) -> Result<()> {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => _ = so_far.path.pop(),
+            _ => {
+                so_far.path.push(component);
+                if let Ok(target) = so_far.path.read_link() {
+                    ensure!(so_far.links.len() < MOST_LINKS, "{} is a loop of symbolic links", so_far.path.display());
+                    so_far.links.push(so_far.path.clone());
+                    so_far.path.pop();
+                    follow(&target, so_far)?;
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_the_system_and_goes_on_where_nothing_exists() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        std::fs::create_dir_all(root.join("a/b")).unwrap();
+        for (link, target) in [("l", "a/b"), ("a/l", ".."), ("a/b/l", "../l/a"), ("gone", "a/new"), ("loop", "loop")] {
+            symlink(target, root.join(link)).unwrap();
+        }
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..2000 {
+            let path = root.join(
+                (0..random.usize(..6)).map(|_| ["a", "b", "l", "..", "."][random.usize(..5)]).collect::<PathBuf>(),
+            );
+            if let Ok(real) = path.canonicalize() {
+                assert_eq!(resolve(&path).unwrap().path, real);
+            }
+        }
+        assert_eq!(resolve(&root.join("missing/../gone/x")).unwrap().path, root.join("a/new/x"));
+        assert!(resolve(&root.join("loop")).is_err());
+    }
+}
