@@ -1,9 +1,92 @@
 //! Commands and files.
 
+mod disk;
+mod edit;
+mod files;
+mod job;
+mod matching;
+mod output;
+mod patch;
+mod process;
+mod read;
+mod search;
+mod terminal;
+mod undo;
+mod v4a;
+
+use std::sync::Arc;
+
 use anyhow::Result;
+use async_trait::async_trait;
+use habitus_memory::OWNER;
+use habitus_memory::journal::{Session, TurnId};
 
 use super::{Equipment, Kit};
+use crate::agent::prompt::{fill, section};
+use crate::agent::{Hook, SlashOutcome, TurnContext};
+use crate::model::ModelInfo;
+use crate::protocol::SlashCommand;
+use crate::sandbox::Mode;
 
-pub fn equip(_kit: &Kit, _equipment: &mut Equipment) -> Result<()> {
+pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
+    if kit.session.person != OWNER {
+        return Ok(());
+    }
+    kit.sandbox.remote()?;
+    let (files, jobs) = (Arc::new(files::Files::new(kit)), Arc::new(job::Jobs::default()));
+    equipment.tools.add(terminal::Terminal { kit: kit.clone(), jobs: jobs.clone() });
+    equipment.tools.add(process::Process { sandbox: kit.sandbox.clone(), jobs: jobs.clone() });
+    equipment.tools.add(read::ReadFile(files.clone()));
+    equipment.tools.add(edit::WriteFile(files.clone()));
+    equipment.tools.add(patch::Patch(files.clone()));
+    equipment.tools.add(search::SearchFiles(files.clone()));
+    equipment.hooks.push(Arc::new(Local { files, jobs }));
     Ok(())
+}
+
+fn wording(name: &str, values: &[(&str, &dyn ToString)]) -> String {
+    let texts: Vec<_> = values.iter().map(|(name, value)| (*name, value.to_string())).collect();
+    let values: Vec<_> = texts.iter().map(|(name, text)| (*name, text.as_str())).collect();
+    fill(section(include_str!("prompts/notes.md"), name), &values)
+}
+
+struct Local {
+    files: Arc<files::Files>,
+    jobs: Arc<job::Jobs>,
+}
+
+#[async_trait]
+impl Hook for Local {
+    async fn prompt_section(&self, _: &Session, _: &ModelInfo) -> Result<Option<String>> {
+        let sandbox = &self.files.sandbox;
+        let workdir = self.files.home.settings.terminal.workdir.as_deref().unwrap_or("its default folder");
+        let remote =
+            sandbox.remote()?.map(|remote| wording("remote", &[("name", &remote.name()), ("workdir", &workdir)]));
+        let read_only = (sandbox.mode() == Mode::ReadOnly).then(|| wording("read only", &[]));
+        Ok(remote.into_iter().chain(read_only).reduce(|first, second| first + "\n" + &second))
+    }
+
+    fn carry_over(&self, _: &TurnContext) -> Result<Option<String>> {
+        let running: Vec<_> =
+            self.jobs.all().iter().filter(|(_, job)| job.is_running()).map(|(id, job)| job.line(id)).collect();
+        Ok((!running.is_empty()).then(|| wording("jobs", &[("jobs", &running.join("\n"))])))
+    }
+
+    async fn on_undo(&self, _: &Session, turn: TurnId) -> Result<Option<String>> {
+        undo::take_back(&self.files, turn).await
+    }
+
+    fn commands(&self) -> Vec<SlashCommand> {
+        vec![SlashCommand::new(
+            "approvals",
+            "[revoke N]",
+            "List what you have allowed beyond the sandbox, or take it back",
+        )]
+    }
+
+    async fn command(&self, _: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
+        (name == "approvals")
+            .then(|| self.files.sandbox.review_approvals(arguments).map(SlashOutcome::Show))
+            .transpose()
+    }
 }

@@ -1,0 +1,157 @@
+//! Changing files, all or none, and `write_file`.
+//!
+//! The model edits a file as it sees it: with `\n` for line ends and with secrets masked. Both are put back here.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use habitus_config::Secrets;
+use habitus_config::text::{self, Decoded, Form};
+use habitus_memory::ToolSpec;
+use serde::Deserialize;
+use serde_json::Value;
+use similar::{Algorithm, DiffTag};
+
+use super::files::{Content, EDIT_LIMIT, Files, Place};
+use super::read::readable_text;
+use super::undo;
+use crate::agent::{Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+
+/// Past this, lines whose ends differ from most of the file's may get the usual ending.
+const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// `None` is no file.
+pub struct Change {
+    pub place: Place,
+    pub before: Option<Content>,
+    pub after: Option<Content>,
+}
+
+pub async fn commit(files: &Files, changes: &[Change], turn: &TurnContext) -> Result<()> {
+    let bytes = |content: &Option<Content>| content.as_ref().map(|content| content.bytes.len() as u64);
+    let fits = changes.iter().all(|change| bytes(&change.after).unwrap_or(0) <= EDIT_LIMIT);
+    ensure!(fits, "a file would be larger than the limit of {} MiB; use the terminal", EDIT_LIMIT >> 20);
+    for (position, change) in changes.iter().enumerate() {
+        let write = async {
+            undo::record(files, change, turn.top_turn)?;
+            files.put(&change.place, change.after.clone()).await
+        };
+        if let Err(error) = write.await {
+            for done in changes[..position].iter().rev() {
+                let reverted = files.put(&done.place, done.before.clone()).await;
+                reverted
+                    .with_context(|| format!("{error:#}; and an earlier part of this edit could not be taken back"))?;
+            }
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+/// Applies `edit` to a file's text as the model sees it.
+pub fn rewrite(secrets: &Secrets, old: &Content, edit: impl FnOnce(&str) -> Result<String>) -> Result<Content> {
+    let decoded = text::decode(&old.bytes)?;
+    let edited = secrets.restore(&decoded.text, &edit(&secrets.mask(&decoded.text))?)?;
+    Ok(Content { bytes: encode_like(&old.bytes, &decoded, &edited)?, mode: old.mode })
+}
+
+pub fn create(secrets: &Secrets, text: &str) -> Result<Content> {
+    Ok(Content { bytes: secrets.restore("", text)?.into(), mode: None })
+}
+
+/// In a file with mixed line ends, each line that is unchanged keeps its own.
+fn encode_like(bytes: &[u8], old: &Decoded, edited: &str) -> Result<Vec<u8>> {
+    let Form { encoding, bom, newline } = old.form;
+    let raw = encoding.decode_without_bom_handling(bytes).0;
+    let raw = raw.strip_prefix('\u{feff}').filter(|_| bom).unwrap_or(&raw);
+    if !raw.contains('\r') || raw == old.text.replace('\n', newline) {
+        return old.form.encode(edited);
+    }
+    let (old_lines, new_lines): (Vec<_>, Vec<_>) =
+        (old.text.split_inclusive('\n').collect(), edited.split_inclusive('\n').collect());
+    let mut rest = raw;
+    let mut take_raw = |line: &&str| {
+        let has_both = rest[line.strip_suffix('\n').unwrap_or(line).len()..].starts_with("\r\n");
+        let raw_line;
+        (raw_line, rest) = rest.split_at(line.len() + usize::from(has_both));
+        raw_line
+    };
+    let raw_lines: Vec<&str> = old_lines.iter().map(&mut take_raw).collect();
+    let deadline = Some(std::time::Instant::now() + DIFF_PATIENCE);
+    let mut mixed = String::new();
+    for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, deadline) {
+        match step.as_tag_tuple() {
+            (DiffTag::Equal, kept, _) => mixed += &raw_lines[kept].concat(),
+            (_, _, added) => mixed += &new_lines[added].concat().replace('\n', newline),
+        }
+    }
+    Form { newline: "\n", ..old.form }.encode(&mixed)
+}
+
+pub struct WriteFile(pub Arc<Files>);
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(alias = "file_path")]
+    path: String,
+    content: String,
+}
+
+#[async_trait]
+impl Tool for WriteFile {
+    fn spec(&self) -> ToolSpec {
+        spec_from_markdown("write_file", include_str!("prompts/write_file.md"))
+    }
+
+    fn summary(&self, arguments: &Value) -> String {
+        arguments["path"].as_str().unwrap_or_default().to_owned()
+    }
+
+    async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        let (files, Arguments { path, content }) = (&self.0, arguments(given)?);
+        ensure!(!path.ends_with('/'), "{path} names a folder; give the file's name too");
+        let place = files.to_write(&path, turn).await?;
+        let _editing = files.editing.lock().await;
+        let before = files.read(&place, EDIT_LIMIT).await?;
+        let after = replacement(&files.home.secrets, before.as_ref(), &content)
+            .with_context(|| format!("{path} was not written"))?;
+        let verb = if before.is_some() { "Replaced" } else { "Created" };
+        commit(files, &[Change { place, before, after: Some(after) }], turn).await?;
+        let lines = content.lines().count();
+        Ok(ToolOutput::text(format!("{verb} {path} ({lines} line{}).", if lines == 1 { "" } else { "s" })))
+    }
+}
+
+fn replacement(secrets: &Secrets, old: Option<&Content>, content: &str) -> Result<Content> {
+    let Some(old) = old else { return create(secrets, content) };
+    let bytes = match text::decode(&old.bytes) {
+        // Content that brings its own line ends keeps them.
+        Ok(old) if content.contains('\r') => {
+            Form { newline: "\n", ..old.form }.encode(&secrets.restore(&old.text, content)?)?
+        }
+        Ok(_) => return rewrite(secrets, old, |_| Ok(content.to_owned())),
+        Err(_) => secrets.restore(&readable_text(&old.bytes).unwrap_or_default(), content)?.into(),
+    };
+    Ok(Content { bytes, mode: old.mode })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_leaves_every_other_byte_as_it_was() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..500 {
+            let lines: String = (0..random.usize(1..9))
+                .map(|n| format!("línea {n}{}", ["\n", "\r\n", "\r"][random.usize(..3)]))
+                .collect();
+            let encoding = [encoding_rs::UTF_8, encoding_rs::UTF_16LE, encoding_rs::UTF_16BE][random.usize(..3)];
+            let form = Form { encoding, bom: random.bool(), newline: "\n" };
+            let old = Content { bytes: form.encode(&format!("{lines}old")).unwrap(), mode: None };
+            let new = rewrite(&Secrets::default(), &old, |text| Ok(text.replace("old", "new"))).unwrap();
+            assert_eq!(new.bytes, form.encode(&format!("{lines}new")).unwrap(), "{lines:?}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! `read_file`: a page of numbered lines, or an image.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use habitus_config::{clip, text};
+use habitus_memory::ToolSpec;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::files::Files;
+use super::wording;
+use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, image, spec_from_markdown};
+
+const READ_LIMIT: u64 = 64 << 20;
+const USUAL_LINES: usize = 500;
+/// Room for the note on how to read on.
+const NOTE_BYTES: usize = 200;
+
+pub struct ReadFile(pub Arc<Files>);
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(alias = "file_path")]
+    path: String,
+    #[serde(flatten)]
+    window: Window,
+}
+
+/// Which part of a text to show. Lines and columns count from 1; a negative offset counts from the end.
+#[derive(Default, Deserialize)]
+pub struct Window {
+    offset: Option<i64>,
+    limit: Option<usize>,
+    column: Option<usize>,
+}
+
+#[async_trait]
+impl Tool for ReadFile {
+    fn spec(&self) -> ToolSpec {
+        spec_from_markdown("read_file", include_str!("prompts/read_file.md"))
+    }
+
+    fn effect(&self, _: &Value) -> Effect {
+        Effect::Read
+    }
+
+    async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        let (files, Arguments { path, window }) = (&self.0, arguments(given)?);
+        let place = files.to_read(&path, turn).await?;
+        let bytes = files.read(&place, READ_LIMIT).await?.ok_or_else(|| files.missing(&place))?.bytes;
+        let (secrets, limit) = (files.home.secrets.clone(), turn.output_limit);
+        let show = move || {
+            if image::media_type(&bytes).is_some() {
+                return Ok(ToolOutput {
+                    images: vec![image::from_bytes(&bytes)?],
+                    ..ToolOutput::text("The image follows.")
+                });
+            }
+            let text = readable_text(&bytes).context("it is binary data; convert or inspect it with the terminal")?;
+            // Before the cut, which could otherwise leave part of a secret showing.
+            let text = secrets.mask(&text);
+            anyhow::Ok(ToolOutput::text(if text.is_empty() {
+                "(empty file)".to_owned()
+            } else {
+                window.show(&text, limit)?
+            }))
+        };
+        tokio::task::spawn_blocking(show).await?.with_context(|| format!("cannot show {path}"))
+    }
+}
+
+/// A file's text, even if it is damaged here and there, as logs often are. `None` if it is binary.
+pub fn readable_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let (encoding, bom) = text::detect(bytes);
+    let text = encoding.decode_without_bom_handling(&bytes[bom..]).0;
+    if clip::head(&text, 8_000).contains('\0') {
+        return None;
+    }
+    Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+}
+
+impl Window {
+    /// At most `bytes` bytes, ending with how to read on if there is more.
+    pub fn show(&self, text: &str, bytes: usize) -> Result<String> {
+        let lines = text.lines().count();
+        let first = match self.offset.unwrap_or(1) {
+            back @ ..0 => lines.saturating_sub(back.unsigned_abs() as usize) + 1,
+            line => line.max(1) as usize,
+        };
+        ensure!(first <= lines.max(1), "offset {first} is past the end: there are {lines} lines");
+        let room = bytes.saturating_sub(NOTE_BYTES).max(100);
+        let (mut page, mut last) = (String::new(), first - 1);
+        for line in text.lines().skip(first - 1).take(self.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_LINES)) {
+            let skipped = if page.is_empty() { self.column.unwrap_or(1).saturating_sub(1) } else { 0 };
+            let line = line.char_indices().nth(skipped).map_or("", |(at, _)| &line[at..]);
+            let number = format!("{}|", last + 1);
+            if page.len() + number.len() + line.len() >= room {
+                if !page.is_empty() {
+                    break;
+                }
+                let part = clip::head(line, room - number.len() - 2);
+                let column = skipped + part.chars().count() + 1;
+                let note = wording("long line", &[("line", &first), ("lines", &lines), ("column", &column)]);
+                return Ok(format!("{number}{part}\n{note}"));
+            }
+            page.extend([&number, line, "\n"]);
+            last += 1;
+        }
+        if last < lines {
+            page +=
+                &wording("more lines", &[("first", &first), ("last", &last), ("lines", &lines), ("next", &(last + 1))]);
+        }
+        Ok(page.trim_end_matches('\n').to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn following_the_notes_reads_any_text_whole() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..100 {
+            let line = |random: &mut fastrand::Rng| {
+                ["é", "记", "🙂", "a"][random.usize(..4)].repeat(random.usize(..700)) + "\n"
+            };
+            let text: String = (0..random.usize(1..12)).map(|_| line(&mut random)).collect();
+            let (mut window, mut read) = (Some(Window::default()), String::new());
+            while let Some(next) = window.take() {
+                let page = next.show(&text, 1_000).unwrap();
+                assert!(page.len() <= 1_000);
+                for line in page.lines() {
+                    let Some((_, note)) = line.split_once("Go on with offset") else {
+                        read.extend([line.split_once('|').unwrap().1, "\n"]);
+                        continue;
+                    };
+                    let numbers: Vec<usize> = note.split([' ', '.']).filter_map(|word| word.parse().ok()).collect();
+                    window =
+                        Some(Window { offset: Some(numbers[0] as i64), limit: None, column: numbers.get(1).copied() });
+                    read.truncate(read.len() - (numbers.len() - 1));
+                }
+            }
+            assert_eq!(read, text);
+        }
+    }
+}
