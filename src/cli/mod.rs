@@ -96,7 +96,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::sandbox::run_helper_if_asked() {
+    if let Some(status) = crate::sandbox::run_helper_if_asked().or_else(crate::tools::reach::run_parser_if_asked) {
         return status;
     }
     let cli = Cli::parse();
