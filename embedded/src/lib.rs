@@ -1,1 +1,30 @@
-//! The in-process language model of Habitus (internal).
+//! A language model that runs in this process. It is synchronous, and knows nothing of the journal or of any one tool.
+#![doc(hidden)]
+
+mod chat;
+mod convert;
+mod engine;
+mod error;
+mod format;
+mod gguf;
+mod grammar;
+mod memory;
+mod network;
+mod prefixes;
+mod source;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+mod writer;
+
+pub use self::{
+    chat::{Call, Chat, Example, Expect, Message, Observer, Reply, Stage, Tool, Usage},
+    engine::{Engine, Options},
+    error::{Error, Result, size},
+    memory::require as require_memory,
+    source::{Hub, Source},
+};
+
+fn hex(hash: sha2::Sha256) -> String {
+    sha2::Digest::finalize(hash).iter().map(|byte| format!("{byte:02x}")).collect()
+}
