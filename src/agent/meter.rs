@@ -105,7 +105,9 @@ impl Meter {
             self.record(purpose, charge, ms, turn);
         };
         let cache_key = &cache_key(prompt);
-        let request = Request { purpose, cache_key, prompt, messages, schema, max_output, link, charge: &charge };
+        let workdir = turn.map(|turn| turn.session.workdir.as_path());
+        let request =
+            Request { purpose, cache_key, prompt, messages, schema, max_output, workdir, link, charge: &charge };
         let reply = model.complete(&request).await;
         (reply, last.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }

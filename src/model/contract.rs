@@ -1,5 +1,7 @@
 //! What the loop knows of a model. No wire format shows here.
 
+use std::path::Path;
+
 use async_trait::async_trait;
 use habitus_memory::Message;
 use habitus_memory::journal::{Charge, Prompt};
@@ -40,6 +42,8 @@ pub struct Request<'a> {
     /// A JSON schema that the reply's text must fit.
     pub schema: Option<&'a Value>,
     pub max_output: Option<u32>,
+    /// The turn's working folder, to whose real files the embedded model is held.
+    pub workdir: Option<&'a Path>,
     /// Takes the streamed `Text`, `Reasoning` and `Discard` events, notices and progress.
     pub link: &'a Link,
     /// Called once for each attempt that used tokens, whether or not it gave the reply.

@@ -1,5 +1,17 @@
 //! The model that runs in this process.
 
+#[cfg(not(feature = "embedded"))]
 mod absent;
+#[cfg(feature = "embedded")]
+mod adapter;
+#[cfg(feature = "embedded")]
+mod coach;
+#[cfg(feature = "embedded")]
+mod loading;
+#[cfg(feature = "embedded")]
+mod watcher;
 
+#[cfg(not(feature = "embedded"))]
 pub use absent::{describe, open};
+#[cfg(feature = "embedded")]
+pub use {adapter::open, loading::describe};
