@@ -6,12 +6,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use habitus_config::clip;
 
 use super::child::{Launch, spawn_with};
 use super::temp::TempFolder;
 use super::{Access, Mode, Sandbox, environment, system};
 
-const OUTPUT_LIMIT: u64 = 1 << 20;
+const OUTPUT_LIMIT: usize = 1 << 20;
 
 /// It always runs on this machine, and can write only to its folder and a temporary one.
 pub struct Confined {
@@ -29,6 +30,8 @@ pub struct Confined {
     pub hidden: Vec<PathBuf>,
     /// Paths that it may read although they are in the home.
     pub readable: Vec<PathBuf>,
+    /// Further folders that it may write in, held to the rules of `sandbox.writable`.
+    pub writable: Vec<PathBuf>,
 }
 
 /// Secrets are masked in its output.
@@ -38,6 +41,8 @@ pub struct Finished {
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
+    /// `stdout` is only the start of what it wrote.
+    pub cut: bool,
 }
 
 impl Confined {
@@ -54,6 +59,7 @@ impl Confined {
             snapshot: None,
             hidden: Vec::new(),
             readable: Vec::new(),
+            writable: Vec::new(),
         }
     }
 }
@@ -95,6 +101,7 @@ impl Sandbox {
                 }
             }
         }
+        self.open_listed(&mut policy, run.writable.iter(), Access::Write);
         run.readable.iter().for_each(|path| policy.set(path, Access::Read));
         run.hidden.iter().for_each(|path| policy.set(path, Access::Hidden));
         policy.set(temp.path(), Access::Write);
@@ -113,12 +120,12 @@ impl Sandbox {
             ..Launch::new(run.program, folder)
         };
         let mut child = spawn_with(&self.home, launch, confinement).await?;
-        let (output, in_time) = child.capture(&run.stdin, OUTPUT_LIMIT, run.timeout).await;
-        let text = |bytes: &[u8]| self.home.secrets.mask(&String::from_utf8_lossy(bytes)).into_owned();
-        Ok(Finished {
-            status: in_time.then_some(output.status),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
-        })
+        // With room to spare, so that a secret across the limit is masked and not cut.
+        let (output, in_time) = child.capture(&run.stdin, (OUTPUT_LIMIT + (64 << 10)) as u64, run.timeout).await;
+        let text = |bytes: &[u8]| {
+            clip::head(&self.home.secrets.mask(&String::from_utf8_lossy(bytes)), OUTPUT_LIMIT).to_owned()
+        };
+        let (status, cut) = (in_time.then_some(output.status), output.stdout.len() > OUTPUT_LIMIT);
+        Ok(Finished { status, stdout: text(&output.stdout), stderr: text(&output.stderr), cut })
     }
 }
