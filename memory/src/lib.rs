@@ -4,12 +4,14 @@
 #![doc(hidden)]
 
 mod db;
+pub mod erase;
 pub mod facts;
 pub mod journal;
 mod message;
 mod scope;
 pub mod search;
-pub mod words;
+pub mod transfer;
+mod words;
 
 pub use db::Db;
 pub use journal::Journal;

@@ -94,6 +94,19 @@ impl Facts {
         })
     }
 
+    /// Makes the owner's edit, and pins the entry that it leaves.
+    pub fn write_pinned(&self, scope: &Scope, edit: &Edit, source: &Source) -> Result<Written> {
+        self.change(scope, |connection| {
+            let mut editor = Editor { change: Change::new(connection, scope, source), trust: &Trust::default() };
+            let mut outcomes = vec![editor.apply(edit)?];
+            if let Outcome::Added { fact, .. } | Outcome::Known { fact } | Outcome::Replaced { fact, .. } = &outcomes[0]
+            {
+                outcomes.push(editor.apply(&Edit::Pin { name: format!("#{}", fact.id), pinned: true })?);
+            }
+            self.finish(editor.change, outcomes)
+        })
+    }
+
     pub(super) fn finish(&self, mut change: Change, mut outcomes: Vec<Outcome>) -> Result<Written> {
         if matches!(change.source.author, Author::Agent | Author::Review) {
             check_removals(&change, &outcomes)?;

@@ -21,7 +21,7 @@ const SINGLE_VALUED: [(&str, &[&str]); 3] = [
 
 /// The words that carry a text's meaning, in order, with synonyms made one.
 #[derive(Debug, Default)]
-pub(super) struct Gist {
+pub(crate) struct Gist {
     pub terms: Vec<String>,
     negated: bool,
 }
@@ -62,7 +62,7 @@ pub(super) fn weight(term: &str) -> f64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Relation {
+pub(crate) enum Relation {
     Different,
     /// The new text corrects the old, or says all of it and more.
     Supersedes,
@@ -70,7 +70,7 @@ pub(super) enum Relation {
     Restates,
 }
 
-pub(super) fn relation(new: &str, old: &str) -> Relation {
+pub(crate) fn relation(new: &str, old: &str) -> Relation {
     if new.to_lowercase() == old.to_lowercase() {
         return Relation::Restates;
     }

@@ -3,7 +3,7 @@
 mod edit;
 mod file;
 mod history;
-mod likeness;
+pub(crate) mod likeness;
 mod proposals;
 mod recall;
 pub(crate) mod store;

@@ -43,7 +43,7 @@ pub(super) fn term_key(term: &str) -> i64 {
     words::hash(term).cast_signed()
 }
 
-pub(crate) fn index_terms(connection: &Connection, fact: &Fact) -> Result<()> {
+fn index_terms(connection: &Connection, fact: &Fact) -> Result<()> {
     connection.prepare_cached("DELETE FROM fact_terms WHERE fact = ?")?.execute([fact.id])?;
     if fact.state != State::Removed {
         let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO fact_terms VALUES (?, ?)")?;

@@ -1,6 +1,7 @@
 //! Facts and past sessions.
 
 mod hook;
+mod search;
 mod tool;
 
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use habitus_memory::facts::Facts;
 
+pub use self::search::find;
 pub use self::tool::{MemoryTool, write_for};
 use super::{Equipment, Kit};
 use crate::agent::prompt::{fill, section};
@@ -15,6 +17,7 @@ use crate::home::OpenHome;
 
 pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
     equipment.tools.add(MemoryTool);
+    equipment.tools.add(search::SessionSearch::new(&kit.home));
     equipment.hooks.push(Arc::new(hook::MemoryHook::new(kit)));
     Ok(())
 }

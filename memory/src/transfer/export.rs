@@ -1,0 +1,45 @@
+//! Writing sessions as the JSON lines that import reads.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::Journal;
+use crate::journal::{Entry, Session};
+use crate::{Db, Role};
+
+/// Writes a whole line of sessions as one, under its first id, without the summaries and copies that join them.
+pub fn export(db: &Db, session: &Session, out: &mut impl Write) -> Result<()> {
+    let first = Journal::new(db.clone()).session_by_key(session.root)?;
+    let entries: Vec<Entry> = db.read(|connection| {
+        let mut query = connection.prepare_cached(
+            "SELECT * FROM messages WHERE session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1)
+             AND NOT copied ORDER BY id",
+        )?;
+        query.query_and_then([first.key], Entry::from_row)?.collect()
+    })?;
+    let is_summary = |entry: &Entry| entry.session != first.key && entry.turn.is_none() && entry.message.role == Role::Note;
+    for (number, entry) in entries.iter().filter(|entry| !is_summary(entry)).enumerate() {
+        let mut line = json!({"session": first.id, "at": entry.at, "role": entry.message.role, "text": entry.message.text});
+        // Every line says whose it is, so that no part of a file can be imported as someone else's.
+        if first.person != crate::OWNER || first.shared {
+            (line["person"], line["shared"]) = (json!(first.person), json!(first.shared));
+        }
+        if number == 0 {
+            (line["title"], line["kind"], line["source"]) = (json!(first.title), json!(first.kind), json!(first.source));
+            if let Some(parent) = &first.parent {
+                line["parent"] = json!(parent);
+            }
+        }
+        if entry.undone {
+            line["undone"] = json!(true);
+        }
+        let details = json!(entry.message);
+        if details != json!({}) {
+            line["details"] = details;
+        }
+        writeln!(out, "{line}")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,232 @@
+//! `memory show|add|replace|remove|pin|unpin|history|undo|forget`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use habitus_config::clip;
+use habitus_memory::erase::{self, Forgotten};
+use habitus_memory::facts::{self, Author, Edit, Fact, Facts, Outcome, Revision, Source, State, Target, Trust};
+use habitus_memory::{OWNER, Scope};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{count, person};
+use crate::cli::output::progress;
+use crate::cli::{BadCall, Global};
+use crate::home::OpenHome;
+use crate::tools::memory;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Whose memory [default: the owner's]
+    #[arg(long, global = true, value_name = "NAME", value_parser = person)]
+    person: Option<String>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the entries of MEMORY.md and USER.md
+    Show {
+        /// List the archive too
+        #[arg(long)]
+        archive: bool,
+    },
+    /// Save a fact
+    Add {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Save it in USER.md rather than MEMORY.md
+        #[arg(long)]
+        user: bool,
+        /// Never move it to the archive
+        #[arg(long)]
+        pin: bool,
+    },
+    /// Give an entry a new text
+    Replace {
+        /// A few of its words, or '#' and its number
+        entry: String,
+        text: String,
+    },
+    /// Remove an entry; it stays in the history
+    Remove(Entry),
+    /// Keep an entry in its file however full that is
+    Pin(Entry),
+    /// Let an entry move to the archive
+    Unpin(Entry),
+    /// List changes, newest first
+    History {
+        /// Only for entries that ever held this text, or '#' and a number
+        entry: Option<String>,
+        /// Show at most N [default: 50, or all with --json]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Take back a change
+    Undo {
+        /// Its number in the history; by default, the latest
+        change: Option<i64>,
+    },
+    /// Remove a fact from memory, history, journal and index, for everyone and for good
+    Forget {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(Args)]
+struct Entry {
+    /// A few of its words, or '#' and its number
+    #[arg(required = true)]
+    entry: Vec<String>,
+}
+
+struct Memory {
+    home: OpenHome,
+    facts: Facts,
+    scope: Scope,
+    global: Global,
+}
+
+pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Result<ExitCode> {
+    let (home, scope) = (OpenHome::open()?, Scope::person(person.as_deref().unwrap_or(OWNER)));
+    let memory = Memory { facts: memory::facts(&home), home, scope, global };
+    let masked = |text: &str| memory.home.secrets.mask(text).into_owned();
+    match command.unwrap_or(Command::Show { archive: false }) {
+        Command::Show { archive } => memory.show(archive),
+        Command::Add { text, user, pin } => {
+            let target = if user { Target::User } else { Target::Memory };
+            memory.write(Edit::Add { target, text: masked(&text.join(" ")) }, pin)
+        }
+        Command::Replace { entry, text } => memory.write(Edit::Replace { name: entry, text: masked(&text) }, false),
+        Command::Remove(Entry { entry }) => memory.write(Edit::Remove { name: entry.join(" ") }, false),
+        Command::Pin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: true }, false),
+        Command::Unpin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: false }, false),
+        Command::History { entry, limit } => {
+            let limit = limit.unwrap_or(if global.json { u32::MAX } else { 50 });
+            memory.print_revisions(&memory.facts.history(&memory.scope, entry.as_deref(), limit)?)
+        }
+        Command::Undo { change } => memory.print_revisions(&memory.facts.undo(&memory.scope, change)?),
+        Command::Forget { .. } if person.is_some() => {
+            Err(BadCall::new("`memory forget` works on everyone's memory and history; leave out --person"))
+        }
+        Command::Forget { text, dry_run } => memory.forget(text.join(" ").trim(), dry_run),
+    }
+}
+
+/// An enum by the name that its JSON has.
+fn name(value: impl Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+impl Memory {
+    fn show(&self, with_archive: bool) -> Result<ExitCode> {
+        let (mut report, mut text) = (json!({}), String::new());
+        for target in Target::BOTH {
+            let (live, path) = (self.facts.live(&self.scope, target)?, self.facts.path(&self.scope, target));
+            let (size, limit) = (facts::size(&live), self.facts.limit(target));
+            if size > limit {
+                progress(format!(
+                    "{} is over its limit. Entries that are pinned or written by hand stay; \
+                     `habitus memory unpin` lets one move to the archive.",
+                    path.display()
+                ));
+            }
+            text += &format!("{}  {size} of {limit} characters\n{}\n", target.file_name(), self.list(&live));
+            report[name(target)] = json!({"path": path, "chars": size, "limit": limit, "entries": live});
+        }
+        let archived = self.facts.archived(&self.scope)?;
+        if with_archive {
+            text += &format!("Archive\n{}", self.list(&archived));
+        } else if !archived.is_empty() {
+            text += &format!("{} in the archive; add --archive to list them.", count(archived.len(), "more fact"));
+        }
+        report["archived"] = json!(archived.len());
+        report["archive"] = if with_archive { json!(archived) } else { Value::Null };
+        self.global.output().print(&report, || text)
+    }
+
+    fn list(&self, facts: &[Fact]) -> String {
+        let line = |fact: &Fact| {
+            let source = fact.session.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
+            let (day, pinned) = (self.home.local_time(fact.updated), if fact.pinned { ", pinned" } else { "" });
+            let (id, text) = (format!("#{}", fact.id), fact.text.replace('\n', "\n       "));
+            format!("{id:>5}  {text}  ({}{source}, {}{pinned})\n", name(fact.author), clip::head(&day, 10))
+        };
+        facts.iter().map(line).collect()
+    }
+
+    fn write(&self, edit: Edit, pin: bool) -> Result<ExitCode> {
+        let source = Source::by(Author::Owner, "by command");
+        let written = match pin {
+            true => self.facts.write_pinned(&self.scope, &edit, &source)?,
+            false => self.facts.write(&self.scope, &[edit], &source, &Trust::default())?,
+        };
+        let quote = |fact: &Fact| format!("#{}: {}", fact.id, clip::line(&fact.text, 100));
+        let describe = |outcome: &Outcome| match outcome {
+            Outcome::Added { fact, .. } => format!("Saved {}\n", quote(fact)),
+            Outcome::Known { fact } => format!("Already known as {}\n", quote(fact)),
+            Outcome::Replaced { fact, old_text } => {
+                format!("Saved {}\nIn place of: {}\n", quote(fact), clip::line(old_text, 100))
+            }
+            Outcome::Removed { fact } => format!("Removed {}\n", quote(fact)),
+            Outcome::Pinned { fact } => {
+                format!("{} {}\n", if fact.pinned { "Pinned" } else { "Unpinned" }, quote(fact))
+            }
+            Outcome::Waiting { .. } | Outcome::Declined => String::new(),
+        };
+        let mut report = json!(written.outcomes.first());
+        report["archived"] = json!(written.archived);
+        self.global.output().print(&report, || {
+            let moved = written.archived.iter().map(|fact| format!("Archived, for lack of room, {}\n", quote(fact)));
+            written.outcomes.iter().map(describe).chain(moved).collect()
+        })
+    }
+
+    fn print_revisions(&self, revisions: &[Revision]) -> Result<ExitCode> {
+        let line = |one: &Revision| {
+            let was = one.old_text.as_ref().map(|old| format!(" (was: {})", clip::line(old, 100))).unwrap_or_default();
+            let (when, undone) = (self.home.local_time(one.at), if one.undone { " (undone)" } else { "" });
+            let (author, action, text) = (name(one.author), name(one.action), clip::line(&one.text, 100));
+            format!("{:>4}  {when}  {author:<6}  {action} #{}: {text}{was}{undone}\n", one.change, one.fact)
+        };
+        self.global.output().print(&revisions, || match revisions.is_empty() {
+            true => "No changes.".to_owned(),
+            false => revisions.iter().map(line).collect(),
+        })
+    }
+
+    fn forget(&self, text: &str, dry_run: bool) -> Result<ExitCode> {
+        if !erase::is_specific(text) {
+            return Err(BadCall::new("that would match far too much; give the fact itself, or a telling part of it"));
+        }
+        let forgotten = erase::forget(&self.facts, text, dry_run)?;
+        self.global.output().print(&forgotten, || describe_forgotten(&forgotten, dry_run))
+    }
+}
+
+fn describe_forgotten(Forgotten { facts, messages, records, files, still_in }: &Forgotten, dry_run: bool) -> String {
+    let mut text = match (facts.len() + messages + records + files, dry_run) {
+        (0, _) => "Nothing in memory or history holds that text.\n".to_owned(),
+        (_, dry_run) => format!(
+            "{} {}, and the mentions in {}, {} and {}.\n",
+            if dry_run { "Would remove" } else { "Removed" },
+            count(facts.len(), "fact"),
+            count(*messages, "message"),
+            count(*records, "other record"),
+            count(*files, "file")
+        ),
+    };
+    let standing = facts.iter().filter(|fact| fact.state != State::Removed);
+    text.extend(standing.map(|fact| format!("  {}\n", clip::line(&fact.text, 200))));
+    text.extend(
+        still_in.iter().map(|path| format!("It is also in {}: edit that, then run this again.\n", path.display())),
+    );
+    text
+}

@@ -1,0 +1,102 @@
+//! `search` and `index`.
+
+use std::io::{self, BufRead, Read};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use habitus_config::clip;
+use habitus_memory::facts::Target;
+use habitus_memory::search::{Hit, MOST_RESULTS, Query, Request, Search};
+use habitus_memory::{OWNER, Scope};
+
+use super::{count, person};
+use crate::cli::{BadCall, Global};
+use crate::home::OpenHome;
+use crate::tools::memory;
+
+const LONGEST_QUERY: u64 = 1 << 16;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Any text; put a phrase in double quotes
+    #[arg(required_unless_present = "stdin", allow_hyphen_values = true)]
+    query: Option<String>,
+    /// More words of the query
+    #[arg(hide = true)]
+    more: Vec<String>,
+    /// Show at most N results
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=MOST_RESULTS as i64))]
+    limit: u32,
+    /// Only from this day, month or year on, such as 2026-03-09
+    #[arg(long, value_name = "DATE")]
+    since: Option<String>,
+    /// Only up to the end of this day, month or year
+    #[arg(long, value_name = "DATE")]
+    until: Option<String>,
+    /// Only from this way in or kind of session, such as chat, import or job; `memory` for facts
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Only messages in this role
+    #[arg(long, value_parser = ["user", "assistant", "tool"])]
+    role: Option<String>,
+    /// Search this person's sessions and memory
+    #[arg(long, value_name = "NAME", default_value = OWNER, value_parser = person)]
+    person: String,
+    /// Answer one query for each line of standard input
+    #[arg(long, conflicts_with = "query")]
+    stdin: bool,
+}
+
+pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
+    let home = OpenHome::open()?;
+    let (search, zone) = (Search::new(&home.paths, &home.db), home.settings.time_zone());
+    let answer = |text: &str| {
+        let mut query = Query::parse(text, &zone);
+        let Arguments { since, until, source, role, .. } = arguments;
+        for (name, value) in [("since", since), ("until", until), ("source", source), ("role", role)] {
+            if let Some(value) = value.as_ref().filter(|value| !query.filter.take(&format!("{name}:{value}"), &zone)) {
+                let form = if name == "source" { "chat" } else { "2026-03-09, 2026-03 or 2026" };
+                return Err(BadCall::new(format!("--{name} cannot be `{value}`; write it like {form}")));
+            }
+        }
+        let request =
+            Request { query, scope: Scope::person(&arguments.person), limit: arguments.limit as usize, in_view: None };
+        let hits = memory::find(&home, &search, &request)?;
+        global.output().print(&hits, || match hits.is_empty() {
+            true => "Nothing found.".to_owned(),
+            false => hits.iter().map(|hit| describe(&home, hit)).collect(),
+        })
+    };
+    if let Some(first) = &arguments.query {
+        return answer(&format!("{first} {}", arguments.more.join(" ")));
+    }
+    let (mut input, mut line) = (io::stdin().lock(), Vec::new());
+    while input.by_ref().take(LONGEST_QUERY).read_until(b'\n', &mut line)? > 0 {
+        if !line.ends_with(b"\n") {
+            input.skip_until(b'\n')?;
+        }
+        answer(&String::from_utf8_lossy(&line))?;
+        line.clear();
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(home: &OpenHome, hit: &Hit) -> String {
+    let name = hit.session.clone().unwrap_or_else(|| format!("memory #{}", hit.fact.unwrap_or_default()));
+    let heading =
+        format!("{name}  {}  {}", home.local_time(hit.at), clip::line(hit.title.as_deref().unwrap_or(""), 60));
+    let role = hit.role.map(|role| format!("{}: ", role.name())).unwrap_or_default();
+    format!("{}\n    {role}{}\n", heading.trim_end(), hit.snippet)
+}
+
+pub fn index(rebuild: bool, global: Global) -> Result<ExitCode> {
+    let home = OpenHome::open()?;
+    let owner = Scope::person(OWNER);
+    Target::BOTH.into_iter().try_for_each(|target| memory::facts(&home).take_in_edits(&owner, target))?;
+    let status = Search::new(&home.paths, &home.db).update(rebuild)?;
+    global.output().print(&status, || {
+        let (messages, facts) = (count(status.messages as usize, "message"), count(status.facts as usize, "fact"));
+        format!("The index holds {messages} and {facts} in {:.1} MB.", status.bytes as f64 / 1e6)
+    })
+}
