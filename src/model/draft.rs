@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use habitus_memory::{Message, Reasoning, Role, ToolCall};
 use serde_json::Value;
 
+use super::plain_calls;
+use super::prose::{Prose, Written};
 use super::{Reply, Request, Stop};
-use crate::protocol::Event;
 
 /// `input` includes `cached` and `cache_write`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,8 +22,7 @@ pub struct Tokens {
 
 pub struct Draft<'a> {
     request: &'a Request<'a>,
-    text: String,
-    reasoning: String,
+    prose: Prose<'a>,
     pub calls: Vec<ToolCall>,
     /// What the provider wants sent back with this reply.
     pub replay: Value,
@@ -35,40 +35,54 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(request: &'a Request<'a>) -> Self {
-        let (text, reasoning, calls, replay, tokens) = Default::default();
-        Self { request, text, reasoning, calls, replay, stop: None, closed: false, tokens }
+        // Text that has to fit a schema is never a call, however much it looks like one.
+        let tools = if request.schema.is_some() { &[][..] } else { &request.prompt.tools };
+        let (calls, replay, tokens) = Default::default();
+        Self { request, prose: Prose::new(tools, request.link), calls, replay, stop: None, closed: false, tokens }
     }
 
     pub fn say(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.text.push_str(text);
-            self.request.link.emit(Event::Text { text: text.to_owned() });
-        }
+        self.prose.say(text);
     }
 
     pub fn think(&mut self, text: &str) {
-        if !text.is_empty() {
-            self.reasoning.push_str(text);
-            self.request.link.emit(Event::Reasoning { text: text.to_owned() });
-        }
+        self.prose.think(text);
     }
 
     /// Bytes that the model has written so far.
     pub fn written(&self) -> usize {
-        let calls: usize = self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
-        self.text.len() + self.reasoning.len() + calls
+        self.prose.written() + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
     }
 
-    pub fn into_reply(mut self, stop: Stop, origin: &str) -> Reply {
+    pub fn into_reply(mut self, mut stop: Stop, origin: &str) -> Reply {
+        let (mut text, thought, written) = self.prose.finish();
+        match written {
+            Some(_) if !self.calls.is_empty() => {}
+            Some(Written { calls, source }) if stop == Stop::Done && !calls.is_empty() && !self.is_quoted(&source) => {
+                self.calls = calls;
+            }
+            Some(_) if stop != Stop::Refused => stop = Stop::Garbled,
+            _ => {}
+        }
+        if self.request.schema.is_some() {
+            text = plain_calls::unfenced(&text).to_owned();
+        }
         self.tidy_calls(stop);
-        let Self { text, reasoning, calls, replay, .. } = self;
-        let reasoning = (!reasoning.is_empty() || !replay.is_null()).then(|| Reasoning {
+        let Self { calls, replay, .. } = self;
+        let reasoning = (!thought.is_empty() || !replay.is_null()).then(|| Reasoning {
             origin: origin.to_owned(),
-            text: reasoning,
+            text: thought,
             replay,
             stale: false,
         });
         Reply { message: Message { calls, reasoning, ..Message::new(Role::Assistant, text) }, stop }
+    }
+
+    /// A call that the model only copied from a file or a page must not run.
+    fn is_quoted(&self, source: &str) -> bool {
+        let source = plain_calls::unfenced(source);
+        let holds = |m: &Message| m.role == Role::Tool && m.text.contains(source) || m.context.contains(source);
+        self.request.messages.iter().any(holds)
     }
 
     /// Some servers give no ids, or the same ones in every reply.

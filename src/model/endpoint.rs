@@ -24,14 +24,15 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(home: &OpenHome, settings: &ModelSettings, offline: bool) -> Result<Self> {
+    /// `key` stands in for the stored one.
+    pub fn new(home: &OpenHome, settings: &ModelSettings, offline: bool, key: Option<&str>) -> Result<Self> {
         let preset = presets::require(settings.provider.as_deref().unwrap_or(presets::CUSTOM))?;
         let api = settings.api.unwrap_or(preset.api);
         let base = base_url(home, settings, preset, api)?;
         let is_here = net::is_loopback(&base);
         ensure!(
-            !offline || is_here && preset.keys.is_empty(),
-            "{} at {} is a remote model, which --offline refuses; use a local server, or `--model embedded:`",
+            !offline || is_here && !preset.passes_on(settings.name.as_deref().unwrap_or_default()),
+            "{} at {} is a remote model, which --offline refuses; use a local server, or `--model embedded`",
             preset.name,
             net::shown(&base)
         );
@@ -39,7 +40,7 @@ impl Endpoint {
             true => None,
             false => Proxies::new(home, settings.proxy.as_deref())?.for_url(&base).cloned(),
         };
-        let key = find_key(home, settings, preset)?;
+        let key = find_key(home, settings, preset, key)?;
         let headers = headers(settings, api, key.as_ref())?;
         let client = net::client_for(&base, proxy.as_ref())?;
         Ok(Self { preset, api, base, proxy, headers, key, client })
@@ -79,7 +80,11 @@ pub fn ollama_host(home: &OpenHome) -> Option<String> {
 }
 
 fn base_url(home: &OpenHome, settings: &ModelSettings, preset: &Preset, api: Api) -> Result<Url> {
-    let from_environment = || ollama_host(home).filter(|_| preset.name == "ollama");
+    // Beside such a variable, the key is for that address and not for the provider's own.
+    let from_environment = || match preset.name.as_str() {
+        "ollama" => ollama_host(home),
+        name => home.env.get(&format!("{}_BASE_URL", name.to_uppercase())).filter(|_| !preset.keys.is_empty()),
+    };
     let written = settings.base_url.clone().or_else(from_environment).or_else(|| preset.base_url.clone());
     let written = written.context("a custom provider needs its address: `habitus config set model.base_url URL`")?;
     let mut url = net::parse_address(&written)
@@ -96,11 +101,19 @@ fn base_url(home: &OpenHome, settings: &ModelSettings, preset: &Preset, api: Api
     Ok(url)
 }
 
-fn find_key(home: &OpenHome, settings: &ModelSettings, preset: &Preset) -> Result<Option<(String, String)>> {
+fn find_key(
+    home: &OpenHome,
+    settings: &ModelSettings,
+    preset: &Preset,
+    given: Option<&str>,
+) -> Result<Option<(String, String)>> {
     let names = settings.api_key_env.as_ref().map_or(&preset.keys[..], std::slice::from_ref);
     let Some(first) = names.first() else { return Ok(None) };
-    if let Some(found) = names.iter().find_map(|name| Some((name.clone(), home.env.get(name)?.trim().to_owned()))) {
-        return Ok(Some(found));
+    let value = |name: &str| given.map(str::to_owned).or_else(|| home.env.get(name));
+    let found = names.iter().find_map(|name| Some((name.clone(), value(name)?.trim().to_owned())));
+    // A stand-in for the provider, at another address, may need no key.
+    if found.is_some() || settings.api_key_env.is_none() && settings.base_url.is_some() {
+        return Ok(found);
     }
     if first.len() > 40 || !first.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         bail!("api_key_env must name a variable, such as MY_KEY; store the key with `habitus config set MY_KEY …`");

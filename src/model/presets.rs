@@ -52,6 +52,13 @@ pub struct Quirks {
     pub no_reasoning_replay: bool,
 }
 
+impl Preset {
+    /// Ollama serves some models by passing the request on to its paid service.
+    pub fn passes_on(&self, model: &str) -> bool {
+        self.name == "ollama" && (model.ends_with(":cloud") || model.ends_with("-cloud"))
+    }
+}
+
 pub fn all() -> &'static [Preset] {
     static PRESETS: LazyLock<Vec<Preset>> =
         LazyLock::new(|| serde_yaml::from_str(include_str!("presets.yaml")).expect("the bundled presets are valid"));
@@ -68,8 +75,9 @@ pub fn find(provider: &str) -> Option<&'static Preset> {
 pub fn require(provider: &str) -> Result<&'static Preset> {
     find(provider).with_context(|| {
         let names: Vec<&str> = all().iter().map(|preset| preset.name.as_str()).chain([EMBEDDED]).collect();
-        let guess = nearest(provider, names.clone()).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
-        format!("`{provider}` is not a provider; {guess}The providers are {}", names.join(", "))
+        let guess =
+            nearest(provider, names.clone()).map(|name| format!(" (did you mean `{name}`?)")).unwrap_or_default();
+        format!("`{provider}` is not a provider{guess}; use one of {}", names.join(", "))
     })
 }
 

@@ -1,23 +1,23 @@
 # With no model configured, the first provider here whose key is set is chosen.
-# `model` is the default; `context_length` is one that all of the provider's current models reach.
+# `model` is the default; `context_length` is one that the provider's main models reach.
 - name: anthropic
   base_url: https://api.anthropic.com/v1
   api: anthropic_messages
   keys: [ANTHROPIC_API_KEY]
-  model: claude-sonnet-5
+  model: claude-sonnet-5-5
   context_length: 200000
   quirks: {thinks: true}
 - name: openai
   base_url: https://api.openai.com/v1
   api: responses
   keys: [OPENAI_API_KEY]
-  model: gpt-5.4
+  model: gpt-6.1-sol
   context_length: 272000
   quirks: {thinks: true, completion_tokens: true, cache_key: true}
 - name: openrouter
   base_url: https://openrouter.ai/api/v1
   keys: [OPENROUTER_API_KEY]
-  model: anthropic/claude-sonnet-5
+  model: anthropic/claude-sonnet-5.5
   context_length: 128000
   quirks: {thinks: true, claude_markers: true}
 - name: gemini
@@ -30,7 +30,7 @@
 - name: deepseek
   base_url: https://api.deepseek.com
   keys: [DEEPSEEK_API_KEY]
-  model: deepseek-v4-flash
+  model: deepseek-flash
   context_length: 128000
   quirks: {thinks: true, reasoning_content: true, no_schema: true}
 - name: moonshot
@@ -44,7 +44,7 @@
   aliases: [glm]
   base_url: https://open.bigmodel.cn/api/paas/v4
   keys: [ZHIPU_API_KEY, ZHIPUAI_API_KEY]
-  model: glm-5
+  model: glm-5.3
   context_length: 128000
   quirks: {thinks: true, no_schema: true}
 - name: dashscope
@@ -69,7 +69,7 @@
 - name: xai
   base_url: https://api.x.ai/v1
   keys: [XAI_API_KEY]
-  model: grok-4
+  model: grok-4.7
   context_length: 128000
   quirks: {thinks: true}
 - name: ollama

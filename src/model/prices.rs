@@ -14,15 +14,15 @@ type Table = BTreeMap<String, Price>;
 
 const NOTHING: Price = Price { input: Dollars(0.0), output: Dollars(0.0), cached: None, cache_write: None };
 
+static BUNDLED: LazyLock<Table> =
+    LazyLock::new(|| serde_yaml::from_str(include_str!("prices.yaml")).expect("the bundled prices are valid"));
+
 /// `None` if it is unknown.
 pub fn find(settings: &Settings, preset: &Preset, model: &str) -> Option<Price> {
-    static BUNDLED: LazyLock<Table> =
-        LazyLock::new(|| serde_yaml::from_str(include_str!("prices.yaml")).expect("the bundled prices are valid"));
     let qualified = format!("{}:{model}", preset.name);
     let own = look_up(&settings.prices, &qualified).or_else(|| look_up(&settings.prices, model));
     own.or_else(|| match preset.keys.is_empty() {
-        // Ollama passes these on to its paid service.
-        true => (preset.local && !model.ends_with("cloud")).then_some(NOTHING),
+        true => (preset.local && !preset.passes_on(model)).then_some(NOTHING),
         false => look_up(&BUNDLED, &qualified),
     })
 }
@@ -33,6 +33,11 @@ fn look_up(table: &Table, model: &str) -> Option<Price> {
     let undated = model.rsplit_once("-20").map(|(name, _)| name).filter(|name| is_date(&model[name.len()..]));
     let named = |wanted: &str| table.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
     named(model).or_else(|| named(undated?)).map(|(_, price)| *price)
+}
+
+/// The provider that is known to sell this model.
+pub fn seller(model: &str) -> Option<&'static str> {
+    BUNDLED.keys().filter_map(|key| key.split_once(':')).find(|(_, name)| *name == model).map(|(provider, _)| provider)
 }
 
 pub fn is_free(price: &Price) -> bool {

@@ -95,7 +95,9 @@ impl Remote {
         let has_images = request.messages.iter().any(|message| !message.images.is_empty());
         let Learnt { quirks, refused } = &mut *self.learnt();
         let before = (*quirks, refused.len());
-        if has(&["thought_signature"]) && has(&["missing"]) {
+        if has(&["encrypted content is not supported"]) {
+            quirks.no_reasoning_replay = true;
+        } else if has(&["thought_signature"]) && has(&["missing"]) {
             quirks.thought_signatures = true;
         } else if has(&["signature", "different conversation", "encrypted content", "encrypted_content"]) {
             let replays = request.messages.iter().filter_map(|message| message.reasoning.as_ref());
@@ -105,7 +107,8 @@ impl Remote {
         }
         quirks.completion_tokens |= has(&["max_completion_tokens"]) && has(&["max_tokens"]) && is_unwanted;
         quirks.no_stream_options |= has(&["stream_options"]);
-        quirks.no_schema |= request.schema.is_some() && has(&["schema", "response_format", "output_config", "format"]);
+        quirks.no_schema |=
+            request.schema.is_some() && has(&["schema", "response_format", "output_config", "text.format"]);
         quirks.no_images |=
             has_images && has(&["image", "multimodal", "vision"]) && (is_unwanted || has(&["not a multi"]));
         quirks.alternate |= has(&["must alternate", "after role 'tool'"]);
@@ -118,10 +121,9 @@ impl Remote {
         let outgoing = Outgoing {
             request,
             settings: &self.settings,
-            model: &self.info.name,
+            info: &self.info,
             origin: &self.origin,
             quirks: learnt.quirks,
-            one_call: self.info.small && !request.prompt.tools.is_empty(),
             refused: &learnt.refused,
         };
         wire::encode(self.endpoint.api, &outgoing)

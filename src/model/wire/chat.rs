@@ -86,7 +86,7 @@ struct Function<'a> {
 }
 
 pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
-    let marks_cache = outgoing.quirks.claude_markers && outgoing.model.contains("claude");
+    let marks_cache = outgoing.quirks.claude_markers && outgoing.info.name.contains("claude");
     let mut writer = Writer { outgoing, marks_cache, entries: Vec::new() };
     writer.system();
     let mut result_images = Vec::new();
@@ -121,7 +121,7 @@ fn fields(outgoing: &Outgoing) -> Map<String, Value> {
     set(if quirks.completion_tokens { "max_completion_tokens" } else { "max_tokens" }, outgoing.max_output().into());
     set("reasoning_effort", outgoing.settings.reasoning.as_deref().into());
     set("prompt_cache_key", outgoing.cache_key().into());
-    set("parallel_tool_calls", outgoing.one_call.then_some(false).into());
+    set("parallel_tool_calls", outgoing.one_call().then_some(false).into());
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     set("response_format", outgoing.schema().map(format).into());
     fields
@@ -212,7 +212,7 @@ impl<'a> Writer<'a> {
     fn id(&self, id: &'a str) -> Cow<'a, str> {
         match self.outgoing.quirks.short_ids {
             true => call_id(id, |id| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric())),
-            false if self.marks_cache => call_id(id, |id| id.len() <= 64 && id.chars().all(super::is_plain)),
+            false if self.marks_cache => super::plain_id(id),
             false => call_id(id, |id| id.len() <= 40),
         }
     }

@@ -2,7 +2,10 @@
 //!
 //! A message's bytes depend only on itself and those before it, so that requests only grow.
 
+mod anthropic;
 mod chat;
+mod layout;
+mod responses;
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -13,10 +16,10 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Request;
 use super::draft::Draft;
 use super::fault::Fault;
 use super::presets::Quirks;
+use super::{ModelInfo, Request};
 
 /// Room for thinking, added to a caller's limit on the answer.
 const THINKING_TOKENS: u32 = 4096;
@@ -27,11 +30,10 @@ const NO_TEXT: &str = "(empty)";
 pub struct Outgoing<'a> {
     pub request: &'a Request<'a>,
     pub settings: &'a ModelSettings,
-    pub model: &'a str,
+    pub info: &'a ModelInfo,
     /// What this model's own reasoning is marked with.
     pub origin: &'a str,
     pub quirks: Quirks,
-    pub one_call: bool,
     /// Fingerprints of reasoning that the provider would not take back.
     pub refused: &'a HashSet<u64>,
 }
@@ -43,12 +45,20 @@ pub trait Decoder: Send {
     fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault>;
 }
 
-pub fn encode(_api: Api, outgoing: &Outgoing) -> Vec<u8> {
-    chat::encode(outgoing)
+pub fn encode(api: Api, outgoing: &Outgoing) -> Vec<u8> {
+    match api {
+        Api::ChatCompletions => chat::encode(outgoing),
+        Api::Responses => responses::encode(outgoing),
+        Api::AnthropicMessages => anthropic::encode(outgoing),
+    }
 }
 
-pub fn decoder(_api: Api) -> Box<dyn Decoder> {
-    Box::<chat::Reader>::default()
+pub fn decoder(api: Api) -> Box<dyn Decoder> {
+    match api {
+        Api::ChatCompletions => Box::<chat::Reader>::default(),
+        Api::Responses => Box::<responses::Reader>::default(),
+        Api::AnthropicMessages => Box::<anthropic::Reader>::default(),
+    }
 }
 
 /// FNV-1a, which unlike the standard hasher is the same in every release.
@@ -75,7 +85,7 @@ impl<'a> Outgoing<'a> {
     }
 
     fn fields(&self) -> Map<String, Value> {
-        Map::from_iter([("model".to_owned(), self.model.into()), ("stream".to_owned(), true.into())])
+        Map::from_iter([("model".to_owned(), self.info.name.as_str().into()), ("stream".to_owned(), true.into())])
     }
 
     fn tiers(&self) -> impl Iterator<Item = &'a str> {
@@ -86,6 +96,11 @@ impl<'a> Outgoing<'a> {
         let thinks = self.settings.reasoning.as_deref().map_or(self.quirks.thinks, |effort| effort != "none");
         let asked = self.request.max_output.map(|tokens| tokens.saturating_add(u32::from(thinks) * THINKING_TOKENS));
         asked.into_iter().chain(self.settings.max_output.map(u32::from)).min()
+    }
+
+    /// A small model that may make several calls invents the later ones' arguments.
+    fn one_call(&self) -> bool {
+        self.info.small && !self.request.prompt.tools.is_empty()
     }
 
     fn cache_key(&self) -> Option<&str> {
@@ -160,6 +175,10 @@ fn call_id(id: &str, accepted: impl Fn(&str) -> bool) -> Cow<'_, str> {
     digits.take(9).filter_map(|rest| char::from_digit((rest % 36) as u32, 36)).collect()
 }
 
+fn plain_id(id: &str) -> Cow<'_, str> {
+    call_id(id, |id| id.len() <= 64 && id.chars().all(is_plain))
+}
+
 /// A model may call a tool by a name that its own provider then refuses to take back.
 fn call_name(call: &ToolCall) -> Cow<'_, str> {
     match call.name.len() {
@@ -189,4 +208,11 @@ fn items_of(value: &Value) -> &[Value] {
 /// Arguments should come as text, but some servers send the object itself.
 fn arguments_of(value: &Value) -> Cow<'_, str> {
     if value.is_object() { value.to_string().into() } else { text_of(value).into() }
+}
+
+fn append(text: &mut Value, more: &str) {
+    match text {
+        Value::String(text) => text.push_str(more),
+        other => *other = more.into(),
+    }
 }

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use http::{Incoming, Listener};
 pub use recorded::{Format, Recorded};
+pub use rules::Dialect;
 use step::Delivery;
 pub use step::Step;
 
@@ -33,6 +34,7 @@ pub struct ModelServer {
 struct State {
     responders: HashMap<String, Responder>,
     window: Option<u64>,
+    dialect: Dialect,
     requests: Vec<Recorded>,
     rejections: Vec<String>,
     pages: HashMap<String, Value>,
@@ -79,6 +81,10 @@ impl ModelServer {
     /// Longer requests get the provider's overflow error. That is not counted as a rejection.
     pub fn set_window(&self, tokens: u64) {
         lock(&self.state).window = Some(tokens);
+    }
+
+    pub fn set_dialect(&self, dialect: Dialect) {
+        lock(&self.state).dialect = dialect;
     }
 
     /// Serves this at a path such as `/v1/models`.
@@ -133,6 +139,7 @@ fn serve(mut stream: TcpStream, server: &Weak<Mutex<State>>) -> io::Result<()> {
             }
         };
         let (step, request, serial) = choose(&state, incoming, format);
+        let dialect = lock(&state).dialect;
         drop(state);
         while step.gate.as_ref().is_some_and(|is_open| !is_open()) {
             if server.strong_count() == 0 {
@@ -142,7 +149,7 @@ fn serve(mut stream: TcpStream, server: &Weak<Mutex<State>>) -> io::Result<()> {
         }
         match &step.verbatim {
             Some((status, body)) => http::respond(&mut stream, *status, &step.headers, body)?,
-            None => deliver(&mut stream, replies::stream(&step, &request, serial), step.delivery)?,
+            None => deliver(&mut stream, replies::stream(&step, &request, serial, dialect), step.delivery)?,
         }
     }
     Ok(())
@@ -157,7 +164,8 @@ fn choose(
     let purpose = headers.get("x-habitus-purpose").cloned().unwrap_or_default();
     let (body, tokens) = (serde_json::from_str(&raw).unwrap_or_default(), raw.len() as u64 / 4);
     let mut request = Recorded { purpose, format, headers, raw, body, input_tokens: tokens, output_tokens: 0 };
-    let verdict = rules::check(&request).map_err(|reason| reason.to_string());
+    let dialect = lock(state).dialect;
+    let verdict = rules::check(&request, dialect).map_err(|reason| reason.to_string());
     let (serial, window, responder) = {
         let mut state = lock(state);
         state.requests.push(request.clone());

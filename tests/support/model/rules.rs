@@ -1,14 +1,28 @@
 //! What real providers reject.
 
 use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::Recorded;
-use super::recorded::{items, text_in};
+use super::recorded::{items, text_in, without_markers};
+use super::{Format, Recorded};
 
-pub fn check(request: &Recorded) -> Result<()> {
+/// Stands for reasoning that the provider has encrypted.
+pub const SEAL: &str = "sealed-thought";
+
+/// A provider's own rules on top of chat completions.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Dialect {
+    #[default]
+    Plain,
+    DeepSeek,
+    Gemini,
+    Mistral,
+}
+
+pub fn check(request: &Recorded, dialect: Dialect) -> Result<()> {
     let body = &request.body;
     ensure!(!request.purpose.is_empty(), "the x-habitus-purpose header is missing");
     ensure!(body["model"].as_str().is_some_and(|name| !name.is_empty()), "`model` is missing");
@@ -19,7 +33,20 @@ pub fn check(request: &Recorded) -> Result<()> {
         ensure!(is_plain(&name), "`{name}` is not a valid tool name");
         ensure!(names.insert(name.clone()), "tool `{name}` is given twice");
     }
-    chat(request)
+    ensure!(request.raw.matches(r#""cache_control":{"#).count() <= 4, "there are more than four cache markers");
+    match request.format {
+        Format::Chat => chat(request).and_then(|()| chat_dialect(request, dialect)),
+        Format::Responses => responses(request),
+        Format::Anthropic => anthropic(request),
+    }
+}
+
+/// What Anthropic signs a thinking block with: all that came before its message.
+pub fn signature(request: &Recorded, messages_before: usize) -> String {
+    let prefix = (&request.body["tools"], &request.body["system"], &request.messages()[..messages_before]);
+    let mut hasher = DefaultHasher::new();
+    without_markers(&serde_json::to_string(&prefix).unwrap()).hash(&mut hasher);
+    format!("{:x}", hasher.finish())
 }
 
 fn is_plain(name: &str) -> bool {
@@ -91,5 +118,135 @@ fn chat(request: &Recorded) -> Result<()> {
         previous = role;
     }
     ensure!(matches!(previous, "user" | "tool"), "the last message is the {previous}'s");
+    calls.all_answered()
+}
+
+fn chat_dialect(request: &Recorded, dialect: Dialect) -> Result<()> {
+    if dialect == Dialect::Mistral {
+        let unknown =
+            ["max_completion_tokens", "stream_options"].into_iter().find(|key| request.body.get(key).is_some());
+        ensure!(unknown.is_none(), "extra inputs are not permitted: {unknown:?}");
+        let user_follows_tool =
+            request.messages().windows(2).any(|pair| pair[0]["role"] == "tool" && pair[1]["role"] == "user");
+        ensure!(!user_follows_tool, "unexpected role 'user' after role 'tool'");
+    }
+    for message in request.messages().iter().filter(|message| message["role"] == "assistant") {
+        let calls = items(&message["tool_calls"]);
+        match dialect {
+            Dialect::Plain => {}
+            Dialect::DeepSeek => {
+                ensure!(message["reasoning_content"].is_string(), "reasoning_content must be passed back")
+            }
+            Dialect::Gemini => {
+                let known = [SEAL, "skip_thought_signature_validator"];
+                let is_signed =
+                    |call: &Value| known.contains(&&*text_in(&call["extra_content"]["google"]["thought_signature"]));
+                ensure!(calls.first().is_none_or(is_signed), "a function call is missing a thought_signature");
+            }
+            Dialect::Mistral => {
+                let is_short = |id: String| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric());
+                ensure!(calls.iter().all(|call| is_short(text_in(&call["id"]))), "an id must have a length of 9");
+                ensure!(
+                    message.get("reasoning_content").is_none(),
+                    "extra inputs are not permitted: reasoning_content"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn anthropic(request: &Recorded) -> Result<()> {
+    let (body, messages) = (&request.body, request.messages());
+    ensure!(request.headers.contains_key("anthropic-version"), "the anthropic-version header is missing");
+    ensure!(body["max_tokens"].as_u64().is_some_and(|tokens| tokens > 0), "`max_tokens` is missing");
+    ensure!(
+        items(&body["tools"]).iter().all(|tool| tool["input_schema"]["type"] == "object"),
+        "a tool takes no object"
+    );
+    ensure!(
+        messages[0]["role"] == "user" && messages[messages.len() - 1]["role"] == "user",
+        "the user must open and close"
+    );
+    items(&body["system"]).iter().try_for_each(anthropic_content)?;
+    let mut calls = Calls::default();
+    for (at, message) in messages.iter().enumerate() {
+        let blocks = items(&message["content"]);
+        ensure!(!blocks.is_empty(), "a message is empty");
+        let results =
+            blocks.iter().take_while(|block| block["type"] == "tool_result" && message["role"] == "user").count();
+        for result in &blocks[..results] {
+            calls.result(&result["tool_use_id"])?;
+            items(&result["content"]).iter().try_for_each(anthropic_content)?;
+        }
+        calls.all_answered()?;
+        for block in &blocks[results..] {
+            match (text_in(&message["role"]).as_str(), text_in(&block["type"]).as_str()) {
+                ("assistant", "tool_use") => {
+                    ensure!(is_plain(&text_in(&block["id"])), "{} is not a valid id", block["id"]);
+                    calls.call(&block["id"], &block["name"], &block["input"].to_string())?;
+                }
+                ("assistant", "thinking") => {
+                    ensure!(block.get("cache_control").is_none(), "a thinking block has a cache marker");
+                    ensure!(
+                        block["signature"] == signature(request, at),
+                        "a signature is bound to a different conversation"
+                    );
+                }
+                ("assistant" | "user", _) => anthropic_content(block)?,
+                (role, _) => bail!("`{role}` is not a role"),
+            }
+        }
+    }
+    Ok(())
+}
+
+fn anthropic_content(block: &Value) -> Result<()> {
+    match text_in(&block["type"]).as_str() {
+        "text" => ensure!(!text_in(&block["text"]).trim().is_empty(), "a text block is empty"),
+        "image" => {
+            ensure!(block["source"]["type"] == "base64" && block["source"]["data"].is_string(), "an image has no data")
+        }
+        other => bail!("a `{other}` block cannot stand here"),
+    }
+    Ok(())
+}
+
+fn responses(request: &Recorded) -> Result<()> {
+    ensure!(request.body["store"] == false, "the conversation would be stored on the server");
+    ensure!(
+        request.body["max_output_tokens"].as_u64().is_none_or(|tokens| tokens >= 16),
+        "max_output_tokens is below 16"
+    );
+    for tool in items(&request.body["tools"]) {
+        ensure!(
+            tool["type"] == "function" && tool["name"].is_string() && tool["strict"] == false,
+            "a tool is malformed"
+        );
+    }
+    let (mut calls, input) = (Calls::default(), request.messages());
+    for (at, item) in input.iter().enumerate() {
+        let kind = text_in(&item["type"]);
+        ensure!(kind == "reasoning" || item.get("id").is_none(), "item {} was not stored", item["id"]);
+        match kind.as_str() {
+            "function_call" => calls.call(&item["call_id"], &item["name"], &text_in(&item["arguments"]))?,
+            "function_call_output" => calls.result(&item["call_id"])?,
+            "reasoning" => {
+                ensure!(item["encrypted_content"] == SEAL, "item {} was not found", item["id"]);
+                let is_reply = |next: &Value| next["role"] == "assistant" || next["type"] == "function_call";
+                ensure!(input.get(at + 1).is_some_and(is_reply), "reasoning came without its following item");
+            }
+            "message" => {
+                let prefix = if item["role"] == "assistant" { "output_" } else { "input_" };
+                let fits = |part: &Value| text_in(&part["type"]).starts_with(prefix);
+                ensure!(items(&item["content"]).iter().all(fits), "a part does not fit its role");
+                ensure!(!text_in(&item["content"]).trim().is_empty(), "a message is empty");
+                if item["role"] == "user" {
+                    calls.all_answered()?;
+                }
+            }
+            other => bail!("`{other}` is not a kind of item"),
+        }
+    }
     calls.all_answered()
 }

@@ -1,0 +1,115 @@
+//! `doctor`: each part of the installation, and how to fix it.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use url::Url;
+
+use super::trial;
+use crate::cli::{Global, failure};
+use crate::home::OpenHome;
+use crate::net::{self, Proxies};
+
+const PROXY_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    ok: bool,
+    detail: String,
+    fix: Option<String>,
+}
+
+/// A check gives a line on what it found, or an error that reads "cause; fix".
+async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
+    let mut findings = vec![
+        Finding::new("home", check_home(home)),
+        Finding::new("proxy", check_proxy(home).await),
+        Finding::new("model", trial::call(home, &home.settings.model, None, offline).await),
+    ];
+    for (name, model) in crate::model::other_models(&home.settings) {
+        findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
+    }
+    findings
+}
+
+pub(in crate::cli) async fn run(global: Global) -> Result<ExitCode> {
+    let findings = match OpenHome::open() {
+        Ok(home) => examine(&home, global.offline).await,
+        Err(error) => vec![Finding::new("home", Err(error))],
+    };
+    let ok = findings.iter().all(|finding| finding.ok);
+    let width = findings.iter().map(|finding| finding.name.len()).max().unwrap_or(0);
+    let line = |Finding { name, ok, detail, fix }: &Finding| {
+        let fix = fix.as_ref().map(|fix| format!("      {:width$}  Fix: {fix}\n", "")).unwrap_or_default();
+        format!("{}  {name:width$}  {detail}\n{fix}", if *ok { "ok  " } else { "FAIL" })
+    };
+    global.output().print(&json!({"ok": ok, "checks": findings}), || findings.iter().map(line).collect())?;
+    Ok(ExitCode::from(u8::from(!ok)))
+}
+
+impl Finding {
+    fn new(name: &str, outcome: Result<String>) -> Self {
+        let name = name.to_owned();
+        let message = match outcome {
+            Ok(detail) => return Self { name, ok: true, detail, fix: None },
+            Err(error) => failure::explain(&format!("{error:#}")),
+        };
+        let (detail, fix) =
+            message.rsplit_once("; ").unwrap_or((&message, "correct that, and run `habitus doctor` again"));
+        Self { name, ok: false, detail: detail.to_owned(), fix: Some(fix.to_owned()) }
+    }
+}
+
+fn check_home(home: &OpenHome) -> Result<String> {
+    let root = home.paths.root();
+    let written = tempfile::tempfile_in(root).and_then(|mut file| std::io::Write::write_all(&mut file, &[0; 4096]));
+    if let Err(error) = written {
+        bail!("cannot write in {} ({error}); check that you own it and that its disk has room", root.display());
+    }
+    let is_open = |path: &std::path::Path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o044 != 0);
+    ensure!(
+        !is_open(root) || !is_open(&home.paths.env_file()) && !is_open(&home.paths.database()),
+        "other users can read the keys or history in {0}; run `chmod 700 {0}`",
+        root.display()
+    );
+    let verdict: String = home.db.read(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
+    ensure!(verdict == "ok", "state.db is damaged ({verdict}); restore it from a backup, or move it aside");
+    Ok(format!("{} is writable, and its settings and database are sound", root.display()))
+}
+
+async fn check_proxy(home: &OpenHome) -> Result<String> {
+    let (general, own) = (Proxies::new(home, None)?, Proxies::new(home, home.settings.model.proxy.as_deref())?);
+    let mut proxies = [general.all(), own.all()].concat();
+    proxies.sort();
+    proxies.dedup();
+    let mut lines = Vec::new();
+    for proxy in proxies {
+        let shown = net::shown(proxy);
+        match tokio::time::timeout(PROXY_WAIT, greet(proxy)).await.context("timed out").flatten() {
+            Ok(()) => lines.push(format!("{shown} accepts connections")),
+            Err(error) => bail!("cannot use {shown} ({error}); start it, or correct `proxy` or HTTPS_PROXY"),
+        }
+    }
+    Ok(if lines.is_empty() { "none is set, so connections are direct".to_owned() } else { lines.join(", ") })
+}
+
+/// Names no destination. The model's check is what sends a request through it.
+async fn greet(proxy: &Url) -> Result<()> {
+    let host = proxy.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let mut stream = TcpStream::connect((host, proxy.port_or_known_default().unwrap_or(1080))).await?;
+    if proxy.scheme().starts_with("socks") {
+        // Version 5, offering no authentication and, if there is one, a password.
+        stream.write_all(if proxy.username().is_empty() { &[5, 1, 0][..] } else { &[5, 2, 0, 2] }).await?;
+        let mut answer = [0; 2];
+        ensure!(stream.read_exact(&mut answer).await.is_ok() && answer[0] == 5, "it does not speak SOCKS5");
+        ensure!(answer[1] != 0xFF, "it wants a name and password in its address");
+    }
+    Ok(())
+}

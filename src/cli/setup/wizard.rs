@@ -1,0 +1,192 @@
+//! `setup`: asks for whatever the flags leave out, tests the model, and only then saves it.
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroU32;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use habitus_config::settings::ModelSettings;
+use habitus_config::{Env, Settings};
+use serde_json::{Value, json};
+
+use super::trial;
+use crate::cli::output::progress;
+use crate::cli::{BadCall, Global};
+use crate::home::OpenHome;
+use crate::model::presets::{self, CUSTOM, EMBEDDED, Preset};
+
+const KEY_LIMIT: u64 = 16 << 10;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// anthropic, openai, openrouter, ollama, custom, embedded or another. Without it, setup asks
+    #[arg(long)]
+    provider: Option<String>,
+    /// The model's name [default: the provider's usual one]
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The server's address
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The wire format
+    #[arg(long, value_parser = ["chat_completions", "responses", "anthropic_messages"])]
+    api: Option<String>,
+    /// The variable that holds the key
+    #[arg(long, value_name = "NAME")]
+    api_key_env: Option<String>,
+    /// Read the key from standard input, and store it in .env
+    #[arg(long)]
+    key_stdin: bool,
+    /// The model's window
+    #[arg(long, value_name = "TOKENS")]
+    context_length: Option<NonZeroU32>,
+    /// Save without the test call
+    #[arg(long)]
+    no_test: bool,
+}
+
+pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Result<ExitCode> {
+    let home = OpenHome::open()?;
+    let named = arguments.provider.take().or(arguments.base_url.as_ref().map(|_| CUSTOM.to_owned()));
+    let asks = named.is_none();
+    let provider = match named {
+        Some(provider) => provider,
+        None if io::stdin().is_terminal() => ask_provider(&home)?,
+        None => return Err(BadCall::new("without a terminal, name the provider: `habitus setup --provider NAME`")),
+    };
+    let preset =
+        (!presets::is_embedded(&provider)).then(|| presets::require(&provider)).transpose().map_err(BadCall::new)?;
+    let mut key = arguments.key_stdin.then(piped_key).transpose()?;
+    if let Some(preset) = preset {
+        if asks {
+            ask_server(&mut arguments, preset)?;
+        }
+        let variable = arguments.api_key_env.as_ref().or(preset.keys.first());
+        let is_set = variable.into_iter().chain(&preset.keys).any(|name| home.env.get(name).is_some());
+        let is_needed = variable.is_some() && !is_set && io::stdin().is_terminal();
+        if key.is_none() && (is_needed || asks && !preset.local) {
+            key = ask_key(is_set, variable.is_some())?;
+        }
+    }
+    let model = settings(&arguments, preset, key.is_some(), &home.settings.model)?;
+    let variable = model.api_key_env.as_ref().or(preset.and_then(|preset| preset.keys.first())).cloned();
+    let mut outcome = None;
+    if !arguments.no_test {
+        progress("Testing the model…");
+        outcome = Some(trial::call(&home, &model, key.clone(), global.offline).await.context("nothing was saved")?);
+    }
+    if let Some((variable, key)) = variable.as_ref().zip(key) {
+        Env::store(&home.paths, variable, &key)?;
+    }
+    save(&home, &model)?;
+    let file = home.paths.config_file();
+    let result = json!({"provider": model.provider, "model": model.name, "key_variable": variable, "test": outcome, "file": file});
+    global.output().print(&result, || {
+        let tested = outcome.as_ref().map(|line| format!("{line}.\n")).unwrap_or_default();
+        format!("{tested}Saved in {}. Run `habitus` to chat.", file.display())
+    })
+}
+
+/// What `setup` does not ask about is kept while the server stays the same.
+fn settings(
+    arguments: &Arguments,
+    preset: Option<&Preset>,
+    has_key: bool,
+    old: &ModelSettings,
+) -> Result<ModelSettings> {
+    let provider = Some(preset.map_or(EMBEDDED, |preset| &preset.name).to_owned());
+    if provider.as_deref() == Some(CUSTOM) && arguments.base_url.is_none() {
+        return Err(BadCall::new("a custom provider needs its address: add --base-url URL"));
+    }
+    let own_variable = preset.filter(|preset| has_key && preset.keys.is_empty());
+    let own_variable = own_variable.map(|preset| format!("{}_API_KEY", preset.name.to_uppercase().replace('.', "_")));
+    let name = arguments.model.clone().or(preset.and_then(|preset| preset.model.clone()));
+    let kept =
+        if old.provider == provider && old.base_url == arguments.base_url { old.clone() } else { Default::default() };
+    Ok(ModelSettings {
+        provider,
+        base_url: arguments.base_url.clone(),
+        api: arguments.api.clone().map(|api| serde_json::from_value(api.into())).transpose()?.or(kept.api),
+        api_key_env: arguments.api_key_env.clone().or(kept.api_key_env).or(own_variable),
+        context_length: arguments.context_length.or(kept.context_length.filter(|_| kept.name == name)),
+        name,
+        ..kept
+    })
+}
+
+/// Only the keys that change are written, so the rest of the file stays as it is.
+fn save(home: &OpenHome, model: &ModelSettings) -> Result<()> {
+    let (old, new) = (serde_json::to_value(&home.settings.model)?, serde_json::to_value(model)?);
+    let text = |value: &Value| match value {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        _ => String::new(),
+    };
+    let changed = new.as_object().into_iter().flatten().filter(|(key, value)| old[key] != **value);
+    let changes: Vec<_> = changed.map(|(key, value)| (format!("model.{key}"), text(value))).collect();
+    Settings::store(&home.paths, &changes.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
+}
+
+fn ask_provider(home: &OpenHome) -> Result<String> {
+    let about = |preset: &Preset| match preset.keys.iter().find(|key| home.env.get(key).is_some()) {
+        Some(key) => format!("{key} is set"),
+        None if preset.local => "a server that you run".to_owned(),
+        None if preset.keys.is_empty() => "any other compatible server".to_owned(),
+        None => String::new(),
+    };
+    let mut choices: Vec<_> = presets::all().iter().map(|preset| (preset.name.as_str(), about(preset))).collect();
+    choices.extend(
+        cfg!(feature = "embedded").then(|| (EMBEDDED, "a small model inside Habitus; needs no key".to_owned())),
+    );
+    for (number, (name, about)) in (1..).zip(&choices) {
+        progress(format!("{number:>3}  {name:<11} {about}").trim_end());
+    }
+    loop {
+        let answer = ask("Provider (number or name)", None)?.unwrap_or_default();
+        let numbered = answer.parse::<usize>().ok().and_then(|number| choices.get(number.checked_sub(1)?));
+        match numbered.map_or(answer.as_str(), |(name, _)| name) {
+            name if presets::is_embedded(name) || presets::find(name).is_some() => return Ok(name.to_owned()),
+            _ => progress(format!("Type a number from 1 to {}, or a name from the list.", choices.len())),
+        }
+    }
+}
+
+fn ask_server(arguments: &mut Arguments, preset: &Preset) -> Result<()> {
+    if preset.keys.is_empty() {
+        arguments.base_url = ask("Address", preset.base_url.as_deref())?;
+    }
+    if arguments.model.is_none() {
+        arguments.model = ask("Model", preset.model.as_deref().or(preset.local.then_some("the server's first")))?;
+    }
+    Ok(())
+}
+
+/// `None` for an empty answer, which takes the default.
+fn ask(question: &str, default: Option<&str>) -> Result<Option<String>> {
+    let default = default.map(|default| format!(" [{default}]")).unwrap_or_default();
+    write!(io::stderr(), "{question}{default}: ")?;
+    let mut answer = String::new();
+    ensure!(io::stdin().read_line(&mut answer)? > 0, "setup was cancelled, and nothing was saved");
+    Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
+}
+
+fn ask_key(is_set: bool, is_usual: bool) -> Result<Option<String>> {
+    let hint = match (is_set, is_usual) {
+        (true, _) => "; Enter keeps the one that is set",
+        (false, true) => "",
+        (false, false) => "; Enter for none",
+    };
+    let typed = rpassword::prompt_password(format!("API key (not shown{hint}): ")).context("cannot read the key")?;
+    Ok(cleaned(&typed))
+}
+
+fn piped_key() -> Result<String> {
+    let text = habitus_config::text::read_stream(io::stdin(), KEY_LIMIT).context("cannot read the key")?.text;
+    cleaned(&text).ok_or_else(|| BadCall::new("--key-stdin was given, but standard input holds no key"))
+}
+
+/// Keys are pasted with spaces and quotes around them.
+fn cleaned(key: &str) -> Option<String> {
+    Some(key.trim().trim_matches(['"', '\'', '“', '”']).to_owned()).filter(|key| !key.is_empty())
+}

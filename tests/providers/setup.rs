@@ -1,0 +1,103 @@
+//! `setup`, `doctor`, `completions` and `man`.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::Value;
+
+use crate::support::{Step, World};
+
+/// With a home as private as one that Habitus makes.
+fn private_world(lines: &str) -> World {
+    let world = World::with_config(lines);
+    std::fs::set_permissions(world.home(), Permissions::from_mode(0o700)).unwrap();
+    world
+}
+
+fn check(report: &Value, name: &str) -> Value {
+    let found = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
+    found.unwrap_or_else(|| panic!("no check of {name}: {report}")).clone()
+}
+
+#[test]
+fn setup_tests_a_key_and_then_stores_it() {
+    let world = World::with_config("  context_length: 9000\n# mine\ntimezone: UTC");
+    let url = world.model.url();
+    let arguments = ["setup", "--provider", "anthropic", "--base-url", &url, "--key-stdin"];
+    let before = world.read_home("config.yaml");
+    world.model.script_for("test", [Step::error(401, "invalid x-api-key")]);
+    world.piped(&arguments, "sk-wrong-key").status(1).says("nothing was saved").says("invalid x-api-key");
+    assert!(world.read_home("config.yaml") == before && !world.home().join(".env").exists());
+
+    let done = world.piped(&arguments, "\u{feff} \"sk-right-key\"\r\n").ok();
+    let config = world.read_home("config.yaml");
+    assert!(config.contains("# mine") && !config.contains("9000") && !(config + &done.stdout).contains("sk-right-key"));
+    assert_eq!(world.read_home(".env"), "ANTHROPIC_API_KEY=sk-right-key\n");
+    world.ask("hi");
+    assert_eq!(world.model.last_request().headers["x-api-key"], "sk-right-key");
+}
+
+#[test]
+fn setup_gives_a_custom_servers_key_a_variable() {
+    let world = World::new();
+    world.write_home("config.yaml", "");
+    world
+        .piped(&["setup", "--base-url", &world.model.url(), "--model", "7", "--key-stdin", "--no-test"], "my-own-key")
+        .ok();
+    assert!(world.model.requests().is_empty());
+    world.ask("hi");
+    let request = world.model.last_request();
+    assert_eq!((&*request.headers["authorization"], request.body["model"].as_str()), ("Bearer my-own-key", Some("7")));
+}
+
+#[test]
+fn setup_without_a_terminal_says_what_is_missing() {
+    let world = World::new();
+    world.habitus(&["setup"]).status(2).says("--provider");
+    world.habitus(&["setup", "--provider", "custom"]).status(2).says("--base-url");
+    world.habitus(&["setup", "--provider", "olama"]).status(2).says("did you mean `ollama`?");
+    world.piped(&["setup", "--base-url", &world.model.url(), "--key-stdin"], "\n").status(2).says("holds no key");
+}
+
+#[test]
+fn doctor_passes_a_sound_home_and_records_its_call() {
+    let world = private_world("");
+    let report = world.habitus(&["doctor", "--json"]).json();
+    for name in ["home", "proxy", "model", "index", "skills"] {
+        assert_eq!(check(&report, name)["ok"], true, "{report}");
+    }
+    // Whether commands can be confined depends on the machine.
+    assert_eq!(report["ok"], check(&report, "sandbox")["ok"]);
+    assert_eq!(world.json(&["usage"])["input"], world.model.requests_for("test")[0].input_tokens);
+}
+
+#[test]
+fn doctor_gives_each_fault_its_fix() {
+    let world = private_world("fallback: [{name: spare}]");
+    world.model.script_for("test", [Step::error(401, "no; really no")]);
+    world.write_home("skills/broken/SKILL.md", "---\nname: [\n");
+    std::fs::set_permissions(world.write_home(".env", "A_KEY=abc"), Permissions::from_mode(0o644)).unwrap();
+    std::fs::set_permissions(world.home(), Permissions::from_mode(0o755)).unwrap();
+    let report = world.habitus(&["doctor", "--json"]).status(1).json();
+    for (name, fix) in [("model", "habitus setup"), ("home", "chmod 700"), ("skills", "")] {
+        assert!(check(&report, name)["fix"].as_str().is_some_and(|text| text.contains(fix)), "{report}");
+    }
+    assert_eq!(check(&report, "fallback.0")["ok"], true);
+}
+
+#[test]
+fn doctor_reports_a_broken_config() {
+    let report = World::with_config("modle: 1").habitus(&["doctor"]).status(1).stdout;
+    assert!(report.starts_with("FAIL  home") && report.contains("modle"), "{report}");
+}
+
+#[test]
+fn completions_and_the_manual_know_the_commands() {
+    let world = World::new();
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(world.habitus(&["completions", shell]).ok().stdout.contains("key-stdin"));
+    }
+    assert!(world.habitus(&["man"]).ok().stdout.contains(".TH habitus 1"));
+    world.habitus(&["man", "pages"]).ok();
+    assert!(world.read("pages/habitus-setup.1").contains("provider"));
+}
