@@ -1,20 +1,76 @@
 //! The outer loop: triggers, the review, the gate, the sweep and proposals.
+//!
+//! During a turn, [`hook`] only takes notes and queues tasks. [`work_due`] does them afterwards.
+
+mod check;
+mod commands;
+mod draft;
+mod due;
+mod form;
+mod gate;
+mod hook;
+mod manage;
+mod merge;
+mod proposals;
+mod queue;
+mod review;
+mod setup_faults;
+mod snapshot;
+mod sweep;
+mod trial;
+mod triggers;
+mod unlearn;
+mod uses;
+mod verify;
+mod work;
+
+use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
+use habitus_memory::OWNER;
+use habitus_memory::journal::Session;
+use habitus_skills::Library;
 
-use crate::agent::Meter;
+pub use self::due::work_due;
+pub use self::proposals::Proposal;
+
+pub use self::sweep::Sweep;
+pub use self::verify::verify;
+use crate::agent::prompt::{fill, section};
 use crate::home::OpenHome;
-use crate::link::Link;
-use crate::tools::{Equipment, Kit};
+use crate::tools::{Equipment, Kit, skills};
 
-/// Adds `skill_manage`, and the hooks that keep the ledger and queue reviews.
-pub fn equip(_kit: &Kit, _equipment: &mut Equipment) -> Result<()> {
+/// Adds `skill_manage`, and the hook that keeps the ledger and queues reviews.
+pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
+    equipment.tools.add(manage::SkillManage);
+    equipment.hooks.push(Arc::new(hook::Learner::new(kit)));
     Ok(())
 }
 
-/// Does the learning that is due, and tells `link` what came of it with `Event::Learned`.
-/// With nothing due it makes no model call. What `cancel` cuts short stays queued.
-pub async fn work_due(_home: &OpenHome, _meter: &Meter, _link: &Link, _cancel: &CancellationToken) -> Result<()> {
-    Ok(())
+/// What decides the state of the skills in one library. Its methods that are not `async` block on the disk.
+#[derive(Clone)]
+pub struct Curator {
+    home: OpenHome,
+    library: Library,
+}
+
+impl Curator {
+    /// With a working folder, that project's skills are in reach too.
+    pub fn new(home: &OpenHome, workdir: Option<&Path>) -> Self {
+        Self { home: home.clone(), library: skills::library(home, workdir) }
+    }
+
+    fn of(home: &OpenHome, session: &Session) -> Self {
+        Self::new(home, Some(&session.workdir))
+    }
+}
+
+fn is_owner(session: &Session) -> bool {
+    session.person == OWNER
+}
+
+/// One of the outer loop's notes to the model, filled in.
+fn wording(name: &str, values: &[(&str, &str)]) -> String {
+    fill(section(include_str!("prompts/notes.md"), name), values)
 }

@@ -1,0 +1,164 @@
+//! Running a skill's check in the sandbox: with no network, and on a folder that it can only read.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use habitus_config::{clip, clock};
+use habitus_memory::OWNER;
+use habitus_memory::journal::{Kind, Session};
+use habitus_skills::ledger::Outcome;
+use habitus_skills::{Files, Skill};
+use tokio::task::block_in_place;
+
+use super::Curator;
+use super::gate::Proof;
+use super::snapshot::{self, Before};
+use super::work::Work;
+use crate::sandbox::{Confined, Sandbox};
+
+pub const CHECK: &str = "scripts/check";
+const OUTPUT_SHOWN: usize = 800;
+const USES_SEARCHED: u32 = 50;
+
+/// Finished work that a check can be run on.
+pub struct Example {
+    /// Its folder is where the work was done, and its sandbox holds the check.
+    session: Session,
+    answer: String,
+    before: Before,
+}
+
+impl Example {
+    /// Work that no session did: the owner points at a folder and gives an answer.
+    pub fn by_hand(workdir: &Path, answer: &str) -> Self {
+        let session = Session {
+            key: 0,
+            root: 0,
+            id: String::new(),
+            title: String::new(),
+            kind: Kind::Review,
+            source: "verify".to_owned(),
+            person: OWNER.to_owned(),
+            shared: false,
+            workdir: workdir.to_owned(),
+            model: None,
+            parent: None,
+            created: clock::now(),
+            updated: clock::now(),
+        };
+        Self { session, answer: answer.to_owned(), before: Before::Unknown }
+    }
+}
+
+pub struct Run {
+    pub passed: bool,
+    timed_out: bool,
+    /// How it ended, and the last of what it printed.
+    pub account: String,
+}
+
+impl Curator {
+    pub(super) fn example(&self, session: &Session, work: &Work) -> Result<Example> {
+        // A turn is in the ledger if learning was on, and then any write would have left a snapshot.
+        let was_watched = !work.acted() || !self.library.ledger().of_turn(work.turn)?.is_empty();
+        let before = snapshot::before(&self.home, work.turn, was_watched)?;
+        Ok(Example { session: session.clone(), answer: work.answer.clone(), before })
+    }
+
+    /// The last work that a skill did well or, failing that, the work that it was drawn from.
+    pub(super) fn last_example(&self, skill: &Skill) -> Result<Option<Example>> {
+        let uses = self.library.ledger().uses(skill.id, USES_SEARCHED)?.into_iter();
+        let successes = uses.filter(|entry| entry.outcome == Outcome::Success).map(|entry| (entry.session, entry.turn));
+        let sources = self.library.history(skill)?.into_iter().filter_map(|it| it.source.session.zip(it.source.turn));
+        let mut turns: Vec<_> = successes.chain(sources).collect();
+        turns.sort_by_key(|(_, turn)| -turn);
+        for (session, turn) in turns {
+            if let Some((session, work)) = Work::recall(&self.home.journal, &session, turn)?
+                && session.workdir.is_dir()
+            {
+                return self.example(&session, &work).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The check on the finished work. An error means that it could not be run at all.
+    pub(super) async fn run_check(&self, files: &Files, example: &Example) -> Result<Run> {
+        self.execute(files, &example.session, &example.answer, &Before::Unchanged).await
+    }
+
+    /// A check is worth something only if it passes on the finished work, and fails where nothing was done.
+    pub(super) async fn prove_check(&self, files: &Files, example: &Example) -> Proof {
+        let both = async {
+            let after = self.run_check(files, example).await?;
+            if !after.passed {
+                return Ok(Proof::Failed(format!("{CHECK} fails on the finished work: {}", after.account)));
+            }
+            let before = self.execute(files, &example.session, "", &example.before).await?;
+            let place = match example.before {
+                Before::Unknown => "in an empty folder",
+                Before::Unchanged | Before::Copy(_) => "in the folder as it was before the work",
+            };
+            anyhow::Ok(if before.passed {
+                Proof::Failed(format!("{CHECK} cannot fail: it also passes with an empty answer {place}"))
+            } else if before.timed_out {
+                Proof::Failed(format!("{CHECK} hangs on an empty answer {place}: {}", before.account))
+            } else {
+                Proof::Passed
+            })
+        };
+        both.await.unwrap_or_else(|error| Proof::Impossible(format!("its check could not be run ({error:#})")))
+    }
+
+    async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
+        let sandbox = Sandbox::for_session(&self.home, session)?;
+        ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
+        let scratch = block_in_place(|| self.lay_out(files))?;
+        let (skill, seconds) = (scratch.path().join("skill"), self.home.settings.learning.check_seconds.get());
+        let document = files.document()?;
+        let finished = sandbox
+            .run(Confined {
+                // Through a shell, so that a script with no `#!` line runs too.
+                arguments: vec!["-c".into(), "exec \"$0\"".into(), skill.join(CHECK).into()],
+                stdin: answer.into(),
+                timeout: Duration::from_secs(seconds.into()),
+                variables: sandbox.variables_of(&document.name, &document.needs().variables)?,
+                read_only: true,
+                snapshot: match folder {
+                    Before::Unchanged => None,
+                    Before::Copy(copy) => Some(copy.clone()),
+                    Before::Unknown => Some(scratch.path().join("empty")),
+                },
+                readable: vec![skill.clone()],
+                ..Confined::new("/bin/sh", &session.workdir)
+            })
+            .await?;
+        let ending = match finished.status {
+            Some(status) => format!("status {status}"),
+            None => format!("no result in {seconds} s (learning.check_seconds)"),
+        };
+        let output = format!("{}\n{}", finished.stdout.trim(), finished.stderr.trim());
+        let output = output.replace(&format!("{}/", skill.display()), "");
+        let account = match clip::tail(output.trim(), OUTPUT_SHOWN) {
+            "" => ending,
+            output => format!("{ending}, {output}"),
+        };
+        Ok(Run { passed: finished.succeeded(), timed_out: finished.status.is_none(), account })
+    }
+
+    /// A scratch folder with the skill's files, which may not be in the library yet, and an empty folder.
+    fn lay_out(&self, files: &Files) -> Result<tempfile::TempDir> {
+        let parent = snapshot::scratch_folder(&self.home.paths);
+        fs::create_dir_all(&parent)?;
+        let scratch = tempfile::tempdir_in(parent)?;
+        fs::create_dir(scratch.path().join("empty"))?;
+        // An editor may have saved the check with a BOM or CRLF, or without leave to run it.
+        let mut files = files.clone();
+        let check = files.text(CHECK).map(String::into_bytes).ok().or(files.get(CHECK).map(|file| file.bytes.clone()));
+        files.set(CHECK, check.unwrap_or_default())?;
+        files.write_to(&scratch.path().join("skill"))?;
+        Ok(scratch)
+    }
+}

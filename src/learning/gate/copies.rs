@@ -1,0 +1,76 @@
+//! Keeps out a skill that the library already has, and a revision that has already failed.
+
+use anyhow::Result;
+use habitus_skills::ledger::Outcome;
+use habitus_skills::{Files, NEAR_COPY, Skill, State, likeness};
+
+use crate::learning::Curator;
+use crate::learning::commands::commands_in;
+use crate::learning::draft::Draft;
+use crate::learning::trial::FAILURES_IN_A_ROW;
+use crate::learning::work::Evidence;
+
+/// Less likeness will do when two skills answer the same request, or run the same commands.
+const ALIKE_FOR_ONE_JOB: f32 = 0.45;
+const USES_REMEMBERED: u32 = 200;
+
+impl Curator {
+    pub(super) fn copy_fault(
+        &self,
+        draft: &Draft,
+        files: &Files,
+        evidence: Option<&Evidence>,
+    ) -> Result<Option<String>> {
+        if self.has_failed_before(draft, files)? {
+            return Ok(Some("exactly this revision was tried before, and failed".to_owned()));
+        }
+        let Some(original) = self.original_of(draft, files, evidence)? else { return Ok(None) };
+        let state = match self.revive_if_resting(&original)? {
+            Some(_) => ", which is now back in use",
+            None if original.state == State::Quarantined => ", which is quarantined",
+            None => "",
+        };
+        Ok(Some(format!("it duplicates `{}`{state}; patch that skill if it lacks something", original.name)))
+    }
+
+    /// The skill that `files` would be a copy of, archived ones included.
+    fn original_of(&self, draft: &Draft, files: &Files, evidence: Option<&Evidence>) -> Result<Option<Skill>> {
+        let (library, graph) = (&self.library, self.library.graph());
+        let mut for_this_task = Vec::new();
+        for (kind, _) in graph.kinds_like(evidence.map_or("", |evidence| evidence.work().request()))? {
+            for_this_task.extend(graph.skills_of(kind)?.into_iter().map(|edge| edge.skill));
+        }
+        let (old, commands) = (draft.old_files(library)?, commands_in(files));
+        for (other, alike) in library.similar(files, draft.base.map(|(skill, _)| skill))? {
+            if alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|(skill, _)| *skill == other.id) {
+                continue;
+            }
+            let theirs = library.main_file_at(other.revision)?;
+            let is_copy = match draft.base {
+                // Two skills that were already alike are for the sweep to merge.
+                Some(_) => alike >= NEAR_COPY && likeness(&old, &theirs) < NEAR_COPY && draft.absorbs.is_empty(),
+                None => {
+                    let same_commands = !commands.is_empty() && commands == commands_in(&theirs);
+                    alike >= NEAR_COPY || same_commands || for_this_task.contains(&other.id)
+                }
+            };
+            if is_copy {
+                return Ok(Some(other));
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_failed_before(&self, draft: &Draft, files: &Files) -> Result<bool> {
+        let Some((skill, _)) = draft.base else { return Ok(false) };
+        let uses = self.library.ledger().uses(skill, USES_REMEMBERED)?;
+        let failures = uses.iter().filter(|entry| entry.outcome == Outcome::Failure);
+        let failed: Vec<_> = failures.filter_map(|entry| Some(entry.skill?.1)).collect();
+        for run in failed.chunk_by(PartialEq::eq).filter(|run| run.len() >= FAILURES_IN_A_ROW) {
+            if !self.library.revision(run[0])?.good && self.library.files_at(run[0])? == *files {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
