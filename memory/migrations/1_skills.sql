@@ -23,6 +23,8 @@ CREATE TABLE skills (
     manual       INTEGER NOT NULL DEFAULT 0,
     removed      INTEGER NOT NULL DEFAULT 0,
     merged_into  INTEGER REFERENCES skills,
+    -- JSON: the programs, variables and systems that its header asks for.
+    needs        TEXT,
     -- Why the files on disk do not load.
     problem      TEXT,
     -- The revision in use: the newest that loads, or 0 if there is none or the skill was removed.
@@ -38,6 +40,7 @@ CREATE INDEX skills_by_name ON skills (name);
 CREATE INDEX skill_stamps ON skills (root, path, stamp) WHERE NOT removed;
 CREATE INDEX skills_by_worth ON skills (root, pinned DESC, merit DESC, state_since DESC)
     WHERE revision != 0 AND NOT manual AND state IN ('trial', 'active');
+CREATE INDEX skills_in_use ON skills (root, revision, created) WHERE revision != 0;
 CREATE INDEX skills_with_problems ON skills (root) WHERE problem IS NOT NULL;
 
 -- The content of a file, deflated, stored once however many revisions hold it.

@@ -6,9 +6,11 @@
 mod files;
 pub mod format;
 pub mod graph;
+pub mod install;
 pub mod ledger;
 mod library;
 mod likeness;
+mod retrieval;
 mod terms;
 mod word_enum;
 
@@ -18,3 +20,4 @@ pub use graph::Graph;
 pub use ledger::Ledger;
 pub use library::{Author, Change, Library, Origin, Problem, Revision, RevisionId, Skill, SkillId, Source, State};
 pub use likeness::{NEAR_COPY, likeness};
+pub use retrieval::{CONFIDENT, Match, is_small_talk};

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
+use crate::format::MAIN_FILE;
+use crate::retrieval::best_first;
 use crate::terms::Analyzer;
 use crate::{Files, Library, Skill, SkillId};
 
@@ -69,15 +71,14 @@ impl Library {
     pub fn similar(&self, files: &Files, except: Option<SkillId>) -> Result<Vec<(Skill, f32)>> {
         let analyzer = &mut Analyzer::default();
         let portrait = Portrait::of(analyzer, files);
+        let text = files.text(MAIN_FILE).unwrap_or_default();
         let mut alike = Vec::new();
-        for skill in self.list()?.into_iter().filter(|skill| Some(skill.id) != except) {
-            let purpose = Profile::of(analyzer, &format!("{} {}", skill.name, skill.description));
-            alike.push((skill, purpose.cosine(&portrait.purpose) + purpose.cosine(&portrait.method)));
-        }
-        alike.sort_by(|a, b| b.1.total_cmp(&a.1));
-        alike.truncate(CANDIDATES);
-        for (skill, likeness) in &mut alike {
-            *likeness = portrait.likeness(&Portrait::of(analyzer, &self.files_at(skill.revision)?));
+        for (id, _) in best_first(self.by_words(&text)?).into_iter().take(CANDIDATES) {
+            let skill = self.by_id(id)?;
+            if Some(id) != except && skill.merged_into.is_none() {
+                let other = Portrait::of(analyzer, &self.main_file_at(skill.revision)?);
+                alike.push((skill, portrait.likeness(&other)));
+            }
         }
         alike.sort_by(|a, b| b.1.total_cmp(&a.1));
         Ok(alike)

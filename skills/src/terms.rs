@@ -26,12 +26,6 @@ impl Default for Analyzer {
 }
 
 impl Analyzer {
-    pub fn terms(&mut self, text: &str) -> Vec<String> {
-        let mut terms = Vec::new();
-        self.each(text, |term| terms.push(term.to_owned()));
-        terms
-    }
-
     pub fn each(&mut self, text: &str, mut take: impl FnMut(&str)) {
         for word in
             text.to_lowercase().split(|c: char| !c.is_alphanumeric() || (!c.is_ascii() && PARTICLES.contains(c)))
@@ -61,7 +55,7 @@ impl Analyzer {
             };
         }
         let mut stem = String::new();
-        if !STOP_WORDS.contains(word) {
+        if !is_stop_word(word) {
             self.stemmer.token_stream(word).process(&mut |token| stem.clone_from(&token.text));
             take(&stem);
         }
@@ -69,8 +63,12 @@ impl Analyzer {
     }
 }
 
+pub fn is_stop_word(word: &str) -> bool {
+    STOP_WORDS.contains(word)
+}
+
 /// Scripts that put no space between words: Thai, kana, Han and, for its attached particles, Hangul.
-pub fn is_unspaced(c: char) -> bool {
+fn is_unspaced(c: char) -> bool {
     matches!(u32::from(c), 0xE00..=0xE7F | 0x3040..=0x30FF | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x2FFFF)
 }
 

@@ -40,6 +40,13 @@ impl Document {
         self.fields.insert("metadata".into(), metadata.into());
     }
 
+    /// What the header says, beside the description, of when to use it.
+    pub fn triggers(&self) -> String {
+        let fields = ["when-to-use", "triggers", "keywords", "tags"].map(|key| self.field(key));
+        let hermes = self.field("hermes").and_then(|hermes| hermes.get("tags"));
+        fields.into_iter().chain([hermes]).flatten().flat_map(words).collect::<Vec<_>>().join(" ")
+    }
+
     /// Whether only a person may invoke it.
     pub fn is_manual(&self) -> bool {
         self.field("disable-model-invocation").is_some_and(is_true)

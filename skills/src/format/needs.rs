@@ -2,12 +2,12 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_yaml::Value;
 
 use super::{Document, is_true, scalar};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 pub struct Needs {
     pub programs: Vec<String>,
     pub variables: Vec<String>,

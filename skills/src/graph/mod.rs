@@ -85,6 +85,11 @@ impl Graph {
         self.db.write(|transaction| Ok(transaction.execute(insert, params![turn, link, target]).map(drop)?))
     }
 
+    /// Joins a turn's kind, if it has one, to a tool. Skills are joined by the ledger and by revisions.
+    pub fn link_tool(&self, turn: TurnId, tool: &str) -> Result<()> {
+        self.link(turn, Link::Tool, tool)
+    }
+
     /// The kinds with the most tasks first.
     pub fn kinds(&self, limit: u32) -> Result<Vec<Kind>> {
         self.db.read(|connection| kinds(connection, "1", params![1, limit]))

@@ -26,6 +26,8 @@ use crate::format::slug;
 use crate::{Graph, Ledger};
 pub use revisions::{Author, Revision, RevisionId, Source};
 use roots::Root;
+pub(crate) use roots::{Walk, stamp};
+pub(crate) use scan::MOST_ENTRIES;
 pub use skill::{Origin, Skill, SkillId, State};
 pub use writing::Change;
 
@@ -165,6 +167,10 @@ impl Library {
             }
         }
         Ok(None)
+    }
+
+    pub(crate) fn reaches(&self, root: &str) -> bool {
+        self.roots.iter().any(|own| own.key == root)
     }
 
     /// The matching skills under this library's roots, in the roots' order.

@@ -132,6 +132,24 @@ impl Library {
         })
     }
 
+    /// An installed skill's files as they last came from its source.
+    pub(crate) fn upstream(&self, skill: &Skill) -> Result<Files> {
+        self.db.read(|connection| {
+            let json: String =
+                connection.query_row("SELECT upstream FROM skills WHERE id = ?1", [skill.id], |row| row.get(0))?;
+            Manifest::parse(&json)?.load(connection)
+        })
+    }
+
+    pub(crate) fn set_upstream(&self, skill: &Skill, source: &str, files: &Files) -> Result<()> {
+        let manifest = Manifest::of(files);
+        self.db.write(|transaction| {
+            manifest.save(transaction, files)?;
+            let update = "UPDATE skills SET source = ?2, upstream = ?3 WHERE id = ?1";
+            Ok(transaction.execute(update, params![skill.id, source, manifest.json()]).map(drop)?)
+        })
+    }
+
     fn revisions(&self, filter: &str, values: impl Params) -> Result<Vec<Revision>> {
         self.db.read(|connection| {
             let mut query = connection.prepare_cached(&format!(

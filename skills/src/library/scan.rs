@@ -12,13 +12,13 @@ use super::roots::{Root, Walk, stamp};
 use super::store::Manifest;
 use super::{Author, Library, Origin, Skill, SkillId, Source, State, standing};
 use crate::files::is_within;
-use crate::format::{LONGEST_DESCRIPTION, LONGEST_NAME, MAIN_FILE, slug};
+use crate::format::{LONGEST_DESCRIPTION, LONGEST_NAME, MAIN_FILE, Needs, slug};
 use crate::{Document, Files};
 
 /// Entries of each root that a glance looks at.
 const GLANCE: usize = 48;
 /// Entries of each root that are looked at in all.
-const MOST_ENTRIES: usize = 200_000;
+pub const MOST_ENTRIES: usize = 200_000;
 /// Skills in one transaction, so that a first scan does not keep sessions from the database.
 const BATCH: usize = 100;
 
@@ -252,7 +252,9 @@ pub(super) fn insert(
 
 pub(super) fn describe(connection: &Connection, id: SkillId, document: &Document) -> Result<()> {
     let description = clip::line(&document.description, LONGEST_DESCRIPTION * 2);
-    let mut update = connection.prepare_cached("UPDATE skills SET description = ?2, manual = ?3 WHERE id = ?1")?;
-    update.execute(params![id, description, document.is_manual()])?;
+    let mut update =
+        connection.prepare_cached("UPDATE skills SET description = ?2, manual = ?3, needs = ?4 WHERE id = ?1")?;
+    let needs = Some(document.needs()).filter(|needs| *needs != Needs::default()).map(|needs| serde_json::json!(needs));
+    update.execute(params![id, description, document.is_manual(), needs])?;
     Ok(())
 }

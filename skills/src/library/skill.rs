@@ -8,6 +8,7 @@ use rusqlite::Row;
 use serde::Serialize;
 
 use super::RevisionId;
+use crate::format::Needs;
 use crate::word_enum::word_enum;
 
 pub type SkillId = i64;
@@ -56,6 +57,7 @@ pub struct Skill {
     pub source: Option<String>,
     /// The owner has edited its files by hand.
     pub edited: bool,
+    pub needs: Needs,
     /// Only a person may invoke it.
     #[serde(skip)]
     pub manual: bool,
@@ -81,13 +83,13 @@ impl Skill {
         self.origin != Origin::Learned || self.edited
     }
 
-    /// Whether strangers may have written it.
-    pub fn is_outside_text(&self) -> bool {
-        matches!(self.origin, Origin::Installed | Origin::Project)
+    /// What the owner's grants of variables call it. Any repository can claim a name, so a project's goes by its folder.
+    pub fn grantee(&self) -> String {
+        if self.origin == Origin::Project { self.path.display().to_string() } else { self.name.clone() }
     }
 
     pub(super) const COLUMNS: &str = "id, root, path, name, description, origin, state, state_reason, state_since,
-        created, last_used, pinned, source, edited, manual, revision, merged_into, removed, problem, merit";
+        created, last_used, pinned, source, edited, manual, revision, merged_into, removed, problem, merit, needs";
 
     pub(super) fn from_row(row: &Row, home: &Path) -> rusqlite::Result<Self> {
         let (root, relative): (String, String) = (row.get(1)?, row.get(2)?);
@@ -112,6 +114,7 @@ impl Skill {
             removed: row.get(17)?,
             problem: row.get(18)?,
             merit: row.get(19)?,
+            needs: row.get::<_, Option<_>>(20)?.and_then(|json| serde_json::from_value(json).ok()).unwrap_or_default(),
             root,
             relative,
         })

@@ -27,6 +27,17 @@ pub struct Change {
 impl Library {
     /// Makes a skill in the home. `category` may be empty.
     pub fn create(&self, name: &str, category: &str, origin: Origin, change: &Change) -> Result<Skill> {
+        self.refresh()?;
+        self.create_unrefreshed(name, category, origin, change)
+    }
+
+    pub(crate) fn create_unrefreshed(
+        &self,
+        name: &str,
+        category: &str,
+        origin: Origin,
+        change: &Change,
+    ) -> Result<Skill> {
         check_name(name)?;
         check_files(&change.files)?;
         let path = clean_path(format!("{category}/{name}").trim_start_matches('/'))?;
@@ -34,9 +45,9 @@ impl Library {
             path.split('/').count() <= 4 && !path.split('/').any(|part| part.starts_with('.')),
             "a category is at most three plain folder names"
         );
-        self.refresh()?;
+
         let _lock = self.lock()?;
-        let namesake = self.get_exact(name)?.filter(|skill| skill.name == name && skill.root.is_empty());
+        let namesake = self.in_reach("name = ?1 AND +root = ''", [name])?.into_iter().min_by_key(|skill| skill.removed);
         let folder = self.home.skills().join(&path);
         ensure!(namesake.as_ref().is_none_or(|skill| skill.removed), "there is already a skill named {name}");
         let taken = folder.ancestors().take(path.split('/').count()).find(|folder| stamp(folder).is_some());

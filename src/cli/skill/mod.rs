@@ -1,15 +1,193 @@
 //! `skill`.
 
+mod browse;
+mod graph;
+mod history;
+mod install;
+mod stats;
+
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Subcommand;
+use habitus_skills::{Author, Library, Skill, State};
+use serde::Serialize;
 
-use super::Global;
+use super::output::Output;
+use super::{BadCall, Global};
+use crate::home::OpenHome;
+use crate::tools::skills;
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// List the skills of the home, the listed folders and this project
+    List {
+        /// Only those in this state
+        #[arg(long, value_parser = ["trial", "active", "stale", "archived", "quarantined"])]
+        state: Option<String>,
+    },
+    /// Find the skills for a task, best first
+    Find {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Show at most this many
+        #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+        limit: u16,
+    },
+    /// Show a skill, or one of its files
+    Show { name: String, file: Option<String> },
+    /// Install skills from a folder, an archive or a git URL
+    Add(install::AddArguments),
+    /// Fetch installed skills again, keeping the changes made here
+    Update(install::UpdateArguments),
+    /// Remove a skill's files; `restore` brings them back
+    Remove { name: String },
+    /// Show uses, success rate, hit rate, and steps and tokens with and without each skill
+    Stats { name: Option<String> },
+    /// List a skill's revisions, with their authors, reasons and source steps
+    History { name: String },
+    /// Show what a revision changed, or the change between two
+    Diff {
+        name: String,
+        /// One revision's number, or two; by default the latest
+        #[arg(num_args = 0..=2, value_name = "REVISION")]
+        revisions: Vec<u32>,
+    },
+    /// Take back a skill's latest change
+    Undo {
+        name: String,
+        /// Go back to this revision instead
+        #[arg(long, value_name = "REVISION")]
+        to: Option<u32>,
+    },
+    /// Keep a skill in the prompt, and spare it from the sweep
+    Pin { name: String },
+    /// Take back `pin`
+    Unpin { name: String },
+    /// Take a skill out of the prompt until its task returns
+    Archive { name: String },
+    /// Bring back an archived, quarantined or removed skill
+    Restore { name: String },
+    /// Show kinds of task with their skills, tools and memories
+    Graph(graph::Arguments),
+}
 
-pub(super) async fn run(command: Command, _global: Global) -> Result<ExitCode> {
-    match command {}
+/// What every subcommand works with.
+struct Desk {
+    home: OpenHome,
+    workdir: Option<PathBuf>,
+    library: Library,
+    output: Output,
+}
+
+/// A skill as `--json` gives it.
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    skill: &'a Skill,
+    habit: bool,
+    missing: Vec<String>,
+}
+
+pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
+    let (home, workdir) = (OpenHome::open()?, std::env::current_dir().ok());
+    let library = skills::library(&home, workdir.as_deref());
+    library.refresh()?;
+    let desk = Desk { home, workdir, library, output: global.output() };
+    match command {
+        Command::List { state } => browse::list(&desk, state.as_deref()),
+        Command::Find { text, limit } => browse::find(&desk, &text.join(" "), limit.into()),
+        Command::Show { name, file } => browse::show(&desk, &name, file.as_deref()),
+        Command::Add(arguments) => install::add(&desk, &arguments),
+        Command::Update(arguments) => install::update(&desk, &arguments),
+        Command::Remove { name } => desk.remove(&name),
+        Command::Stats { name } => stats::run(&desk, name.as_deref()),
+        Command::History { name } => history::list(&desk, &name),
+        Command::Diff { name, revisions } => history::diff(&desk, &name, &revisions),
+        Command::Undo { name, to } => history::undo(&desk, &name, to),
+        Command::Pin { name } => desk.pin(&name, true),
+        Command::Unpin { name } => desk.pin(&name, false),
+        Command::Archive { name } => desk.archive(&name),
+        Command::Restore { name } => desk.restore(&name),
+        Command::Graph(arguments) => graph::run(&desk, &arguments),
+    }
+}
+
+impl Desk {
+    /// A skill that can be used, following merges.
+    fn usable(&self, name: &str) -> Result<Skill> {
+        self.library.require(name).map_err(BadCall::new)
+    }
+
+    /// The skill with this very name, even a removed or broken one, with any hand edit recorded.
+    fn exact(&self, name: &str) -> Result<Skill> {
+        let skill = self.library.get_exact(name)?.map_or_else(|| self.usable(name), Ok)?;
+        // One that cannot be read still has a history.
+        let _ = self.library.load(&skill);
+        self.library.by_id(skill.id)
+    }
+
+    fn listed<'a>(&self, skill: &'a Skill) -> Listed<'a> {
+        Listed { skill, habit: false, missing: skills::missing(&self.home, skill) }
+    }
+
+    /// Prints a skill as it now stands, or one line on what was done to it.
+    fn done(&self, skill: &Skill, line: String) -> Result<ExitCode> {
+        self.output.print(&self.listed(&self.library.by_id(skill.id)?), || line)
+    }
+
+    fn remove(&self, name: &str) -> Result<ExitCode> {
+        let skill = self.exact(name)?;
+        ensure!(!skill.removed, "{} is already removed", skill.name);
+        self.library.remove(&skill, Author::Owner, "removed")?;
+        self.done(&skill, format!("Removed {0}. `habitus skill restore {0}` brings it back.", skill.name))
+    }
+
+    fn pin(&self, name: &str, pinned: bool) -> Result<ExitCode> {
+        let skill = self.usable(name)?;
+        self.library.set_pinned(&skill, pinned)?;
+        if pinned && matches!(skill.state, State::Stale | State::Archived) {
+            self.library.revive(&skill, "pinned by the owner")?;
+        }
+        self.done(&skill, format!("{} {}.", if pinned { "Pinned" } else { "Unpinned" }, skill.name))
+    }
+
+    fn archive(&self, name: &str) -> Result<ExitCode> {
+        let skill = self.usable(name)?;
+        // An archived skill is suggested when its task returns, which would end the quarantine.
+        ensure!(skill.state != State::Quarantined, "{} is quarantined, so it is already not offered", skill.name);
+        self.library.set_pinned(&skill, false)?;
+        self.library.set_state(&skill, State::Archived, "archived by the owner")?;
+        self.done(&skill, format!("Archived {}.", skill.name))
+    }
+
+    fn restore(&self, name: &str) -> Result<ExitCode> {
+        const REASON: &str = "restored by the owner";
+        let skill = self.exact(name)?;
+        let last = self.library.history(&skill)?.into_iter().rfind(|revision| !revision.removal);
+        let state = match (last, skill.state) {
+            (Some(last), _) if skill.removed => self.library.revert(&skill, last.id, Author::Owner, REASON)?.state,
+            (_, State::Trial | State::Active) => self.usable(name)?.state,
+            _ => self.library.revive(&skill, REASON)?,
+        };
+        self.done(&skill, format!("{} is {}.", skill.name, if state == State::Trial { "on trial" } else { "active" }))
+    }
+}
+
+/// Columns as wide as their widest cell.
+fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    use unicode_width::UnicodeWidthStr;
+    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| cell.clone() + &" ".repeat(width - cell.width() + 2));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// "1 use", "2 uses".
+fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -1,0 +1,63 @@
+//! `skill history`, `diff` and `undo`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use habitus_config::clip;
+use habitus_skills::{Author, Revision, RevisionId, Skill};
+use serde_json::json;
+
+use super::Desk;
+use crate::cli::BadCall;
+
+pub(super) fn list(desk: &Desk, name: &str) -> Result<ExitCode> {
+    let skill = desk.exact(name)?;
+    let history = desk.library.history(&skill)?;
+    let lines = |revision: &Revision| {
+        let Revision { number, author, reason, source, .. } = revision;
+        let mark = if revision.id == skill.revision { '*' } else { ' ' };
+        let mut lines = format!("{mark}{number:>3}  {}  {author:<8}  {reason}\n", desk.home.local_time(revision.at));
+        lines.extend(source.session.iter().map(|session| format!("        from session {session}\n")));
+        lines.extend(source.steps.iter().map(|step| format!("        {}\n", clip::line(step, 110))));
+        lines
+    };
+    desk.output.print(&history, || history.iter().map(lines).collect())
+}
+
+pub(super) fn diff(desk: &Desk, name: &str, numbers: &[u32]) -> Result<ExitCode> {
+    let history = desk.library.history(&desk.exact(name)?)?;
+    let (from, to) = match *numbers {
+        [from, to] => (from, to),
+        _ => {
+            let to = numbers.first().copied().or(history.last().map(|revision| revision.number)).unwrap_or(1);
+            (to.saturating_sub(1), to)
+        }
+    };
+    let files = |number| desk.library.files_at(if number == 0 { 0 } else { numbered(&history, number)? });
+    let (new, old) = (files(to)?, files(from)?);
+    let diff = old.diff(&new);
+    desk.output.print(&json!({"from": from, "to": to, "files": old.changed(&new), "diff": diff}), || diff.clone())
+}
+
+pub(super) fn undo(desk: &Desk, name: &str, to: Option<u32>) -> Result<ExitCode> {
+    let skill = desk.exact(name)?;
+    let line = match to {
+        Some(number) => {
+            let revision = numbered(&desk.library.history(&skill)?, number)?;
+            desk.library.revert(&skill, revision, Author::Owner, &format!("went back to revision {number}"))?;
+            format!("{} is as it was at revision {number}.", skill.name)
+        }
+        None => match desk.library.undo(&skill)? {
+            (Skill { name, removed: true, .. }, number) => {
+                format!("Undid revision {number}, which removes {name}. `habitus skill restore {name}` brings it back.")
+            }
+            (Skill { name, .. }, number) => format!("Undid revision {number} of {name}."),
+        },
+    };
+    desk.done(&skill, line)
+}
+
+fn numbered(history: &[Revision], number: u32) -> Result<RevisionId> {
+    let revision = history.iter().find(|revision| revision.number == number).map(|revision| revision.id);
+    revision.ok_or_else(|| BadCall::new(format!("there is no revision {number}; the latest is {}", history.len())))
+}

@@ -1,0 +1,83 @@
+//! `skill stats`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use habitus_skills::ledger::{Runs, Stats};
+use habitus_skills::{Skill, State};
+use serde::Serialize;
+
+use super::{Desk, counted, table};
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    state: State,
+    #[serde(flatten)]
+    stats: Stats,
+}
+
+pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
+    let ledger = desk.library.ledger();
+    let row = |skill: Skill| anyhow::Ok(Row { stats: ledger.stats(skill.id)?, name: skill.name, state: skill.state });
+    if let Some(name) = name {
+        let row = row(desk.exact(name)?)?;
+        return desk.output.print(&row, || one(&row));
+    }
+    let mut rows = desk.library.list()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
+    rows.sort_by_key(|row| std::cmp::Reverse((row.stats.uses, row.stats.hints)));
+    desk.output.print(&rows, || all(&rows))
+}
+
+fn one(Row { name, state, stats }: &Row) -> String {
+    let row = |label: &str, runs: &Runs| {
+        let seconds = runs.mean_ms.map(|ms| ms / 1e3);
+        let counts = [runs.runs, runs.successes, runs.failures].map(|count| count.to_string());
+        let [total, successes, failures] = counts;
+        let means = [mean(runs.mean_steps, 1), mean(runs.mean_tokens, 0), mean(seconds, 1)];
+        let [steps, tokens, seconds] = means;
+        [label.to_owned(), total, successes, failures, percent(runs.success_rate), steps, tokens, seconds]
+    };
+    let heading = ["", "runs", "succeeded", "failed", "success", "steps", "tokens", "seconds"].map(String::from);
+    format!(
+        "{name} ({state}): {}, {}, hit rate {}\n\n{}",
+        counted(stats.uses, "use"),
+        counted(stats.hints, "hint"),
+        percent(stats.hit_rate),
+        table(&[heading, row("with it", &stats.with), row("without it", &stats.without)])
+    )
+}
+
+fn all(rows: &[Row]) -> String {
+    let seen: Vec<&Row> = rows.iter().filter(|row| row.stats.uses + row.stats.hints > 0).collect();
+    if seen.is_empty() {
+        return "No skill has been used or suggested yet.".to_owned();
+    }
+    let line = |Row { name, state, stats }: &Row| {
+        let pair = |show: fn(&Runs) -> String| format!("{} / {}", show(&stats.with), show(&stats.without));
+        [
+            name.clone(),
+            state.to_string(),
+            pair(|runs| runs.runs.to_string()),
+            pair(|runs| percent(runs.success_rate)),
+            pair(|runs| mean(runs.mean_steps, 1)),
+            pair(|runs| mean(runs.mean_tokens, 0)),
+            format!("{} of {}", percent(stats.hit_rate), stats.hints),
+        ]
+    };
+    let heading = ["skill", "state", "runs", "success", "steps", "tokens", "hit rate"].map(String::from);
+    let lines: Vec<_> = [heading].into_iter().chain(seen.iter().map(|row| line(row))).collect();
+    let rest = match rows.len() - seen.len() {
+        0 => String::new(),
+        unseen => format!(" Not used or suggested yet: {}.", counted(unseen, "skill")),
+    };
+    format!("{}\nEach pair is with the skill / without it, on the same kinds of task.{rest}", table(&lines))
+}
+
+fn percent(share: Option<f64>) -> String {
+    share.map_or("-".to_owned(), |share| format!("{:.0}%", share * 100.0))
+}
+
+fn mean(value: Option<f64>, decimals: usize) -> String {
+    value.map_or("-".to_owned(), |value| format!("{value:.decimals$}"))
+}
