@@ -1,6 +1,10 @@
 //! A home with its settings read and its database open: what nearly every part needs.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -22,13 +26,31 @@ pub struct OpenHome {
 impl OpenHome {
     pub fn open() -> Result<Self> {
         let paths = Home::locate()?;
-        let settings = Settings::load(&paths)?;
+        let settings = Settings::load(&paths).or_else(|error| last_good_settings(&paths, error))?;
         let env = Env::load(&paths)?;
+        let db = Db::open(&paths.database())?;
+        Ok(Self::assemble(paths, settings, env, db))
+    }
+
+    /// The same home, with its settings and variables read again.
+    pub fn reload(&self) -> Result<Self> {
+        Ok(Self::assemble(self.paths.clone(), Settings::load(&self.paths)?, Env::load(&self.paths)?, self.db.clone()))
+    }
+
+    fn assemble(paths: Home, settings: Settings, env: Env, db: Db) -> Self {
         let secrets = Secrets::gather(&env, &settings);
         logging::start(&paths, settings.log_level, secrets.clone());
-        let db = Db::open(&paths.database())?;
         let journal = Journal::new(db.clone());
-        Ok(Self { paths, settings: settings.into(), env: env.into(), secrets: secrets.into(), db, journal })
+        Self { paths, settings: settings.into(), env: env.into(), secrets: secrets.into(), db, journal }
+    }
+
+    pub fn daemon_is_up(&self) -> bool {
+        connect(&self.paths).is_ok()
+    }
+
+    /// Has the daemon, if there is one, look again at the jobs and the outbox. A call that says nothing does that.
+    pub fn wake_daemon(&self) {
+        let _ = connect(&self.paths);
     }
 
     /// The time where the owner lives.
@@ -45,4 +67,27 @@ impl OpenHome {
     pub fn files_of(&self, session: &Session) -> PathBuf {
         self.paths.session_files().join(session.root.to_string())
     }
+}
+
+/// While the daemon goes on with the last good settings, so do commands.
+fn last_good_settings(paths: &Home, error: anyhow::Error) -> Result<Settings> {
+    if connect(paths).is_err() {
+        return Err(error);
+    }
+    let _ = writeln!(io::stderr(), "warning: {error:#}\nThe daemon's last good settings are used until that is fixed.");
+    Settings::load_file(&paths.last_good(&paths.config_file()))
+}
+
+pub fn connect(paths: &Home) -> io::Result<UnixStream> {
+    with_socket_path(paths, |path| UnixStream::connect(path))
+}
+
+/// A socket's path may be only about 100 bytes long, so a longer one is reached through its folder's descriptor.
+pub fn with_socket_path<T>(paths: &Home, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let path = paths.socket();
+    if path.as_os_str().len() < 100 || !cfg!(target_os = "linux") {
+        return open(&path);
+    }
+    let folder = File::open(paths.root())?;
+    open(&Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(path.file_name().unwrap_or_default()))
 }

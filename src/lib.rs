@@ -4,15 +4,20 @@
 #![allow(dead_code, unused_imports)]
 
 mod agent;
+mod alarm;
 mod cli;
 mod daemon;
+mod faults;
 mod home;
+mod http;
 mod learning;
 mod link;
 mod model;
 mod net;
+mod outbox;
 mod protocol;
 mod sandbox;
+mod schedule;
 mod tools;
 
 #[doc(hidden)]

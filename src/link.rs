@@ -124,6 +124,10 @@ impl Link {
         self.inbox().steering.push(input);
     }
 
+    pub fn steering_len(&self) -> usize {
+        self.inbox().steering.len()
+    }
+
     pub fn take_steering(&self) -> Vec<Input> {
         if self.nested { Vec::new() } else { std::mem::take(&mut self.inbox().steering) }
     }

@@ -1,14 +1,87 @@
 //! Commands in, events out: all that a way in knows of a session.
 
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use habitus_memory::Image;
 use habitus_memory::journal::{Exit, Usage};
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+use crate::link::Attendance;
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub enum Which {
+    New,
+    /// The person's most recent conversation, or a new one if there is none.
+    Latest,
+    Id(String),
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct SessionOptions {
+    pub which: Which,
+    /// The way in, such as `chat` or `run`.
+    pub source: String,
+    /// For a new session. An old one stays in its own folder.
+    pub workdir: PathBuf,
+    pub attendance: Attendance,
+    pub model: Option<String>,
+    pub learn: bool,
+    /// Who is speaking. By default the owner, or whoever an old session belongs to.
+    pub person: Option<String>,
+    /// Whether others can read a new session.
+    pub shared: bool,
+    /// If the daemon is in the middle of a turn in this session, follow that turn instead of waiting for it.
+    pub rejoin: bool,
+    /// Actions that need no approval.
+    pub granted: Vec<String>,
+    /// Skills whose text goes with every message.
+    pub skills: Vec<String>,
+    /// The most that it may use.
+    pub tools: Option<Vec<String>>,
+}
+
+impl SessionOptions {
+    pub fn new(which: Which, source: &str, workdir: PathBuf, attendance: Attendance) -> Self {
+        let (model, person, shared, rejoin, granted, skills, tools) = Default::default();
+        Self {
+            which,
+            source: source.to_owned(),
+            workdir,
+            attendance,
+            model,
+            learn: true,
+            person,
+            shared,
+            rejoin,
+            granted,
+            skills,
+            tools,
+        }
+    }
+}
+
+pub struct SessionHandle {
+    pub commands: mpsc::UnboundedSender<Command>,
+    /// Starts with `Idle`. Once `commands` is dropped the session finishes its work and, unless the daemon will do
+    /// it, the learning that is due. Then this closes.
+    pub events: mpsc::UnboundedReceiver<Event>,
+    /// The slash commands, for completion.
+    pub slash_commands: Arc<dyn Fn() -> Vec<SlashCommand> + Send + Sync>,
+    /// Ends when the session has closed. Aborting it cuts the learning short, which then stays queued.
+    pub task: JoinHandle<()>,
+}
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Command {
     /// Starts a turn or, during one, steers it at the next tool boundary.
     Send(Input),
+    /// Starts a turn once all earlier work is done.
+    Queue(Input),
     /// A line that starts with `/`. `/stop` and `/queue` act at once; the others wait for the turn to end.
     Slash {
         line: String,
@@ -61,9 +134,20 @@ pub enum Decision {
 pub enum Grant {
     /// One action that needs approval, word for word.
     Action(String),
-    Folder(std::path::PathBuf),
+    Folder(PathBuf),
     Host(String),
     Variable(String),
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Action(action) => write!(out, "`{action}`"),
+            Self::Folder(folder) => write!(out, "the folder {}", folder.display()),
+            Self::Host(host) => write!(out, "the host {host}"),
+            Self::Variable(name) => write!(out, "the variable {name}"),
+        }
+    }
 }
 
 /// Text in an event may come from a model or a web page, so a way in must not let it drive its display.

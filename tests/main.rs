@@ -2,9 +2,13 @@
 
 mod support;
 
+mod architecture;
 mod chat;
+mod daemon;
 mod embedded;
+mod http;
 mod inner_loop;
+mod jobs;
 mod learning;
 mod memory;
 mod providers;

@@ -73,6 +73,22 @@ impl Home {
         self.root.join("logs")
     }
 
+    /// Holds a working folder for each job that was given none.
+    pub fn jobs(&self) -> PathBuf {
+        self.root.join("jobs")
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.root.join("daemon.sock")
+    }
+
+    /// The daemon's copy of a file from when it was last valid, for use while an edit has broken it.
+    pub fn last_good(&self, file: &Path) -> PathBuf {
+        self.cache()
+            .join("last-good")
+            .join(file.strip_prefix(&self.root).unwrap_or(file.file_name().unwrap_or_default().as_ref()))
+    }
+
     /// Lock files that say which process is working on what.
     pub fn locks(&self) -> PathBuf {
         self.root.join("locks")

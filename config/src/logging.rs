@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -13,8 +13,13 @@ use crate::{Home, Secrets};
 
 const FILES_KEPT: usize = 14;
 
-/// Starts logging for this process. Later calls do nothing.
+static MASKED: Mutex<Option<Secrets>> = Mutex::new(None);
+
+/// Starts logging for this process. Later calls only change what is masked.
 pub fn start(home: &Home, level: LogLevel, secrets: Secrets) {
+    if MASKED.lock().unwrap_or_else(PoisonError::into_inner).replace(secrets).is_some() {
+        return;
+    }
     let level = match level {
         LogLevel::Off => LevelFilter::OFF,
         LogLevel::Error => LevelFilter::ERROR,
@@ -23,7 +28,7 @@ pub fn start(home: &Home, level: LogLevel, secrets: Secrets) {
         LogLevel::Debug => LevelFilter::DEBUG,
     };
     let filter = Targets::new().with_target("habitus", level).with_default(level.min(LevelFilter::WARN));
-    let writer = Mutex::new(LogFile { folder: home.logs(), file: None, secrets });
+    let writer = Mutex::new(LogFile { folder: home.logs(), file: None });
     let layer = tracing_subscriber::fmt::layer().with_writer(writer).log_internal_errors(false);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(filter));
 }
@@ -32,7 +37,6 @@ pub fn start(home: &Home, level: LogLevel, secrets: Secrets) {
 struct LogFile {
     folder: PathBuf,
     file: Option<RollingFileAppender>,
-    secrets: Secrets,
 }
 
 impl Write for LogFile {
@@ -46,7 +50,9 @@ impl Write for LogFile {
                 empty.insert(named.build(&self.folder).map_err(io::Error::other)?)
             }
         };
-        file.write_all(self.secrets.mask(&String::from_utf8_lossy(line)).as_bytes())?;
+        if let Some(secrets) = &*MASKED.lock().unwrap_or_else(PoisonError::into_inner) {
+            file.write_all(secrets.mask(&String::from_utf8_lossy(line)).as_bytes())?;
+        }
         Ok(line.len())
     }
 

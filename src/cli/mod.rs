@@ -2,20 +2,27 @@
 
 mod chat;
 mod config;
+mod daemon;
 mod failure;
+mod job;
 mod learning;
+mod logs;
 mod memory;
 mod output;
 mod run;
 mod session;
 mod setup;
+mod signals;
 mod skill;
+mod status;
 mod usage;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::daemon::{Host, SessionOptions, Which};
 use crate::home::OpenHome;
@@ -86,6 +93,23 @@ enum Command {
     Skill(skill::Command),
     #[command(flatten)]
     Learning(learning::Command),
+    /// Add, run and look after scheduled jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Run the agent in the background, for jobs and HTTP
+    #[command(subcommand)]
+    Daemon(daemon::Command),
+    /// Show the model, sessions, next jobs, proposals, spending and failures
+    Status,
+    /// Print the newest lines of the log
+    Logs(logs::Arguments),
+    /// Save the whole home to one file
+    Backup {
+        /// By default, habitus-DATE.tar.gz in this folder
+        file: Option<PathBuf>,
+    },
+    /// Replace the home's contents with a backup's
+    Restore { file: PathBuf },
     /// Show tokens and cost by day, session, model and purpose
     Usage(usage::Arguments),
     /// Read and change settings
@@ -103,10 +127,17 @@ pub fn main() -> ExitCode {
     let global = cli.global;
     let run = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let outcome = runtime.block_on(dispatch(cli));
+        // With a handler, a write past `ulimit -f` is an error with a message instead of a silent death.
+        runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop) })?;
+        let is_daemon = matches!(cli.command, Some(Command::Daemon(daemon::Command::Run)));
+        let outcome = match is_daemon {
+            true => runtime.block_on(daemon::serve(global)).map(|ending| (ExitCode::SUCCESS, Some(ending))),
+            false => runtime.block_on(dispatch(cli)).map(|status| (status, None)),
+        };
         // Dropping the tasks ends their child processes; a thread stuck reading the terminal is not waited for.
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
-        outcome
+        let (status, ending) = outcome?;
+        ending.map_or(Ok(()), crate::daemon::Ending::finish).map(|()| status)
     };
     run().unwrap_or_else(|error| failure::report(&error, global.output()))
 }
@@ -123,6 +154,12 @@ async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
         Command::Memory(command) => memory::run(command, global).await,
         Command::Skill(command) => skill::run(command, global).await,
         Command::Learning(command) => learning::run(command, global).await,
+        Command::Job(command) => job::run(command, global).await,
+        Command::Daemon(command) => daemon::run(command, global).await,
+        Command::Status => status::run(global),
+        Command::Logs(arguments) => logs::run(&arguments, global).await,
+        Command::Backup { file } => daemon::backup(file, global),
+        Command::Restore { file } => daemon::restore(&file, global),
         Command::Usage(arguments) => usage::run(&arguments, global),
         Command::Config(command) => config::run(command, global),
         Command::Setup(command) => setup::run(command, global).await,
@@ -154,14 +191,12 @@ impl SessionArguments {
         };
         let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
         Ok(SessionOptions {
-            which,
-            source: source.to_owned(),
-            workdir,
             model: self.model.clone(),
-            attendance,
             learn: !self.no_learn,
             person: self.person.clone(),
             shared: self.shared,
+            rejoin: source == "chat",
+            ..SessionOptions::new(which, source, workdir, attendance)
         })
     }
 }

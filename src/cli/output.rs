@@ -28,3 +28,9 @@ impl Output {
 pub fn progress(line: impl AsRef<str>) {
     let _ = writeln!(io::stderr().lock(), "{}", clip::printable(line.as_ref()));
 }
+
+/// Rows of a label and a value, aligned. Rows with no value are left out.
+pub fn labelled<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    let filled = rows.into_iter().filter(|(_, value)| !value.is_empty());
+    filled.map(|(label, value)| format!("{label:<11}{}\n", value.replace('\n', "\n           "))).collect()
+}

@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use habitus_config::text;
 use habitus_memory::journal::Exit;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::chat::TurnView;
 use super::failure::{self, BadCall};
 use super::output::progress;
+use super::signals::Signals;
 use super::{Global, SessionArguments};
-use crate::daemon::{Host, SessionHandle};
+use crate::daemon::{Host, SessionHandle, SessionOptions};
 use crate::protocol::{Command, Event, Input, Report};
 
 const PIPED_LIMIT: u64 = 64 << 20;
@@ -68,13 +68,15 @@ pub async fn resume(ResumeArguments { id, no_learn, yes }: ResumeArguments, glob
     let host = global.host()?;
     let id = id.map_or_else(|| last_cut_session(&host), Ok)?;
     let arguments = SessionArguments { session: Some(id), no_learn, yes, ..SessionArguments::default() };
-    follow(host.open_session(arguments.options(&host, "run", can_ask())?)?, Command::Resume, global).await
+    let options = SessionOptions { rejoin: true, ..arguments.options(&host, "run", can_ask())? };
+    follow(host.open_session(options)?, Command::Resume, global).await
 }
 
 fn last_cut_session(host: &Host) -> Result<String> {
     for turn in host.home.journal.unfinished_turns()? {
         let session = host.home.journal.newest_in_line(turn.root)?;
-        if host.try_lock(&session)?.is_some() {
+        // A turn that is still running can be followed if the daemon has it.
+        if host.try_lock(&session)?.is_some() || crate::daemon::is_hosted(&host.home, &session)? {
             return Ok(session.id);
         }
     }
@@ -101,7 +103,7 @@ fn piped_input(needed: bool) -> Result<String> {
 /// Sends one command and shows what follows. The answer is printed before the learning that comes after it.
 async fn follow(handle: SessionHandle, command: Command, global: Global) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, mut task, .. } = handle;
-    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut signals = Signals::listen()?;
     let streams = stdout().is_terminal() && !global.json;
     let mut view = TurnView::new(streams);
     commands.send(command)?;
@@ -111,7 +113,7 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
         let event = tokio::select! {
             Some(event) = events.recv() => event,
             _ = &mut task, if events.is_empty() => break,
-            _ = async { tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () } } => {
+            () = signals.next() => {
                 match &commands {
                     Some(commands) if !std::mem::replace(&mut stopping, true) => drop(commands.send(Command::Stop)),
                     _ => task.abort(),
@@ -134,7 +136,11 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
         }
     }
     view.finish();
-    outcome.unwrap_or(Ok(ExitCode::from(INTERRUPTED)))
+    match outcome {
+        Some(outcome) => outcome,
+        None if stopping => Ok(ExitCode::from(INTERRUPTED)),
+        None => bail!("the session closed before its turn ended; `habitus resume` finishes it"),
+    }
 }
 
 fn conclude(report: &Report, streamed: bool, global: Global) -> Result<ExitCode> {

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use habitus_config::Settings;
 use habitus_config::atomic::Lock;
 use habitus_memory::Role;
 use habitus_memory::journal::{Prompt, Session, TurnId};
 use tokio_util::sync::CancellationToken;
 
-use super::{Host, SessionOptions, short_profile};
+use super::{Host, SessionOptions, Which, short_profile};
 use crate::agent::{Agent, Budget, Conversation, Opening, TurnOptions};
 use crate::link::Link;
 use crate::protocol::{Event, Input};
 use crate::sandbox::Sandbox;
 use crate::tools::{Equipment, Kit};
-use crate::{learning, tools};
+use crate::{learning, schedule, tools};
 
 pub struct LiveSession {
     pub host: Host,
@@ -27,19 +28,28 @@ pub struct LiveSession {
 impl LiveSession {
     pub fn open(host: Host, options: SessionOptions, link: Link) -> Result<Self> {
         let session = host.find_or_create(&options)?;
+        let equipment = Self::equip(&host, &options, &session, &link)?;
+        Ok(Self { host, options, session, equipment, link })
+    }
+
+    fn equip(host: &Host, options: &SessionOptions, session: &Session, link: &Link) -> Result<Equipment> {
         let kit = Kit {
             home: host.home.clone(),
             session: session.clone(),
             meter: host.meter.clone(),
-            sandbox: Arc::new(Sandbox::for_session(&host.home, &session)?),
+            sandbox: Arc::new(Sandbox::for_session(&host.home, session)?),
             link: link.clone(),
             learn: options.learn && host.home.settings.learning.enabled,
-            attached_skills: Vec::new(),
+            attached_skills: options.skills.clone(),
         };
         let mut equipment = Equipment::default();
         tools::equip(&kit, &mut equipment)?;
         learning::equip(&kit, &mut equipment)?;
-        Ok(Self { host, options, session, equipment, link })
+        if let Some(allowed) = &options.tools {
+            equipment.tools = equipment.tools.only(|name, _| allowed.iter().any(|tool| tool == name));
+        }
+        schedule::equip(&kit, &mut equipment);
+        Ok(equipment)
     }
 
     pub fn announce_idle(&self) {
@@ -59,6 +69,8 @@ impl LiveSession {
     }
 
     async fn run(&mut self, input: Option<Input>, cancel: &CancellationToken) -> Result<()> {
+        self.follow_settings()?;
+        let Some(_floor) = cancel.run_until_cancelled(self.host.take_floor(&self.session)).await else { return Ok(()) };
         let _lock = self.lock()?;
         let prepared = cancel.run_until_cancelled(self.prepare()).await;
         let Some((agent, prompt)) = prepared.transpose()? else { return Ok(()) };
@@ -78,6 +90,24 @@ impl LiveSession {
         let outcome = Arc::new(agent).run_turn(&mut conversation, opening, options).await;
         self.session = conversation.session;
         outcome.map(drop)
+    }
+
+    /// Takes up changed settings. The tools are made anew only if theirs changed, since that ends background jobs.
+    fn follow_settings(&mut self) -> Result<()> {
+        let (old, new) = (self.host.clone(), self.host.current());
+        if Arc::ptr_eq(&old.home.settings, &new.home.settings) {
+            return Ok(());
+        }
+        let of_tools = |host: &Host| {
+            let Settings { sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, .. } =
+                &*host.home.settings;
+            serde_json::json!([sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy])
+        };
+        if of_tools(&old) != of_tools(&new) {
+            self.equipment = Self::equip(&new, &self.options, &self.session, &self.link)?;
+        }
+        self.host = new;
+        Ok(())
     }
 
     /// Keeps other processes out of the session, and catches up with what they did to it.
@@ -100,7 +130,7 @@ impl LiveSession {
         if let Some(choice) = self.options.model.clone().filter(|choice| self.session.model.as_ref() != Some(choice)) {
             self.switch_model(Some(&choice)).await?;
         }
-        let Host { home, meter } = self.host.clone();
+        let Host { home, meter, .. } = self.host.clone();
         let model = meter.models.get("turn", self.session.model.as_deref(), &self.link).await?;
         let Equipment { tools, hooks } = self.equipment.clone();
         let agent = Agent { home, meter, model, purpose: "turn", tools, hooks };
@@ -130,6 +160,7 @@ impl LiveSession {
 
     /// Takes back the last turn. Gives its message, and what else was restored.
     pub async fn undo(&mut self) -> Result<(Input, Vec<String>)> {
+        let _floor = self.host.take_floor(&self.session).await;
         let _lock = self.lock()?;
         let journal = &self.host.home.journal;
         let turn = journal.last_turn(&self.session)?.context("there is no turn to take back")?;
@@ -139,14 +170,24 @@ impl LiveSession {
         for hook in &self.equipment.hooks {
             restored.extend(hook.on_undo(&self.session, turn.id).await?);
         }
+        let bare = opening.context.strip_prefix("<input>\n").and_then(|context| context.strip_suffix("\n</input>"));
         journal.undo_turn(&self.session, turn.id)?;
-        Ok((Input { text: opening.text, context: opening.context, images: opening.images, receipt: None }, restored))
+        Ok((
+            Input {
+                text: opening.text,
+                context: bare.unwrap_or(&opening.context).to_owned(),
+                images: opening.images,
+                receipt: None,
+            },
+            restored,
+        ))
     }
 }
 
 impl Drop for LiveSession {
     fn drop(&mut self) {
-        if let Err(error) = self.host.home.journal.discard_if_empty(&self.session) {
+        let made_here = !matches!(self.options.which, Which::Id(_));
+        if made_here && let Err(error) = self.host.home.journal.discard_if_empty(&self.session) {
             tracing::warn!("cannot remove an empty session: {error:#}");
         }
     }

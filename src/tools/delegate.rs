@@ -17,8 +17,8 @@ use crate::agent::{
 };
 use crate::protocol::Input;
 
-/// Only the agent that talks to the person may ask them things or change what is remembered.
-const WITHHELD: [&str; 3] = ["clarify", "memory", "skill_manage"];
+/// Only the agent that talks to the person may ask them things, or change what outlasts the turn.
+const WITHHELD: [&str; 5] = ["carry_over", "clarify", "cronjob", "memory", "skill_manage"];
 const ROLES_LISTED: usize = 12;
 
 pub struct Delegate {
@@ -77,6 +77,12 @@ impl Delegate {
             let allowed = !WITHHELD.contains(&name) && (may_delegate || name != "delegate_task");
             allowed && listed(&task.tools, name) && listed(&role.tools, name)
         });
+        let wanted = [&task.tools, &role.tools].into_iter().flatten().any(|list| !list.is_empty());
+        ensure!(
+            !wanted || tools.names().count() > 0,
+            "none of those tools exists; the tools are: {}",
+            parent.agent.tools.names().collect::<Vec<_>>().join(", ")
+        );
         // A role's own model beats the one set for subagents in general.
         let purpose = if role.model.is_some() { "role" } else { "delegate" };
         let choice = role.model.as_deref().or(parent.session.model.as_deref());
@@ -131,8 +137,11 @@ impl Tool for Delegate {
         let tasks = arguments::<Task>(given)?.spread();
         ensure!(tasks.iter().all(|task| !task.goal.trim().is_empty()), "every task needs a `goal`");
         let skills = self.skills_in_use(turn)?;
-        let role_of =
-            |task: &Task| task.role.as_ref().map_or(Ok(Role::default()), |name| roles::find(&self.kit, name, &skills));
+        let role_of = |task: &Task| {
+            task.role.as_ref().map_or(Ok(Role::default()), |name| {
+                roles::find(&self.kit.home, Some(&turn.session.workdir), name, &skills)
+            })
+        };
         let roles = tasks.iter().map(role_of).collect::<Result<Vec<_>>>()?;
         let limits = &self.kit.home.settings.delegation;
         let allowed = turn.budget.take_subagents(tasks.len().try_into()?, limits.per_turn);

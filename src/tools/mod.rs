@@ -5,7 +5,7 @@ mod delegate;
 pub mod local;
 pub mod memory;
 pub mod reach;
-mod roles;
+pub mod roles;
 pub mod skills;
 mod todo;
 

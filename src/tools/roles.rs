@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use habitus_config::{text, yaml};
 use serde::Deserialize;
 
-use super::{Kit, skills};
+use super::skills;
+use crate::home::OpenHome;
 
 const SIZE_LIMIT: u64 = 256 * 1024;
 
@@ -33,18 +34,21 @@ struct Header {
 }
 
 /// Finds `role` in the home, or `skill/role` in that skill. A bare name may also be in one of `skills_in_use`.
-pub fn find(kit: &Kit, name: &str, skills_in_use: &[String]) -> Result<Role> {
-    let of_skill = |skill: &str| anyhow::Ok(skills::folder_of(kit, skill)?.map(|folder| folder.join("agents")));
+pub fn find(home: &OpenHome, workdir: Option<&Path>, name: &str, skills_in_use: &[String]) -> Result<Role> {
+    let of_skill = |skill: &str| anyhow::Ok(skill_folder(home, workdir, skill)?.map(|folder| folder.join("agents")));
     let (role, folders) = match name.split_once('/') {
         Some((skill, role)) => (role, vec![of_skill(skill)?.with_context(|| format!("there is no skill `{skill}`"))?]),
         None => {
             let in_skills = skills_in_use.iter().filter_map(|skill| of_skill(skill).transpose());
-            (name, in_skills.chain([Ok(kit.home.paths.roles())]).collect::<Result<_>>()?)
+            (name, in_skills.chain([Ok(home.paths.roles())]).collect::<Result<_>>()?)
         }
     };
     let known: Vec<_> = folders.iter().flat_map(|folder| in_folder(folder)).collect();
     match known.iter().find(|(known, _)| known.eq_ignore_ascii_case(role.trim_end_matches(".md"))) {
-        Some((_, path)) => parse(&text::read(path, SIZE_LIMIT)?).with_context(|| path.display().to_string()),
+        Some((_, path)) => read(path).or_else(|error| {
+            let is_watched = path.starts_with(home.paths.roles()) && home.daemon_is_up();
+            is_watched.then(|| read(&home.paths.last_good(path)).ok()).flatten().ok_or(error)
+        }),
         // Skills written for Hermes name these two, which say only whether the subagent may delegate.
         None if matches!(name, "leaf" | "orchestrator" | "") => Ok(Role::default()),
         None if known.is_empty() => bail!("there is no role `{name}`, and none is defined; leave `role` out"),
@@ -55,6 +59,12 @@ pub fn find(kit: &Kit, name: &str, skills_in_use: &[String]) -> Result<Role> {
     }
 }
 
+pub fn skill_folder(home: &OpenHome, workdir: Option<&Path>, name: &str) -> Result<Option<PathBuf>> {
+    let library = skills::library(home, workdir);
+    library.refresh()?;
+    Ok(library.get(name)?.map(|skill| skill.path))
+}
+
 /// The roles in a folder, by name.
 pub fn in_folder(folder: &Path) -> Vec<(String, PathBuf)> {
     let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
@@ -62,6 +72,10 @@ pub fn in_folder(folder: &Path) -> Vec<(String, PathBuf)> {
     let mut roles: Vec<_> = markdown.filter_map(|path| Some((path.file_stem()?.to_str()?.to_owned(), path))).collect();
     roles.sort();
     roles
+}
+
+pub fn read(path: &Path) -> Result<Role> {
+    parse(&text::read(path, SIZE_LIMIT)?).with_context(|| path.display().to_string())
 }
 
 fn parse(source: &str) -> Result<Role> {

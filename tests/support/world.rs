@@ -36,9 +36,11 @@ impl World {
     /// Writes `config.yaml` anew: the scripted model, then these lines.
     pub fn configure(&self, lines: &str) {
         let url = self.model.url();
+        let http =
+            if lines.lines().any(|line| line.starts_with("http:")) { "" } else { "http: {listen: '127.0.0.1:0'}\n" };
         self.write_home(
             "config.yaml",
-            format!("model:\n  provider: custom\n  name: scripted\n  base_url: {url}\n{lines}\n"),
+            format!("model:\n  provider: custom\n  name: scripted\n  base_url: {url}\n{lines}\n{http}"),
         );
     }
 

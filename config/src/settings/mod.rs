@@ -1,7 +1,9 @@
 //! `config.yaml` as one validated value. Each area's keys are in a file of their own.
 
 mod agent;
+mod daemon;
 mod embedded;
+mod http;
 mod learning;
 mod memory;
 mod model;
@@ -14,7 +16,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{agent::*, embedded::*, learning::*, memory::*, model::*, reach::*, sandbox::*, skills::*};
+pub use self::{
+    agent::*, daemon::*, embedded::*, http::*, learning::*, memory::*, model::*, reach::*, sandbox::*, skills::*,
+};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -42,6 +46,8 @@ pub struct Settings {
     pub memory: MemorySettings,
     pub skills: SkillSettings,
     pub learning: LearningSettings,
+    pub daemon: DaemonSettings,
+    pub http: HttpSettings,
     pub log_level: LogLevel,
 }
 

@@ -1,5 +1,7 @@
 //! Loading `config.yaml`, and reading or changing one key of it.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use serde_yaml::Value;
 
@@ -12,8 +14,11 @@ const DEPTH_LIMIT: usize = 16;
 
 impl Settings {
     pub fn load(home: &Home) -> Result<Self> {
-        let path = home.config_file();
-        match text::read_optional(&path, SIZE_LIMIT)? {
+        Self::load_file(&home.config_file())
+    }
+
+    pub fn load_file(path: &Path) -> Result<Self> {
+        match text::read_optional(path, SIZE_LIMIT)? {
             Some(source) => yaml::parse(&source).with_context(|| path.display().to_string()),
             None => Ok(Self::default()),
         }

@@ -24,14 +24,24 @@ pub fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
 
 fn parse_tree(source: &str) -> Result<Value> {
     let mut tree: Value = serde_yaml::from_str(source).map_err(|error| {
-        let tabbed = source.lines().position(|line| line.trim_start_matches(' ').starts_with('\t'));
-        match tabbed {
-            Some(line) => anyhow!("line {}: YAML cannot be indented with tabs; use spaces", line + 1),
+        match source.lines().enumerate().find_map(|(at, line)| Some((at + 1, invisible_mistake(line)?))) {
+            Some((number, mistake)) => anyhow!("line {number}: {mistake}"),
             None => anyhow!("not valid YAML: {error}; check the indentation, and quote values that contain `: `"),
         }
     })?;
     tree.apply_merge()?;
     Ok(tree)
+}
+
+/// Mistakes that come from pasting, and that the parser's own message would not reveal.
+fn invisible_mistake(line: &str) -> Option<&'static str> {
+    if line.trim_start_matches(' ').starts_with('\t') {
+        Some("YAML cannot be indented with tabs; use spaces")
+    } else if line.starts_with("```") {
+        Some("this is a Markdown fence, not YAML; delete the line")
+    } else {
+        (line.contains(":\u{a0}") || line.starts_with('\u{a0}')).then_some("it has a no-break space; type a plain one")
+    }
 }
 
 /// A key as the user wrote it, whatever type YAML took it for.

@@ -1,0 +1,2 @@
+# croniter, against which generated crontab expressions are compared.
+pip_install croniter

@@ -1,0 +1,140 @@
+//! The flags that `job add` and `job edit` share.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use habitus_config::clock;
+
+use crate::protocol::Grant;
+use crate::schedule::{Spec, when};
+
+/// In `job edit`, an empty value clears a setting, and a repeatable flag replaces its whole list.
+#[derive(Args)]
+pub struct Options {
+    /// When: `0 9 * * 1-5`, `@daily`, `every 2h`, `every friday 17:00`, `in 20m` or `2027-01-31 09:00`
+    #[arg(long, value_name = "WHEN")]
+    pub schedule: Option<String>,
+    /// The schedule's time zone [default: the `timezone` setting]
+    #[arg(long, value_name = "ZONE")]
+    tz: Option<String>,
+    /// Its working folder [default: one of its own in the home]
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<String>,
+    /// Where results go: `local` or `webhook:URL` (repeatable)
+    #[arg(long, value_name = "TARGET")]
+    deliver: Vec<String>,
+    /// A skill to follow (repeatable)
+    #[arg(long, value_name = "NAME")]
+    skill: Vec<String>,
+    /// A role from agents/
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
+    /// A model other than the configured one
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// A command or script to run first. Its output feeds the prompt or, with no prompt, is the result
+    #[arg(long, value_name = "COMMAND")]
+    script: Option<String>,
+    /// Call no model: deliver the script's output or, as a reminder, the prompt itself
+    #[arg(long, visible_alias = "reminder", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    no_agent: Option<bool>,
+    /// Give it this job's latest output (repeatable)
+    #[arg(long, value_name = "JOB")]
+    context_from: Vec<String>,
+    /// Model calls in one run
+    #[arg(long, value_name = "N")]
+    max_steps: Option<String>,
+    /// Tokens in one run
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<String>,
+    /// Dollars in one run
+    #[arg(long, value_name = "USD")]
+    max_usd: Option<String>,
+    /// How long one run may take, such as 10m [default: 1h]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
+    /// Pass this variable to its commands (repeatable)
+    #[arg(long, value_name = "NAME")]
+    grant_env: Vec<String>,
+    /// Let it write to this folder (repeatable)
+    #[arg(long, value_name = "FOLDER")]
+    grant_folder: Vec<String>,
+    /// Let it fetch from this private host (repeatable)
+    #[arg(long, value_name = "HOST")]
+    grant_host: Vec<String>,
+    /// Take back all that it was granted before
+    #[arg(long)]
+    revoke: bool,
+}
+
+fn set<T>(field: &mut Option<T>, given: Option<String>, parse: impl FnOnce(&str) -> Result<T>) -> Result<()> {
+    if let Some(text) = given {
+        *field = (!text.trim().is_empty()).then(|| parse(text.trim())).transpose()?;
+    }
+    Ok(())
+}
+
+fn set_list<T>(field: &mut Vec<T>, given: Vec<String>, parse: impl Fn(&str) -> Result<T>) -> Result<()> {
+    if !given.is_empty() {
+        *field =
+            given.iter().map(|text| text.trim()).filter(|text| !text.is_empty()).map(parse).collect::<Result<_>>()?;
+    }
+    Ok(())
+}
+
+fn number<T: std::str::FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| anyhow::anyhow!("`{text}` is not a number that a budget can be"))
+}
+
+/// A script named from here must still be found from the job's own folder.
+fn command(text: &str) -> Result<String> {
+    let Some(file) = habitus_config::expand_tilde(text.as_ref()).canonicalize().ok().filter(|path| path.is_file())
+    else {
+        return Ok(text.to_owned());
+    };
+    let is_executable = std::os::unix::fs::PermissionsExt::mode(&file.metadata()?.permissions()) & 0o100 != 0;
+    let interpreter = match file.extension().and_then(|extension| extension.to_str()) {
+        _ if is_executable => "",
+        Some("py") => "python3 ",
+        _ => "bash ",
+    };
+    Ok(format!("{interpreter}{}", shlex::try_quote(&file.to_string_lossy())?))
+}
+
+impl Options {
+    pub fn apply(self, spec: &mut Spec) -> Result<()> {
+        let text = |text: &str| Ok(text.to_owned());
+        if let Some(schedule) = self.schedule {
+            (spec.schedule, spec.scheduled) = (schedule, clock::now());
+        }
+        spec.no_agent = self.no_agent.unwrap_or(spec.no_agent);
+        set(&mut spec.tz, self.tz, text)?;
+        set(&mut spec.workdir, self.workdir, |folder| Ok(PathBuf::from(folder)))?;
+        set(&mut spec.role, self.role, text)?;
+        set(&mut spec.model, self.model, text)?;
+        set(&mut spec.script, self.script, command)?;
+        set(&mut spec.max_steps, self.max_steps, number::<NonZeroU32>)?;
+        set(&mut spec.max_tokens, self.max_tokens, number)?;
+        set(&mut spec.max_usd, self.max_usd, number)?;
+        set(&mut spec.timeout, self.timeout, |time| {
+            time.parse().or_else(|_| Ok(when::duration(time)?.as_secs().try_into()?))
+        })?;
+        set_list(&mut spec.deliver, self.deliver, str::parse)?;
+        set_list(&mut spec.skills, self.skill, text)?;
+        set_list(&mut spec.context_from, self.context_from, text)?;
+        if self.revoke {
+            spec.grants.clear();
+        }
+        let folders = self.grant_folder.into_iter().map(|folder| Grant::Folder(folder.into()));
+        spec.grant(
+            self.grant_env
+                .into_iter()
+                .map(Grant::Variable)
+                .chain(folders)
+                .chain(self.grant_host.into_iter().map(Grant::Host)),
+        );
+        Ok(())
+    }
+}

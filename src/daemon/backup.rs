@@ -1,0 +1,141 @@
+//! The whole home as one `.tar.gz`, and back again. Both work while the daemon runs.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use habitus_config::{Home, clock};
+use habitus_memory::Db;
+use rusqlite::{Connection, OpenFlags};
+
+use super::client;
+
+const DATABASE: &str = "state.db";
+/// Derived, in use or belonging to this machine: neither saved nor replaced.
+const LEFT_ALONE: [&str; 6] = ["cache", "logs", "locks", "backups", "daemon.sock", "index"];
+
+fn is_saved(name: &OsString) -> bool {
+    let name = name.to_string_lossy();
+    !LEFT_ALONE.contains(&&*name) && !name.starts_with(DATABASE) && !name.starts_with(".habitus-")
+}
+
+fn saved_entries(folder: &Path) -> Result<Vec<OsString>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
+    Ok(names.into_iter().filter(is_saved).collect())
+}
+
+fn scratch(paths: &Home) -> Result<tempfile::TempDir> {
+    Ok(tempfile::Builder::new().prefix(".habitus-").tempdir_in(paths.root())?)
+}
+
+/// The file is private to its owner, since it holds the keys in `.env`.
+pub fn create(paths: &Home, file: &Path) -> Result<()> {
+    let scratch = scratch(paths)?;
+    let copy = scratch.path().join(DATABASE);
+    // One read transaction, so the copy is of one moment and holds no writer up.
+    Db::open(&paths.database())?
+        .read(|connection| Ok(connection.execute("VACUUM INTO ?", [copy.to_string_lossy()])?))?;
+    pack(paths, &copy, file)
+}
+
+fn pack(paths: &Home, database: &Path, file: &Path) -> Result<()> {
+    let write = || {
+        let folder = std::path::absolute(file)?.parent().context("it has no folder")?.to_owned();
+        let draft = tempfile::Builder::new().prefix(".habitus-").tempfile_in(folder)?;
+        let mut archive = tar::Builder::new(GzEncoder::new(draft, Compression::fast()));
+        archive.append_path_with_name(database, DATABASE)?;
+        for name in saved_entries(paths.root())? {
+            // What the home links to, such as settings in a dotfiles repository, is part of it.
+            let real = paths.root().join(&name).canonicalize();
+            real.map_or(Ok(()), |real| append(&mut archive, &real, Path::new(&name)))?;
+        }
+        let draft = archive.into_inner()?.finish()?;
+        draft.as_file().sync_all()?;
+        anyhow::Ok(draft.persist(file).map(drop)?)
+    };
+    write().with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// A running job may be changing a file, so exactly as many bytes are written as its header says.
+fn append(archive: &mut tar::Builder<GzEncoder<tempfile::NamedTempFile>>, path: &Path, name: &Path) -> Result<()> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    let mut header = tar::Header::new_gnu();
+    header.set_metadata(&metadata);
+    if metadata.is_symlink() {
+        archive.append_link(&mut header, name, fs::read_link(path)?)?;
+    } else if metadata.is_dir() {
+        archive.append_data(&mut header, name, std::io::empty())?;
+        for entry in
+            fs::read_dir(path)?.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with(".habitus-"))
+        {
+            append(archive, &entry.path(), &name.join(entry.file_name()))?;
+        }
+    } else if metadata.is_file() {
+        use std::io::Read;
+        let content = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        archive.append_data(&mut header, name, content.chain(std::io::repeat(0)).take(metadata.len()))?;
+    }
+    Ok(())
+}
+
+/// Gives the file in which what it replaced was saved. Nothing changes unless the backup is whole and readable.
+pub fn restore(paths: &Home, file: &Path) -> Result<PathBuf> {
+    let staged = scratch(paths)?;
+    unpack(file, staged.path())
+        .with_context(|| format!("cannot restore {}, so nothing was changed", file.display()))?;
+
+    let _daemon = client::suspend(paths)?;
+    let saved = paths
+        .root()
+        .join("backups")
+        .join(format!("before-restore-{}.tar.gz", clock::now().strftime("%Y%m%d-%H%M%S%.3f")));
+    fs::create_dir_all(paths.root().join("backups"))?;
+    if create(paths, &saved).is_err() {
+        // A damaged database is a common reason to restore. It is kept as it is, and then has to go.
+        pack(paths, &paths.database(), &saved)?;
+        ["", "-wal", "-shm"]
+            .iter()
+            .for_each(|suffix| drop(fs::remove_file(paths.root().join(format!("{DATABASE}{suffix}")))));
+    }
+    let swap = || {
+        // Through SQLite, so that a process that has the database open sees one whole state or the other.
+        drop(Db::open(&paths.database())?);
+        let source = Connection::open_with_flags(staged.path().join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut target = Connection::open(paths.database())?;
+        rusqlite::backup::Backup::new(&source, &mut target)?.run_to_completion(
+            i32::MAX,
+            std::time::Duration::from_millis(50),
+            None::<fn(_)>,
+        )?;
+        let replaced = scratch(paths)?;
+        let derived = paths.index().exists().then(|| "index".into());
+        for name in saved_entries(paths.root())?.into_iter().chain(derived) {
+            fs::rename(paths.root().join(&name), replaced.path().join(&name))?;
+        }
+        saved_entries(staged.path())?
+            .iter()
+            .try_for_each(|name| anyhow::Ok(fs::rename(staged.path().join(name), paths.root().join(name))?))
+    };
+    swap().with_context(|| {
+        format!("the restore stopped part-way; run it again. The earlier state is in {}", saved.display())
+    })?;
+    Ok(saved)
+}
+
+fn unpack(file: &Path, folder: &Path) -> Result<()> {
+    let mut archive = tar::Archive::new(GzDecoder::new(File::open(file)?));
+    let damaged = "it is not a whole .tar.gz made by `habitus backup`";
+    archive.unpack(folder).context(damaged)?;
+    // The checksum comes after the last entry.
+    std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).context(damaged)?;
+    let database = folder.join(DATABASE);
+    ensure!(database.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() > 0), damaged);
+    let verdict: String = Db::open(&database)?
+        .read(|connection| Ok(connection.query_row("PRAGMA quick_check", [], |row| row.get(0))?))?;
+    ensure!(verdict == "ok", "its database is damaged");
+    Ok(())
+}

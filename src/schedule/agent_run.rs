@@ -1,0 +1,122 @@
+//! The agent's part of a run: one unattended turn in a session of its own.
+
+use anyhow::{Context, Result, bail};
+use habitus_memory::Role;
+use habitus_memory::journal::{Exit, Kind, NewSession, Session, SpendingFilter};
+
+use super::runner::Attempt;
+use super::runs::{self, By};
+use super::{Sessions, brief};
+use crate::link::Attendance;
+use crate::protocol::{Command, Event, Grant, Input, SessionHandle, SessionOptions, Which};
+use crate::tools::roles;
+
+const MOST_DENIALS: usize = 20;
+
+/// Gives the agent's answer.
+pub async fn run(attempt: &mut Attempt<'_>, sessions: &dyn Sessions, script_output: Option<String>) -> Result<String> {
+    attempt.run.result.by = By::Agent;
+    let (home, spec) = (attempt.home.clone(), &attempt.job.spec);
+    let role =
+        spec.role.as_ref().map(|role| roles::find(&home, spec.workdir.as_deref(), role, &spec.skills)).transpose()?;
+    let role = role.unwrap_or_default();
+    let session = match attempt.run.session.as_ref().and_then(|id| home.journal.find_session(id).ok()) {
+        Some(session) => session,
+        None => create_session(attempt, &role)?,
+    };
+    let command = match home.journal.last_turn(&session)?.map(|turn| turn.exit) {
+        None => Some(Command::Send(Input {
+            context: brief::material(attempt, script_output)?,
+            ..Input::text(&spec.prompt)
+        })),
+        Some(None) => Some(Command::Resume),
+        // The crash came between the answer and its record.
+        Some(Some(Exit::Answered)) => None,
+        Some(Some(_)) => Some(Command::Send(Input::text(brief::wording("retry", &[])))),
+    };
+    let spent =
+        || home.journal.total_spending(&SpendingFilter { root: Some(session.root), ..SpendingFilter::default() });
+    let answer = match command {
+        Some(command) => {
+            follow(sessions.open(home.clone(), options(attempt, &session, role.tools))?, command, attempt).await
+        }
+        None => last_answer(attempt, &session),
+    };
+    attempt.run.result.usage = spent()?.usage;
+    let answer = answer?;
+    if let Some(reason) = answer.trim_start().strip_prefix("[FAILED]") {
+        // Most often a source is down. The retry starts afresh, since what this one read is stale by then.
+        attempt.run.result.gave_up = true;
+        attempt.run.result.passing = attempt.run.result.denied.is_empty();
+        bail!("{}", reason.trim_start_matches([' ', ':', '\n']));
+    }
+    if let Some(carry_over) = home.journal.state(&session, brief::CARRY_OVER)? {
+        attempt.carry_over = carry_over;
+    }
+    Ok(answer)
+}
+
+fn create_session(attempt: &mut Attempt, role: &roles::Role) -> Result<Session> {
+    let (home, job) = (&attempt.home, attempt.job);
+    let session = home.journal.create_session(&NewSession {
+        kind: Kind::Job,
+        person: job.person.clone(),
+        model: job.spec.model.clone().or(role.model.clone()),
+        ..NewSession::conversation("job", job.workdir(home))
+    })?;
+    home.journal.set_title(&session, &format!("Job {}", job.name))?;
+    home.journal.set_state(&session, brief::BRIEF, &brief::instructions(attempt, &role.prompt)?)?;
+    home.journal.set_state(&session, brief::CARRY_OVER, &attempt.carry_over)?;
+    attempt.run.session = Some(session.id.clone());
+    runs::save_progress(home, attempt.run)?;
+    Ok(session)
+}
+
+fn options(attempt: &Attempt, session: &Session, tools: Option<Vec<String>>) -> SessionOptions {
+    let actions = attempt.job.spec.grants.iter().filter_map(|grant| match grant {
+        Grant::Action(action) => Some(action.clone()),
+        _ => None,
+    });
+    SessionOptions {
+        granted: actions.collect(),
+        skills: attempt.job.spec.skills.clone(),
+        tools,
+        ..SessionOptions::new(Which::Id(session.id.clone()), "job", session.workdir.clone(), Attendance::Unattended)
+    }
+}
+
+async fn follow(handle: SessionHandle, command: Command, attempt: &mut Attempt<'_>) -> Result<String> {
+    let SessionHandle { commands, mut events, .. } = handle;
+    commands.send(command)?;
+    let result = &mut attempt.run.result;
+    let (mut outcome, mut stopping, mut opened) = (None, false, false);
+    loop {
+        let event = tokio::select! {
+            event = events.recv() => event.context("the session closed early")?,
+            () = attempt.stop.cancelled(), if !stopping => {
+                stopping = true;
+                commands.send(Command::Stop)?;
+                continue;
+            }
+        };
+        match event {
+            Event::Idle { .. } if std::mem::replace(&mut opened, true) => return outcome.context("it was stopped")?,
+            Event::Denied { grant } if !result.denied.contains(&grant) && result.denied.len() < MOST_DENIALS => {
+                result.denied.push(grant)
+            }
+            Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
+            Event::TurnEnded(report) => {
+                (result.passing, result.answer) = (report.passing, report.answer.clone());
+                outcome = Some(report.reason.map_or(Ok(report.answer), |reason| Err(anyhow::anyhow!(reason))));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn last_answer(attempt: &Attempt, session: &Session) -> Result<String> {
+    let journal = &attempt.home.journal;
+    let history = journal.history(&journal.newest_in_line(session.root)?)?;
+    let answer = history.into_iter().rfind(|entry| entry.message.role == Role::Assistant);
+    Ok(answer.context("its session has no answer")?.message.text)
+}

@@ -1,0 +1,30 @@
+//! Jobs and their clock.
+
+mod agent_run;
+mod brief;
+pub mod clock;
+mod conclusion;
+mod job;
+pub mod runner;
+pub mod runs;
+mod script;
+pub mod store;
+mod tool;
+mod view;
+pub mod when;
+
+use anyhow::Result;
+
+pub use conclusion::offer;
+pub use job::{Job, Spec};
+pub use tool::equip;
+pub use view::{JobView, faults};
+
+use crate::home::OpenHome;
+use crate::protocol::{SessionHandle, SessionOptions};
+
+/// Whoever assembles agents. A job's run talks to its session as any way in does.
+pub trait Sessions: Send + Sync {
+    /// `home` has the job's own budget and grants in its settings.
+    fn open(&self, home: OpenHome, options: SessionOptions) -> Result<SessionHandle>;
+}

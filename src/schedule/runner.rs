@@ -1,0 +1,153 @@
+//! One run of a job: its script, then the agent, then its conclusion. A run that was cut off goes on where it was.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use habitus_config::atomic::Lock;
+use habitus_config::clock;
+use habitus_config::settings::Dollars;
+use habitus_memory::OWNER;
+use habitus_memory::journal::{Kind, Session};
+use tokio_util::sync::CancellationToken;
+
+use super::conclusion::{self, Products};
+use super::job::{CarryOver, Job};
+use super::runs::{self, By, Run};
+use super::{Sessions, agent_run, script, store};
+use crate::home::OpenHome;
+use crate::outbox;
+use crate::protocol::Grant;
+use crate::sandbox::Sandbox;
+
+/// A run in progress.
+pub(super) struct Attempt<'a> {
+    /// With the job's budget and grants in its settings.
+    pub home: OpenHome,
+    pub sandbox: Sandbox,
+    pub job: &'a Job,
+    pub run: &'a mut Run,
+    /// What the next run will get, if this one succeeds.
+    pub carry_over: CarryOver,
+    /// Fires at the time-out, or when whoever started the run interrupts it.
+    pub stop: CancellationToken,
+}
+
+/// Takes a run to its end, unless another process gets there first. A failed run is not an error here.
+pub async fn perform(home: &OpenHome, sessions: &dyn Sessions, id: i64, interrupt: &CancellationToken) -> Result<Run> {
+    let load = || runs::by_id(home, id)?.context("the job was removed");
+    let _lock = wait_for_lock(home, load()?.job).await?;
+    let mut run = load()?;
+    let Some(job) = store::by_id(home, run.job)?.filter(|_| run.ended.is_none()) else { return Ok(run) };
+    run.started.get_or_insert_with(clock::now);
+    runs::save_progress(home, &run)?;
+
+    let stop = interrupt.child_token();
+    let carry_over = CarryOver { state: job.carry_over.state.clone(), focus: String::new() };
+    let own_home = home_for(home, &job);
+    let sandbox = Sandbox::for_session(&own_home, &stand_in(home, &job))?;
+    let mut attempt = Attempt { home: own_home, sandbox, job: &job, run: &mut run, carry_over, stop: stop.clone() };
+    let time_limit = job.spec.time_limit();
+    let time_out = async {
+        tokio::time::sleep(time_limit).await;
+        stop.cancel();
+        std::future::pending().await
+    };
+    let outcome = tokio::select! { outcome = attempt.work(sessions) => outcome, never = time_out => never };
+    let products = match outcome {
+        Ok(products) => Some(products),
+        Err(error) => {
+            run.result.error = Some(match (interrupt.is_cancelled(), stop.is_cancelled()) {
+                (true, _) => "it was interrupted".to_owned(),
+                (_, true) => format!("it passed its time-out of {} seconds (--timeout)", time_limit.as_secs()),
+                _ => home.secrets.mask(&format!("{error:#}")).into_owned(),
+            });
+            None
+        }
+    };
+    run.result.ok = products.is_some();
+    tracing::info!(job = job.name, ok = run.result.ok, by = ?run.result.by, error = run.result.error, "run ended");
+    conclusion::conclude(home, &run, &products.unwrap_or_default())?;
+    Ok(runs::by_id(home, id)?.unwrap_or(run))
+}
+
+/// Keeps one job's runs apart even when a command line and the daemon both want to run it.
+async fn wait_for_lock(home: &OpenHome, job: i64) -> Result<Lock> {
+    loop {
+        if let Some(lock) = Lock::try_acquire(&home.paths.locks().join(format!("job-{job}")))? {
+            return Ok(lock);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+fn home_for(home: &OpenHome, job: &Job) -> OpenHome {
+    let (mut settings, spec) = (habitus_config::Settings::clone(&home.settings), &job.spec);
+    settings.budget.steps = spec.max_steps.unwrap_or(settings.budget.steps);
+    settings.budget.tokens = spec.max_tokens.or(settings.budget.tokens);
+    settings.budget.usd = spec.max_usd.map(Dollars).or(settings.budget.usd);
+    for grant in spec.grants.iter().cloned() {
+        match grant {
+            Grant::Folder(folder) => settings.sandbox.writable.push(folder),
+            Grant::Variable(name) => settings.sandbox.variables.push(name),
+            Grant::Host(host) => settings.web.allow_private.extend(host.try_into().ok()),
+            Grant::Action(_) => {}
+        }
+    }
+    OpenHome { settings: Arc::new(settings), ..home.clone() }
+}
+
+/// The sandbox needs to know whose work it confines, and where; a run that calls no model has no session.
+fn stand_in(home: &OpenHome, job: &Job) -> Session {
+    let (person, workdir, now) = (job.person.clone(), job.workdir(home), clock::now());
+    let (key, root, id, title, shared, model, parent) = Default::default();
+    Session {
+        key,
+        root,
+        id,
+        title,
+        kind: Kind::Job,
+        source: "job".into(),
+        person,
+        shared,
+        workdir,
+        model,
+        parent,
+        created: now,
+        updated: now,
+    }
+}
+
+impl Attempt<'_> {
+    async fn work(&mut self, sessions: &dyn Sessions) -> Result<Products> {
+        let (job, workdir) = (self.job, self.job.workdir(&self.home));
+        if job.spec.workdir.is_none() {
+            std::fs::create_dir_all(&workdir)?;
+        }
+        anyhow::ensure!(
+            workdir.is_dir(),
+            "its working folder {} is gone; set another with --workdir",
+            workdir.display()
+        );
+        self.run.result.by = if job.spec.script.is_some() { By::Script } else { By::Reminder };
+        let output = match &job.spec.script {
+            Some(command) => Some(script::run_first(self, command).await?),
+            None => None,
+        };
+        let answer = match output {
+            Some(output) if output.skips_agent => String::new(),
+            Some(output) if job.spec.no_agent => output.text,
+            None if job.spec.no_agent => job.spec.prompt.clone(),
+            output => agent_run::run(self, sessions, output.map(|output| output.text)).await?,
+        };
+        self.run.result.answer = answer.trim().to_owned();
+        self.carry_over.check()?;
+        let may_send =
+            |path: &std::path::Path| job.person == OWNER && self.sandbox.readable(&path.to_string_lossy()).is_ok();
+        let (text, files) = match conclusion::is_silent(&answer) {
+            true => Default::default(),
+            false => outbox::split_media(&answer, &workdir, may_send)?,
+        };
+        Ok(Products { text, files, carry_over: self.carry_over.clone() })
+    }
+}

@@ -1,0 +1,6 @@
+//! The daemon: its life, the sessions that it hosts, reloading, and backups.
+
+mod backup;
+mod life;
+mod reload;
+mod sessions;
