@@ -102,6 +102,7 @@ fn every_charset_reads_the_same() {
         typed("text/plain; charset=utf-8", gbk(words.to_owned())),
         typed("text/plain; charset=iso-8859-1", words),
         html(utf16),
+        html([b"<p>\xff ", words.as_bytes()].concat()),
     ];
     extracted("", responses).iter().for_each(|text| has(text, &[words]));
     has(&extracted("", vec![typed("text/plain; charset=latin1", b"caf\xe9 \x80")])[0], &["café €"]);

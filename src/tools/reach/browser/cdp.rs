@@ -18,15 +18,15 @@ const MESSAGE_LIMIT: usize = 64 << 20;
 /// The session of the browser itself, as against one of its tabs or frames.
 pub const BROWSER: &str = "";
 
-/// `None` once the connection has closed.
-type Waiting = Arc<Mutex<Option<HashMap<u64, oneshot::Sender<Value>>>>>;
+/// The unanswered calls by id, each with its session; `None` once the connection has closed.
+type Waiting = Option<HashMap<u64, (String, oneshot::Sender<Value>)>>;
 pub type Events = mpsc::UnboundedReceiver<Value>;
 
 /// Cheap to clone. The connection lasts as long as the tasks that it was given to run in.
 #[derive(Clone)]
 pub struct Cdp {
     outgoing: mpsc::UnboundedSender<String>,
-    waiting: Waiting,
+    waiting: Arc<Mutex<Waiting>>,
     last_id: Arc<AtomicU64>,
 }
 
@@ -64,7 +64,7 @@ impl Cdp {
                 let Some(message) = parse(bytes.as_ref()) else { continue };
                 match message["id"].as_u64() {
                     Some(id) => {
-                        drop(reader.waiting(|calls| calls.as_mut()?.remove(&id)).map(|call| call.send(message)))
+                        drop(reader.waiting(|calls| calls.as_mut()?.remove(&id)).map(|call| call.1.send(message)))
                     }
                     None => drop(emit.send(message)),
                 }
@@ -74,7 +74,7 @@ impl Cdp {
         (cdp, events)
     }
 
-    fn waiting<T>(&self, use_them: impl FnOnce(&mut Option<HashMap<u64, oneshot::Sender<Value>>>) -> T) -> T {
+    fn waiting<T>(&self, use_them: impl FnOnce(&mut Waiting) -> T) -> T {
         use_them(&mut self.waiting.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -82,15 +82,20 @@ impl Cdp {
         self.waiting(|calls| calls.is_some())
     }
 
+    /// Fails the calls to a session that has gone, which the browser would never answer.
+    pub fn abandon(&self, session: &str) {
+        self.waiting(|calls| calls.iter_mut().for_each(|calls| calls.retain(|_, call| call.0 != session)));
+    }
+
     /// Sends at once, so calls arrive in order whether or not their answers are awaited.
-    pub fn send(&self, session: &str, method: &str, params: Value) -> oneshot::Receiver<Value> {
+    fn send(&self, session: &str, method: &str, params: Value) -> oneshot::Receiver<Value> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
         let mut message = json!({"id": id, "method": method, "params": params});
         if session != BROWSER {
             message["sessionId"] = session.into();
         }
         let (answer, answered) = oneshot::channel();
-        self.waiting(|calls| calls.as_mut().map(|calls| calls.insert(id, answer)));
+        self.waiting(|calls| calls.as_mut().map(|calls| calls.insert(id, (session.to_owned(), answer))));
         self.outgoing.send(message.to_string()).ok();
         answered
     }
@@ -101,7 +106,8 @@ impl Cdp {
     }
 
     pub async fn call(&self, session: &str, method: &str, params: Value) -> Result<Value> {
-        let mut answer = self.send(session, method, params).await.ok().context("the browser has closed")?;
+        let mut answer =
+            self.send(session, method, params).await.ok().context("the tab has closed; `navigate` opens a new one")?;
         if let Some(error) = answer["error"]["message"].as_str() {
             bail!("{error}");
         }

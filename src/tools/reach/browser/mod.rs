@@ -121,7 +121,7 @@ impl Browser {
             state.window = None;
             bail!("the browser did not finish in {} s (`browser.timeout`), so its tab was given up", limit.as_secs());
         };
-        let output = outcome?;
+        let output = super::as_outside(outcome.inspect_err(|error| report_refusal(error, &turn.link)));
         let mut lines = state.window.as_ref().map(Window::take_notes).unwrap_or_default();
         lines.push(output.text);
         Ok(ToolOutput { text: lines.join("\n"), ..output })
@@ -244,7 +244,6 @@ impl Tool for Browser {
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let outcome = self.run(&arguments(given)?, turn).await;
-        Ok(super::as_outside(outcome.inspect_err(|error| report_refusal(error, &turn.link))))
+        self.run(&arguments(given)?, turn).await
     }
 }

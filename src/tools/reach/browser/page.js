@@ -248,6 +248,5 @@ globalThis.habitus ??= (() => {
     has: (number) => find(number) !== null,
     show: (number) => find(number).scrollIntoView({ block: "center", behavior: "instant" }),
     focus: (number) => reach(number).focus(),
-    pause: (ms) => new Promise((resolve) => setTimeout(resolve, ms)),
   };
 })();

@@ -79,14 +79,13 @@ impl Watcher {
     fn observe(&self, tabs: &mut Tabs, session: &str, method: &str, params: &Value) {
         match method {
             "Target.attachedToTarget" => self.adopt(tabs, session, params),
-            "Target.detachedFromTarget" => {
-                let gone = text(&params["sessionId"]);
-                tabs.open.retain(|tab| tab.session != gone);
-                tabs.open.iter_mut().for_each(|tab| tab.frames.retain(|frame| frame != gone));
-            }
-            "Inspector.targetCrashed" if tabs.open.iter().any(|tab| tab.session == session) => {
-                tabs.open.retain(|tab| tab.session != session);
-                tabs.note("The page crashed.".to_owned());
+            "Target.detachedFromTarget" => self.forget(tabs, text(&params["sessionId"])),
+            "Inspector.targetCrashed" => {
+                if let Some(tab) = tabs.open.iter().find(|tab| tab.session == session) {
+                    self.cdp.tell(BROWSER, "Target.closeTarget", json!({"targetId": tab.target}));
+                    tabs.note("The page crashed.".to_owned());
+                }
+                self.forget(tabs, session);
             }
             "Page.windowOpen" => tabs.opening = text(&params["url"]).starts_with("http"),
             "Page.javascriptDialogOpening" => self.answer_dialog(tabs, session, params),
@@ -95,6 +94,12 @@ impl Watcher {
             }
             _ => tabs.of_session(session).into_iter().for_each(|tab| track_loading(tab, method, params)),
         }
+    }
+
+    fn forget(&self, tabs: &mut Tabs, session: &str) {
+        tabs.open.retain(|tab| tab.session != session);
+        tabs.open.iter_mut().for_each(|tab| tab.frames.retain(|frame| frame != session));
+        self.cdp.abandon(session);
     }
 
     /// A new target waits for us before it runs, so none of its requests goes unchecked.

@@ -21,7 +21,7 @@ use crate::tools::reach::web::guard::Guard;
 const PAGE_SCRIPT: &str = include_str!("page.js");
 const MOST_FRAMES: usize = 30;
 /// Time for a page's scripts to react to what has just happened.
-const REACTION_MS: u64 = 100;
+const PAUSE: &str = "new Promise((resolve) => setTimeout(resolve, 100))";
 /// How long scripts' requests are waited for; some never end.
 const REQUESTS_WAIT: Duration = Duration::from_secs(3);
 /// One load may lead to another, as when a script redirects.
@@ -68,7 +68,10 @@ impl Window {
         cdp.call(BROWSER, "Target.setAutoAttach", auto_attach()).await?;
         tabs.subscribe().wait_for(|tabs| !tabs.open.is_empty() || !cdp.is_open()).await?;
         let load_wait = settings.timeout.duration() / 3;
-        Ok(Self { cdp, tabs, guard, load_wait, next_ref: 1, _tasks: tasks, _launched: launched })
+        let window = Self { cdp, tabs, guard, load_wait, next_ref: 1, _tasks: tasks, _launched: launched };
+        // A tab that is sent somewhere before it has answered at all can crash.
+        window.location().await?;
+        Ok(window)
     }
 
     pub fn is_open(&self) -> bool {
@@ -112,8 +115,8 @@ impl Window {
         let asking = |tabs: &Tabs| tabs.open.last().is_some_and(|tab| !tab.requests.is_empty());
         for _ in 0..MOST_LOADS {
             // Its answer comes after the events that the action caused. It fails if the page is replaced meanwhile.
-            let pause = async { self.run(&self.main_world().await?, "pause", json!([REACTION_MS])).await };
-            let reacted = timeout(self.load_wait, pause).await;
+            let pause = json!({"expression": PAUSE, "awaitPromise": true});
+            let reacted = timeout(self.load_wait, self.call("Runtime.evaluate", pause)).await;
             let was_busy = loading(&tabs.borrow()) || asking(&tabs.borrow()) || matches!(reacted, Ok(Err(_)));
             if timeout(self.load_wait, tabs.wait_for(|tabs| !loading(tabs))).await.is_err() {
                 return self.tabs.send_modify(|tabs| {
@@ -136,8 +139,7 @@ impl Window {
             bail!("cannot load {}", clip::line(url, 300));
         }
         let url = format!("{}{}", text(&frame["url"]), text(&frame["urlFragment"]));
-        let is_web = ["http:", "https:", "blob:http", "about:blank"].iter().any(|start| url.starts_with(start));
-        ensure!(is_web, "refused: the tab is not on a web page; `navigate` to one");
+        ensure!(is_web(&url), "refused: the tab is not on a web page; `navigate` to one");
         Ok(url)
     }
 
@@ -159,7 +161,7 @@ impl Window {
             let tree = self.cdp.call(session, "Page.getFrameTree", json!({})).await.unwrap_or_default();
             let mut pending = vec![&tree["frameTree"]];
             while let Some(node) = pending.pop().filter(|_| worlds.len() < MOST_FRAMES) {
-                if node["frame"]["unreachableUrl"].is_null() {
+                if is_web(text(&node["frame"]["url"])) {
                     worlds.extend(self.world(session, text(&node["frame"]["id"])).await);
                 }
                 pending.extend(node["childFrames"].as_array().into_iter().flatten().rev());
@@ -273,15 +275,15 @@ impl Window {
         self.input("Input.dispatchKeyEvent", events).await
     }
 
-    /// Input may close its own tab, and is then never answered.
+    /// Input may close its own tab, and that is no failure.
     async fn input(&self, method: &str, events: impl IntoIterator<Item = Value>) -> Result<()> {
-        let (session, mut tabs) = (self.tab()?.session, self.tabs.subscribe());
+        let session = self.tab()?.session;
         for event in events {
-            tokio::select! {
-                biased;
-                _ = tabs.wait_for(|tabs| tabs.open.iter().all(|tab| tab.session != session)) => break,
-                answer = self.cdp.call(&session, method, event) => drop(answer?),
+            let answer = self.cdp.call(&session, method, event).await;
+            if self.tabs.borrow().open.iter().all(|tab| tab.session != session) {
+                break;
             }
+            answer?;
         }
         Ok(())
     }
@@ -324,6 +326,11 @@ impl Window {
         let shot = self.call("Page.captureScreenshot", json!({"format": "png"})).await?;
         Ok(BASE64_STANDARD.decode(text(&shot["data"]))?)
     }
+}
+
+/// Not a file, an error page, or a page of the browser's or an extension's own, such as a password manager's.
+fn is_web(url: &str) -> bool {
+    ["http:", "https:", "blob:http", "data:", "about:blank", "about:srcdoc"].iter().any(|start| url.starts_with(start))
 }
 
 /// A script's result, or the first line of what it threw.

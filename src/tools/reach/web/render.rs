@@ -11,13 +11,15 @@ use super::parser::{self, Format};
 
 /// How far into a document its own declaration of a charset is looked for.
 const DECLARATION_BYTES: usize = 4096;
+const PDF_MARK: &[u8] = b"%PDF-";
 
 /// HTML as Markdown unless `raw`, a PDF as its text, and any other text as it is.
 pub async fn render(download: &Download, raw: bool, limit: Duration) -> Result<String> {
     let Download { url, content_type, body, .. } = download;
     let content_type = content_type.to_ascii_lowercase();
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
-    if body.trim_ascii_start().starts_with(b"%PDF-") {
+    let mut start = body.windows(PDF_MARK.len()).take(if media_type == "application/pdf" { 1024 } else { 1 });
+    if start.any(|bytes| bytes == PDF_MARK) {
         return parser::parse(Format::Pdf, url, body, limit).await;
     }
     let text = decode(body, &content_type);
@@ -66,10 +68,16 @@ fn decode(body: &[u8], content_type: &str) -> String {
     let encoding = match labelled(content_type, "charset").or_else(in_document) {
         // Servers' defaults are often wrong, and text in another charset is hardly ever valid UTF-8 by chance.
         Some(declared) if declared.is_single_byte() && is_utf8 => UTF_8,
-        Some(declared) if declared != UTF_8 || is_utf8 => declared,
+        Some(declared) if declared != UTF_8 || is_mostly_utf8(body) => declared,
         _ => guess(),
     };
     encoding.decode(body).0.into_owned()
+}
+
+/// A page may have a few stray bytes, as where an excerpt was cut inside a character.
+fn is_mostly_utf8(body: &[u8]) -> bool {
+    let good: usize = body.utf8_chunks().map(|chunk| chunk.valid().chars().filter(|c| !c.is_ascii()).count()).sum();
+    good >= 2 * body.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count()
 }
 
 fn labelled(text: &str, key: &str) -> Option<&'static Encoding> {
