@@ -73,6 +73,14 @@ CREATE TABLE fact_proposals (
     rejected INTEGER NOT NULL DEFAULT 0
 );
 
+-- The owner's facts as an outside memory server last received them. Any difference from `facts` is still to send.
+CREATE TABLE provider_facts (
+    fact   INTEGER NOT NULL REFERENCES facts ON DELETE CASCADE,
+    server TEXT NOT NULL,
+    text   TEXT NOT NULL,
+    PRIMARY KEY (fact, server)
+) WITHOUT ROWID;
+
 -- What the search index must read again: a message by its id, or a fact by its id negated.
 -- New messages are not listed, since the index follows their ids.
 CREATE TABLE index_changes (

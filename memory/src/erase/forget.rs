@@ -35,6 +35,11 @@ pub fn is_specific(text: &str) -> bool {
     text.trim().len() >= 3 && !likeness::Gist::of(text).terms.is_empty()
 }
 
+/// The facts that forgetting `text` would remove.
+pub fn facts_holding(facts: &Facts, text: &str) -> Result<Vec<Fact>> {
+    Ok(facts.db.read(|connection| matching(connection, text))?.0)
+}
+
 /// Removes every fact that holds `text`, and every mention of those facts or that text, whoever they belong to.
 pub fn forget(facts: &Facts, text: &str, dry_run: bool) -> Result<Forgotten> {
     let (home, db) = (&facts.home, &facts.db);

@@ -8,7 +8,7 @@ mod tables;
 use anyhow::{Result, ensure};
 
 pub use delete::delete_sessions;
-pub use forget::{Forgotten, forget, is_specific};
+pub use forget::{Forgotten, facts_holding, forget, is_specific};
 
 use crate::facts::Facts;
 use crate::search::Search;

@@ -4,6 +4,7 @@ mod edit;
 mod file;
 mod history;
 pub(crate) mod likeness;
+mod mirror;
 mod proposals;
 mod recall;
 pub(crate) mod store;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use edit::{Edit, Outcome, Trust, Written};
 pub use history::Revision;
+pub use mirror::Difference;
 pub use proposals::Proposal;
 
 use crate::journal::TurnId;

@@ -15,7 +15,7 @@ use super::{count, person};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
-use crate::tools::memory;
+use crate::tools::memory::{self, Provider};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -98,8 +98,8 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
     let (home, scope) = (OpenHome::open()?, Scope::person(person.as_deref().unwrap_or(OWNER)));
     let memory = Memory { facts: memory::facts(&home), home, scope, global };
     let masked = |text: &str| memory.home.secrets.mask(text).into_owned();
-    match command.unwrap_or(Command::Show { archive: false }) {
-        Command::Show { archive } => memory.show(archive),
+    let status = match command.unwrap_or(Command::Show { archive: false }) {
+        Command::Show { archive } => return memory.show(archive),
         Command::Add { text, user, pin } => {
             let target = if user { Target::User } else { Target::Memory };
             memory.write(Edit::Add { target, text: masked(&text.join(" ")) }, pin)
@@ -110,14 +110,20 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
         Command::Unpin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: false }, false),
         Command::History { entry, limit } => {
             let limit = limit.unwrap_or(if global.json { u32::MAX } else { 50 });
-            memory.print_revisions(&memory.facts.history(&memory.scope, entry.as_deref(), limit)?)
+            return memory.print_revisions(&memory.facts.history(&memory.scope, entry.as_deref(), limit)?);
         }
         Command::Undo { change } => memory.print_revisions(&memory.facts.undo(&memory.scope, change)?),
         Command::Forget { .. } if person.is_some() => {
             Err(BadCall::new("`memory forget` works on everyone's memory and history; leave out --person"))
         }
-        Command::Forget { text, dry_run } => memory.forget(text.join(" ").trim(), dry_run),
+        Command::Forget { text, dry_run } => return memory.forget(text.join(" ").trim(), dry_run).await,
+    }?;
+    if let Some(provider) = Provider::configured(&memory.home)
+        && let Err(error) = provider.send_changes().await
+    {
+        progress(format!("{error:#}"));
     }
+    Ok(status)
 }
 
 /// An enum by the name that its JSON has.
@@ -202,9 +208,14 @@ impl Memory {
         })
     }
 
-    fn forget(&self, text: &str, dry_run: bool) -> Result<ExitCode> {
+    async fn forget(&self, text: &str, dry_run: bool) -> Result<ExitCode> {
         if !erase::is_specific(text) {
             return Err(BadCall::new("that would match far too much; give the fact itself, or a telling part of it"));
+        }
+        if let Some(provider) = Provider::configured(&self.home).filter(|_| !dry_run)
+            && let Err(error) = provider.withdraw(&erase::facts_holding(&self.facts, text)?).await
+        {
+            progress(format!("{error:#}"));
         }
         let forgotten = erase::forget(&self.facts, text, dry_run)?;
         self.global.output().print(&forgotten, || describe_forgotten(&forgotten, dry_run))

@@ -1,6 +1,7 @@
 //! Facts and past sessions.
 
 mod hook;
+mod provider;
 mod search;
 mod tool;
 
@@ -9,16 +10,21 @@ use std::sync::Arc;
 use anyhow::Result;
 use habitus_memory::facts::Facts;
 
-pub use self::search::find;
+pub use self::provider::Provider;
+pub use self::search::{diagnose_index, find};
 pub use self::tool::{MemoryTool, write_for};
 use super::{Equipment, Kit};
 use crate::agent::prompt::{fill, section};
 use crate::home::OpenHome;
 
 pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    equipment.tools.add(MemoryTool);
+    match kit.learn {
+        true => equipment.tools.add(tool::WithLastCall),
+        false => equipment.tools.add(MemoryTool),
+    }
     equipment.tools.add(search::SessionSearch::new(&kit.home));
     equipment.hooks.push(Arc::new(hook::MemoryHook::new(kit)));
+    equipment.hooks.extend(Provider::configured(&kit.home).map(|provider| Arc::new(provider) as _));
     Ok(())
 }
 

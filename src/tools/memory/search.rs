@@ -54,6 +54,12 @@ pub fn find(home: &OpenHome, search: &Search, request: &Request) -> Result<Vec<H
     Ok(hits)
 }
 
+/// For `doctor`: brings the index up to date, repairing it if need be, and says what it holds.
+pub fn diagnose_index(home: &OpenHome) -> Result<String> {
+    let status = Search::new(&home.paths, &home.db).update(false)?;
+    Ok(format!("{} messages and {} facts indexed", status.messages, status.facts))
+}
+
 impl SessionSearch {
     pub fn new(home: &OpenHome) -> Self {
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);

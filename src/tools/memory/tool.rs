@@ -151,6 +151,28 @@ impl Tool for MemoryTool {
         }
         Ok(ToolOutput::text(lines.join("\n")))
     }
+}
+
+/// The same tool in a session that may be learned from, where it gets a last call before history is summarised.
+pub(super) struct WithLastCall;
+
+#[async_trait]
+impl Tool for WithLastCall {
+    fn spec(&self) -> ToolSpec {
+        MemoryTool.spec()
+    }
+
+    fn effect(&self, arguments: &Value) -> Effect {
+        MemoryTool.effect(arguments)
+    }
+
+    fn summary(&self, arguments: &Value) -> String {
+        MemoryTool.summary(arguments)
+    }
+
+    async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        MemoryTool.call(given, turn).await
+    }
 
     fn keeps_facts(&self) -> bool {
         true

@@ -1,0 +1,146 @@
+//! An MCP server as a second memory: it supplies a block of the owner's prompt, and is sent the owner's facts.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use habitus_config::atomic::Lock;
+use habitus_config::clip;
+use habitus_config::settings::ProviderCall;
+use habitus_memory::Scope;
+use habitus_memory::facts::{Difference, Fact};
+use habitus_memory::journal::Session;
+use serde_json::{Value, json};
+
+use super::{facts, wording};
+use crate::agent::prompt::fill;
+use crate::agent::{Hook, TurnContext};
+use crate::home::OpenHome;
+use crate::model::ModelInfo;
+use crate::protocol::Report;
+use crate::tools::reach::mcp::Servers;
+
+pub struct Provider {
+    home: OpenHome,
+    name: String,
+    servers: Servers,
+}
+
+impl Provider {
+    /// Starts nothing.
+    pub fn configured(home: &OpenHome) -> Option<Self> {
+        let name = home.settings.memory.provider.server.clone()?;
+        Some(Self { home: home.clone(), name, servers: Servers::new(home) })
+    }
+
+    /// Sends whatever it has not received, whichever process made the change. What fails is sent next time.
+    pub async fn send_changes(&self) -> Result<()> {
+        let send = async {
+            let Some(_lock) = Lock::try_acquire(&self.home.paths.locks().join("provider.lock"))? else { return Ok(()) };
+            self.send(facts(&self.home).differences(&self.name, None)?).await
+        };
+        self.in_time(send).await.context("the memory provider is not up to date, and will be tried again")
+    }
+
+    /// Takes back facts that are about to be forgotten.
+    pub async fn withdraw(&self, doomed: &[Fact]) -> Result<()> {
+        let ids: Vec<i64> = doomed.iter().map(|fact| fact.id).collect();
+        let send = async {
+            let differences = facts(&self.home).differences(&self.name, Some(&ids))?;
+            let can_remove = self.home.settings.memory.provider.remove.tool.is_some();
+            ensure!(can_remove || differences.is_empty(), "memory.provider.remove names no tool");
+            self.send(differences).await
+        };
+        self.in_time(send).await.context("the memory provider may still hold the fact; remove it there yourself")
+    }
+
+    async fn send(&self, differences: Vec<Difference>) -> Result<()> {
+        let (settings, facts) = (&self.home.settings.memory.provider, facts(&self.home));
+        for Difference { fact, target, sent, text } in differences {
+            let target = json!(target);
+            for (call, text) in [(&settings.remove, &sent), (&settings.add, &text)] {
+                let Some(text) = text.as_deref().map(|text| self.home.secrets.mask(text)) else { continue };
+                self.call(call, &[("text", &text), ("target", target.as_str().unwrap_or_default())]).await?;
+            }
+            facts.record_sent(&self.name, fact, text.as_deref())?;
+        }
+        Ok(())
+    }
+
+    async fn call(&self, call: &ProviderCall, values: &[(&str, &str)]) -> Result<String> {
+        let Some(tool) = &call.tool else { return Ok(String::new()) };
+        let arguments = if call.arguments.is_null() { json!({}) } else { filled(&call.arguments, values) };
+        let reply = self.servers.call(&self.name, tool, arguments, self.patience()).await?;
+        ensure!(!reply.failed, "`{tool}` failed: {}", clip::line(&reply.text, 200));
+        Ok(reply.text)
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(self.home.settings.memory.provider.seconds.get().into())
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let late = |_| anyhow!("`{}` took more than {:?} (memory.provider.seconds)", self.name, self.patience());
+        tokio::time::timeout(self.patience(), work).await.map_err(late)?
+    }
+}
+
+fn filled(template: &Value, values: &[(&str, &str)]) -> Value {
+    match template {
+        Value::String(text) => fill(text, values).into(),
+        Value::Array(items) => items.iter().map(|item| filled(item, values)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.clone(), filled(field, values))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// A reply as records, each a list of texts. In JSON, a record is an item of a list.
+fn records(reply: &str) -> Vec<Vec<String>> {
+    fn texts(value: &Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![text.clone()],
+            Value::Array(items) => items.iter().flat_map(texts).collect(),
+            Value::Object(fields) => fields.values().flat_map(texts).collect(),
+            _ => Vec::new(),
+        }
+    }
+    fn listed(value: &Value) -> Vec<Vec<String>> {
+        match value {
+            Value::Array(items) => items.iter().map(texts).collect(),
+            Value::Object(fields) => fields.values().flat_map(listed).collect(),
+            other => vec![texts(other)],
+        }
+    }
+    let by_line = |_| reply.lines().map(|line| vec![line.trim_start_matches("- ").to_owned()]).collect();
+    reply.parse().map_or_else(by_line, |json| listed(&json))
+}
+
+#[async_trait]
+impl Hook for Provider {
+    async fn prompt_section(&self, session: &Session, _model: &ModelInfo) -> Result<Option<String>> {
+        if !Scope::of(&self.home.db, session)?.is_owner() {
+            return Ok(None);
+        }
+        let settings = &self.home.settings.memory.provider;
+        let reply =
+            self.in_time(self.call(&settings.read, &[])).await.context("going on without the memory provider")?;
+        // What it has from us is in the prompt or the archive already.
+        let ours: HashSet<String> = facts(&self.home).sent_to(&self.name)?.into_iter().collect();
+        let mut theirs = records(&self.home.secrets.mask(&reply));
+        theirs.retain(|record| !record.iter().any(|text| ours.contains(text)));
+        let (mut room, mut block) = (settings.chars as usize, String::new());
+        for record in theirs {
+            let line = clip::line(&record.join("; "), room);
+            if !line.is_empty() {
+                room = room.saturating_sub(line.chars().count() + 3);
+                block += &format!("- {line}\n");
+            }
+        }
+        Ok((!block.is_empty()).then(|| wording("provider", &[("text", block.trim_end())])))
+    }
+
+    async fn on_end(&self, turn: &TurnContext, _report: &Report) -> Result<()> {
+        if Scope::of(&self.home.db, &turn.session)?.is_owner() { self.send_changes().await } else { Ok(()) }
+    }
+}

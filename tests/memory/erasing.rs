@@ -1,0 +1,96 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::{call_in, entries, found, import, line, save};
+use crate::support::{Step, World};
+
+/// Every file under `path` whose bytes hold the word, in any letter case.
+fn holding(path: &Path, word: &str) -> Vec<PathBuf> {
+    if path.is_dir() {
+        return fs::read_dir(path).unwrap().flat_map(|entry| holding(&entry.unwrap().path(), word)).collect();
+    }
+    let holds = fs::read(path).unwrap().windows(word.len()).any(|bytes| bytes.eq_ignore_ascii_case(word.as_bytes()));
+    holds.then(|| path.to_owned()).into_iter().collect()
+}
+
+fn indexed_terms(world: &World) -> u64 {
+    let files = fs::read_dir(world.home().join("index/sessions")).unwrap().map(|file| file.unwrap().path());
+    files
+        .filter(|file| file.extension().is_some_and(|end| end == "term"))
+        .map(|file| file.metadata().unwrap().len())
+        .sum()
+}
+
+#[test]
+fn a_forgotten_fact_is_in_no_file_of_the_home() {
+    let world = World::new();
+    world.json(&["memory", "add", "Owns a kayak"]);
+    call_in(&world, &["Remember: my safe code is Quokka77"], "memory", save("The user's safe code is quokka77"));
+    world.write("notes.txt", format!("{}safe code is quokka77\n", "filler line\n".repeat(20)));
+    world.model.script([
+        Step::call("read_file", json!({"path": "notes.txt"})),
+        Step::call("todo", json!({"todos": [{"content": "try QUOKKA77"}]})),
+        Step::text("Sure. It is quokka77. Anything else?"),
+    ]);
+    let session = world.ask("What is my code?")["session"].as_str().unwrap().to_owned();
+    world.write_home("sessions/2/output.txt", "before\nquokka77\nafter\n");
+    world.write_home("logs/habitus.old.log", "WARN quokka77\n");
+    world.json(&["index"]);
+
+    assert_eq!(world.json(&["memory", "forget", "quokka77", "--dry-run"])["facts"].as_array().unwrap().len(), 1);
+    assert_eq!(found(&world, &["quokka77"]).len(), 3);
+    world.json(&["memory", "forget", "quokka77"]);
+    assert_eq!(holding(&world.home(), "uokka7"), Vec::<PathBuf>::new());
+    assert_eq!(found(&world, &["quokka77"]), [""; 0]);
+    assert_eq!(entries(&world), ["Owns a kayak"]);
+    assert_eq!(world.json(&["memory", "history"]).as_array().unwrap().len(), 1);
+    assert_eq!(world.read_home("sessions/2/output.txt"), "before\n[forgotten]\nafter\n");
+
+    world.json(&["run", "--no-learn", "--session", &session, "go on"]);
+    let request = world.model.last_request();
+    assert!(request.system().contains("kayak") && request.raw.contains("Anything else?"));
+}
+
+#[test]
+fn forgetting_takes_other_wordings_and_older_values_and_names_what_it_cannot_edit() {
+    let world = World::new();
+    world.write_home("SOUL.md", "My locker is 52.");
+    call_in(&world, &["I got locker 41 today. Lovely weather"], "memory", save("The user's locker is 41"));
+    world.call("memory", save("The user's locker is 52"));
+    assert!(world.habitus(&["memory", "forget", "my locker is 52"]).ok().stdout.contains("SOUL.md"));
+    assert_eq!(holding(&world.home(), "locker"), [world.home().join("SOUL.md")]);
+    assert_eq!(found(&world, &["weather"]).len(), 1);
+}
+
+#[test]
+fn forgetting_a_word_that_the_program_also_uses_breaks_nothing() {
+    let world = World::new();
+    world.call("memory", save("Owns a kayak"));
+    world.habitus(&["memory", "forget", "the"]).status(2).says("too much");
+    for word in ["conversation", "agent", "owner", "memory", "answered", "string"] {
+        world.json(&["memory", "forget", word]);
+    }
+    world.json(&["run", "--no-learn", "-c", "hello"]);
+    assert_eq!(entries(&world), ["Owns a kayak"]);
+}
+
+#[test]
+fn a_deleted_session_takes_its_subagents_files_and_prompt_with_it() {
+    let world = World::new();
+    import(&world, [line("kept", "user", "a heron")]);
+    world.write("AGENTS.md", "Mind the wombat");
+    world.model.script([Step::call("delegate_task", json!({"goal": "count each wombat"}))]);
+    let words: String = (0..300).map(|_| format!(" x{}", fastrand::u64(..))).collect();
+    let session = world.ask(&format!("a wombat{words}"))["session"].as_str().unwrap().to_owned();
+    world.write_home("sessions/2/output.txt", "wombat");
+    assert_eq!(found(&world, &["wombat"]).len(), 2);
+    let before = indexed_terms(&world);
+
+    world.habitus(&["session", "delete", &session, "nothing"]).status(2).says("no session `nothing`");
+    assert_eq!(world.json(&["session", "delete", &session])["deleted"].as_array().unwrap().len(), 2);
+    assert_eq!(holding(&world.home(), "wombat"), Vec::<PathBuf>::new());
+    assert!(indexed_terms(&world) * 4 < before, "the index still holds its words");
+    assert_eq!(found(&world, &["wombat heron"]), ["kept"]);
+}
