@@ -179,7 +179,10 @@ impl Slot {
 pub(super) fn resemblance(name: &str, entry: &str) -> f64 {
     let (name, entry) = (Gist::of(name), Gist::of(entry));
     let (name, entry) = (name.set(), entry.set());
-    let close = |a: &str, b: &str| a.len() > 3 && a.chars().all(char::is_alphabetic) && strsim::osa_distance(a, b) <= 1;
+    let is_word = |term: &str| term.len() > 3 && term.chars().all(char::is_alphabetic);
+    // A slip can keep a word from being stemmed, which leaves it longer.
+    let extends = |long: &str, short: &str| short.len() > 4 && long.starts_with(short);
+    let close = |a: &str, b: &str| is_word(a) && (strsim::osa_distance(a, b) <= 1 || extends(a, b) || extends(b, a));
     let found = name.iter().filter(|term| entry.contains(**term) || entry.iter().any(|other| close(term, other)));
     found.map(|term| weight(term)).sum::<f64>() / name.iter().map(|term| weight(term)).sum::<f64>().max(f64::EPSILON)
 }

@@ -162,7 +162,8 @@ impl MessageReader {
 }
 
 pub(super) fn tokenizers() -> TokenizerManager {
-    let manager = TokenizerManager::new();
+    // tantivy looks up its default tokenizer even for fields of numbers.
+    let manager = TokenizerManager::default();
     manager.register("words", Terms::default());
     manager.register("characters", Terms { characters: true, ..Terms::default() });
     manager
