@@ -65,7 +65,7 @@ impl Files {
     /// A file as text, whatever its encoding and line ends.
     pub fn text(&self, path: &str) -> Result<String> {
         let file = self.get(path).with_context(|| format!("there is no file {}", clip::line(path, 200)))?;
-        Ok(text::decode(&file.bytes)?.text)
+        decode(&file.bytes)
     }
 
     pub fn document(&self) -> Result<Document> {
@@ -127,6 +127,16 @@ impl Files {
         }
         Ok(self.0.keys().find(|key| key.eq_ignore_ascii_case(MAIN_FILE)).map_or(MAIN_FILE, String::as_str).to_owned())
     }
+}
+
+/// Published skills have the odd NUL, left by a script that mangled a `$0`. That does not make them binary.
+fn decode(bytes: &[u8]) -> Result<String> {
+    let decoded = text::decode(bytes).or_else(|error| {
+        let kept: Vec<u8> = bytes.iter().copied().filter(|byte| *byte != 0).collect();
+        let is_text = (bytes.len() - kept.len()) * 50 <= bytes.len() && str::from_utf8(&kept).is_ok();
+        if is_text { text::decode(&kept) } else { Err(error) }
+    });
+    Ok(decoded?.text)
 }
 
 pub(crate) fn clean_path(path: &str) -> Result<String> {
@@ -205,9 +215,9 @@ pub(crate) fn put(folder: &Path, path: &str, file: Option<&File>) -> Result<()> 
 }
 
 fn diff_file(path: &str, old: Option<&File>, new: Option<&File>) -> String {
-    let decode = |file: Option<&File>| text::decode(file.map_or(&[], |file| &file.bytes)).map(|decoded| decoded.text);
+    let text = |file: Option<&File>| decode(file.map_or(&[], |file| &file.bytes));
     let label = |side: &str, file: Option<&File>| file.map_or("/dev/null".to_owned(), |_| format!("{side}/{path}"));
-    let change = match (decode(old), decode(new)) {
+    let change = match (text(old), text(new)) {
         (Ok(old), Ok(new)) if old == new => "(no change to the text)\n".to_owned(),
         (Ok(old), Ok(new)) => {
             let diff = similar::TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);

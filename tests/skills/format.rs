@@ -26,8 +26,9 @@ fn a_file_reads_the_same_however_it_was_saved() {
     world.write_home("skills/c/SKILL.md", clean("c").replace('\n', "\r\n"));
     world.write_home("skills/d/SKILL.md", utf16);
     world.write_home("skills/e/skill.md", clean("e").replace("description", "Description").replace("---", "---  "));
-    assert_eq!(column(&world.json(&["skill", "list"]), "description"), ["Café: naïve 报告"; 5]);
-    for name in ["b", "c", "d", "e"] {
+    world.write_home("skills/f/SKILL.md", clean("f").replace("one", "o\0ne"));
+    assert_eq!(column(&world.json(&["skill", "list"]), "description"), ["Café: naïve 报告"; 6]);
+    for name in ["b", "c", "d", "e", "f"] {
         assert!(world.json(&["skill", "show", name])["text"].as_str().unwrap().ends_with("Step one\nStep two\n"));
     }
 }

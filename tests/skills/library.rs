@@ -161,3 +161,13 @@ fn processes_that_meet_a_new_library_together_record_it_once() {
     }
     assert_eq!(column(&world.json(&["skill", "history", "skill-7"]), "reason"), ["found on disk"]);
 }
+
+#[test]
+fn verify_runs_the_check_and_its_status_says_how_it_went() {
+    let world = World::new();
+    write(&world, "total", "Add up a column. Use when asked for a total.", SALES_STEPS);
+    let check = world.write_home("skills/total/scripts/check", "#!/bin/sh\ngrep -q 'Total: [0-9]'\n");
+    fs::set_permissions(check, fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(world.json(&["skill", "verify", "total", "--answer", "Total: 7"])["passed"], true);
+    world.habitus(&["skill", "verify", "total", "--answer", "no idea"]).status(1);
+}

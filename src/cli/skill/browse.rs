@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use habitus_config::clip;
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{Match, Skill};
+use habitus_skills::{Match, Skill, State};
 use serde_json::{Value, json};
 
 use super::{Desk, table};
@@ -59,7 +59,7 @@ pub(super) fn show(desk: &Desk, name: &str, file: Option<&str>) -> Result<ExitCo
         if file.is_some() {
             return text;
         }
-        let why = if skill.state_reason.is_empty() { String::new() } else { format!(" ({})", skill.state_reason) };
+        let why = if skill.state == State::Active { String::new() } else { format!(" ({})", skill.state_reason) };
         let facts = [
             ("Folder", skill.path.display().to_string()),
             ("State", standing(&skill) + &why),

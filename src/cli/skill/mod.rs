@@ -9,7 +9,7 @@ mod stats;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use habitus_skills::{Author, Library, Skill, State};
 use serde::Serialize;
@@ -43,6 +43,13 @@ pub enum Command {
     Update(install::UpdateArguments),
     /// Remove a skill's files; `restore` brings them back
     Remove { name: String },
+    /// Run the gate on a skill by hand, with its check
+    Verify {
+        name: String,
+        /// Check this answer and the working folder; by default, the skill's last good work
+        #[arg(long, value_name = "TEXT")]
+        answer: Option<String>,
+    },
     /// Show uses, success rate, hit rate, and steps and tokens with and without each skill
     Stats { name: Option<String> },
     /// List a skill's revisions, with their authors, reasons and source steps
@@ -102,6 +109,7 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Add(arguments) => install::add(&desk, &arguments),
         Command::Update(arguments) => install::update(&desk, &arguments),
         Command::Remove { name } => desk.remove(&name),
+        Command::Verify { name, answer } => desk.verify(&name, answer.as_deref()).await,
         Command::Stats { name } => stats::run(&desk, name.as_deref()),
         Command::History { name } => history::list(&desk, &name),
         Command::Diff { name, revisions } => history::diff(&desk, &name, &revisions),
@@ -142,6 +150,17 @@ impl Desk {
         ensure!(!skill.removed, "{} is already removed", skill.name);
         self.library.remove(&skill, Author::Owner, "removed")?;
         self.done(&skill, format!("Removed {0}. `habitus skill restore {0}` brings it back.", skill.name))
+    }
+
+    async fn verify(&self, name: &str, answer: Option<&str>) -> Result<ExitCode> {
+        let workdir = self.workdir.as_deref().context("cannot read the working folder; change to one that exists")?;
+        let skill = self.usable(name)?;
+        if let Some(problem) = &skill.problem {
+            bail!("{} does not load as it is on disk: {problem}", skill.name);
+        }
+        let verification = crate::learning::verify(&self.home, &skill, workdir, answer).await?;
+        self.output.print(&verification, || verification.to_string())?;
+        Ok(ExitCode::from(u8::from(!verification.passed)))
     }
 
     fn pin(&self, name: &str, pinned: bool) -> Result<ExitCode> {
