@@ -25,6 +25,7 @@ use crate::protocol::{Command, Event};
 const FRAME: Duration = Duration::from_millis(15);
 const SPIN: Duration = Duration::from_millis(125);
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
+const STARTING: &str = "Starting";
 const STOPPING: &str = "Stopping";
 const LEARNING: &str = "Learning before leaving";
 const EDITOR_ROWS: usize = 10;
@@ -137,6 +138,7 @@ impl Chat {
         match &event {
             Event::Idle { session, model } => {
                 self.requests.clear();
+                self.hint = None;
                 self.work = self.session.is_none().then(|| (Instant::now(), LEARNING));
                 self.arrive_in(session, model);
             }
@@ -223,7 +225,7 @@ impl Chat {
         let name = line.split_whitespace().next().unwrap_or_default().to_lowercase();
         self.help_asked |= name == "/help" || name == "/";
         match (self.work, &command) {
-            (None, _) => self.work = Some((Instant::now(), "Working")),
+            (None, _) => self.work = Some((Instant::now(), STARTING)),
             _ if name == "/stop" => return self.stop(),
             (_, Command::Slash { .. }) => self.hint = Some("That waits for this turn to end"),
             _ => self.hint = Some("The agent sees that after its current step"),
@@ -236,7 +238,7 @@ impl Chat {
 
     fn put_request(&mut self) {
         if let Some(request) = self.requests.front() {
-            self.transcript.add(Part::Aside, request.rows(self.transcript.width()));
+            self.transcript.add(Part::Request, request.rows(self.transcript.width()));
         }
     }
 
@@ -289,8 +291,9 @@ impl Chat {
         rows.push(Line::default());
         match (self.requests.front(), self.work) {
             (Some(request), _) => rows.extend(marked(&Line::spaces(2), WARNING, request.hint(), width)),
-            // Work that is over at once is not worth a flicker.
-            (None, Some((_, what))) if elapsed >= SPIN => {
+            // These are often over at once, and then not worth a flicker.
+            (None, Some((_, STARTING | LEARNING))) if elapsed < SPIN => {}
+            (None, Some((_, what))) => {
                 let action = if what == LEARNING { "skips" } else { "stops" };
                 let status = format!(" {what} {} · Ctrl-C {action}", duration(elapsed.as_secs()));
                 rows.extend(Line::new(DIM, &status).wrap_under(&Line::new(ACCENT, spinner), &Line::spaces(2), width));

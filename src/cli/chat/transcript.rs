@@ -10,6 +10,8 @@ use crate::protocol::{Event, Report};
 
 /// Rows of a long message that are echoed.
 const ECHOED_ROWS: usize = 12;
+/// Below this width, columns are not kept.
+const NARROW: usize = 60;
 const PROGRESS_BAR: usize = 16;
 
 /// A blank row sets each part apart from one of another kind.
@@ -19,6 +21,7 @@ pub enum Part {
     Person,
     Speech,
     Aside,
+    Request,
 }
 
 struct Call {
@@ -94,6 +97,8 @@ impl Transcript {
             Event::Learned { text } => self.note(GOOD, "✦ ", &text),
             Event::Error { text } => self.note(BAD, "error: ", &explain(&text)),
             Event::Info { text } => self.info(&text),
+            // A queued message was echoed earlier, and its answer must not run on from the last one.
+            Event::TurnStarted => self.last = self.last.map(|_| Part::Person),
             Event::TurnEnded(report) => self.end_turn(&report),
             Event::Idle { .. } => self.settle(),
             _ => {}
@@ -116,10 +121,15 @@ impl Transcript {
 
     /// Text laid out in columns keeps its layout where it fits.
     pub fn info(&mut self, text: &str) {
-        let wrap = |line: &str| {
-            let fits = Line::new(PLAIN, line).width() <= self.width();
-            let line = if fits { line.to_owned() } else { squeeze_columns(line) };
-            Line::new(PLAIN, &line).wrap_under(&Line::default(), &Line::spaces(4), self.width())
+        let width = self.width();
+        let wrap = |line: &str| match line.rfind("  ").map(|gap| line.split_at(gap + 2)) {
+            Some((columns, last)) if width >= NARROW && columns.len() <= width / 2 => {
+                Line::new(PLAIN, last).hang(&Line::new(PLAIN, columns), width)
+            }
+            Some(_) if width < NARROW => {
+                Line::new(PLAIN, &squeeze_columns(line)).wrap_under(&Line::default(), &Line::spaces(4), width)
+            }
+            _ => Line::new(PLAIN, line).wrap(width),
         };
         self.add(Part::Aside, text.lines().flat_map(wrap).collect());
     }
@@ -244,4 +254,23 @@ pub fn duration(seconds: u64) -> String {
 
 fn squeeze_columns(line: &str) -> String {
     line.split("  ").map(str::trim).filter(|column| !column.is_empty()).collect::<Vec<_>>().join("  ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_download_is_one_live_row_until_it_is_done() {
+        let mut transcript = Transcript::new(40, false);
+        let progress = |done| Event::Progress { label: "Downloading".into(), done, total: 200 };
+        [10, 100].into_iter().for_each(|done| transcript.show(progress(done)));
+        let live: Vec<_> = transcript.live("").iter().map(|row| row.render(false)).collect();
+        assert_eq!((live, transcript.take().len()), (vec!["Downloading ━━━━──── 50%".to_owned()], 0));
+        transcript.show(progress(200));
+        assert_eq!(
+            (transcript.live("").len(), transcript.take()[0].1.render(false)),
+            (0, "· Downloading: done".into())
+        );
+    }
 }

@@ -71,8 +71,8 @@ impl TurnView {
     async fn ask(&mut self, request: &Request, commands: Option<&UnboundedSender<Command>>) {
         let (Some(commands), Ok(mut signals)) = (commands, Signals::listen()) else { return };
         self.tell(|transcript| {
-            transcript.add(Part::Aside, request.rows(transcript.width()));
-            transcript.note(DIM, "  ", request.hint());
+            let hint = Line::new(DIM, request.hint()).hang(&Line::spaces(2), transcript.width());
+            transcript.add(Part::Request, [request.rows(transcript.width()), hint].concat());
         });
         self.prompt();
         let line = tokio::select! {
