@@ -96,10 +96,10 @@ fn a_failed_summary_loses_nothing_and_is_shown() {
     {
         let world = small_world(SMALL);
         world.model.respond("compact", move |_| failure.clone());
-        world.model.script(wordy_steps(6));
+        world.model.script(wordy_steps(9));
         run(&world, "go").ok().says("Could not summarise");
         let last = world.model.last_request();
-        assert!(last.results().len() == 6 && !last.raw.contains("HALF A"));
+        assert!(last.results().len() == 9 && !last.raw.contains("HALF A"));
         assert_eq!(world.json(&["session", "list"]).as_array().unwrap().len(), 1);
     }
 }
