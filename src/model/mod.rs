@@ -9,6 +9,7 @@ pub mod embedded;
 mod endpoint;
 mod fallback;
 mod fault;
+mod learnt;
 mod local;
 mod plain_calls;
 mod pool;

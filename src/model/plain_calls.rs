@@ -81,10 +81,14 @@ pub fn read(text: &str, likeness: Likeness, alone: bool, tools: &[ToolSpec]) -> 
     let names_a_tool =
         |tool: &ToolSpec| NAME_KEYS.iter().any(|key| opening.contains(&format!("\"{key}\":\"{}\"", tool.name)));
     let is_broken = match json_at(text) {
-        Some((value, _)) => alone && ARGUMENT_KEYS.iter().any(|key| value.get(key).is_some()),
+        Some((value, _)) => alone && arguments_in(&value).is_some(),
         None => !text.starts_with('`'),
     };
-    let is_code = opening.trim_start_matches('[').split_once('(').is_some_and(|(name, _)| is_offered(name));
+    let takes = |name: &str, key: &str| {
+        tools.iter().any(|tool| tool.name == name && tool.parameters["properties"].get(key).is_some())
+    };
+    let code = opening.trim_start_matches('[').split_once('=').and_then(|(start, _)| start.split_once('('));
+    let is_code = code.is_some_and(|(name, key)| takes(name, key));
     (is_broken && tools.iter().any(names_a_tool) || is_code && text.ends_with([')', ']'])).then(Vec::new)
 }
 
@@ -135,12 +139,16 @@ fn json_call(value: &Value) -> Option<ToolCall> {
         ["function", "tool_call", "function_call"].iter().find_map(|key| value.get(key).filter(|v| v.is_object()));
     let value = inner.unwrap_or(value);
     let name = NAME_KEYS.iter().find_map(|key| value.get(key)?.as_str())?;
-    let arguments = match ARGUMENT_KEYS.iter().find_map(|key| value.get(key))? {
+    let arguments = match arguments_in(value)? {
         Value::String(text) => serde_json::from_str(text).ok()?,
         other => other.as_object()?.clone(),
     };
-    // With a description it is a tool's definition.
-    value.get("description").is_none().then(|| call(name, arguments))
+    Some(call(name, arguments))
+}
+
+/// With a description it is a tool's definition, and not a call.
+fn arguments_in(value: &Value) -> Option<&Value> {
+    ARGUMENT_KEYS.iter().find_map(|key| value.get(key)).filter(|_| value.get("description").is_none())
 }
 
 /// `<function=NAME><parameter=KEY>…` or `<invoke name="NAME"><parameter name="KEY">…`.

@@ -15,6 +15,9 @@ use super::{Model, choice, embedded, local};
 use crate::home::OpenHome;
 use crate::link::Link;
 
+/// For a model that a local server passes on to a hosted one.
+const CLOUD_WINDOW: u32 = 128_000;
+
 pub struct Pool {
     pub home: OpenHome,
     pub offline: bool,
@@ -64,9 +67,6 @@ impl Pool {
         Ok(if window.is_some() { model.get_or_init(|| async { opened }).await.clone() } else { opened })
     }
 }
-
-/// For a model that a local server passes on to a hosted one.
-const CLOUD_WINDOW: u32 = 128_000;
 
 async fn model_name(settings: &ModelSettings, endpoint: &Endpoint) -> Result<String> {
     let written = settings.name.as_deref().map(str::trim).filter(|name| !name.is_empty());

@@ -8,6 +8,8 @@ use crate::protocol::Event;
 
 const THINK: &str = "<think>";
 const END_THINK: &str = "</think>";
+/// Bytes of white space that may come before the thinking.
+const LEAD_IN: usize = 64;
 
 /// The end of a reply that is tool calls written as text.
 pub struct Written {
@@ -20,6 +22,8 @@ pub struct Written {
 enum Stage {
     Opening,
     Thinking,
+    /// The blank lines after the thinking.
+    Pausing,
     Speaking,
 }
 
@@ -39,6 +43,7 @@ pub struct Prose<'a> {
 /// Where the shown text has got to in its Markdown.
 #[derive(Default)]
 struct Place {
+    has_words: bool,
     mid_line: bool,
     in_fence: bool,
     in_span: bool,
@@ -52,6 +57,7 @@ impl Place {
         self.in_fence ^= self.ticks == 3;
         self.in_span = character != '\n' && self.in_span ^ (self.ticks == 1);
         self.mid_line = character != '\n' && (self.mid_line || !character.is_whitespace());
+        self.has_words |= self.mid_line;
     }
 }
 
@@ -83,7 +89,7 @@ impl<'a> Prose<'a> {
         let rest = std::mem::take(&mut self.unsorted);
         match self.stage {
             Stage::Thinking => self.think(&rest),
-            _ => self.text.push_str(rest.trim_start()),
+            _ => self.text.push_str(&rest),
         }
         // Some chat templates open the tag themselves, so only its end is in the reply.
         if let Some((thought, text)) = self.text.clone().split_once("\n</think>\n")
@@ -105,13 +111,17 @@ impl<'a> Prose<'a> {
         let unsorted = std::mem::take(&mut self.unsorted);
         let start = unsorted.trim_start();
         let (stage, rest) = match self.stage {
+            Stage::Opening if unsorted.len() - start.len() > LEAD_IN => (Stage::Speaking, &*unsorted),
             Stage::Opening if start.starts_with(THINK) => (Stage::Thinking, &start[THINK.len()..]),
-            Stage::Opening if THINK.starts_with(start) => (Stage::Opening, start),
-            Stage::Opening => (Stage::Speaking, start),
+            Stage::Opening if THINK.starts_with(start) => (Stage::Opening, &*unsorted),
+            // Its opening space counts when it continues an answer that was cut off.
+            Stage::Opening => (Stage::Speaking, &*unsorted),
+            Stage::Pausing if start.is_empty() => (Stage::Pausing, ""),
+            Stage::Pausing => (Stage::Speaking, start),
             Stage::Thinking => {
                 let begun = (0..END_THINK.len()).rfind(|bytes| unsorted.ends_with(&END_THINK[..*bytes])).unwrap_or(0);
                 let (thought, stage, rest) = match unsorted.split_once(END_THINK) {
-                    Some((thought, rest)) => (thought, Stage::Opening, rest),
+                    Some((thought, rest)) => (thought, Stage::Pausing, rest),
                     None => (&unsorted[..unsorted.len() - begun], Stage::Thinking, &END_THINK[..begun]),
                 };
                 self.think(thought);
@@ -136,7 +146,7 @@ impl<'a> Prose<'a> {
                 false => plain_calls::likeness(rest, !place.mid_line, self.tools),
             };
             if is_whole {
-                calls = plain_calls::read(rest, likeness, self.shown == 0, self.tools);
+                calls = plain_calls::read(rest, likeness, !place.has_words, self.tools);
             }
             if calls.is_some() || !is_whole && likeness != Likeness::None {
                 break;
@@ -160,7 +170,8 @@ mod tests {
 
     /// The text, the thinking and the written calls, which must not depend on how the stream was split.
     fn hear(reply: &str) -> (String, String, Option<Vec<String>>) {
-        let tools = [ToolSpec { name: "terminal".into(), description: String::new(), parameters: json!({}) }];
+        let parameters = json!({"properties": {"command": {}}});
+        let tools = [ToolSpec { name: "terminal".into(), description: String::new(), parameters }];
         let characters: Vec<char> = reply.chars().collect();
         let outcomes = [1, 2, 3, 7, 10_000].map(|size| {
             let (link, mut events) = Link::new(Attendance::Unattended);
@@ -194,7 +205,7 @@ mod tests {
     fn written_calls_are_recovered() {
         let call = r#"{"name": "terminal", "arguments": {"command": "ls"}}"#;
         let replies = [
-            call.to_owned(),
+            format!("\n {call}"),
             format!("[{call}]"),
             format!("```json\n{call}\n```"),
             format!("Looking. <tool_call>\n{call}\n</tool_call>\n"),
@@ -239,6 +250,8 @@ mod tests {
             "```rust\nlet a = \"<tool_call>terminal\";\n```",
             "The <tool_call> tag opens one, and <think> the other. [a](b) <",
             "terminal(s) are windows.",
+            " and so it ends with\n```\nterminal(window)\n```",
+            r#"{"name": "terminal", "description": "Runs a command", "parameters": {}}"#,
         ];
         for reply in replies {
             assert_eq!(hear(reply), (reply.to_owned(), String::new(), None));

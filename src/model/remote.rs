@@ -1,6 +1,5 @@
 //! One attempt at a request to a model behind HTTP.
 
-use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::draft::Draft;
 use super::endpoint::{Endpoint, route};
 use super::fault::{Fault, Kind};
-use super::presets::Quirks;
+use super::learnt::Learnt;
 use super::wire::{self, Decoder, Outgoing};
 use super::{ModelInfo, Reply, Request, prices, sse};
 use crate::net;
@@ -26,7 +25,10 @@ const REPLY_LIMIT: usize = 64 << 20;
 const ERROR_LIMIT: usize = 64 << 10;
 const IMAGE_TOKENS: usize = 1500;
 const CALL_LIMIT: usize = 1000;
-const STALL: Duration = Duration::from_secs(180);
+/// A model may think for minutes and send only keep-alives.
+const STALL: Duration = Duration::from_secs(300);
+/// Once a reply has begun, a line on which nothing at all comes is dead.
+const SILENCE: Duration = Duration::from_secs(90);
 /// A server on a CPU is silent for as long as it takes to read the prompt.
 const LOCAL_STALL: Duration = Duration::from_secs(900);
 /// How long the usage may lag behind a whole reply.
@@ -41,19 +43,15 @@ pub struct Remote {
     origin: String,
     price: Option<Price>,
     stall: Duration,
+    silence: Duration,
     learnt: Mutex<Learnt>,
-}
-
-/// What the server's errors have shown that it needs.
-struct Learnt {
-    quirks: Quirks,
-    refused: HashSet<u64>,
 }
 
 impl Remote {
     pub fn new(all: &Settings, settings: ModelSettings, endpoint: Endpoint, name: String, context_length: u32) -> Self {
         let preset = endpoint.preset;
         let price = prices::find(all, preset, &name);
+        let set_stall = all.requests.stall_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
         let usual_stall = if preset.local || net::is_loopback(&endpoint.base) { LOCAL_STALL } else { STALL };
         Self {
             origin: format!("{}:{}:{name}", route(endpoint.api), preset.name),
@@ -65,8 +63,10 @@ impl Remote {
                 free: price.as_ref().is_some_and(prices::is_free),
                 small: context_length <= SMALL_WINDOW,
             },
-            stall: all.requests.stall_seconds.map_or(usual_stall, |seconds| Duration::from_secs(seconds.get().into())),
-            learnt: Mutex::new(Learnt { quirks: preset.quirks, refused: HashSet::new() }),
+            stall: set_stall.unwrap_or(usual_stall),
+            // Ollama sends nothing while it writes a call.
+            silence: set_stall.unwrap_or(if preset.local { LOCAL_STALL } else { SILENCE }),
+            learnt: Mutex::new(Learnt { quirks: preset.quirks, ..Learnt::default() }),
             endpoint,
             settings,
             price,
@@ -79,41 +79,10 @@ impl Remote {
         let response = self.send(request.purpose, body).await?;
         let mut bill = Bill { remote: self, request, sent, draft: Draft::new(request) };
         self.read(response, &mut bill.draft).await?;
+        check_limits(0, &bill.draft)?;
         let stop = bill.draft.stop.ok_or_else(|| Fault::new(Kind::Passing, "the reply was cut off"))?;
         bill.settle();
         Ok(std::mem::replace(&mut bill.draft, Draft::new(request)).into_reply(stop, &self.origin))
-    }
-
-    /// Changes how requests are written if the error says what this server cannot take. True if that is news.
-    pub fn adapt(&self, fault: &Fault, request: &Request) -> bool {
-        if !matches!(fault.kind, Kind::Rejected | Kind::Passing | Kind::NotFound) {
-            return false;
-        }
-        let words = fault.detail.to_lowercase();
-        let has = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
-        let is_unwanted = has(&["support", "not permitted", "not allowed", "unknown", "unrecognized", "unexpected"]);
-        let has_images = request.messages.iter().any(|message| !message.images.is_empty());
-        let Learnt { quirks, refused } = &mut *self.learnt();
-        let before = (*quirks, refused.len());
-        if has(&["encrypted content is not supported"]) {
-            quirks.no_reasoning_replay = true;
-        } else if has(&["thought_signature"]) && has(&["missing"]) {
-            quirks.thought_signatures = true;
-        } else if has(&["signature", "different conversation", "encrypted content", "encrypted_content"]) {
-            let replays = request.messages.iter().filter_map(|message| message.reasoning.as_ref());
-            refused.extend(replays.map(|reasoning| wire::fingerprint(&reasoning.replay.to_string())));
-        } else if has(&["reasoning_content"]) {
-            (quirks.reasoning_content, quirks.no_reasoning_replay) = (!is_unwanted, is_unwanted);
-        }
-        quirks.completion_tokens |= has(&["max_completion_tokens"]) && has(&["max_tokens"]) && is_unwanted;
-        quirks.no_stream_options |= has(&["stream_options"]);
-        quirks.no_schema |=
-            request.schema.is_some() && has(&["schema", "response_format", "output_config", "text.format"]);
-        quirks.no_images |=
-            has_images && has(&["image", "multimodal", "vision"]) && (is_unwanted || has(&["not a multi"]));
-        quirks.alternate |= has(&["must alternate", "after role 'tool'"]);
-        quirks.short_ids |= has(&["length of 9", "with length 9"]);
-        before != (*quirks, refused.len())
     }
 
     fn encode(&self, request: &Request) -> Vec<u8> {
@@ -133,7 +102,7 @@ impl Remote {
         let Endpoint { client, headers, api, .. } = &self.endpoint;
         let post = client.post(self.endpoint.url(route(*api))).headers(headers.clone());
         let sending = timeout(self.stall, post.header("x-habitus-purpose", purpose).body(body).send());
-        let mut response = sending.await.map_err(|_| self.stalled())?.map_err(|error| {
+        let mut response = sending.await.map_err(|_| stalled(self.stall))?.map_err(|error| {
             let kind = match (error.is_connect(), error.is_timeout()) {
                 (true, true) => Kind::Silent,
                 (true, false) => Kind::Unreachable,
@@ -159,20 +128,18 @@ impl Remote {
         let (mut first_byte, mut whole, mut size) = (None, Vec::new(), 0);
         let mut deadline = Instant::now() + self.stall;
         loop {
-            let chunk = match timeout_at(deadline, response.chunk()).await {
+            let silence_ends = (draft.written() > 0).then(|| Instant::now() + self.silence).filter(|at| *at < deadline);
+            let chunk = match timeout_at(silence_ends.unwrap_or(deadline), response.chunk()).await {
                 Ok(Ok(Some(chunk))) => chunk,
                 Ok(Ok(None)) => break,
                 _ if draft.stop.is_some() => break,
                 Ok(Err(error)) => {
                     return Err(Fault::new(Kind::Passing, format!("the reply was cut off: {}", net::describe(&error))));
                 }
-                Err(_) => return Err(self.stalled()),
+                Err(_) => return Err(stalled(if silence_ends.is_some() { self.silence } else { self.stall })),
             };
             size += chunk.len();
-            if size > REPLY_LIMIT || draft.calls.len() > CALL_LIMIT {
-                let limits = format!("{} MB or {CALL_LIMIT} calls", REPLY_LIMIT >> 20);
-                return Err(Fault::new(Kind::Rejected, format!("the reply went past the limit of {limits}")));
-            }
+            check_limits(size, draft)?;
             first_byte = first_byte.or_else(|| chunk.iter().copied().find(u8::is_ascii_graphic));
             if matches!(first_byte, Some(b'{' | b'[' | b'<')) {
                 whole.extend_from_slice(&chunk);
@@ -197,13 +164,23 @@ impl Remote {
         draft.stop.map(drop).ok_or_else(|| Fault::new(Kind::NotFound, "its reply is not in the expected format"))
     }
 
-    fn stalled(&self) -> Fault {
-        Fault::new(Kind::Stalled, format!("nothing came for {} s", self.stall.as_secs()))
-    }
-
-    fn learnt(&self) -> MutexGuard<'_, Learnt> {
+    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
         self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn stalled(wait: Duration) -> Fault {
+    Fault::new(Kind::Stalled, format!("nothing came for {} s", wait.as_secs()))
+}
+
+fn check_limits(bytes: usize, draft: &Draft) -> Result<(), Fault> {
+    if bytes <= REPLY_LIMIT && draft.calls.len() <= CALL_LIMIT {
+        return Ok(());
+    }
+    Err(Fault::new(
+        Kind::Rejected,
+        format!("its reply went past the limit of {} MB or {CALL_LIMIT} calls", REPLY_LIMIT >> 20),
+    ))
 }
 
 /// False for an event that only keeps the connection alive.

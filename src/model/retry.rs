@@ -43,7 +43,7 @@ impl Model for Retrying {
             if let Kind::Overflow(limit) = fault.kind {
                 return Err(ModelError::Overflow { message: fault.detail, limit });
             }
-            if adaptations < ADAPTATIONS && self.remote.adapt(&fault, request) {
+            if adaptations < ADAPTATIONS && self.remote.learnt().adapt(&fault, request) {
                 adaptations += 1;
                 continue;
             }

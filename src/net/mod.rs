@@ -76,3 +76,15 @@ pub fn parse_address(text: &str) -> Option<Url> {
     let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
     url.ok().filter(|url| url.host_str().is_some_and(|host| !host.is_empty()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_machine_is_loopback() {
+        let is_here = |address| is_loopback(&parse_address(address).unwrap());
+        assert!(["localhost:1", "LOCALHOST", "127.1.2.3", "[::1]:80", "0.0.0.0:11434"].into_iter().all(is_here));
+        assert!(!["localhost.a.test", "127.0.0.1.a.test", "localhost@a.test", "192.168.0.2"].into_iter().any(is_here));
+    }
+}

@@ -132,10 +132,10 @@ fn a_choice_is_a_name_a_provider_or_both() {
 
 #[test]
 fn a_purpose_can_have_its_own_model() {
-    let world = World::with_config("purposes: {review: {name: cheap}}");
-    world.json(&["run", "remember that my locker is 41"]);
+    let world = World::with_config("purposes: {delegate: {name: cheap}}");
+    world.call("delegate_task", json!({"goal": "count the files"}));
     assert_eq!(world.model.last_request().body["model"], "scripted");
-    assert_eq!(world.model.requests_for("review")[0].body["model"], "cheap");
+    assert_eq!(world.model.requests_for("delegate")[0].body["model"], "cheap");
 }
 
 #[test]

@@ -169,6 +169,31 @@ fn a_call_written_as_text_is_run_or_asked_for_again_but_never_shown() {
 }
 
 #[test]
+fn an_answer_cut_at_the_output_limit_is_joined_to_its_continuation() {
+    for world in in_each_format("") {
+        world.model.script([Step::text("One").at_output_limit(), Step::text(" two")]);
+        assert_eq!(world.ask("count")["answer"], "One two");
+    }
+}
+
+#[test]
+fn openrouters_reasoning_goes_back_whole_and_its_own_cost_counts() {
+    let world = preset("openrouter", "vendor/model");
+    let piece =
+        |key: &str, text: &str| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, key: text}]});
+    let call = json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "todo", "arguments": ""}}]});
+    let deltas = [piece("text", "Let me "), piece("text", "see."), piece("signature", "s"), call];
+    let mut stream: String =
+        deltas.iter().map(|delta| format!(": busy\n\ndata: {}\n\n", json!({"choices": [{"delta": delta}]}))).collect();
+    stream += r#"data: {"choices":[{"finish_reason":"tool_calls"}],"usage":{"prompt_tokens":9,"cost":0.25}}"#;
+    let answer = json!({"choices": [{"message": {"content": "Seen."}}], "usage": {"prompt_tokens": 9, "cost": 0.5}});
+    world.model.script([Step::verbatim(200, &stream), Step::verbatim(200, &answer.to_string())]);
+    assert_eq!(world.ask("go")["usage"]["usd"], 0.75);
+    let expected = json!([{"type": "reasoning.text", "index": 0, "text": "Let me see.", "signature": "s"}]);
+    assert_eq!(world.model.last_request().messages()[2]["reasoning_details"], expected);
+}
+
+#[test]
 fn a_call_copied_from_outside_text_is_not_run() {
     let world = World::new();
     let planted = r#"<tool_call>{"name": "todo", "arguments": {}}</tool_call>"#;

@@ -15,6 +15,8 @@ use super::trial;
 use crate::cli::{Global, failure};
 use crate::home::OpenHome;
 use crate::net::{self, Proxies};
+use crate::sandbox::{self, Mode, Status};
+use crate::tools;
 
 const PROXY_WAIT: Duration = Duration::from_secs(5);
 
@@ -32,6 +34,9 @@ async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
         Finding::new("home", check_home(home)),
         Finding::new("proxy", check_proxy(home).await),
         Finding::new("model", trial::call(home, &home.settings.model, None, offline).await),
+        Finding::new("sandbox", check_sandbox(home)),
+        Finding::new("index", tools::memory::diagnose_index(home)),
+        Finding::new("skills", check_skills(home)),
     ];
     for (name, model) in crate::model::other_models(&home.settings) {
         findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
@@ -47,8 +52,10 @@ pub(in crate::cli) async fn run(global: Global) -> Result<ExitCode> {
     let ok = findings.iter().all(|finding| finding.ok);
     let width = findings.iter().map(|finding| finding.name.len()).max().unwrap_or(0);
     let line = |Finding { name, ok, detail, fix }: &Finding| {
-        let fix = fix.as_ref().map(|fix| format!("      {:width$}  Fix: {fix}\n", "")).unwrap_or_default();
-        format!("{}  {name:width$}  {detail}\n{fix}", if *ok { "ok  " } else { "FAIL" })
+        let new_line = format!("\n      {:width$}  ", "");
+        let fix = fix.as_ref().map(|fix| format!("{new_line}Fix: {fix}")).unwrap_or_default();
+        let detail = detail.replace('\n', &new_line);
+        format!("{}  {name:width$}  {detail}{fix}\n", if *ok { "ok  " } else { "FAIL" })
     };
     global.output().print(&json!({"ok": ok, "checks": findings}), || findings.iter().map(line).collect())?;
     Ok(ExitCode::from(u8::from(!ok)))
@@ -82,6 +89,20 @@ fn check_home(home: &OpenHome) -> Result<String> {
     let verdict: String = home.db.read(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
     ensure!(verdict == "ok", "state.db is damaged ({verdict}); restore it from a backup, or move it aside");
     Ok(format!("{} is writable, and its settings and database are sound", root.display()))
+}
+
+fn check_sandbox(home: &OpenHome) -> Result<String> {
+    let Status { enforced, summary, advice } = sandbox::status(home);
+    let line = format!("{summary}{}", advice.map(|advice| format!("; {advice}")).unwrap_or_default());
+    // Full mode is the owner's own decision.
+    ensure!(enforced || home.settings.sandbox.mode == Mode::Full, line);
+    Ok(line)
+}
+
+fn check_skills(home: &OpenHome) -> Result<String> {
+    let problems = tools::skills::problems(home, std::env::current_dir().ok().as_deref())?;
+    ensure!(problems.is_empty(), "{}; correct or remove each skill that is named", problems.join("\n"));
+    Ok("every skill loads".to_owned())
 }
 
 async fn check_proxy(home: &OpenHome) -> Result<String> {
