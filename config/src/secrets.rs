@@ -116,11 +116,11 @@ impl Secrets {
 
     fn search_settings(&mut self, key: &str, node: &Value) {
         match node {
+            // Its keys are the names of skills, and its values those of variables.
+            _ if key == "grants" => {}
             Value::Object(map) => map.iter().for_each(|(key, value)| self.search_settings(key, value)),
             Value::Array(items) => items.iter().for_each(|item| self.search_settings(key, item)),
-            Value::String(name) if key.ends_with("_env") => {
-                _ = self.configured.insert(name.to_uppercase())
-            }
+            Value::String(name) if key.ends_with("_env") => _ = self.configured.insert(name.to_uppercase()),
             Value::String(text) => {
                 self.add_url_password(key, text);
                 let referred = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
@@ -149,6 +149,10 @@ impl Secrets {
     }
 
     fn add(&mut self, name: &str, value: &str) {
+        // It only says where the secret is.
+        if value.starts_with('/') && std::path::Path::new(value).exists() {
+            return;
+        }
         let lines = value.lines().map(str::trim).filter(|line| is_distinctive(line) && !line.starts_with("-----"));
         for line in lines {
             let quoted = Value::from(line).to_string();
@@ -217,10 +221,11 @@ mod tests {
     fn credentials_in_settings_are_found() {
         let mut secrets = Secrets::default();
         let settings = json!({"proxy": "http://me:pw@proxy:1", "model": {"api_key_env": "Mine"},
+            "sandbox": {"grants": {"rotate-key": ["A_VARIABLE"]}},
             "mcp": {"a": {"url": "https://u:long-pass-1@h/", "headers": {"Authorization": "Bearer abc-12345"}}}});
         secrets.search_settings("", &settings);
-        let masked = secrets.mask("http://me:pw@proxy:1 long-pass-1 abc-12345 pw");
-        assert_eq!(masked, "http://[secret:proxy]proxy:1 [secret:url] [secret:Authorization] pw");
+        let masked = secrets.mask("http://me:pw@proxy:1 long-pass-1 abc-12345 pw A_VARIABLE");
+        assert_eq!(masked, "http://[secret:proxy]proxy:1 [secret:url] [secret:Authorization] pw A_VARIABLE");
         assert!(secrets.withholds("MINE", "x") && secrets.withholds("A", "=abc-12345") && !secrets.withholds("A", "x"));
     }
 

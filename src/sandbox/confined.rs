@@ -102,7 +102,11 @@ impl Sandbox {
             }
         }
         self.open_listed(&mut policy, run.writable.iter(), Access::Write);
-        run.readable.iter().for_each(|path| policy.set(path, Access::Read));
+        for path in &run.readable {
+            if policy.stand_in.is_some() || policy.access(&real(path)?) == Access::Hidden {
+                policy.set(path, Access::Read);
+            }
+        }
         run.hidden.iter().for_each(|path| policy.set(path, Access::Hidden));
         policy.set(temp.path(), Access::Write);
         let confinement = match policy.confinement() {

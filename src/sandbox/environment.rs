@@ -28,10 +28,14 @@ pub(super) fn inherited(home: &OpenHome) -> Vec<(OsString, OsString)> {
     std::env::vars_os().filter(passes).collect()
 }
 
-/// Sends temporary files, and the caches of package managers, to where a confined program can write.
+/// Sends temporary files, and the caches of common tools, to where a confined program can write.
 pub(super) fn for_temp_folder(temp: &Path) -> Vec<(String, String)> {
-    let places =
-        [("TMPDIR", temp.to_owned()), ("XDG_CACHE_HOME", temp.join("cache")), ("npm_config_cache", temp.join("npm"))];
+    let places = [
+        ("TMPDIR", temp.to_owned()),
+        ("XDG_CACHE_HOME", temp.join("cache")),
+        ("npm_config_cache", temp.join("npm")),
+        ("MPLCONFIGDIR", temp.join("matplotlib")),
+    ];
     places.map(|(name, path)| (name.to_owned(), path.display().to_string())).into()
 }
 

@@ -32,6 +32,11 @@ fn follow(path: &Path, so_far: &mut Resolved) -> Result<()> {
                     so_far.links.push(so_far.path.clone());
                     so_far.path.pop();
                     follow(&target, so_far)?;
+                } else if cfg!(target_os = "macos")
+                    && let Ok(as_stored) = so_far.path.canonicalize()
+                {
+                    // Its disks take `.SSH` for `.ssh`.
+                    so_far.path = as_stored;
                 }
             }
         }

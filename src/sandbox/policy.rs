@@ -49,6 +49,10 @@ const KEYS: &[&str] = &[
     "/run/docker.sock",
 ];
 
+/// Variables that move keys away from their usual place.
+const KEY_VARIABLES: [&str; 5] =
+    ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "GNUPGHOME", "DOCKER_CONFIG"];
+
 /// What the user's machine runs by itself, outside any sandbox.
 const START_UP: &[&str] = &[
     ".profile",
@@ -191,6 +195,10 @@ impl Sandbox {
             if habitus_config::text::read(&npm, 1 << 20).is_ok_and(|text| text.contains("_auth")) {
                 policy.set(&npm, Access::Hidden);
             }
+        }
+        for paths in KEY_VARIABLES.iter().filter_map(std::env::var_os) {
+            let is_own_place = |path: &PathBuf| path.is_absolute() && !path.starts_with("/dev");
+            std::env::split_paths(&paths).filter(is_own_place).for_each(|path| policy.set(&path, Access::Hidden));
         }
         let home = &self.home.paths;
         // The home as it was named, and its parts, may be links to somewhere else.

@@ -1,7 +1,9 @@
 # Runs on the other machine: WORKDIR OPERATION PATH [ARGUMENT...]. POSIX sh and common tools only.
+export TMPDIR="${TMPDIR:-/tmp}"
 expand() {
     case $1 in
         "~" | "~"/*) path=$HOME${1#?} ;;
+        '$TMPDIR' | '$TMPDIR'/*) path=$TMPDIR${1#???????} ;;
         /* | .) path=$1 ;;
         *) path=./$1 ;;
     esac
@@ -27,7 +29,7 @@ run) # COMMAND MARK
             done
         done 2>/dev/null
     }
-    input=${TMPDIR:-/tmp}/habitus-$mark
+    input=$TMPDIR/habitus-$mark
     mkfifo -m 600 "$input" || exit
     exec 3<&0
     (

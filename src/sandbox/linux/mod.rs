@@ -20,6 +20,9 @@ use super::{Access, Policy};
 /// The first Landlock that can refuse to truncate a file. Before it, only read-only mounts can.
 const ABI_WITH_TRUNCATE: i64 = 3;
 const ABI_WITH_UNIX_SOCKETS: i64 = 9;
+/// The sockets through which the C library looks up hosts and users.
+const NAME_SERVICES: [&str; 3] =
+    ["/run/nscd/socket", "/var/lib/sss/pipes/nss", "/run/systemd/resolve/io.systemd.Resolve"];
 
 fn landlock_abi() -> i64 {
     const VERSION: libc::c_uint = 1;

@@ -40,8 +40,8 @@ pub fn enter(policy: &Policy) -> Result<Vec<&'static Path>> {
         let cover = match access {
             Access::Hidden if path.is_dir() => Cover::EmptyFolder,
             Access::Hidden => Cover::Blank,
-            Access::Read => Cover::Tree(copy(source, MOUNT_ATTR_RDONLY)?),
-            Access::Write => Cover::Tree(copy(source, 0)?),
+            Access::Read if source == path => Cover::Tree(copy(source, MOUNT_ATTR_RDONLY)?),
+            Access::Read | Access::Write => Cover::Tree(copy(source, 0)?),
         };
         covers.insert(path, (cover, path.is_dir()));
     }
@@ -54,11 +54,14 @@ pub fn enter(policy: &Policy) -> Result<Vec<&'static Path>> {
     let private = devices.filter(|(kind, path, options)| mount(Some(kind), path, libc::MS_NOSUID, options).is_ok());
     let private = private.map(|(_, path, _)| path).collect();
 
-    for (path, (cover, is_folder)) in &covers {
-        apply(path, cover, *is_folder).with_context(|| path.display().to_string())?;
-    }
+    let leads_on = |path: &Path| covers.keys().any(|deeper| *deeper != path && deeper.starts_with(path));
+    // A stand-in may lack what the real folder has to hide.
+    covers.iter().try_for_each(|(path, (cover, is_folder))| match cover {
+        Cover::EmptyFolder | Cover::Blank if !path.exists() && !leads_on(path) => Ok(()),
+        _ => apply(path, cover, *is_folder).with_context(|| path.display().to_string()),
+    })?;
     // Only now, since deeper zones needed places to be mounted on.
-    for (path, _) in covers.iter().filter(|(_, (cover, _))| matches!(cover, Cover::EmptyFolder)) {
+    for path in covers.keys().filter(|path| policy.access(path) != Access::Write && path.is_dir()) {
         restrict(AT_FDCWD, &c_path(path)?, 0, MOUNT_ATTR_RDONLY)?;
     }
     for socket in foreign_sockets(policy) {
@@ -98,7 +101,7 @@ fn foreign_sockets(policy: &Policy) -> std::collections::BTreeSet<PathBuf> {
         Some((zone, Access::Write)) => {
             path.iter().skip(zone.iter().count()).any(|name| name.as_bytes().starts_with(b"."))
         }
-        _ => true,
+        _ => !policy.network || !super::NAME_SERVICES.iter().any(|service| path == Path::new(service)),
     };
     let is_socket = |path: &PathBuf| path.metadata().is_ok_and(|found| found.file_type().is_socket());
     named.into_iter().filter_map(|path| fs::canonicalize(path).ok()).filter(is_foreign).filter(is_socket).collect()

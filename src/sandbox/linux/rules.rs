@@ -35,6 +35,7 @@ pub fn build(policy: &Policy, mounts: bool, private: &[&Path]) -> Result<Ruleset
         .add_rules(path_beneath_rules(["/"], AccessFs::ReadDir))?
         .add_rules(path_beneath_rules(readable, AccessFs::ReadFile | AccessFs::Execute))?
         .add_rules(path_beneath_rules(HARMLESS_DEVICES, all))?
+        .add_rules(path_beneath_rules(super::NAME_SERVICES.iter().filter(|_| policy.network), AccessFs::ResolveUnix))?
         .add_rules(path_beneath_rules(writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))?)
 }
 

@@ -180,11 +180,11 @@ async fn collect(
 }
 
 fn looks_like_fetching(command: &str) -> bool {
-    const FETCHERS: [&str; 16] = [
-        "curl", "wget", "http", "https", "ftp", "ssh", "scp", "rsync", "nc", "gh", "clone", "fetch", "pull", "urllib",
-        "requests", "install",
-    ];
-    command.contains("://") || command.split(|c: char| !c.is_alphanumeric()).any(|word| FETCHERS.contains(&word))
+    const FETCHERS: [&str; 11] = ["curl", "wget", "ftp", "ssh", "scp", "rsync", "nc", "gh", "clone", "fetch", "pull"];
+    let words = command.split(|c: char| c.is_whitespace() || ";|&()`'\"".contains(c));
+    let mut programs = words.filter_map(|word| word.rsplit('/').next());
+    ["://", "urllib", "requests."].iter().any(|sign| command.contains(sign))
+        || programs.any(|word| FETCHERS.contains(&word))
 }
 
 /// A session's background commands, oldest first.

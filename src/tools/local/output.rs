@@ -53,7 +53,7 @@ impl Output {
         self.held.reserve(bytes.len() * 3 + 16);
         let _ = self.decoder.decode_to_string(bytes, &mut self.held, bytes.is_empty());
         let settled = if bytes.is_empty() { self.held.len() } else { self.secrets.settled(&self.held) };
-        // A zero would make the saved file binary, which `read_file` refuses.
+        // Zeros could make the saved file binary, which `read_file` refuses.
         let text = self.secrets.mask(&self.held[..settled]).replace('\0', "\u{fffd}");
         self.held.drain(..settled);
         if self.tail.len() + text.len() > 2 * TAIL {

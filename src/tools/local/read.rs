@@ -76,9 +76,12 @@ impl Tool for ReadFile {
 pub fn readable_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
     let (encoding, bom) = text::detect(bytes);
     let text = encoding.decode_without_bom_handling(&bytes[bom..]).0;
-    if clip::head(&text, 8_000).contains('\0') {
+    let head = clip::head(&text, 8_000);
+    // Some exports leave a stray zero in text, but binary data is full of control characters.
+    if head.contains('\0') && head.matches(|c: char| c.is_control() && !c.is_whitespace()).count() * 30 > head.len() {
         return None;
     }
+    let text = if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text };
     Some(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
 }
 
