@@ -175,7 +175,9 @@ impl Secrets {
 }
 
 fn is_distinctive(value: &str) -> bool {
-    value.len() >= if value.bytes().all(|byte| byte.is_ascii_lowercase()) { SHORTEST_WORD } else { SHORTEST_SECRET }
+    let is_login = value.contains(':') && value.ends_with('@');
+    let is_word = value.bytes().all(|byte| byte.is_ascii_lowercase());
+    is_login || value.len() >= if is_word { SHORTEST_WORD } else { SHORTEST_SECRET }
 }
 
 /// Replaces in one pass, so that what was put in is never searched. At one position the earlier pair wins.
