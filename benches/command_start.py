@@ -16,8 +16,8 @@ from harness import Json, Request, ScriptedModel, call, scratch_world, text
 STEPS = 60
 
 
-def step_ms(binary: Path, mode: str, tool: str, argument: str, template: str) -> float:
-    """The median time from one reply to the next request, which is one tool call and the loop around it."""
+def step_cost(binary: Path, mode: str, tool: str, argument: str, template: str) -> str:
+    """One tool call and the loop around it: the mean CPU time, children included, and the median time taken."""
 
     def respond(_: Request) -> Json:
         step = len(model.requests)
@@ -27,11 +27,12 @@ def step_ms(binary: Path, mode: str, tool: str, argument: str, template: str) ->
     with scratch_world(binary, model, f"sandbox: {{mode: {mode}}}") as world:
         for step in range(1, STEPS + 1):
             (world.work / f"{step}.txt").write_text("ran\n", encoding="utf-8")
-        world.json("run", "--no-learn", "go")
+        cpu = world.cpu_ms("run", "--no-learn", "go") / STEPS
     results = [message["content"] for message in model.requests[-1].body["messages"] if message["role"] == "tool"]
     if len(results) != STEPS or not all("ran" in result.splitlines()[0] and len(result) < 200 for result in results):
         raise RuntimeError(f"the calls did not all run: {results[:1]}")
-    return statistics.median(later.received - earlier.answered for earlier, later in pairwise(model.requests)) * 1000
+    taken = statistics.median(later.received - earlier.answered for earlier, later in pairwise(model.requests))
+    return f"{cpu:5.1f} ms of CPU and {taken * 1000:5.1f} ms a step"
 
 
 def peak_mib(binary: Path, megabytes: int) -> float:
@@ -46,9 +47,9 @@ def peak_mib(binary: Path, megabytes: int) -> float:
 
 def main() -> None:
     binary = Path(sys.argv[1])
-    print(f"read_file:              {step_ms(binary, 'workspace', 'read_file', 'path', '{}.txt'):6.1f} ms a step")
+    print(f"read_file:              {step_cost(binary, 'workspace', 'read_file', 'path', '{}.txt')}")
     for mode in ("full", "workspace"):
-        print(f"terminal, {mode + ':':13} {step_ms(binary, mode, 'terminal', 'command', 'echo ran {}'):6.1f} ms a step")
+        print(f"terminal, {mode + ':':13} {step_cost(binary, mode, 'terminal', 'command', 'echo ran {}')}")
     for megabytes in (1, 1000):
         print(f"{megabytes:4} MB of output:      {peak_mib(binary, megabytes):6.1f} MiB at the peak")
 
