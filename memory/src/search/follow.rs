@@ -85,7 +85,9 @@ pub(super) fn open(folder: &Path) -> Result<Index> {
 }
 
 pub(super) fn remove(folder: &Path) -> Result<()> {
-    let removed = if folder.is_file() { fs::remove_file(folder) } else { fs::remove_dir_all(folder) };
+    let remove = || if folder.is_file() { fs::remove_file(folder) } else { fs::remove_dir_all(folder) };
+    // A reader may put its lock file into the folder while that is being emptied.
+    let removed = remove().or_else(|_| remove()).or_else(|_| remove());
     match removed {
         Err(error) if error.kind() != ErrorKind::NotFound => {
             Err(error).with_context(|| format!("cannot remove {}", folder.display()))
@@ -150,5 +152,14 @@ fn drop_deleted_words(folder: &Path) -> Result<()> {
         writer.merge(&[segment]).wait()?;
     }
     writer.garbage_collect_files().wait()?;
-    Ok(writer.wait_merging_threads()?)
+    writer.wait_merging_threads()?;
+    // tantivy removes only the files on its own list, which a crash can leave short.
+    let in_use = index.load_metas()?.list_segment_files();
+    for entry in folder.read_dir()? {
+        let name = entry?.file_name();
+        if !name.to_string_lossy().starts_with('.') && name != "meta.json" && !in_use.contains(Path::new(&name)) {
+            fs::remove_file(folder.join(name))?;
+        }
+    }
+    Ok(())
 }

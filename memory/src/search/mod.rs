@@ -114,10 +114,11 @@ impl Search {
             follow::remove(&self.folder)?;
         }
         self.write(&mut loaded, &lock, false)?;
+        drop(lock);
         self.refresh(&mut loaded)?;
         let extents = loaded.view.iter().flat_map(|view| &view.extents);
         let count = |parity| extents.clone().skip(parity).step_by(2).map(|extent| u64::from(extent.messages)).sum();
-        let files = self.folder.read_dir()?.filter_map(|file| file.ok()?.metadata().ok());
+        let files = self.folder.read_dir().into_iter().flatten().filter_map(|file| file.ok()?.metadata().ok());
         Ok(IndexStatus { messages: count(0), facts: count(1), bytes: files.map(|file| file.len()).sum() })
     }
 
