@@ -96,7 +96,7 @@ impl Search {
             Err(error) => {
                 tracing::warn!("rebuilding the search index: {error:#}");
                 *loaded = Loaded::default();
-                self.write(&mut loaded, &Lock::acquire(&self.lock)?, false)?;
+                Lock::acquire(&self.lock).and_then(|_lock| follow::remove(&self.folder))?;
                 self.refresh(&mut loaded)?;
                 attempt(&loaded)?
             }

@@ -49,6 +49,8 @@ pub(super) struct Segment {
 
 impl Segment {
     fn load(reader: SegmentReader, stale: &HashSet<i64>) -> Result<Arc<Self>> {
+        // tantivy notices a missing file of positions only here.
+        reader.inverted_index(WORDS)?;
         let column = |name| reader.fast_fields().column_first_or_default::<i64>(name);
         let (items, times, lengths) = (column("item")?, column("at")?, reader.get_fieldnorms_reader(WORDS)?);
         let (places, roles, stored_slots) = (column("place")?, column("role")?, column("slot")?);
