@@ -30,18 +30,25 @@ SESSION_MESSAGES = 20
 CHINESE_SESSIONS = 0.15
 
 
-def ask(world: World, queries: Iterable[str]) -> Iterator[tuple[list[Json], float]]:
-    """Each query's results and milliseconds, all from one process."""
+def cpu_ms(pid: int) -> float:
+    """The CPU time so far of a process's main thread, on Linux. A busy machine distorts it less than the clock."""
+    figures = Path(f"/proc/{pid}/schedstat")
+    return int(figures.read_text().split()[0]) / 1e6 if figures.exists() else float("nan")
+
+
+def ask(world: World, queries: Iterable[str]) -> Iterator[tuple[list[Json], tuple[float, float]]]:
+    """Each query's results, with its milliseconds by the clock and of CPU, all from one process."""
     command = [str(world.binary), "search", "--stdin", "--json", "--limit", "10"]
     with subprocess.Popen(command, env=world.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdin and process.stdout
         for query in queries:
-            start = time.perf_counter()
+            used, start = cpu_ms(process.pid), time.perf_counter()
             process.stdin.write(" ".join(query.split()).encode() + b"\n")
             process.stdin.flush()
             reply = process.stdout.readline()
             milliseconds = (time.perf_counter() - start) * 1000
-            yield list(json.loads(reply)), milliseconds
+            time.sleep(0.002)  # The count of CPU time is exact only once the process waits.
+            yield list(json.loads(reply)), (milliseconds, cpu_ms(process.pid) - used)
 
 
 def write_lines(path: Path, messages: Iterable[Json]) -> int:
@@ -120,6 +127,7 @@ def scale(binary: Path, rows: list[Json], count: int) -> None:
         if status != 0:
             raise RuntimeError("the import failed")
         seconds, peak = time.perf_counter() - start, used.ru_maxrss / 1024
+        print(f"import: {used.ru_utime + used.ru_stime:.1f} s of CPU")
         print(f"{count} messages, {size / 1e6:.0f} MB of text: imported in {seconds:.1f} s, peak {peak:.0f} MB")
         database, index = (
             sum(file.stat().st_size for file in world.home.glob(files)) for files in ("state.db*", "index/*/*")
@@ -134,12 +142,12 @@ def scale(binary: Path, rows: list[Json], count: int) -> None:
             "three-word phrases": [f'"{" ".join(words[3:6])}"' for words in corpus.random.sample(corpus.english, 100)],
         }
         answers = ask(world, ["warm", *itertools.chain(*kinds.values())])
-        print(f"first search of a process: {next(answers)[1]:.0f} ms")
+        print(f"first search of a process: {next(answers)[1][1]:.0f} ms of CPU")
         times = {kind: [next(answers)[1] for _ in queries] for kind, queries in kinds.items()}
         times["all"] = list(itertools.chain(*times.values()))
         for kind, taken in times.items():
-            median, slow = statistics.median(taken), statistics.quantiles(taken, n=20)[-1]
-            print(f"{kind:20} median {median:5.1f} ms  95% {slow:5.1f} ms")
+            clock, cpu = (statistics.quantiles(column, n=20) for column in zip(*taken, strict=True))
+            print(f"{kind:20} median {clock[9]:5.1f} ms, 95% {clock[18]:5.1f}; of CPU {cpu[9]:5.1f}, {cpu[18]:5.1f}")
         list(answers)
 
 
