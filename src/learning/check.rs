@@ -117,14 +117,14 @@ impl Curator {
         ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
         let scratch = block_in_place(|| self.lay_out(files))?;
         let (skill, seconds) = (scratch.path().join("skill"), self.home.settings.learning.check_seconds.get());
-        let document = files.document()?;
+
         let finished = sandbox
             .run(Confined {
                 // Through a shell, so that a script with no `#!` line runs too.
                 arguments: vec!["-c".into(), "exec \"$0\"".into(), skill.join(CHECK).into()],
                 stdin: answer.into(),
                 timeout: Duration::from_secs(seconds.into()),
-                variables: sandbox.variables_of(&document.name, &document.needs().variables)?,
+
                 read_only: true,
                 snapshot: match folder {
                     Before::Unchanged => None,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use habitus_config::clock;
 use habitus_memory::journal::{Exit, Session, TurnId};
-use habitus_skills::graph::Link;
+
 use habitus_skills::ledger::{Basis, Entry, Outcome};
 use habitus_skills::{Files, Skill};
 use tokio::task::block_in_place;
@@ -14,6 +14,7 @@ use super::triggers::Trigger;
 use super::work::{Step, Work};
 use super::{Curator, commands, snapshot};
 use crate::protocol::Report;
+use crate::sandbox::Sandbox;
 
 /// The skills that the last turn to act viewed or used. The next may follow them without looking again.
 const IN_VIEW: &str = "skills_in_view";
@@ -59,7 +60,14 @@ impl Curator {
         }
         let earlier: Vec<String> = journal.state(session, IN_VIEW)?.unwrap_or_default();
         let views = steps.iter().enumerate().filter(|(_, step)| step.tool == "skill_view" && !step.failed);
-        let views: Vec<_> = views.filter_map(|(at, step)| Some((step.arguments["name"].as_str()?, at + 1))).collect();
+        let mut views: Vec<_> =
+            views.filter_map(|(at, step)| Some((step.arguments["name"].as_str()?, at + 1))).collect();
+        // A small model is given a skill's text with the message, and makes no call to view it.
+        let trace = journal.notes(work.turn)?;
+        if views.is_empty() {
+            let given = trace.iter().filter(|note| note.kind == "skill_viewed");
+            views.extend(given.filter_map(|note| Some((note.data["name"].as_str()?, 0))));
+        }
         for (name, from) in earlier.iter().map(|name| (name.as_str(), 0)).chain(views.iter().copied()) {
             let Some(skill) = library.get(name)? else { continue };
             let files = library.files_at(skill.revision)?;
@@ -93,7 +101,7 @@ impl Curator {
         self.note_missing_programs(&steps)?;
         let kind = graph.assign(work.turn, work.request())?;
         let tools: std::collections::BTreeSet<_> = work.actions().map(|step| &step.tool).collect();
-        tools.into_iter().try_for_each(|tool| graph.link(work.turn, Link::Tool, tool))?;
+        tools.into_iter().try_for_each(|tool| graph.link_tool(work.turn, tool))?;
 
         let mut returning = used.clone();
         for edge in kind.filter(|_| used.is_empty()).map_or(Ok(Vec::new()), |kind| graph.skills_of(kind))? {
@@ -133,7 +141,8 @@ impl Curator {
             has_check |= skill.path.join(CHECK).exists();
         }
         // The check outranks a limit, so the skill's standing waits for it.
-        if has_check && matches!(report.exit, Exit::Answered | Exit::Limit) {
+        let is_here = Sandbox::for_session(&self.home, session)?.remote()?.is_none();
+        if has_check && is_here && matches!(report.exit, Exit::Answered | Exit::Limit) {
             queue::push(&self.home, work.turn, &Task::Check)?;
         } else if outcome == Outcome::Failure {
             news.extend(self.settle_turn(work.turn)?);

@@ -96,6 +96,10 @@ fn a_small_model_fills_in_a_form_and_the_steps_come_from_the_journal() {
     let request = world.model.requests_for("review").remove(0);
     assert!(request.tool_names().is_empty() && request.raw.len() < 1_800, "{}", request.raw);
 
+    world.model.script(turn([terminal(RIGHT)]));
+    world.habitus(&["run", REQUEST]).ok();
+    assert!(say(&world, "/good").stdout.contains("success for sales-total"), "text given with the message is viewed");
+
     for fact in ["The user owns a yacht in Monaco", "The user's locker is 41"] {
         form(fact);
         world.habitus(&["run", "Remember my locker is 41"]).ok();
