@@ -96,8 +96,15 @@ impl Curator {
             if !after.passed {
                 return Ok(Proof::Failed(format!("{CHECK} fails on the finished work: {}", after.account)));
             }
-            let before = self.execute(files, &example.session, "", &example.before).await?;
-            let place = match example.before {
+            let (session, mut folder) = (&example.session, &example.before);
+            let mut before = self.execute(files, session, "", folder).await;
+            // The snapshot may have been cleared away, or be one that the sandbox cannot put in the folder's place.
+            if before.is_err() && matches!(folder, Before::Copy(_)) {
+                folder = &Before::Unknown;
+                before = self.execute(files, session, "", folder).await;
+            }
+            let before = before?;
+            let place = match folder {
                 Before::Unknown => "in an empty folder",
                 Before::Unchanged | Before::Copy(_) => "in the folder as it was before the work",
             };
@@ -118,6 +125,16 @@ impl Curator {
         let scratch = block_in_place(|| self.lay_out(files))?;
         let (skill, seconds) = (scratch.path().join("skill"), self.home.settings.learning.check_seconds.get());
 
+        let workdir = session.workdir.clone();
+        let (start, snapshot, hidden) = match folder {
+            Before::Unchanged => (workdir, None, Vec::new()),
+            Before::Copy(copy) => (workdir, Some(copy.clone()), Vec::new()),
+            // A folder such as `~` may hold the very programs that the check runs, so it stays in view.
+            Before::Unknown if self.home.paths.root().starts_with(&workdir) => {
+                (scratch.path().join("empty"), None, Vec::new())
+            }
+            Before::Unknown => (scratch.path().join("empty"), None, vec![workdir]),
+        };
         let finished = sandbox
             .run(Confined {
                 // Through a shell, so that a script with no `#!` line runs too.
@@ -126,13 +143,10 @@ impl Curator {
                 timeout: Duration::from_secs(seconds.into()),
 
                 read_only: true,
-                snapshot: match folder {
-                    Before::Unchanged => None,
-                    Before::Copy(copy) => Some(copy.clone()),
-                    Before::Unknown => Some(scratch.path().join("empty")),
-                },
+                snapshot,
+                hidden,
                 readable: vec![skill.clone()],
-                ..Confined::new("/bin/sh", &session.workdir)
+                ..Confined::new("/bin/sh", start)
             })
             .await?;
         let ending = match finished.status {

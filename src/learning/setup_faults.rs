@@ -88,7 +88,7 @@ impl Curator {
                 && !it.pinned
                 && warns_of(&it.text, program)
         });
-        let source = facts::Source::by(facts::Author::Review, &format!("{program} is installed now"));
+        let source = facts::Source::by(facts::Author::Agent, &format!("{program} is installed now"));
         for fact in &all {
             let removal = Edit::Remove { name: format!("#{}", fact.id) };
             memory.write(&scope, &[removal], &source, &Trust { hold: self.hold(), ..Trust::default() })?;

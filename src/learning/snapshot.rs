@@ -54,9 +54,9 @@ pub fn take(home: &OpenHome, turn: TurnId, workdir: &Path, sandbox: &Sandbox) ->
         home.db.read(|connection| Ok(connection.query_row(sql, [&place], |row| row.get(0))?))?;
     let path_of = |turn: TurnId| folder(&home.paths).join(turn.to_string());
     let policy = sandbox.policy()?;
-    let skip = |path: &Path| policy.access(path) == Access::Hidden;
+    let is_hidden = |path: &Path| policy.access(path) == Access::Hidden;
     let deadline = Instant::now() + PATIENCE;
-    let copied = list(workdir, &home.settings.learning, &skip, deadline)
+    let copied = list(workdir, &home.settings.learning, &is_hidden, deadline)
         .and_then(|entries| copy(workdir, &entries, &path_of(turn), earlier.map(path_of).as_deref(), deadline));
     if let Err(error) = copied {
         let _ = fs::remove_dir_all(path_of(turn));
@@ -66,13 +66,20 @@ pub fn take(home: &OpenHome, turn: TurnId, workdir: &Path, sandbox: &Sandbox) ->
     Ok(None)
 }
 
+struct Entry {
+    path: PathBuf,
+    metadata: Metadata,
+    /// The sandbox hides it. The copy has an empty one, which the sandbox needs to put its cover on.
+    hidden: bool,
+}
+
 /// Everything to copy, parents first. It stops at the first limit, before anything has been written.
 fn list(
     root: &Path,
     limits: &LearningSettings,
-    skip: &dyn Fn(&Path) -> bool,
+    is_hidden: &dyn Fn(&Path) -> bool,
     deadline: Instant,
-) -> Result<Vec<(PathBuf, Metadata)>> {
+) -> Result<Vec<Entry>> {
     let (mut entries, mut folders, mut bytes) = (Vec::new(), vec![PathBuf::new()], 0);
     let (most_files, most_megabytes) = (limits.snapshot_files, limits.snapshot_megabytes);
     while let Some(folder) = folders.pop() {
@@ -80,15 +87,16 @@ fn list(
             let (name, path) = (entry.file_name(), entry.path());
             let Ok(metadata) = entry.metadata() else { continue };
             let derived = || DERIVED.iter().any(|derived| name == *derived) || path.join("CACHEDIR.TAG").exists();
-            if (metadata.is_dir() && derived()) || skip(&path) {
+            if metadata.is_dir() && derived() {
                 continue;
             }
-            if metadata.is_dir() {
-                folders.push(folder.join(&name));
-            } else {
-                bytes += metadata.len();
+            let hidden = is_hidden(&path);
+            match (hidden, metadata.is_dir()) {
+                (true, _) => {}
+                (false, true) => folders.push(folder.join(&name)),
+                (false, false) => bytes += metadata.len(),
             }
-            entries.push((folder.join(name), metadata));
+            entries.push(Entry { path: folder.join(name), metadata, hidden });
             ensure!(entries.len() <= most_files as usize, "over {most_files} files (learning.snapshot_files)");
             ensure!(bytes <= u64::from(most_megabytes) << 20, "over {most_megabytes} MB (learning.snapshot_megabytes)");
             ensure!(Instant::now() < deadline, "the folder is too slow to read");
@@ -97,19 +105,15 @@ fn list(
     Ok(entries)
 }
 
-fn copy(
-    root: &Path,
-    entries: &[(PathBuf, Metadata)],
-    target: &Path,
-    earlier: Option<&Path>,
-    deadline: Instant,
-) -> Result<()> {
+fn copy(root: &Path, entries: &[Entry], target: &Path, earlier: Option<&Path>, deadline: Instant) -> Result<()> {
     fs::create_dir_all(target)?;
-    for (path, metadata) in entries {
+    for Entry { path, metadata, hidden } in entries {
         ensure!(Instant::now() < deadline, "the folder is too slow to copy");
         let (from, to) = (root.join(path), target.join(path));
         let copied = if metadata.is_dir() {
             fs::create_dir(&to)
+        } else if *hidden {
+            File::create(&to).map(drop)
         } else if metadata.is_symlink() {
             fs::read_link(&from).and_then(|link| symlink(link, &to))
         } else if !metadata.is_file() || earlier.is_some_and(|earlier| share(&earlier.join(path), metadata, &to)) {

@@ -75,7 +75,19 @@ fn a_snapshot_shows_an_edited_file_as_it_was_and_leaves_out_what_is_hidden() {
     let calls = [hard_work(), vec![terminal("echo final > status")]].concat();
     work(&world, REQUEST, calls, with_check("! grep -q DRAFT status")).says("(checked");
     for copy in std::fs::read_dir(world.home().join("cache/snapshots")).unwrap().map(|copy| copy.unwrap().path()) {
-        assert!(copy.join("status").exists() && !copy.join("private").exists());
+        assert!(copy.join("status").exists() && !copy.join("private/key").exists());
+    }
+}
+
+#[test]
+fn a_check_is_gated_in_the_users_own_home_folder_too() {
+    for config in ["", "learning: {snapshot_files: 1}"] {
+        let world = World::with_config(config);
+        std::fs::write(world.user().join("sales.csv"), "1,10\n").unwrap();
+        world.model.script(turn(hard_work()));
+        world.model.script_for("review", turn(with_check(CHECK)));
+        let run = world.command(&["run", REQUEST]).current_dir(world.user()).output().unwrap();
+        Run::from(run).ok().says("(checked");
     }
 }
 

@@ -42,7 +42,9 @@ impl fmt::Display for Verdict {
                     if *checked { "checked" } else { "no check" }
                 )
             }
-            Self::Proposed { name, id, why } => write!(out, "{name} waits in `habitus review` as {id}, because {why}"),
+            Self::Proposed { name, id, why } => {
+                write!(out, "skill {name} waits in `habitus review` as {id}, because {why}")
+            }
             Self::Refused { name, faults } => write!(out, "skill {name} was refused: {}", faults.join("; ")),
             Self::Unchanged => Ok(()),
         }
