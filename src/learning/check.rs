@@ -141,7 +141,6 @@ impl Curator {
                 arguments: vec!["-c".into(), "exec \"$0\"".into(), skill.join(CHECK).into()],
                 stdin: answer.into(),
                 timeout: Duration::from_secs(seconds.into()),
-
                 read_only: true,
                 snapshot,
                 hidden,
