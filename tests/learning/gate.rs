@@ -85,7 +85,7 @@ fn a_check_is_gated_in_the_users_own_home_folder_too() {
         let world = World::with_config(config);
         std::fs::write(world.user().join("sales.csv"), "1,10\n").unwrap();
         world.model.script(turn(hard_work()));
-        world.model.script_for("review", turn(with_check(CHECK)));
+        world.model.script_for("review", turn(with_check("test -s total.txt")));
         let run = world.command(&["run", REQUEST]).current_dir(world.user()).output().unwrap();
         Run::from(run).ok().says("(checked");
     }
