@@ -35,7 +35,8 @@ def embedded_world(binary: Path, model: str, threads: int | None, max_output: in
         world.home.mkdir()
         world.work.mkdir()
         chosen = {"provider": "embedded", "name": name, "max_output": max_output}
-        settings = {"model": chosen, "embedded": {"threads": threads}}
+        # A small model may invent an address to fetch.
+        settings = {"model": chosen, "embedded": {"threads": threads}, "sandbox": {"network": False}}
         (world.home / "config.yaml").write_text(json.dumps(settings), encoding="utf-8")
         yield world
 

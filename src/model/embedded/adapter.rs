@@ -103,7 +103,8 @@ impl Model for Embedded {
 
 async fn unload(slot: Arc<Mutex<Slot>>, after: Duration) {
     tokio::time::sleep(after).await;
-    let Ok(mut slot) = slot.try_lock_owned() else { return };
+    // A request that gets the lock first cancels this task.
+    let mut slot = slot.lock_owned().await;
     tokio::task::spawn_blocking(move || {
         slot.loaded = None;
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
