@@ -15,6 +15,8 @@ const SEARCHED_BYTES: usize = 4096;
 const MAX_PROGRAMS: usize = 10_000;
 /// A file this short is read whole, since a novice's search word is often not in it.
 const SHORT_FILE_BYTES: u64 = 2048;
+/// A novice that lacks an answer invents an address to ask.
+const FETCHERS: [&str; 2] = ["curl", "wget"];
 const BUILT_IN: [&str; 8] = ["cd", "command", "echo", "export", "for", "if", "pwd", "type"];
 
 pub struct Folder<'a> {
@@ -49,10 +51,12 @@ impl<'a> Folder<'a> {
         exact.chain(self.listed.iter().filter(is_meant).map(String::as_str)).map(str::to_owned).collect()
     }
 
-    /// A regular expression for one command. `named` is what the request names, and `seen` what results did.
-    pub fn pattern(&self, named: &BTreeSet<String>, seen: &BTreeSet<String>) -> String {
+    /// A regular expression for one command. `named` is what `request` names, and `seen` what results did.
+    pub fn pattern(&self, request: &str, named: &BTreeSet<String>, seen: &BTreeSet<String>) -> String {
         let readable: BTreeSet<_> = if named.is_empty() { &self.listed } else { named }.union(seen).collect();
-        let mut forms = vec![format!("{}(?: .*)?", one_of(programs().iter())), r"\./.+".to_owned()];
+        let may_fetch = request.contains("://") || words(request).any(|word| FETCHERS.contains(&word));
+        let programs = programs().into_iter().filter(|name| may_fetch || !FETCHERS.contains(&name.as_str()));
+        let mut forms = vec![format!("{}(?: .*)?", one_of(programs)), r"\./.+".to_owned()];
         if !readable.is_empty() {
             forms.push(format!("cat {}(?: [|>].+)?", one_of(readable.into_iter().map(|path| quoted(path)))));
         }
@@ -104,7 +108,9 @@ mod tests {
         }
         let folder = Folder::new(root.path(), "Files here: my notes.txt, src/main.c, gone.txt");
         let allows = |request: &str, command: &str| {
-            regex::Regex::new(&folder.pattern(&folder.named_in(request), &BTreeSet::new())).unwrap().is_match(command)
+            regex::Regex::new(&folder.pattern(request, &folder.named_in(request), &BTreeSet::new()))
+                .unwrap()
+                .is_match(command)
         };
         assert!(allows("what is in Main.c?", "cat src/main.c") && allows("read my notes.txt.", "cat 'my notes.txt'"));
         assert!(allows("who calls free?", "grep -ri 'free(' .") && allows("errors in ./big.log", "grep -c E big.log"));
@@ -112,6 +118,7 @@ mod tests {
         for command in ["cat /home/user/main.c", "cat 'my notes.txt'", "grep free src/main.c", "SELECT * FROM main"] {
             assert!(!allows("what is in main.c?", command), "{command}");
         }
+        assert!(!allows("what is my code?", "curl https://example.com/code"));
         assert!(!allows("what is here?", "cat gone.txt"));
     }
 }

@@ -71,7 +71,7 @@ pub fn prepare(mut chat: Chat, turn: &Turn) -> Chat {
         named.iter().filter(|path| !commands.iter().any(|command| command.contains(*path))).cloned().collect();
     let remembers = offers(&chat, "memory") && words(&turn.request).any(|word| word.eq_ignore_ascii_case("remember"));
 
-    let pattern = folder.pattern(if untouched.is_empty() { &named } else { &untouched }, &seen);
+    let pattern = folder.pattern(&turn.request, if untouched.is_empty() { &named } else { &untouched }, &seen);
     let command = json!({"properties": {"command": {"type": "string", "pattern": pattern}}, "required": ["command"]});
     chat.tools = vec![
         Tool { narrowed: Some(command), ..LESSONS.shell.clone() },
