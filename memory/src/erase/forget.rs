@@ -59,12 +59,15 @@ pub fn forget(facts: &Facts, text: &str, dry_run: bool) -> Result<Forgotten> {
     forgotten.still_in.retain(|path| text::read(path, LARGEST_FILE).is_ok_and(|text| scrubber.scrub(&text).is_some()));
 
     // The facts go last, so that running the command again after a crash still knows their wordings.
-    for path in [home.logs(), home.session_files(), home.root().join("history")].iter().flat_map(|path| files_under(path)) {
+    for path in
+        [home.logs(), home.session_files(), home.root().join("history")].iter().flat_map(|path| files_under(path))
+    {
         forgotten.files += usize::from(scrub_file(&path, &scrubber, dry_run)?);
     }
     let mut ids: Vec<i64> = forgotten.facts.iter().map(|fact| fact.id).collect();
     if !dry_run {
-        let remove = |id| db.write(|t| Ok(t.execute("UPDATE facts SET state = 'removed' WHERE id = ?", [id]).map(drop)?));
+        let remove =
+            |id| db.write(|t| Ok(t.execute("UPDATE facts SET state = 'removed' WHERE id = ?", [id]).map(drop)?));
         ids.iter().try_for_each(remove)?;
         scopes.iter().try_for_each(|scope| facts.bring_both_in_step(scope))?;
     }
@@ -96,7 +99,8 @@ pub(super) fn prompt_cache(home: &Home) -> PathBuf {
 fn matching(connection: &Connection, text: &str) -> Result<(Vec<Fact>, Vec<String>)> {
     let exact = Scrubber::exact(text)?;
     let all = store::select(connection, "1 ORDER BY id", [])?;
-    let is_meant = |fact: &&Fact| exact.scrub(&fact.text).is_some() || likeness::relation(text, &fact.text) == Relation::Restates;
+    let is_meant =
+        |fact: &&Fact| exact.scrub(&fact.text).is_some() || likeness::relation(text, &fact.text) == Relation::Restates;
     let mut query = connection.prepare("SELECT DISTINCT text FROM fact_revisions WHERE fact = ?")?;
     let mut wordings = vec![text.to_owned()];
     for fact in all.iter().filter(is_meant) {
@@ -131,7 +135,8 @@ fn scrub_file(path: &Path, scrubber: &Scrubber, dry_run: bool) -> Result<bool> {
         let bytes = fs::read(path)?;
         let text = String::from_utf8_lossy(&bytes);
         // Line by line first, so that a file of JSON lines stays one.
-        let by_line: Vec<_> = text.split('\n').map(|line| scrubber.scrub(line).unwrap_or_else(|| line.to_owned())).collect();
+        let by_line: Vec<_> =
+            text.split('\n').map(|line| scrubber.scrub(line).unwrap_or_else(|| line.to_owned())).collect();
         let by_line = by_line.join("\n");
         let clean = scrubber.scrub(&by_line).unwrap_or(by_line);
         if clean != text && !dry_run {

@@ -25,7 +25,8 @@ pub(super) struct Scrubber {
 /// The text in any letter case and spacing, and not inside a longer word.
 fn pattern(text: &str) -> String {
     let text = Some(text.trim().trim_end_matches(['.', '。', '!'])).filter(|rest| !rest.is_empty()).unwrap_or(text);
-    let edge = |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b|(?:\\[ntr]))" } else { "" };
+    let edge =
+        |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b|(?:\\[ntr]))" } else { "" };
     let words: Vec<_> = text.split_whitespace().map(regex::escape).collect();
     let end = if edge(text.chars().last()).is_empty() { "" } else { r"(?-u:\b)" };
     format!("{}{}{end}", edge(text.chars().next()), words.join(r"(?:\s|\\n)+"))
@@ -45,7 +46,8 @@ impl Scrubber {
         let mut texts: Vec<&str> = facts.iter().map(String::as_str).chain([text]).collect();
         texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
         let telling = |fact: &String| Gist::of(fact).terms.into_iter().filter(|term| !COMMON.contains(term)).collect();
-        let gists: Vec<BTreeSet<String>> = facts.iter().map(telling).filter(|gist: &BTreeSet<_>| gist.len() >= 2).collect();
+        let gists: Vec<BTreeSet<String>> =
+            facts.iter().map(telling).filter(|gist: &BTreeSet<_>| gist.len() >= 2).collect();
         let starts = gists.iter().flatten().map(|term| regex::escape(&term.chars().take(4).collect::<String>()));
         let hint = (!gists.is_empty()).then(|| any_of(starts.collect())).transpose()?;
         Ok(Self { exact: any_of(texts.into_iter().map(pattern).collect())?, gists, hint })

@@ -12,13 +12,15 @@ use rusqlite::{Connection, params, params_from_iter};
 use super::scrubber::Scrubber;
 
 /// Columns that hold what someone wrote, however short.
-const PROSE: [&str; 9] = ["text", "old_text", "title", "sent_as", "reason", "description", "prompt", "answer", "content"];
+const PROSE: [&str; 9] =
+    ["text", "old_text", "title", "sent_as", "reason", "description", "prompt", "answer", "content"];
 /// Columns by which other things are found.
 const NAMES: [&str; 9] = ["id", "session", "parent", "person", "scope", "path", "root", "workdir", "files"];
 
 /// Gives the number of messages that changed, and of other rows.
 pub(super) fn scrub_all(connection: &Connection, scrubber: &Scrubber) -> Result<(usize, usize)> {
-    let mut query = connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")?;
+    let mut query =
+        connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite_%'")?;
     let tables: Vec<String> = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     // A scrubbed permission would allow something else, and a scrubbed copy of a file would be restored as the file.
     let mut rows = each_holding(connection, scrubber, "approvals", "key || ' ' || what", "DELETE FROM approvals")?;
@@ -48,10 +50,13 @@ fn each_holding(connection: &Connection, scrubber: &Scrubber, table: &str, value
 /// Gives the key of each row that changed.
 fn scrub_table(connection: &Connection, scrubber: &Scrubber, table: &str) -> Result<Vec<Vec<Value>>> {
     let mut query = connection.prepare("SELECT name, type, pk > 0 FROM pragma_table_info(?)")?;
-    let columns: Vec<(String, String, bool)> = query.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let is_text = |(name, kind, is_key): &&(String, String, bool)| kind == "TEXT" && !is_key && !NAMES.contains(&&**name);
+    let columns: Vec<(String, String, bool)> =
+        query.query_map([table], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let is_text =
+        |(name, kind, is_key): &&(String, String, bool)| kind == "TEXT" && !is_key && !NAMES.contains(&&**name);
     let texts: Vec<&str> = columns.iter().filter(is_text).map(|column| &*column.0).collect();
-    let mut keys: Vec<String> = columns.iter().filter(|column| column.2).map(|column| format!("\"{}\"", column.0)).collect();
+    let mut keys: Vec<String> =
+        columns.iter().filter(|column| column.2).map(|column| format!("\"{}\"", column.0)).collect();
     if texts.is_empty() {
         return Ok(Vec::new());
     }
@@ -60,7 +65,11 @@ fn scrub_table(connection: &Connection, scrubber: &Scrubber, table: &str) -> Res
     }
     // Tool schemas hold no one's words, and must stay valid.
     let only = if table == "prompt_parts" { "WHERE id NOT IN (SELECT coalesce(tools, 0) FROM sessions)" } else { "" };
-    let mut query = connection.prepare(&format!("SELECT \"{}\", {} FROM \"{table}\" {only}", texts.join("\", \""), keys.join(", ")))?;
+    let mut query = connection.prepare(&format!(
+        "SELECT \"{}\", {} FROM \"{table}\" {only}",
+        texts.join("\", \""),
+        keys.join(", ")
+    ))?;
     let (mut rows, mut changed, mut updates) = (query.query([])?, Vec::new(), Vec::new());
     while let Some(row) = rows.next()? {
         let before = updates.len();

@@ -19,15 +19,18 @@ pub fn export(db: &Db, session: &Session, out: &mut impl Write) -> Result<()> {
         )?;
         query.query_and_then([first.key], Entry::from_row)?.collect()
     })?;
-    let is_summary = |entry: &Entry| entry.session != first.key && entry.turn.is_none() && entry.message.role == Role::Note;
+    let is_summary =
+        |entry: &Entry| entry.session != first.key && entry.turn.is_none() && entry.message.role == Role::Note;
     for (number, entry) in entries.iter().filter(|entry| !is_summary(entry)).enumerate() {
-        let mut line = json!({"session": first.id, "at": entry.at, "role": entry.message.role, "text": entry.message.text});
+        let mut line =
+            json!({"session": first.id, "at": entry.at, "role": entry.message.role, "text": entry.message.text});
         // Every line says whose it is, so that no part of a file can be imported as someone else's.
         if first.person != crate::OWNER || first.shared {
             (line["person"], line["shared"]) = (json!(first.person), json!(first.shared));
         }
         if number == 0 {
-            (line["title"], line["kind"], line["source"]) = (json!(first.title), json!(first.kind), json!(first.source));
+            (line["title"], line["kind"], line["source"]) =
+                (json!(first.title), json!(first.kind), json!(first.source));
             if let Some(parent) = &first.parent {
                 line["parent"] = json!(parent);
             }

@@ -113,7 +113,10 @@ impl Importer<'_> {
             };
             let named = checked.line.person.unwrap_or_else(|| self.person.to_owned());
             if let Some(other) = person.filter(|person| *person != named) {
-                bail!(BadLine::at(number, format!("session `{}` is {other}'s, not {named}'s; give it another id", checked.id)));
+                bail!(BadLine::at(
+                    number,
+                    format!("session `{}` is {other}'s, not {named}'s; give it another id", checked.id)
+                ));
             }
             people.insert(checked.id, named);
             Ok(())
@@ -135,7 +138,8 @@ impl Importer<'_> {
     }
 
     fn check(&self, text: &str) -> Result<Checked> {
-        const FORM: &str = r#"each line is like {"session": "a", "at": "2026-01-31T09:00:00Z", "role": "user", "text": "Hi"}"#;
+        const FORM: &str =
+            r#"each line is like {"session": "a", "at": "2026-01-31T09:00:00Z", "role": "user", "text": "Hi"}"#;
         ensure!(text.starts_with('{'), "it is not a JSON object; {FORM}");
         let line: Line = serde_json::from_str(text).map_err(|error| {
             let problem = error.to_string().replace(" at line 1 ", " at ");
@@ -146,7 +150,9 @@ impl Importer<'_> {
             Value::Number(id) => id.to_string(),
             _ => bail!("`session` must be text"),
         };
-        for (field, name) in [("session", Some(&id)), ("person", line.person.as_ref()), ("source", line.source.as_ref())] {
+        for (field, name) in
+            [("session", Some(&id)), ("person", line.person.as_ref()), ("source", line.source.as_ref())]
+        {
             let fits = |name: &String| (1..=LONGEST_NAME).contains(&name.len()) && !name.contains(char::is_control);
             ensure!(name.is_none_or(fits), "`{field}` must be 1 to {LONGEST_NAME} bytes of text on one line");
         }
@@ -174,8 +180,9 @@ impl Importer<'_> {
     }
 
     fn store(&self, connection: &Connection, batch: Vec<Checked>, progress: &mut Progress) -> Result<()> {
-        let mut insert = connection
-            .prepare_cached("INSERT INTO messages (session, at, role, text, details, undone) VALUES (?, ?, ?, ?, ?, ?)")?;
+        let mut insert = connection.prepare_cached(
+            "INSERT INTO messages (session, at, role, text, details, undone) VALUES (?, ?, ?, ?, ?, ?)",
+        )?;
         let mut spans: HashMap<i64, (i64, i64)> = HashMap::new();
         for message in &batch {
             let Checked { id, at, role, line } = message;
