@@ -65,9 +65,9 @@ fn a_broken_skill_is_reported_and_the_others_load() {
 fn a_copied_folder_and_a_name_with_spaces_go_by_their_folders() {
     let world = World::new();
     write(&world, "report", "The first", "Go");
-    world.write_home("skills/report-2/SKILL.md", text("report", "The copy", "Go"));
+    world.write_home("skills/Copy of report/SKILL.md", text("report", "The copy", "Go"));
     world.write_home("skills/audio/SKILL.md", text("Audio Processing (fast)", "Sound", "Go"));
-    assert_eq!(names(&world), ["audio", "report", "report-2"]);
+    assert_eq!(names(&world), ["audio", "copy-of-report", "report"]);
 }
 
 #[test]

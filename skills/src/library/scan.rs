@@ -131,6 +131,11 @@ impl Library {
         };
         let folder = reading.path.rsplit('/').next().unwrap_or_default().to_lowercase();
         let folder = if is_typable(&folder) { folder } else { slug(&folder) };
+        // A copied folder leaves the name to the folder that is called by it, whichever is found first.
+        let is_a_copy = |name: &str| {
+            name != folder && is_typable(name) && stamp(&root.folder.join(reading.path).with_file_name(name)).is_some()
+        };
+        let declared = declared.filter(|name| !is_a_copy(name));
         for name in declared.into_iter().chain([folder, slug(reading.path)]).filter(|name| is_typable(name)) {
             let filter = "name = ?1 AND +root = ?2 AND path != ?3 AND NOT removed";
             let others = self.select(connection, filter, [&name, &root.key, reading.path])?;

@@ -14,8 +14,11 @@ impl Shelf {
     /// The skill with this name and its files, with any hand edit taken in.
     pub(super) fn open(&self, name: &str) -> Result<(Skill, Files)> {
         self.library.refresh()?;
-        let skill = self.library.require(name)?;
-        ensure!(self.shows(&skill), "{} is the owner's own", skill.name);
+        // A guest is not told the nearest name either.
+        let skill = match self.for_guest {
+            true => self.library.get(name)?.filter(|skill| self.shows(skill)).context("there is no such skill")?,
+            false => self.library.require(name)?,
+        };
         self.library.load(&skill)
     }
 
