@@ -1,7 +1,7 @@
 //! `browser`, in real Chromium. It can look up no name, and `web.only` keeps the relay on loopback too.
 
 use std::fs::File;
-use std::io::{BufReader, Write};
+use std::io::{BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -269,6 +269,33 @@ fn in_read_only_mode_it_only_looks_and_it_goes_through_the_proxy() {
     has(&texts[0], &["Title: Shop"]);
     texts[1..].iter().for_each(|text| has(text, &["refused", "read_only"]));
     assert_eq!(tunnels.lock().unwrap()[0], (site.host(), "Basic dTpwQA==".to_owned()));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn it_goes_through_a_socks_proxy_with_a_password() {
+    let site = shop();
+    let [high, low] = site.port().to_be_bytes();
+    let proxy = Listener::start(move |mut client| {
+        let exchanges: [(&[u8], &[u8]); 3] = [
+            (b"\x05\x02\0\x02", b"\x05\x02"),
+            (b"\x01\x01u\x01p", b"\x01\0"),
+            (&[&b"\x05\x01\0\x03\x09127.0.0.1"[..], &[high, low]].concat(), b"\x05\0\0\x01\0\0\0\0\0\0"),
+        ];
+        for (expected, answer) in exchanges {
+            let mut got = vec![0; expected.len()];
+            client.read_exact(&mut got)?;
+            assert_eq!(got, expected);
+            client.write_all(answer)?;
+        }
+        http::read(&mut BufReader::new(&client))?;
+        client.write_all(&html("<h1>By proxy"))
+    });
+    let mut browsing = Browsing::new(&[site.host()], &format!("proxy: socks5h://u:p@{}", proxy.address));
+    let model = browsing.0.model.url();
+    browsing.0.set_env("NO_PROXY", model.trim_start_matches("http://").trim_end_matches("/v1"));
+    has(&browsing.run(&[], vec![go(site.url("/"))])[0], &["# By proxy"]);
+    assert_eq!(site.connections(), 0);
 }
 
 #[test]
