@@ -54,3 +54,12 @@ fn an_export_comes_back_whole_in_another_home_and_can_be_continued() {
     other.json(&["run", "--no-learn", "--session", &found(&other, &["otter"])[0], "and?"]);
     assert!(other.model.last_request().results()[0].contains("feed the otter"));
 }
+
+#[test]
+fn an_imported_result_without_its_call_is_sent_as_a_note() {
+    let world = World::new();
+    import(&world, [line("a", "user", "a heron"), line("a", "tool", "42 nests"), line("a", "assistant", "Many.")]);
+    world.json(&["run", "--no-learn", "--session", &found(&world, &["heron"])[0], "and?"]);
+    let request = world.model.last_request();
+    assert!(request.results().is_empty() && request.user_texts().concat().contains("42 nests"), "{}", request.raw);
+}

@@ -82,6 +82,10 @@ impl Journal {
             let rewritten_through: i64 = query.query_row([session.key], |row| row.get(0))?;
             let mut entries = select(connection, "session = ? AND NOT undone", [session.key])?;
             for entry in &mut entries {
+                // An imported result may answer no call, and providers refuse such a message.
+                if entry.message.role == Role::Tool && entry.message.call_id.is_empty() {
+                    entry.message.role = Role::Note;
+                }
                 if let Some(shortened) = entry.sent_as.clone() {
                     entry.message.text = shortened;
                     entry.message.images.clear();
