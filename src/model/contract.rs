@@ -73,6 +73,9 @@ pub enum ModelError {
     /// The request does not fit. `limit` is the window in tokens, if the provider named it.
     #[error("{message}")]
     Overflow { message: String, limit: Option<u32> },
+    /// The provider takes the request to be invalid, so sending it again later cannot help.
+    #[error("{0}")]
+    Rejected(String),
     /// Retries and fallbacks are used up. The message names the cause and the fix.
     #[error("{0}")]
     Failed(String),

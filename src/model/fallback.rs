@@ -28,7 +28,7 @@ impl Model for Chain {
     async fn complete(&self, request: &Request<'_>) -> Result<Reply, ModelError> {
         let mut order: Vec<_> = self.members.iter().enumerate().collect();
         order.sort_by_cached_key(|(_, member)| failed(member).is_some_and(|at| at.elapsed() < REST));
-        let (mut failures, mut overflow) = (Vec::<String>::new(), None);
+        let (mut failures, mut overflow, mut rejections) = (Vec::<String>::new(), None, 0);
         for (place, member) in order {
             let opened = if place == 0 { Ok(self.first.clone()) } else { self.open_fallback(member, request).await };
             let model = match opened {
@@ -49,14 +49,16 @@ impl Model for Chain {
                 Err(error @ ModelError::Overflow { .. }) if place == 0 => return Err(error),
                 // Compaction loses detail, so a fallback with room comes first.
                 Err(error @ ModelError::Overflow { .. }) => overflow = Some(error),
-                Err(ModelError::Failed(message)) => {
+                Err(error @ (ModelError::Rejected(_) | ModelError::Failed(_))) => {
+                    rejections += usize::from(matches!(error, ModelError::Rejected(_)));
                     *failed(member) = Some(Instant::now());
-                    failures.push(message);
+                    failures.push(error.to_string());
                 }
             }
             request.link.emit(Event::Discard);
         }
-        Err(overflow.unwrap_or_else(|| ModelError::Failed(format!("every model failed:\n- {}", failures.join("\n- ")))))
+        let error = if rejections == failures.len() { ModelError::Rejected } else { ModelError::Failed };
+        Err(overflow.unwrap_or_else(|| error(format!("every model failed:\n- {}", failures.join("\n- ")))))
     }
 }
 

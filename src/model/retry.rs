@@ -51,7 +51,8 @@ impl Model for Retrying {
                 continue;
             }
             let Some(wait) = self.wait_before_retry(&fault, retries) else {
-                return Err(ModelError::Failed(self.explain(&fault, retries)));
+                let error = if fault.kind == Kind::Rejected { ModelError::Rejected } else { ModelError::Failed };
+                return Err(error(self.explain(&fault, retries)));
             };
             // A server that is not there gets one message, not one for each try.
             if fault.kind != Kind::Unreachable {

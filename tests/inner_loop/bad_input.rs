@@ -36,6 +36,18 @@ fn a_server_that_hangs_up_is_named() {
 }
 
 #[test]
+fn a_rejected_request_is_passing_only_if_another_model_may_recover() {
+    let spare = "fallback: [{name: spare}]";
+    for (fallback, statuses, passing) in
+        [("", &[400][..], false), (spare, &[400, 400], false), (spare, &[400, 503], true)]
+    {
+        let world = World::with_config(&format!("requests: {{retries: 0}}\n{fallback}"));
+        world.model.script(statuses.iter().map(|status| Step::error(*status, "no")));
+        assert_eq!(run(&world, "hi").status(1).says("rejected the request").json()["passing"], passing);
+    }
+}
+
+#[test]
 fn a_full_disk_is_named_wherever_it_strikes_and_nothing_is_lost() {
     let mut failures = 0;
     for kilobytes in [0, 40, 70, 100, 130, 160, 200, 260] {
