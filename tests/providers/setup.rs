@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
-use crate::support::{Step, World};
+use crate::support::{Daemon, Step, World};
 
 /// With a home as private as one that Habitus makes.
 fn private_world(lines: &str) -> World {
@@ -63,7 +63,7 @@ fn setup_without_a_terminal_says_what_is_missing() {
 fn doctor_passes_a_sound_home_and_records_its_call() {
     let world = private_world("");
     let report = world.habitus(&["doctor", "--json"]).json();
-    for name in ["home", "proxy", "model", "index", "skills"] {
+    for name in ["home", "proxy", "model", "index", "skills", "daemon"] {
         assert_eq!(check(&report, name)["ok"], true, "{report}");
     }
     // Whether commands can be confined depends on the machine.
@@ -79,10 +79,25 @@ fn doctor_gives_each_fault_its_fix() {
     std::fs::set_permissions(world.write_home(".env", "A_KEY=abc"), Permissions::from_mode(0o644)).unwrap();
     std::fs::set_permissions(world.home(), Permissions::from_mode(0o755)).unwrap();
     let report = world.habitus(&["doctor", "--json"]).status(1).json();
-    for (name, fix) in [("model", "habitus setup"), ("home", "chmod 700"), ("skills", "")] {
+    for (name, fix) in [("model", "habitus setup"), ("home", "chmod 700"), ("skills", "each skill")] {
         assert!(check(&report, name)["fix"].as_str().is_some_and(|text| text.contains(fix)), "{report}");
     }
+    assert!(check(&report, "skills")["detail"].as_str().unwrap().contains("broken"), "{report}");
     assert_eq!(check(&report, "fallback.0")["ok"], true);
+    assert_eq!(check(&report, "daemon")["ok"], true);
+}
+
+#[test]
+fn doctor_wants_a_daemon_once_there_is_a_job() {
+    let world = private_world("");
+    world.json(&["job", "add", "plants", "Water them", "--schedule", "every 2h", "--reminder"]);
+    let report = world.habitus(&["doctor", "--json"]).status(1).json();
+    assert!(check(&report, "daemon")["fix"].as_str().unwrap().contains("habitus daemon start"), "{report}");
+
+    let _daemon = Daemon::start(&world);
+    let report = world.habitus(&["doctor", "--json"]).json();
+    assert_eq!(check(&report, "daemon")["ok"], true, "{report}");
+    assert!(check(&report, "daemon")["detail"].as_str().unwrap().starts_with("running"), "{report}");
 }
 
 #[test]

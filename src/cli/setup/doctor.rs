@@ -13,6 +13,7 @@ use url::Url;
 
 use super::trial;
 use crate::cli::{Global, failure};
+use crate::daemon::{self, Host};
 use crate::home::OpenHome;
 use crate::net::{self, Proxies};
 use crate::sandbox::{self, Mode, Status};
@@ -37,6 +38,7 @@ async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
         Finding::new("sandbox", check_sandbox(home)),
         Finding::new("index", tools::memory::diagnose_index(home)),
         Finding::new("skills", check_skills(home)),
+        Finding::new("daemon", check_daemon(home, offline)),
     ];
     for (name, model) in crate::model::other_models(&home.settings) {
         findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
@@ -103,6 +105,24 @@ fn check_skills(home: &OpenHome) -> Result<String> {
     let problems = tools::skills::problems(home, std::env::current_dir().ok().as_deref())?;
     ensure!(problems.is_empty(), "{}; correct or remove each skill that is named", problems.join("\n"));
     Ok("every skill loads".to_owned())
+}
+
+fn check_daemon(home: &OpenHome, offline: bool) -> Result<String> {
+    let status = daemon::status::gather(&Host::new(home.clone(), offline), daemon::client::vitals(&home.paths)?)?;
+    let state = match &status.daemon {
+        Some(vitals) => format!("running since {} (process {})", home.local_time(vitals.since), vitals.pid),
+        None => "not running".to_owned(),
+    };
+    // Skills have a check of their own.
+    let failures = status.failures.iter().filter(|fault| fault.subject != "skills");
+    let lines: Vec<_> = failures.map(|fault| format!("{}: {}", fault.subject, fault.message)).collect();
+    let fix = if status.daemon.is_none() && !status.next_jobs.is_empty() {
+        "run `habitus daemon start`, and correct any other cause that is named"
+    } else {
+        "correct each cause that is named (`habitus logs` says more)"
+    };
+    ensure!(lines.is_empty(), "{state}\n{}; {fix}", lines.join("\n"));
+    Ok(format!("{state}, with no standing failure"))
 }
 
 async fn check_proxy(home: &OpenHome) -> Result<String> {
