@@ -57,9 +57,11 @@ pub async fn run(home: &OpenHome, handle: SessionHandle, output: Output, attende
     drop(commands);
     while !chat.aborted {
         tokio::select! {
+            // Events come before the session's end, so that its last one is shown.
+            biased;
+            _ = chat.signals.next() => break,
             Some(event) = chat.events.recv() => chat.view.show(event, None).await,
             _ = &mut task, if chat.events.is_empty() => break,
-            _ = chat.signals.next() => break,
         }
     }
     task.abort();
