@@ -13,7 +13,9 @@ if [ ! -f "$HABITUS_TEST_GGUF" ]; then
     cargo build --quiet --workspace --bins --tests
     (
         habitus=$(realpath "${CARGO_TARGET_DIR:-target}/debug/habitus")
-        cd "$(mktemp -d)"
+        scratch=$(mktemp -d)
+        trap 'rm -rf "$scratch"' EXIT
+        cd "$scratch"
         export HABITUS_HOME=$PWD/home HF_ASSETS_CACHE=$CACHE/models
         "$habitus" run --no-learn --model embedded:HuggingFaceTB/SmolLM2-135M-Instruct "Hello!" </dev/null
     )

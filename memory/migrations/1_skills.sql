@@ -131,7 +131,7 @@ CREATE TABLE wording_terms (
     PRIMARY KEY (term, wording)
 ) WITHOUT ROWID;
 
--- The tools and memories that a task involved. A memory is named by a key, never by its text.
+-- The tools that a task involved.
 CREATE TABLE task_links (
     turn   INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
     type   TEXT NOT NULL,

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::TurnContext;
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::model::{Model, ModelError, ModelInfo, Models, Reply, Request, Stop};
+use crate::model::{Model, ModelError, ModelInfo, Models, Reply, Request, Stop, daily_cap};
 
 #[derive(Clone)]
 pub struct Meter {
@@ -41,20 +41,7 @@ impl Meter {
 
     /// Why no more may be spent on this model today, if that is so.
     pub fn daily_cap(&self, model: &ModelInfo) -> Result<Option<String>> {
-        let budget = &self.home.settings.budget;
-        let (usd, tokens) = self.home.journal.spent_on(&self.today(), &model.name)?;
-        let cap = match budget.daily_usd {
-            _ if model.free => return Ok(None),
-            Some(cap) if usd >= cap.0 => format!("${} (budget.daily_usd)", cap.0),
-            _ if !model.priced && tokens >= budget.daily_tokens => {
-                format!(
-                    "{} tokens for {}, whose price is unknown (budget.daily_tokens)",
-                    budget.daily_tokens, model.name
-                )
-            }
-            _ => return Ok(None),
-        };
-        Ok(Some(format!("today's spending has reached the cap of {cap}; raise it, or wait until midnight")))
+        daily_cap(&self.home, model)
     }
 
     /// The whole answer, or an error.
@@ -118,13 +105,9 @@ impl Meter {
         }
         let (session, turn) = turn.map(|turn| (turn.session.id.clone(), turn.turn)).unzip();
         let call = ModelCall { at: clock::now(), session, turn, purpose: purpose.to_owned(), charge, ms };
-        if let Err(error) = self.home.journal.record_call(&self.today(), &call) {
+        if let Err(error) = self.home.journal.record_call(&self.home.now().date().to_string(), &call) {
             tracing::error!("cannot record spending: {error:#}");
         }
-    }
-
-    fn today(&self) -> String {
-        self.home.now().date().to_string()
     }
 }
 

@@ -75,11 +75,7 @@ async fn summarise(turn: &TurnContext, messages: &[Message], window: u32, tokens
 async fn flush_facts(turn: &TurnContext, messages: &[Message], own_window: u32) -> Result<()> {
     let agent = &turn.agent;
     let keepers = agent.tools.only(|_, tool| tool.keeps_facts());
-    if agent.purpose != "turn"
-        || !agent.home.settings.learning.enabled
-        || agent.model.info().small
-        || keepers.names().count() == 0
-    {
+    if agent.purpose != "turn" || agent.model.info().small || keepers.names().count() == 0 {
         return Ok(());
     }
     let said = messages

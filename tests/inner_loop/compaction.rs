@@ -90,6 +90,17 @@ fn a_summary_keeps_the_request_and_the_todo_list_in_a_child_session() {
 }
 
 #[test]
+fn without_learning_no_facts_are_saved_before_a_summary() {
+    for (config, flags) in [("", &["--no-learn"][..]), ("learning: {enabled: false}", &[])] {
+        let world = small_world(&format!("{SMALL}\n{config}"));
+        world.model.script(wordy_steps(9));
+        world.json(&[&["run", "My locker is 4711."], flags].concat());
+        assert!(!world.model.requests_for("compact").is_empty());
+        assert!(world.model.requests_for("flush").is_empty());
+    }
+}
+
+#[test]
 fn a_failed_summary_loses_nothing_and_is_shown() {
     for failure in
         [Step::text("HALF A SUMMARY").dropped(), Step::text("HALF A SUMMARY").at_output_limit(), Step::text("")]

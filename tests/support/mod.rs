@@ -1,5 +1,4 @@
 //! A scratch home and working folder, the real binary, and a strict scripted model.
-#![allow(dead_code, unused_imports)]
 
 mod daemon;
 pub mod model;

@@ -23,7 +23,6 @@ const SAME_WORDING: f32 = 0.9;
 word_enum! {
     Link {
         Tool = "tool",
-        Memory = "memory",
     }
 }
 
@@ -79,7 +78,7 @@ impl Graph {
         })
     }
 
-    /// Joins a turn's kind, if it has one, to a tool or a memory. Skills are joined by the ledger and by revisions.
+    /// Joins a turn's kind, if it has one, to `target`.
     pub fn link(&self, turn: TurnId, link: Link, target: &str) -> Result<()> {
         let insert = "INSERT OR IGNORE INTO task_links SELECT turn, ?2, ?3 FROM tasks WHERE turn = ?1";
         self.db.write(|transaction| Ok(transaction.execute(insert, params![turn, link, target]).map(drop)?))
@@ -120,7 +119,7 @@ impl Graph {
         })
     }
 
-    /// The tools or memories of a kind, each with its number of tasks, commonest first.
+    /// The tools of a kind, each with its number of tasks, commonest first.
     pub fn links_of(&self, kind: KindId, link: Link) -> Result<Vec<(String, u32)>> {
         self.db.read(|connection| {
             let mut query = connection.prepare_cached(
