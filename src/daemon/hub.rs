@@ -8,9 +8,10 @@ use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
 use tokio::sync::{Notify, mpsc};
 
-use super::room::{Mail, Room};
+use super::room::{Mail, Room, question_id};
 use super::{Host, driver, hosted};
 use crate::home::OpenHome;
+use crate::link::Attendance;
 use crate::protocol::{Command, Event, Input, SessionOptions, SlashCommand, Which};
 
 const MOST_ROOMS: usize = 5_000;
@@ -22,7 +23,7 @@ const MOST_UNREAD: usize = 65_536;
 pub enum Joining {
     Never,
     IfBusy,
-    /// Also an idle one of the same way in.
+    /// Also an idle one of the same way in, but no other way in's that is unattended.
     Always,
 }
 
@@ -48,6 +49,7 @@ pub(super) struct Door {
     /// The question or approval that waits for an answer.
     pub pending: Vec<Event>,
     source: String,
+    attended: bool,
     mailbox: mpsc::UnboundedSender<Mail>,
     slash_commands: Arc<dyn Fn() -> Vec<SlashCommand> + Send + Sync>,
 }
@@ -77,6 +79,11 @@ impl Seat {
         driver::accept(&self.home, self.session.root, input).map(|input| self.send(Command::Queue(input)))
     }
 
+    /// Like `post`, but a turn in progress takes the message in at its next tool boundary.
+    pub fn steer(&self, input: Input) -> Result<()> {
+        driver::accept(&self.home, self.session.root, input).map(|input| self.send(Command::Send(input)))
+    }
+
     /// Closes the events once the session has nothing left to do.
     pub fn leave_when_idle(&self) {
         let _ = self.mailbox.send(Mail::Leaving(self.id));
@@ -102,7 +109,7 @@ impl Hub {
         let suits = |door: &Door| match joining {
             Joining::Never => false,
             Joining::IfBusy => door.busy,
-            Joining::Always => door.busy || door.source == options.source,
+            Joining::Always => (door.busy && door.attended) || door.source == options.source,
         };
         let open = state.rooms.iter().filter(|(_, door)| door.session.root == session.root && suits(door));
         let room = match open.max_by_key(|(_, door)| door.busy) {
@@ -140,6 +147,7 @@ impl Hub {
             seats: 0,
             pending: Vec::new(),
             source,
+            attended: options.attendance == Attendance::Attended,
             mailbox,
             slash_commands,
         };
@@ -199,6 +207,29 @@ impl Hub {
         let of_room =
             |door: &Door| door.pending.iter().map(|event| (door.session.id.clone(), event.clone())).collect::<Vec<_>>();
         self.state().rooms.values().flat_map(of_room).collect()
+    }
+
+    /// Settles question or approval `id` of a line of sessions with what `reply` makes of it. `None` if it does not wait.
+    pub fn settle(&self, root: i64, id: u64, reply: impl FnOnce(&Event) -> Result<Command>) -> Option<Result<()>> {
+        let mut state = self.state();
+        let mut doors = state.rooms.values_mut().filter(|door| door.session.root == root);
+        let (at, door) = doors
+            .find_map(|door| Some((door.pending.iter().position(|asked| question_id(asked) == Some(id))?, door)))?;
+        Some(reply(&door.pending[at]).map(|command| {
+            door.pending.remove(at);
+            let _ = door.mailbox.send(Mail::Command(command));
+        }))
+    }
+
+    pub fn is_busy(&self, root: i64) -> bool {
+        self.state().rooms.values().any(|door| door.session.root == root && door.busy)
+    }
+
+    /// Ends the turn in a line of sessions, and drops what is queued there.
+    pub fn stop(&self, root: i64) {
+        for door in self.state().rooms.values().filter(|door| door.session.root == root) {
+            let _ = door.mailbox.send(Mail::Command(Command::Stop));
+        }
     }
 
     /// Shows events in every private chat that the owner has open. They are made only if there is one.

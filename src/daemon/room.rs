@@ -81,7 +81,7 @@ impl Room {
         self.hub.close(&self.home, self.id, true);
         drop(commands);
         let _ = task.await;
-        if matches!(self.options.source.as_str(), "chat" | "run") {
+        if matches!(self.options.source.as_str(), "chat" | "run" | "api") {
             let _ = self.home.journal.discard_if_empty(&self.session);
         }
     }
@@ -91,7 +91,8 @@ impl Room {
         match (self.listeners.is_empty(), self.busy) {
             (false, _) => None,
             (true, true) => (!self.pending.is_empty()).then_some(ANSWER_PATIENCE),
-            (true, false) => Some(if self.options.source == "run" { LINGER_AFTER_RUN } else { LINGER }),
+            (true, false) if matches!(self.options.source.as_str(), "run" | "api") => Some(LINGER_AFTER_RUN),
+            (true, false) => Some(LINGER),
         }
     }
 
@@ -188,7 +189,7 @@ impl Room {
     }
 }
 
-fn question_id(event: &Event) -> Option<u64> {
+pub(super) fn question_id(event: &Event) -> Option<u64> {
     if let Event::Question { id, .. } | Event::Approval { id, .. } = event { Some(*id) } else { None }
 }
 

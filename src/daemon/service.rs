@@ -113,7 +113,7 @@ impl Daemon {
         self.shared.host.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub(super) fn replace_home(&self, home: OpenHome) {
+    pub fn replace_home(&self, home: OpenHome) {
         let mut host = self.shared.host.lock().unwrap_or_else(PoisonError::into_inner);
         *host = host.succeed(home.clone());
         self.shared.homes.send_replace(home);

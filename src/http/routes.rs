@@ -1,0 +1,136 @@
+//! Every route.
+
+use axum::http::StatusCode;
+
+use super::route::Handler::{Plain, Waiting};
+use super::route::Kind::{Count, Flag, Number, Objects, Text, Texts};
+use super::route::Verb::{Delete, Get, Patch, Post};
+use super::route::{Access, Field, Route, may, needs};
+use super::{chat, jobs, memory, openapi, reports, sessions, skills, webhook};
+
+const LIMIT: &[Field] = &[may("limit", Count, "The most to give")];
+const PERSON: &[Field] = &[may("person", Text, "Whose; by default the owner's")];
+
+const COMPLETION: &[Field] = &[
+    needs("messages", Objects, "The conversation, as OpenAI takes it, ending with the user's message"),
+    may("model", Text, "Any name: the configured model answers"),
+    may("stream", Flag, "Answer with server-sent events"),
+];
+
+const NEW_SESSION: &[Field] = &[
+    may("workdir", Text, "Its working folder; by default `http.workdir`"),
+    may("model", Text, "A model other than the configured one"),
+    may("title", Text, "By default, the start of its first message"),
+];
+
+const MESSAGE: &[Field] = &[
+    needs("text", Text, "The person's own words"),
+    may("context", Text, "Material that comes with them, which counts as outside text"),
+    may("images", Texts, "Images, as data: URLs"),
+    may("steer", Flag, "Give it to the turn in progress, instead of queueing it"),
+];
+
+const REPLY: &[Field] = &[
+    may("decision", Text, "For an approval: deny, once, session or always"),
+    may("text", Text, "For a question: the answer"),
+];
+
+const NEW_JOB: &[Field] =
+    &[needs("name", Text, "Its name"), needs("schedule", Text, "When it runs, such as `every friday 17:00`")];
+const NEW_SCHEDULE: &[Field] = &[may("schedule", Text, "When it runs")];
+const JOB: &[Field] = &[
+    may("prompt", Text, "What to do"),
+    may("script", Text, "A shell command that runs first"),
+    may("no_agent", Flag, "Call no model"),
+    may("tz", Text, "The schedule's time zone"),
+    may("workdir", Text, "Its working folder"),
+    may("deliver", Texts, "`local` or `webhook:URL`"),
+    may("context_from", Texts, "Jobs whose latest output it is given"),
+    may("skills", Texts, "Skills to follow"),
+    may("role", Text, "A role from agents/"),
+    may("model", Text, "A model other than the configured one"),
+    may("max_steps", Count, "Model calls in one run"),
+    may("max_tokens", Count, "Tokens in one run"),
+    may("max_usd", Number, "Dollars in one run"),
+    may("timeout", Count, "Seconds for one run"),
+    may("grants", Objects, "Each has one of `variable`, `folder`, `host` and `action`"),
+];
+const WAIT: &[Field] = &[may("wait", Flag, "Answer 200 once the run has ended")];
+
+const SKILL_FILTER: &[Field] =
+    &[may("q", Text, "A task, to get its skills best first"), may("state", Text, "Only those in this state")];
+const SKILL_FILE: &[Field] = &[may("file", Text, "One of its files; by default SKILL.md")];
+const SKILL_PIN: &[Field] = &[needs("pinned", Flag, "Keep it in the prompt, and spare it from the sweep")];
+const EDITED: &[Field] = &[may("text", Text, "A text to use in place of the proposed one")];
+
+const ARCHIVE: &[Field] = &[may("archive", Flag, "List the archive too")];
+const PINNED: &[Field] = &[may("pinned", Flag, "Never move it to the archive")];
+const NEW_FACT: &[Field] = &[needs("text", Text, "The fact"), may("target", Text, "`memory` (the default) or `user`")];
+const NEW_TEXT: &[Field] = &[may("text", Text, "Its new text")];
+const QUERY: &[Field] = &[needs("q", Text, "Words, with filters such as `since:2026-03` or `role:user`")];
+const PERIOD: &[Field] =
+    &[may("days", Count, "Only the last days, today included"), may("session", Text, "Only this session")];
+
+#[rustfmt::skip]
+pub static ALL: &[Route] = &[
+    Route::new(Post, "/v1/chat/completions", "Run one turn, as OpenAI's API does", Waiting(|call| Box::pin(chat::complete(call))))
+        .taking(&[COMPLETION]).and_more().giving(&["application/json", "text/event-stream"]),
+    Route::new(Get, "/v1/models", "List the agent as a model", Plain(chat::models)).and_more(),
+    Route::new(Get, "/v1/models/{name}", "Show the agent as a model", Plain(chat::model)).and_more(),
+
+    Route::new(Get, "/v1/sessions", "List sessions, newest first", Plain(sessions::list)).taking(&[LIMIT]),
+    Route::new(Post, "/v1/sessions", "Start a session", Plain(sessions::create))
+        .taking(&[NEW_SESSION]).answering(StatusCode::CREATED),
+    Route::new(Get, "/v1/sessions/{id}", "Show a session with its messages", Plain(sessions::show)),
+    Route::new(Delete, "/v1/sessions/{id}", "Delete a session for good", Plain(sessions::delete)),
+    Route::new(Post, "/v1/sessions/{id}/messages", "Send a message, which is on the disk by the answer", Plain(sessions::post))
+        .taking(&[MESSAGE]).answering(StatusCode::ACCEPTED),
+    Route::new(Get, "/v1/sessions/{id}/events", "Follow a session", Waiting(|call| Box::pin(sessions::events(call))))
+        .giving(&["text/event-stream"]),
+    Route::new(Post, "/v1/sessions/{id}/stop", "End the turn, and drop what is queued", Plain(sessions::stop))
+        .answering(StatusCode::ACCEPTED),
+    Route::new(Get, "/v1/approvals", "List the approvals and questions that wait", Plain(sessions::approvals)),
+    Route::new(Post, "/v1/sessions/{id}/approvals/{number}", "Decide an approval, or answer a question", Plain(sessions::settle))
+        .taking(&[REPLY]),
+
+    Route::new(Get, "/v1/jobs", "List jobs, soonest first", Plain(jobs::list)).taking(&[LIMIT]),
+    Route::new(Post, "/v1/jobs", "Add a job", Plain(jobs::add))
+        .taking(&[NEW_JOB, JOB, PERSON]).answering(StatusCode::CREATED),
+    Route::new(Get, "/v1/jobs/{name}", "Show a job", Plain(jobs::show)),
+    Route::new(Patch, "/v1/jobs/{name}", "Change a job; null clears a field", Plain(jobs::edit)).taking(&[NEW_SCHEDULE, JOB]),
+    Route::new(Delete, "/v1/jobs/{name}", "Remove a job and its history", Plain(jobs::remove)),
+    Route::new(Post, "/v1/jobs/{name}/pause", "Keep a job from running on its schedule", Plain(jobs::pause)),
+    Route::new(Post, "/v1/jobs/{name}/resume", "Put a job back on its schedule", Plain(jobs::resume)),
+    Route::new(Post, "/v1/jobs/{name}/allow", "Grant what its last run was denied, and run it again", Plain(jobs::allow))
+        .answering(StatusCode::ACCEPTED),
+    Route::new(Get, "/v1/jobs/{name}/runs", "List a job's runs, newest first", Plain(jobs::history)).taking(&[LIMIT]),
+    Route::new(Post, "/v1/jobs/{name}/runs", "Run a job now", Waiting(|call| Box::pin(jobs::run(call))))
+        .taking(&[WAIT]).answering(StatusCode::ACCEPTED),
+    Route::new(Get, "/v1/jobs/{name}/runs/{number}", "Show one run", Plain(jobs::show_run)),
+    Route::new(Get, "/v1/jobs/{name}/webhook", "Give the path and secret of a job's webhook", Plain(webhook::describe)),
+    Route::new(Post, "/hooks/{name}", "Run a job with this signed body", Plain(webhook::receive))
+        .open_to(Access::Signature).answering(StatusCode::ACCEPTED),
+
+    Route::new(Get, "/v1/skills", "List or find skills", Plain(skills::list)).taking(&[SKILL_FILTER, LIMIT]),
+    Route::new(Get, "/v1/skills/{name}", "Show a skill, or one of its files", Plain(skills::show)).taking(&[SKILL_FILE]),
+    Route::new(Patch, "/v1/skills/{name}", "Pin or unpin a skill", Plain(skills::pin)).taking(&[SKILL_PIN]),
+    Route::new(Delete, "/v1/skills/{name}", "Remove a skill; its history stays", Plain(skills::remove)),
+    Route::new(Get, "/v1/skills/{name}/history", "List a skill's revisions", Plain(skills::history)),
+    Route::new(Get, "/v1/proposals", "List the changes to skills and memory that wait", Plain(skills::proposals)),
+    Route::new(Post, "/v1/proposals/{id}/approve", "Make a proposed change", Plain(skills::approve)).taking(&[EDITED]),
+    Route::new(Post, "/v1/proposals/{id}/reject", "Drop a proposed change for good", Plain(skills::reject)),
+
+    Route::new(Get, "/v1/memory", "List the entries of MEMORY.md and USER.md", Plain(memory::show)).taking(&[ARCHIVE, PERSON]),
+    Route::new(Post, "/v1/memory", "Save a fact", Plain(memory::add))
+        .taking(&[NEW_FACT, PINNED, PERSON]).answering(StatusCode::CREATED),
+    Route::new(Patch, "/v1/memory/{number}", "Change or pin a fact", Plain(memory::edit)).taking(&[NEW_TEXT, PINNED, PERSON]),
+    Route::new(Delete, "/v1/memory/{number}", "Remove a fact; it stays in the history", Plain(memory::remove)).taking(&[PERSON]),
+    Route::new(Get, "/v1/search", "Search past sessions and memory", Plain(memory::search)).taking(&[QUERY, LIMIT, PERSON]),
+
+    Route::new(Get, "/v1/usage", "Give what the models have cost", Plain(reports::usage)).taking(&[PERIOD]),
+    Route::new(Get, "/v1/status", "Give what `habitus status` does", Plain(reports::status)),
+    Route::new(Get, "/metrics", "Give figures for Prometheus", Waiting(|call| Box::pin(reports::metrics(call))))
+        .giving(&["text/plain"]),
+    Route::new(Get, "/health", "Say whether the daemon can take work", Plain(reports::health)).and_more().open_to(Access::Anyone),
+    Route::new(Get, "/openapi.json", "Give this document", Plain(openapi::document)),
+];
