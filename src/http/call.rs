@@ -91,7 +91,8 @@ impl Call {
         if let Some(chosen) = &self.home.settings.http.workdir {
             return folder(chosen, "http.workdir");
         }
-        let own = self.home.paths.root().join("workspace");
+        // Folders under jobs/ are the only ones in the home that the sandbox lets a session write to.
+        let own = self.home.paths.jobs().join("http");
         Ok(std::fs::create_dir_all(&own).and_then(|()| own.canonicalize()).map_err(anyhow::Error::from)?)
     }
 }

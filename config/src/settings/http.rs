@@ -14,7 +14,7 @@ pub struct HttpSettings {
     pub hosts: Vec<String>,
     /// Web pages that may call it, such as `https://chat.example.org`.
     pub origins: Vec<String>,
-    /// Where new sessions work. By default, `workspace/` in the home.
+    /// Where new sessions work. By default, `jobs/http/` in the home.
     pub workdir: Option<PathBuf>,
     pub max_body_bytes: NonZeroU32,
     pub requests_per_minute: NonZeroU32,

@@ -1,0 +1,55 @@
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::json;
+use sha2::Sha256;
+
+use super::serving;
+
+fn signature(secret: &str, signed: &str) -> String {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(signed).finalize();
+    mac.into_bytes().iter().fold("sha256=".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
+}
+
+#[test]
+fn a_job_is_added_changed_run_and_removed() {
+    let (world, _daemon, api) = serving("");
+    let job = json!({"name": "tea time", "schedule": "@yearly", "prompt": "Tea", "no_agent": true, "tz": "Asia/Tokyo"});
+    assert_eq!(api.post("/v1/jobs", job.clone()).json(201), world.json(&["job", "show", "tea time"]));
+    api.post("/v1/jobs", job).refused(400, "already");
+    let path = "/v1/jobs/tea%20time";
+    api.send("PATCH", path, r#"{"deliver": ["pigeon"]}"#).refused(400, "`deliver`");
+    let changed = api.send("PATCH", path, r#"{"prompt": "Coffee", "tz": null}"#).json(200);
+    assert!(changed["tz"].is_null() && changed["no_agent"] == true);
+
+    let run = api.post(&format!("{path}/runs"), json!({"wait": true})).json(200);
+    assert_eq!(run["answer"], "Coffee");
+    assert_eq!(api.get(&format!("{path}/runs/{}", run["id"])), api.get(&format!("{path}/runs"))[0]);
+    assert_eq!(api.send("POST", &format!("{path}/pause"), "").json(200)["state"], "paused");
+    assert_eq!(api.send("POST", &format!("{path}/resume"), "").json(200)["state"], "scheduled");
+    api.send("POST", &format!("{path}/allow"), "").refused(409, "denied nothing");
+    api.send("DELETE", path, "").json(200);
+    assert_eq!(api.get("/v1/jobs"), json!([]));
+}
+
+#[test]
+fn a_signed_webhook_runs_its_own_job_once_for_each_delivery() {
+    let (world, _daemon, api) = serving("");
+    for name in ["deploy", "other"] {
+        api.post("/v1/jobs", json!({"name": name, "schedule": "@yearly", "script": "cat"})).json(201);
+    }
+    let hook = api.get("/v1/jobs/deploy/webhook");
+    let (path, secret) = (hook["path"].as_str().unwrap(), hook["secret"].as_str().unwrap());
+    let own = api.keyless().with("x-habitus-delivery", "1").with("x-habitus-signature", &signature(secret, "1\nfirst"));
+    let run = own.send("POST", path, "first").json(202);
+    assert_eq!(own.send("POST", path, "first").json(202), run);
+    own.send("POST", path, "changed").refused(401, "signature");
+    own.with("x-habitus-delivery", "2").send("POST", path, "first").refused(401, "signature");
+    own.send("POST", "/hooks/other", "first").refused(401, "signature");
+
+    let github = api.keyless().with("x-hub-signature-256", &signature(secret, "second"));
+    assert!(github.with("x-github-event", "ping").send("POST", path, "second").json(202)["run"].is_null());
+    let github = github.with("x-github-delivery", "72d3162e");
+    assert_eq!(github.send("POST", path, "second").json(202), github.send("POST", path, "second").json(202));
+    let runs = world.wait_for_runs("deploy", 2);
+    assert_eq!(runs.iter().map(|run| run["answer"].as_str().unwrap().trim()).collect::<Vec<_>>(), ["first", "second"]);
+    assert_eq!(api.get("/v1/jobs/deploy/runs").as_array().unwrap().len(), 2);
+}
