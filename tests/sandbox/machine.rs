@@ -116,7 +116,8 @@ impl Machine {
 
     #[track_caller]
     pub fn turn_in<const N: usize>(&self, folder: &Path, calls: [Call; N]) -> [String; N] {
-        let model = self.world.command(&["run", "--no-learn", "go"]);
+        // With --offline the turn runs in this process, whatever listens on daemon.sock.
+        let model = self.world.command(&["run", "--no-learn", "--offline", "go"]);
         // Another user may be unable to reach the binary by its path.
         let binary = File::open(model.get_program()).unwrap();
         let mut command = Command::new(format!("/proc/self/fd/{}", binary.as_raw_fd()));
