@@ -57,11 +57,16 @@ pub async fn run(home: &OpenHome, handle: SessionHandle, output: Output, attende
     drop(commands);
     while !chat.aborted {
         tokio::select! {
-            // Events come before the session's end, so that its last one is shown.
             biased;
             _ = chat.signals.next() => break,
             Some(event) = chat.events.recv() => chat.view.show(event, None).await,
-            _ = &mut task, if chat.events.is_empty() => break,
+            _ = &mut task => {
+                // Its last event may have come after the channel was polled.
+                while let Ok(event) = chat.events.try_recv() {
+                    chat.view.show(event, None).await;
+                }
+                break;
+            }
         }
     }
     task.abort();

@@ -5,7 +5,7 @@ mod router;
 mod tools;
 mod view;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -28,13 +28,6 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
 /// The home's library and, given a working folder, its project's skills.
 pub fn library(home: &OpenHome, workdir: Option<&Path>) -> Library {
     Library::open(&home.paths, &home.db, &home.settings.skills, workdir)
-}
-
-/// The folder of the skill with this name, if the session can use one.
-pub fn folder_of(kit: &Kit, name: &str) -> Result<Option<PathBuf>> {
-    let shelf = Shelf::of(kit);
-    shelf.library.refresh()?;
-    Ok(shelf.library.get(name)?.filter(|skill| shelf.shows(skill)).map(|skill| skill.path))
 }
 
 /// Reads the folders again, and gives one line for each skill that does not load, with the cause and the fix.
