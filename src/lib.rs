@@ -18,6 +18,7 @@ mod outbox;
 mod protocol;
 mod sandbox;
 mod schedule;
+mod scripts;
 mod tools;
 
 #[doc(hidden)]

@@ -9,6 +9,7 @@ const LAYERS: &[&[&str]] = &[
     &["agent"],
     &["sandbox", "outbox"],
     &["tools"],
+    &["scripts"],
     &["learning"],
     &["schedule"],
     &["daemon"],

@@ -6,6 +6,7 @@ mod architecture;
 mod chat;
 mod daemon;
 mod embedded;
+mod habits;
 mod http;
 mod inner_loop;
 mod jobs;

@@ -4,7 +4,8 @@
 CREATE TABLE learning_queue (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     turn       INTEGER NOT NULL REFERENCES turns ON DELETE CASCADE,
-    is_review  INTEGER NOT NULL,
+    -- 0 a check, 1 a review, 2 a habit: the order in which they are done.
+    stage      INTEGER NOT NULL,
     -- JSON.
     task       TEXT NOT NULL,
     -- The process that queued it.
@@ -14,7 +15,7 @@ CREATE TABLE learning_queue (
     not_before INTEGER NOT NULL DEFAULT 0,
     given_up   INTEGER NOT NULL DEFAULT 0,
     error      TEXT,
-    UNIQUE (turn, is_review)
+    UNIQUE (turn, stage)
 );
 
 -- The turns that wrote, or may have. A whole copy is in cache/snapshots/<turn> until it is cleared away.

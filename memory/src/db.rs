@@ -17,6 +17,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     include_str!("../migrations/1_sandbox.sql"),
     include_str!("../migrations/1_skills.sql"),
     include_str!("../migrations/1_learning.sql"),
+    include_str!("../migrations/1_habits.sql"),
     include_str!("../migrations/1_daemon.sql"),
 ]];
 

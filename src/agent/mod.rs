@@ -4,6 +4,7 @@ mod budget;
 mod calls;
 mod compaction;
 mod conversation;
+mod direct;
 mod guard;
 mod hook;
 pub mod image;
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use budget::{Budget, Limits};
 pub use conversation::{Conversation, estimate_tokens};
+pub use direct::DirectTurn;
 pub use hook::{Hook, SlashOutcome};
 pub use meter::{Meter, Question};
 pub use tool::{Effect, Tool, ToolOutput, Toolbox, arguments, spec_from_markdown};

@@ -10,6 +10,7 @@ mod logs;
 mod memory;
 mod output;
 mod run;
+mod script;
 mod session;
 mod setup;
 mod signals;
@@ -95,7 +96,7 @@ enum Command {
     Learning(learning::Command),
     /// Add, run and look after scheduled jobs
     #[command(subcommand)]
-    Job(job::Command),
+    Job(Box<job::Command>),
     /// Run the agent in the background, for jobs and HTTP
     #[command(subcommand)]
     Daemon(daemon::Command),
@@ -110,6 +111,8 @@ enum Command {
     },
     /// Replace the home's contents with a backup's
     Restore { file: PathBuf },
+    #[command(flatten)]
+    Script(script::Command),
     /// Show tokens and cost by day, session, model and purpose
     Usage(usage::Arguments),
     /// Read and change settings
@@ -154,12 +157,13 @@ async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
         Command::Memory(command) => memory::run(command, global).await,
         Command::Skill(command) => skill::run(command, global).await,
         Command::Learning(command) => learning::run(command, global).await,
-        Command::Job(command) => job::run(command, global).await,
+        Command::Job(command) => job::run(*command, global).await,
         Command::Daemon(command) => daemon::run(command, global).await,
         Command::Status => status::run(global),
         Command::Logs(arguments) => logs::run(&arguments, global).await,
         Command::Backup { file } => daemon::backup(file, global),
         Command::Restore { file } => daemon::restore(&file, global),
+        Command::Script(command) => script::run(command, global).await,
         Command::Usage(arguments) => usage::run(&arguments, global),
         Command::Config(command) => config::run(command, global),
         Command::Setup(command) => setup::run(command, global).await,

@@ -109,10 +109,15 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
     commands.send(command)?;
     let mut commands = Some(commands);
     let (mut outcome, mut idle_seen, mut stopping) = (None, false, false);
-    loop {
+    let mut ended = false;
+    while !(ended && events.is_empty()) {
         let event = tokio::select! {
             Some(event) = events.recv() => event,
-            _ = &mut task, if events.is_empty() => break,
+            // Its last events may still be unread.
+            _ = &mut task, if !ended => {
+                ended = true;
+                continue;
+            }
             () = signals.next() => {
                 match &commands {
                     Some(commands) if !std::mem::replace(&mut stopping, true) => drop(commands.send(Command::Stop)),

@@ -16,7 +16,7 @@ use super::client;
 
 const DATABASE: &str = "state.db";
 /// Derived, in use or belonging to this machine: neither saved nor replaced.
-const LEFT_ALONE: [&str; 6] = ["cache", "logs", "locks", "backups", "daemon.sock", "index"];
+const LEFT_ALONE: [&str; 7] = ["tmp", "cache", "logs", "locks", "backups", "daemon.sock", "index"];
 
 fn is_saved(name: &OsString) -> bool {
     let name = name.to_string_lossy();

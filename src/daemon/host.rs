@@ -31,6 +31,10 @@ pub struct Host {
 }
 
 impl Sessions for Host {
+    fn meter(&self) -> Meter {
+        self.current().meter
+    }
+
     fn open(&self, home: OpenHome, options: SessionOptions) -> Result<SessionHandle> {
         let meter = self.current().meter;
         Self { home, meter, successor: Arc::default(), ..self.clone() }.open_here(options)

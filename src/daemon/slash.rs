@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use habitus_config::clip;
 use habitus_memory::journal::{SpendingFilter, Totals};
 use tokio_util::sync::CancellationToken;
@@ -48,7 +48,7 @@ pub async fn run(live: &mut LiveSession, line: &str, cancel: &CancellationToken)
         ("retry", _) => SlashOutcome::Send(live.undo().await?.0),
         (name, arguments) => match built_in(live, name, arguments).await? {
             Some(text) => SlashOutcome::Show(text),
-            None => from_hooks(live, name, arguments).await?,
+            None => cancel.run_until_cancelled(from_hooks(live, name, arguments)).await.context("stopped")??,
         },
     };
     match outcome {

@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::Host;
 use super::wire::Vitals;
 use crate::faults::{self, Fault};
-use crate::outbox;
+use crate::learning::habits::Habit;
 use crate::schedule::{self, JobView};
 use crate::tools::{memory, skills};
+use crate::{learning, outbox};
 
 const JOBS_SHOWN: u32 = 5;
 
@@ -38,13 +39,21 @@ pub fn gather(host: &Host, daemon: Option<Vitals>) -> Result<Status> {
         if daemon.is_some() { faults::standing(home)? } else { without_daemon(host, !next_jobs.is_empty())? };
     failures.extend(schedule::faults(home)?);
     failures.extend(outbox::faults(home)?);
+    let stuck = learning::backlog(home)?.into_iter().filter_map(|task| Some((task.session, task.error?)));
+    failures.extend(stuck.map(|(session, message)| Fault {
+        subject: format!("learning from session {session}"),
+        message,
+        since: None,
+    }));
     Ok(Status {
         model: daemon.as_ref().map_or_else(|| host.meter.models.configured_name(), |daemon| daemon.model.clone()),
         daemon,
         sessions: count("SELECT count(*) FROM sessions WHERE kind = 'conversation' AND root IS NULL")?,
         jobs: count("SELECT count(*) FROM jobs")?,
         next_jobs,
-        proposals: memory::facts(home).proposals()?.len(),
+        proposals: memory::facts(home).proposals()?.len()
+            + count("SELECT count(*) FROM skill_proposals WHERE NOT rejected")? as usize
+            + Habit::proposed(home)?.len(),
         unread: outbox::unread_count(home)?,
         today: home.journal.total_spending(&SpendingFilter { since: home.now().date().to_string(), root: None })?,
         failures,

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use habitus_config::{clip, clock};
+use habitus_config::clip;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, Session};
 use habitus_skills::ledger::Outcome;
@@ -33,21 +33,7 @@ pub struct Example {
 impl Example {
     /// Work that no session did: the owner points at a folder and gives an answer.
     pub fn by_hand(workdir: &Path, answer: &str) -> Self {
-        let session = Session {
-            key: 0,
-            root: 0,
-            id: String::new(),
-            title: String::new(),
-            kind: Kind::Review,
-            source: "verify".to_owned(),
-            person: OWNER.to_owned(),
-            shared: false,
-            workdir: workdir.to_owned(),
-            model: None,
-            parent: None,
-            created: clock::now(),
-            updated: clock::now(),
-        };
+        let session = Session::stand_in(Kind::Review, OWNER, workdir.to_owned());
         Self { session, answer: answer.to_owned(), before: Before::Unknown }
     }
 }
@@ -119,7 +105,7 @@ impl Curator {
         both.await.unwrap_or_else(|error| Proof::Impossible(format!("its check could not be run ({error:#})")))
     }
 
-    async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
+    pub(super) async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
         let sandbox = Sandbox::for_session(&self.home, session)?;
         ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
         let scratch = block_in_place(|| self.lay_out(files))?;

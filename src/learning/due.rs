@@ -6,7 +6,7 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::queue::{self, Claim, Queued, Task};
-use super::{Curator, Sweep, review, snapshot};
+use super::{Curator, Sweep, habits, review, snapshot};
 use crate::agent::Meter;
 use crate::home::OpenHome;
 use crate::link::Link;
@@ -27,7 +27,7 @@ pub fn check_budget(home: &OpenHome, meter: &Meter, model: &ModelInfo) -> Result
     if let Some(reason) = meter.daily_cap(model)? {
         return Err(OverBudget(reason).into());
     }
-    let sql = "SELECT total(input - cached + output) FROM spending WHERE day = ? AND purpose IN ('review', 'merge')";
+    let sql = "SELECT total(input - cached + output) FROM spending WHERE day = ? AND purpose IN ('review', 'merge', 'judge', 'doctor', 'rehearse')";
     let today = home.now().date().to_string();
     let spent: f64 = home.db.read(|connection| Ok(connection.query_row(sql, [today], |row| row.get(0))?))?;
     match home.settings.learning.daily_tokens {
@@ -82,6 +82,7 @@ async fn perform(home: &OpenHome, meter: &Meter, queued: &Queued, cancel: &Cance
     let session = home.journal.newest_in_line(queued.root)?;
     match &queued.task {
         Task::Check => Curator::of(home, &session).check_turn(&session, queued.turn).await,
+        Task::Habit => habits::advance(home, meter, &session, queued.turn, cancel).await,
         Task::Review { trigger, note } => {
             review::run(home, meter, &session, review::Cause { turn: queued.turn, trigger: *trigger, note }, cancel)
                 .await

@@ -15,8 +15,9 @@ use super::due::tell;
 use super::queue::{self, Task};
 use super::triggers::{self, Reaction, Trigger};
 use super::work::{Evidence, Work};
-use super::{Curator, is_owner, snapshot};
+use super::{Curator, habits, is_owner, snapshot};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
+use crate::outbox;
 use crate::protocol::{Report, SlashCommand};
 use crate::tools::Kit;
 
@@ -124,15 +125,22 @@ impl Hook for Learner {
 
     async fn on_end(&self, turn: &TurnContext, report: &Report) -> Result<()> {
         let (session, journal) = (&turn.session, &self.kit.home.journal);
-        if self.kit.learn {
+        // An outage says nothing of a skill, and teaches nothing.
+        let was_outage = report.passing || (session.kind == Kind::Job && outbox::failure_in(&report.answer).is_some());
+        if self.kit.learn && !was_outage {
             let work = Work::read(journal, session, turn.turn, Some(report.exit))?;
             let news = self.curator.record_turn(session, &work, report, &self.kit.attached_skills)?;
             tell(&self.kit.home, &turn.link, news);
             let earlier = self.turns_before(session, turn.turn)?;
             let reviewed: TurnId = journal.state(session, REVIEWED_THROUGH)?.unwrap_or_default();
             let unreviewed = 1 + earlier.iter().filter(|id| **id > reviewed).count();
+            let forms_habit = habits::is_due(&self.curator, session, &work)?;
+            if forms_habit {
+                queue::push(&self.kit.home, turn.turn, &Task::Habit)?;
+            }
             // After a model's failure a review would fail too, and after a stop the person wants nothing more.
             if matches!(report.exit, Exit::Answered | Exit::Limit)
+                && !(forms_habit && session.kind == Kind::Job)
                 && let Some(trigger) = triggers::trigger_for(&work, !earlier.is_empty(), unreviewed)
             {
                 self.queue_review(session, turn.turn, trigger, "")?;

@@ -8,6 +8,7 @@ mod draft;
 mod due;
 mod form;
 mod gate;
+pub mod habits;
 mod hook;
 mod manage;
 mod merge;
@@ -35,6 +36,7 @@ use habitus_skills::Library;
 pub use self::due::work_due;
 pub use self::proposals::Proposal;
 
+pub use self::queue::backlog;
 pub use self::sweep::Sweep;
 pub use self::verify::verify;
 use crate::agent::prompt::{fill, section};
@@ -45,7 +47,7 @@ use crate::tools::{Equipment, Kit, skills};
 pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
     equipment.tools.add(manage::SkillManage);
     equipment.hooks.push(Arc::new(hook::Learner::new(kit)));
-    Ok(())
+    habits::equip(kit, equipment)
 }
 
 /// What decides the state of the skills in one library. Its methods that are not `async` block on the disk.

@@ -24,6 +24,8 @@ pub enum Task {
     Check,
     /// `note` is what the review should look at: the user's words, or a check's output.
     Review { trigger: Trigger, note: String },
+    /// Write, rehearse or promote a script for the turn's work.
+    Habit,
 }
 
 #[derive(Debug, Serialize)]
@@ -54,9 +56,13 @@ pub struct Claim {
 
 /// Replaces a task of the same sort for the same turn.
 pub fn push(home: &OpenHome, turn: TurnId, task: &Task) -> Result<()> {
-    let is_review = matches!(task, Task::Review { .. });
-    let values = params![turn, is_review, serde_json::to_value(task)?, std::process::id(), clock::now_ms()];
-    let sql = "INSERT OR REPLACE INTO learning_queue (turn, is_review, task, process, queued) VALUES (?, ?, ?, ?, ?)";
+    let stage = match task {
+        Task::Check => 0,
+        Task::Review { .. } => 1,
+        Task::Habit => 2,
+    };
+    let values = params![turn, stage, serde_json::to_value(task)?, std::process::id(), clock::now_ms()];
+    let sql = "INSERT OR REPLACE INTO learning_queue (turn, stage, task, process, queued) VALUES (?, ?, ?, ?, ?)";
     home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
 }
 
@@ -84,7 +90,7 @@ fn select(home: &OpenHome, condition: &str, value: i64) -> Result<Vec<Queued>> {
     let sql = format!(
         "SELECT q.*, turns.root, sessions.id AS session FROM learning_queue q
          JOIN turns ON turns.id = q.turn JOIN sessions ON sessions.key = turns.root
-         WHERE {condition} ORDER BY is_review, q.id"
+         WHERE {condition} ORDER BY stage, q.id"
     );
     home.db.read(|connection| connection.prepare_cached(&sql)?.query_and_then([value], read)?.collect())
 }

@@ -75,7 +75,7 @@ pub async fn run(
     Ok(news)
 }
 
-fn toolbox(home: &OpenHome, meter: &Meter, session: &Session) -> Result<Toolbox> {
+pub(super) fn toolbox(home: &OpenHome, meter: &Meter, session: &Session) -> Result<Toolbox> {
     let kit = Kit {
         home: home.clone(),
         session: session.clone(),

@@ -1,5 +1,6 @@
 //! A copy of the working folder as it was before a turn first wrote to it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -184,4 +185,38 @@ pub fn clear_old(home: &OpenHome) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A copy that may be written to, unlike a snapshot. It is outside the home, where the sandbox can let a script in.
+pub fn duplicate(home: &OpenHome, folder: &Path) -> Result<tempfile::TempDir> {
+    let (target, deadline) =
+        (tempfile::Builder::new().prefix("habitus-rehearsal-").tempdir()?, Instant::now() + PATIENCE * 60);
+    copy(folder, &list(folder, &home.settings.learning, &|_| false, deadline)?, target.path(), None, deadline)?;
+    Ok(target)
+}
+
+/// Each file's size and time of change, by its path in the folder.
+fn stamps(home: &OpenHome, folder: &Path, skip: &dyn Fn(&Path) -> bool) -> Result<BTreeMap<PathBuf, (u64, i64, i64)>> {
+    let entries = list(folder, &home.settings.learning, skip, Instant::now() + PATIENCE * 60)?.into_iter();
+    let files = entries.filter(|entry| entry.metadata.is_file() && !entry.hidden);
+    Ok(files
+        .map(|Entry { path, metadata, .. }| (path, (metadata.len(), metadata.mtime(), metadata.mtime_nsec())))
+        .collect())
+}
+
+pub fn files(home: &OpenHome, folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(stamps(home, folder, &|_| false)?.into_keys().collect())
+}
+
+/// The files that were written in `after`, and those that were removed, since it was as `before` is.
+pub fn changes(
+    home: &OpenHome,
+    before: &Path,
+    after: &Path,
+    skip: &dyn Fn(&Path) -> bool,
+) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
+    let (old, new) = (stamps(home, before, &|_| false)?, stamps(home, after, skip)?);
+    let written = new.iter().filter(|(path, stamp)| old.get(*path) != Some(stamp)).map(|(path, _)| path.clone());
+    let removed = old.keys().filter(|path| !new.contains_key(*path) && !skip(&after.join(path))).cloned();
+    Ok((written.collect(), removed.collect()))
 }

@@ -28,7 +28,7 @@ pub enum Trigger {
 impl Trigger {
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Asked => "the user asked for it",
+            Self::Asked => "the user typed /learn",
             Self::Correction => "the user corrected the work",
             Self::Remember => "the user asked you to remember something",
             Self::CheckFailed => "a skill's check failed",

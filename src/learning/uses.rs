@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use habitus_config::clock;
-use habitus_memory::journal::{Exit, Session, TurnId};
+use habitus_memory::journal::{Exit, Kind, Session, TurnId};
 
 use habitus_skills::ledger::{Basis, Entry, Outcome};
 use habitus_skills::{Files, Skill};
@@ -175,7 +175,9 @@ impl Curator {
                 failures.push(format!("the check of skill {} failed: {}", library.by_id(skill)?.name, run.account));
             }
         }
-        if !failures.is_empty() {
+        // A job's skill is mended along with its script.
+        let is_mended_elsewhere = session.kind == Kind::Job && self.home.settings.learning.habits;
+        if !failures.is_empty() && !is_mended_elsewhere {
             queue::push(&self.home, turn, &Task::Review { trigger: Trigger::CheckFailed, note: failures.join("\n") })?;
         }
         failures.extend(block_in_place(|| self.settle_turn(turn))?);

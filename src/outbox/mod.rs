@@ -1,6 +1,7 @@
 //! Messages waiting to be delivered. Each is stored first, and retried without redoing the work that made it.
 
 mod courier;
+mod markers;
 mod media;
 mod target;
 mod webhook;
@@ -12,6 +13,7 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 pub use courier::{deliver_due, run};
+pub use markers::{failure_in, is_silent};
 pub use media::{Attachment, split_media};
 pub use target::Target;
 

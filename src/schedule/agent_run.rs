@@ -1,5 +1,7 @@
 //! The agent's part of a run: one unattended turn in a session of its own.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail};
 use habitus_memory::Role;
 use habitus_memory::journal::{Exit, Kind, NewSession, Session, SpendingFilter};
@@ -7,16 +9,30 @@ use habitus_memory::journal::{Exit, Kind, NewSession, Session, SpendingFilter};
 use super::runner::Attempt;
 use super::runs::{self, By};
 use super::{Sessions, brief};
+use crate::learning::habits::{Commission, Habit};
 use crate::link::Attendance;
-use crate::protocol::{Command, Event, Grant, Input, SessionHandle, SessionOptions, Which};
+use crate::outbox;
+use crate::protocol::{Command, Event, Input, SessionHandle, SessionOptions, Which};
 use crate::tools::roles;
 
-const MOST_DENIALS: usize = 20;
-
 /// Gives the agent's answer.
-pub async fn run(attempt: &mut Attempt<'_>, sessions: &dyn Sessions, script_output: Option<String>) -> Result<String> {
+pub async fn run(
+    attempt: &mut Attempt<'_>,
+    sessions: &dyn Sessions,
+    commission: &Commission,
+    material: String,
+) -> Result<String> {
     attempt.run.result.by = By::Agent;
-    let (home, spec) = (attempt.home.clone(), &attempt.job.spec);
+    let (mut home, spec) = (attempt.home.clone(), &attempt.job.spec);
+    let learned = Habit::skill_for(&home, commission)?;
+    // The script is proven against this run, so the agent must not lean on it.
+    Arc::make_mut(&mut home.settings).sandbox.hidden.extend(learned.iter().map(|skill| skill.path.join("scripts")));
+    let skills = spec
+        .skills
+        .iter()
+        .cloned()
+        .chain(learned.map(|skill| skill.name).filter(|name| !spec.skills.contains(name)))
+        .collect();
     let role =
         spec.role.as_ref().map(|role| roles::find(&home, spec.workdir.as_deref(), role, &spec.skills)).transpose()?;
     let role = role.unwrap_or_default();
@@ -24,11 +40,9 @@ pub async fn run(attempt: &mut Attempt<'_>, sessions: &dyn Sessions, script_outp
         Some(session) => session,
         None => create_session(attempt, &role)?,
     };
+    commission.attach(&home, &session)?;
     let command = match home.journal.last_turn(&session)?.map(|turn| turn.exit) {
-        None => Some(Command::Send(Input {
-            context: brief::material(attempt, script_output)?,
-            ..Input::text(&spec.prompt)
-        })),
+        None => Some(Command::Send(Input { context: material, ..Input::text(&spec.prompt) })),
         Some(None) => Some(Command::Resume),
         // The crash came between the answer and its record.
         Some(Some(Exit::Answered)) => None,
@@ -38,17 +52,17 @@ pub async fn run(attempt: &mut Attempt<'_>, sessions: &dyn Sessions, script_outp
         || home.journal.total_spending(&SpendingFilter { root: Some(session.root), ..SpendingFilter::default() });
     let answer = match command {
         Some(command) => {
-            follow(sessions.open(home.clone(), options(attempt, &session, role.tools))?, command, attempt).await
+            follow(sessions.open(home.clone(), options(attempt, &session, skills, role.tools))?, command, attempt).await
         }
         None => last_answer(attempt, &session),
     };
-    attempt.run.result.usage = spent()?.usage;
+    attempt.run.result.usage.add(&spent()?.usage);
     let answer = answer?;
-    if let Some(reason) = answer.trim_start().strip_prefix("[FAILED]") {
+    if let Some(reason) = outbox::failure_in(&answer) {
         // Most often a source is down. The retry starts afresh, since what this one read is stale by then.
         attempt.run.result.gave_up = true;
         attempt.run.result.passing = attempt.run.result.denied.is_empty();
-        bail!("{}", reason.trim_start_matches([' ', ':', '\n']));
+        bail!("{reason}");
     }
     if let Some(carry_over) = home.journal.state(&session, brief::CARRY_OVER)? {
         attempt.carry_over = carry_over;
@@ -72,14 +86,10 @@ fn create_session(attempt: &mut Attempt, role: &roles::Role) -> Result<Session> 
     Ok(session)
 }
 
-fn options(attempt: &Attempt, session: &Session, tools: Option<Vec<String>>) -> SessionOptions {
-    let actions = attempt.job.spec.grants.iter().filter_map(|grant| match grant {
-        Grant::Action(action) => Some(action.clone()),
-        _ => None,
-    });
+fn options(attempt: &Attempt, session: &Session, skills: Vec<String>, tools: Option<Vec<String>>) -> SessionOptions {
     SessionOptions {
-        granted: actions.collect(),
-        skills: attempt.job.spec.skills.clone(),
+        granted: attempt.job.spec.granted_actions(),
+        skills,
         tools,
         ..SessionOptions::new(Which::Id(session.id.clone()), "job", session.workdir.clone(), Attendance::Unattended)
     }
@@ -88,7 +98,6 @@ fn options(attempt: &Attempt, session: &Session, tools: Option<Vec<String>>) -> 
 async fn follow(handle: SessionHandle, command: Command, attempt: &mut Attempt<'_>) -> Result<String> {
     let SessionHandle { commands, mut events, .. } = handle;
     commands.send(command)?;
-    let result = &mut attempt.run.result;
     let (mut outcome, mut stopping, mut opened) = (None, false, false);
     loop {
         let event = tokio::select! {
@@ -101,12 +110,10 @@ async fn follow(handle: SessionHandle, command: Command, attempt: &mut Attempt<'
         };
         match event {
             Event::Idle { .. } if std::mem::replace(&mut opened, true) => return outcome.context("it was stopped")?,
-            Event::Denied { grant } if !result.denied.contains(&grant) && result.denied.len() < MOST_DENIALS => {
-                result.denied.push(grant)
-            }
+            Event::Denied { grant } => attempt.note_denial(grant),
             Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
             Event::TurnEnded(report) => {
-                (result.passing, result.answer) = (report.passing, report.answer.clone());
+                (attempt.run.result.passing, attempt.run.result.answer) = (report.passing, report.answer.clone());
                 outcome = Some(report.reason.map_or(Ok(report.answer), |reason| Err(anyhow::anyhow!(reason))));
             }
             _ => {}

@@ -9,9 +9,11 @@ use super::{runs, store, when};
 use crate::agent::prompt::{fill, section};
 use crate::agent::{Hook, TurnContext};
 
-/// The names under which a run's session keeps its brief, and the carry-over that it sets.
+pub use crate::learning::habits::CARRY_OVER;
+use crate::scripts::Inputs;
+
+/// The name under which a run's session keeps its brief.
 pub const BRIEF: &str = "job_brief";
-pub const CARRY_OVER: &str = "carry_over";
 
 pub fn wording(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("prompts/brief.md"), name), values)
@@ -35,6 +37,22 @@ pub fn sources(attempt: &Attempt) -> Result<Vec<(String, Option<runs::Run>)>> {
     let home = &attempt.home;
     let latest = |name: &String| Ok((name.clone(), runs::last_output(home, &store::find(home, name)?)?));
     attempt.job.spec.context_from.iter().map(latest).collect()
+}
+
+/// What a script is told of the run.
+pub fn inputs(attempt: &Attempt, stdin: Option<String>) -> Result<Inputs> {
+    let job = attempt.job;
+    let output =
+        |(name, run): (String, Option<runs::Run>)| (name, run.map(|run| run.result.answer).unwrap_or_default());
+    Ok(Inputs {
+        job: job.name.clone(),
+        time: when::show(attempt.run.due, &job.spec.zone(&attempt.home)?),
+        state: attempt.carry_over.state.clone(),
+        focus: job.carry_over.focus.clone(),
+        outputs: sources(attempt)?.into_iter().map(output).collect(),
+        stdin: stdin.or(attempt.run.payload.clone()).unwrap_or_default(),
+        ..Inputs::default()
+    })
 }
 
 /// What comes with the prompt as outside text.

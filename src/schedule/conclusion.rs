@@ -23,14 +23,8 @@ pub struct Products {
     pub text: String,
     pub files: Vec<Attachment>,
     pub carry_over: CarryOver,
-}
-
-/// Whether an answer asks for nothing to be sent.
-pub fn is_silent(answer: &str) -> bool {
-    let answer = answer.trim().to_uppercase();
-    let is_marker =
-        |line: &str| matches!(line.trim_matches([' ', '*', '`', '.']), "[SILENT]" | "SILENT" | "NO_REPLY" | "NO REPLY");
-    answer.starts_with("[SILENT]") || answer.lines().take(1).chain(answer.lines().last()).any(is_marker)
+    /// Messages that a script asked for, held until now.
+    pub sends: Vec<(Target, String, Vec<Attachment>)>,
 }
 
 pub fn offer(job: &Job, denied: &[Grant]) -> Option<String> {
@@ -53,6 +47,10 @@ pub fn conclude(home: &OpenHome, run: &Run, products: &Products) -> Result<()> {
             true => record_success(transaction, &job, products)?,
             false => record_failure(transaction, &job, run)?,
         };
+        for (target, text, files) in &products.sends {
+            let message = Outgoing { person: &job.person, sender: &job.name, run: Some(run.id), ok: true, text, files };
+            outbox::enqueue(transaction, target, &message)?;
+        }
         let text = said.into_iter().chain(offer).collect::<Vec<_>>().join("\n\n");
         if text.is_empty() && products.files.is_empty() {
             return Ok(());

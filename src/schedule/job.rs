@@ -13,12 +13,12 @@ use super::when::{self, When};
 use crate::home::OpenHome;
 use crate::outbox::Target;
 use crate::protocol::Grant;
+use crate::scripts::CARRY_OVER_BYTES;
 
 const LONGEST_NAME: usize = 64;
 const LONGEST_PROMPT: usize = 100_000;
 const LONGEST_LIST: usize = 100;
 const DEFAULT_TIMEOUT_SECONDS: u32 = 3600;
-pub const CARRY_OVER_BYTES: usize = 2048;
 
 #[derive(Clone, Debug)]
 pub struct Job {
@@ -87,6 +87,11 @@ impl CarryOver {
 }
 
 impl Job {
+    /// What its habit is kept under.
+    pub fn subject(&self) -> String {
+        format!("job:{}", self.id)
+    }
+
     pub fn workdir(&self, home: &OpenHome) -> PathBuf {
         self.spec.workdir.clone().unwrap_or_else(|| home.paths.jobs().join(self.id.to_string()))
     }
@@ -109,6 +114,11 @@ impl Spec {
                 self.grants.push(grant);
             }
         }
+    }
+
+    pub fn granted_actions(&self) -> Vec<String> {
+        let action = |grant: &Grant| if let Grant::Action(action) = grant { Some(action.clone()) } else { None };
+        self.grants.iter().filter_map(action).collect()
     }
 
     pub fn time_limit(&self) -> std::time::Duration {

@@ -4,6 +4,7 @@ mod agent_run;
 mod brief;
 pub mod clock;
 mod conclusion;
+mod habit_run;
 mod job;
 pub mod runner;
 pub mod runs;
@@ -20,11 +21,14 @@ pub use job::{Job, Spec};
 pub use tool::equip;
 pub use view::{JobView, faults};
 
+use crate::agent::Meter;
 use crate::home::OpenHome;
 use crate::protocol::{SessionHandle, SessionOptions};
 
 /// Whoever assembles agents. A job's run talks to its session as any way in does.
 pub trait Sessions: Send + Sync {
+    fn meter(&self) -> Meter;
+
     /// `home` has the job's own budget and grants in its settings.
     fn open(&self, home: OpenHome, options: SessionOptions) -> Result<SessionHandle>;
 }

@@ -9,22 +9,32 @@ use habitus_config::clock;
 use habitus_config::settings::Dollars;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, Session};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::conclusion::{self, Products};
 use super::job::{CarryOver, Job};
 use super::runs::{self, By, Run};
-use super::{Sessions, agent_run, script, store};
+use super::{Sessions, habit_run, script, store};
+use crate::agent::Meter;
 use crate::home::OpenHome;
-use crate::outbox;
-use crate::protocol::Grant;
+use crate::learning::habits::Commission;
+use crate::link::{Attendance, Link};
+use crate::outbox::{self, Attachment, Target};
+use crate::protocol::{Event, Grant};
 use crate::sandbox::Sandbox;
+
+const MOST_DENIALS: usize = 20;
 
 /// A run in progress.
 pub(super) struct Attempt<'a> {
     /// With the job's budget and grants in its settings.
     pub home: OpenHome,
-    pub sandbox: Sandbox,
+    /// Whose run it is and where, since a run that calls no model has no session.
+    pub place: Session,
+    pub meter: Meter,
+    /// What its scripts asked to have sent.
+    pub sends: Vec<(Target, String)>,
     pub job: &'a Job,
     pub run: &'a mut Run,
     /// What the next run will get, if this one succeeds.
@@ -44,9 +54,18 @@ pub async fn perform(home: &OpenHome, sessions: &dyn Sessions, id: i64, interrup
 
     let stop = interrupt.child_token();
     let carry_over = CarryOver { state: job.carry_over.state.clone(), focus: String::new() };
-    let own_home = home_for(home, &job);
-    let sandbox = Sandbox::for_session(&own_home, &stand_in(home, &job))?;
-    let mut attempt = Attempt { home: own_home, sandbox, job: &job, run: &mut run, carry_over, stop: stop.clone() };
+    let place =
+        Session { model: job.spec.model.clone(), ..Session::stand_in(Kind::Job, &job.person, job.workdir(home)) };
+    let mut attempt = Attempt {
+        home: home_for(home, &job),
+        place,
+        meter: sessions.meter(),
+        sends: Vec::new(),
+        job: &job,
+        run: &mut run,
+        carry_over,
+        stop: stop.clone(),
+    };
     let time_limit = job.spec.time_limit();
     let time_out = async {
         tokio::time::sleep(time_limit).await;
@@ -86,41 +105,12 @@ fn home_for(home: &OpenHome, job: &Job) -> OpenHome {
     settings.budget.steps = spec.max_steps.unwrap_or(settings.budget.steps);
     settings.budget.tokens = spec.max_tokens.or(settings.budget.tokens);
     settings.budget.usd = spec.max_usd.map(Dollars).or(settings.budget.usd);
-    for grant in spec.grants.iter().cloned() {
-        match grant {
-            Grant::Folder(folder) => settings.sandbox.writable.push(folder),
-            Grant::Variable(name) => settings.sandbox.variables.push(name),
-            Grant::Host(host) => settings.web.allow_private.extend(host.try_into().ok()),
-            Grant::Action(_) => {}
-        }
-    }
-    OpenHome { settings: Arc::new(settings), ..home.clone() }
-}
-
-/// The sandbox needs to know whose work it confines, and where; a run that calls no model has no session.
-fn stand_in(home: &OpenHome, job: &Job) -> Session {
-    let (person, workdir, now) = (job.person.clone(), job.workdir(home), clock::now());
-    let (key, root, id, title, shared, model, parent) = Default::default();
-    Session {
-        key,
-        root,
-        id,
-        title,
-        kind: Kind::Job,
-        source: "job".into(),
-        person,
-        shared,
-        workdir,
-        model,
-        parent,
-        created: now,
-        updated: now,
-    }
+    Commission::granted(&OpenHome { settings: Arc::new(settings), ..home.clone() }, &spec.grants)
 }
 
 impl Attempt<'_> {
     async fn work(&mut self, sessions: &dyn Sessions) -> Result<Products> {
-        let (job, workdir) = (self.job, self.job.workdir(&self.home));
+        let (job, workdir) = (self.job, self.place.workdir.clone());
         if job.spec.workdir.is_none() {
             std::fs::create_dir_all(&workdir)?;
         }
@@ -138,16 +128,39 @@ impl Attempt<'_> {
             Some(output) if output.skips_agent => String::new(),
             Some(output) if job.spec.no_agent => output.text,
             None if job.spec.no_agent => job.spec.prompt.clone(),
-            output => agent_run::run(self, sessions, output.map(|output| output.text)).await?,
+            output => habit_run::run(self, sessions, output.map(|output| output.text)).await?,
         };
         self.run.result.answer = answer.trim().to_owned();
         self.carry_over.check()?;
-        let may_send =
-            |path: &std::path::Path| job.person == OWNER && self.sandbox.readable(&path.to_string_lossy()).is_ok();
-        let (text, files) = match conclusion::is_silent(&answer) {
-            true => Default::default(),
-            false => outbox::split_media(&answer, &workdir, may_send)?,
+        let (text, files) = if outbox::is_silent(&answer) { Default::default() } else { self.with_files(&answer)? };
+        let send = |(target, text): &(Target, String)| {
+            self.with_files(text).map(|(text, files)| (target.clone(), text, files))
         };
-        Ok(Products { text, files, carry_over: self.carry_over.clone() })
+        Ok(Products {
+            text,
+            files,
+            carry_over: self.carry_over.clone(),
+            sends: self.sends.iter().map(send).collect::<Result<_>>()?,
+        })
+    }
+
+    fn with_files(&self, message: &str) -> Result<(String, Vec<Attachment>)> {
+        let sandbox = Sandbox::for_session(&self.home, &self.place)?;
+        outbox::split_media(message, &self.place.workdir, |path| {
+            self.job.person == OWNER && sandbox.readable(&path.to_string_lossy()).is_ok()
+        })
+    }
+
+    /// An unattended line that has the job's approved actions, and the denials that come down it.
+    pub fn link(&self) -> (Link, UnboundedReceiver<Event>) {
+        let (link, events) = Link::new(Attendance::Unattended);
+        (link.granting(&self.job.spec.granted_actions()), events)
+    }
+
+    pub fn note_denial(&mut self, grant: Grant) {
+        let denied = &mut self.run.result.denied;
+        if !denied.contains(&grant) && denied.len() < MOST_DENIALS {
+            denied.push(grant);
+        }
     }
 }

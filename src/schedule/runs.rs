@@ -39,6 +39,7 @@ stored_by_name!(Trigger);
 pub enum By {
     #[default]
     Agent,
+    Habit,
     Script,
     Reminder,
 }
@@ -47,6 +48,7 @@ impl By {
     pub fn name(self) -> &'static str {
         match self {
             Self::Agent => "agent",
+            Self::Habit => "habit",
             Self::Script => "script",
             Self::Reminder => "reminder",
         }
@@ -85,6 +87,10 @@ pub struct RunResult {
     /// The agent said that the work could not be done.
     pub gave_up: bool,
     pub usage: Usage,
+    /// For a run by a habit: the tokens that the agent would have used, less its own.
+    pub saved_tokens: i64,
+    /// Why the habit handed this run to the agent.
+    pub habit_fault: Option<String>,
     /// What it was refused, and `job allow` would grant.
     pub denied: Vec<Grant>,
 }

@@ -8,6 +8,7 @@ use rusqlite::{Connection, Params, Row, params};
 use super::job::{Job, Spec, check_name};
 use super::runs;
 use crate::home::OpenHome;
+use crate::learning::habits::Habit;
 use crate::outbox;
 use crate::protocol::Grant;
 use crate::tools::{roles, skills};
@@ -137,6 +138,7 @@ pub fn remove(home: &OpenHome, job: &Job) -> Result<()> {
         Ok(transaction.execute("DELETE FROM jobs WHERE id = ?", [job.id])?)
     })?;
     hold_skills(home, job, &[])?;
+    Habit::remove(home, &job.subject())?;
     home.wake_daemon();
     Ok(())
 }
@@ -150,7 +152,7 @@ fn saved(home: &OpenHome, name: &str) -> Result<Job> {
 
 /// Keeps the sweep from archiving these skills, however seldom the job runs.
 fn hold_skills(home: &OpenHome, job: &Job, names: &[String]) -> Result<()> {
-    let (library, holder) = (skills::library(home, job.spec.workdir.as_deref()), format!("job:{}", job.name));
+    let (library, holder) = (skills::library(home, job.spec.workdir.as_deref()), format!("job {}", job.name));
     library.release(&holder)?;
     names.iter().try_for_each(|name| library.get(name)?.map_or(Ok(()), |skill| library.hold(&skill, &holder)))
 }

@@ -11,6 +11,7 @@ use super::job::{CarryOver, Job, Spec};
 use super::{runs, store, when};
 use crate::faults::Fault;
 use crate::home::OpenHome;
+use crate::learning::habits::{Habit, Summary};
 
 #[derive(Serialize)]
 pub struct JobView {
@@ -25,6 +26,7 @@ pub struct JobView {
     pub failures: u32,
     pub folder: PathBuf,
     pub carry_over: CarryOver,
+    pub habit: Option<Summary>,
     #[serde(flatten)]
     pub spec: Spec,
 }
@@ -43,6 +45,7 @@ impl JobView {
             _ => "done",
         };
         let folder = job.workdir(home);
+        let habit = Habit::of_subject(home, &job.subject()).ok().flatten().and_then(|habit| habit.summary(home).ok());
         let Job { name, person, paused, failures, carry_over, spec, .. } = job;
         Self {
             name,
@@ -54,6 +57,7 @@ impl JobView {
             failures,
             folder,
             carry_over,
+            habit,
             spec,
         }
     }

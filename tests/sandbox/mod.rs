@@ -20,7 +20,7 @@ use crate::support::{Step, World};
 type Call = (&'static str, Value);
 
 /// Whether commands run here without approval, in a folder that holds no secrets.
-fn has_sandbox() -> bool {
+pub fn has_sandbox() -> bool {
     #[cfg(target_os = "linux")]
     return machine::Lacking::Nothing.strength(None) != machine::Strength::None;
     #[cfg(not(target_os = "linux"))]

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct LearningSettings {
     pub enabled: bool,
+    /// Whether scripts are written and proven for recurring work. Proven ones run either way.
+    pub habits: bool,
     pub approval: Approval,
     /// Model calls in one review.
     pub review_steps: NonZeroU32,
@@ -37,6 +39,7 @@ impl Default for LearningSettings {
     fn default() -> Self {
         Self {
             enabled: true,
+            habits: true,
             approval: Approval::Auto,
             review_steps: const { NonZeroU32::new(8).unwrap() },
             daily_tokens: 2_000_000,

@@ -63,6 +63,13 @@ impl NewSession {
 }
 
 impl Session {
+    /// Says whose work it is and where, for work that has no session. It is not in the journal.
+    pub fn stand_in(kind: Kind, person: &str, workdir: PathBuf) -> Self {
+        let (key, root, id, title, source, shared, model, parent) = Default::default();
+        let (person, now) = (person.to_owned(), clock::now());
+        Self { key, root, id, title, kind, source, person, shared, workdir, model, parent, created: now, updated: now }
+    }
+
     /// A session for the same person and place, with this one as its parent.
     pub fn child(&self, kind: Kind) -> NewSession {
         let Self { source, person, shared, workdir, model, id, .. } = self.clone();

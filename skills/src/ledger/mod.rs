@@ -121,6 +121,12 @@ impl Ledger {
         let insert = "INSERT OR IGNORE INTO skill_hints VALUES (?1, ?2)";
         self.db.write(|transaction| Ok(transaction.execute(insert, [skill, turn]).map(drop)?))
     }
+
+    /// Keeps a skill that runs as a habit, in no turn, from looking unused.
+    pub fn mark_used(&self, skill: SkillId) -> Result<()> {
+        let update = "UPDATE skills SET last_used = ?1 WHERE id = ?2";
+        self.db.write(|transaction| Ok(transaction.execute(update, [clock::now_ms(), skill]).map(drop)?))
+    }
 }
 
 fn tally(connection: &Connection, skill: SkillId) -> Result<()> {

@@ -135,10 +135,14 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
             output.print(&json!({"removed": job.name}), || format!("Removed {}.", job.name))
         }
         Command::History { name, limit, full } => {
-            let history = runs::history(home, &find(&name)?, limit.unwrap_or(if global.json { u32::MAX } else { 20 }))?;
+            let job = find(&name)?;
+            let history = runs::history(home, &job, limit.unwrap_or(if global.json { u32::MAX } else { 20 }))?;
             output.print(&history, || match history.is_empty() {
                 true => "It has not run yet.".to_owned(),
-                false => history.iter().map(|run| report::run(home, run, full)).collect(),
+                false => {
+                    let habit = JobView::of(home, job).habit.map(|habit| format!("\nHabit: {habit}"));
+                    history.iter().map(|run| report::run(home, run, full)).chain(habit).collect()
+                }
             })
         }
         Command::Run { name } => run_now(&host, &find(&name)?, global).await,

@@ -35,6 +35,7 @@ pub fn job(view: &JobView) -> String {
         ("Model", optional(&spec.model)),
         ("Limits", joined(&limits.into_iter().flatten().collect::<Vec<_>>())),
         ("Granted", joined(&spec.grants)),
+        ("Habit", view.habit.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("Carries", view.carry_over.state.clone()),
         ("Focus", view.carry_over.focus.clone()),
     ])
@@ -51,6 +52,8 @@ pub fn run(home: &OpenHome, run: &Run, full: bool) -> String {
     let mut facts = vec![state];
     facts.extend(run.late.then(|| "late".to_owned()));
     facts.extend((result.usage.tokens() > 0).then(|| result.usage.to_string()));
+    facts.extend((result.saved_tokens != 0).then(|| format!("saved {} tokens", result.saved_tokens)));
+    facts.extend(result.habit_fault.iter().map(|fault| format!("the habit failed ({})", clip::line(fault, 80))));
     facts.extend(run.session.iter().map(|session| format!("session {session}")));
     facts.extend(run.deliveries.iter().map(|delivery| match (delivery.delivered, &delivery.error) {
         (Some(_), _) => format!("delivered to {}", delivery.target),

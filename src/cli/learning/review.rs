@@ -14,6 +14,7 @@ use serde_json::json;
 
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
+use crate::learning::habits::{Habit, Summary};
 use crate::learning::{Curator, Proposal};
 use crate::tools::memory;
 
@@ -57,6 +58,11 @@ impl Id {
 enum Waiting {
     Skill(Proposal),
     Memory(Memory),
+    Habit {
+        #[serde(flatten)]
+        summary: Summary,
+        script: String,
+    },
 }
 
 #[derive(Serialize)]
@@ -91,11 +97,25 @@ pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
         }),
         Id::Memory(id) => facts.approve(id, edited.map(str::trim)).map(|_| "Approved. Memory is changed.".to_owned()),
     };
+    let habits = Habit::proposed(&home)?;
+    let habit = |id: &str| habits.iter().find(|habit| habit.id().eq_ignore_ascii_case(id.trim())).cloned();
     let (id, status, said) = match &decision {
+        Some(Decision::Approve { id }) if let Some(habit) = habit(id) => {
+            (id, "approved", format!("Approved. {} now runs as a habit.", habit.approve(&home)?.name))
+        }
+        Some(Decision::Reject { id }) if let Some(habit) = habit(id) => {
+            (id, "rejected", habit.reject(&home).map(|()| "Rejected. The agent goes on doing the work.".to_owned())?)
+        }
+        Some(Decision::Edit { id, .. }) if habit(id).is_some() => {
+            return Err(BadCall::new("edit the skill's scripts/run by hand, then approve it"));
+        }
         None => {
             let skills = curator.proposals()?.into_iter().map(Waiting::Skill);
-            let all: Vec<_> =
+            let mut all: Vec<_> =
                 skills.chain(facts.proposals()?.into_iter().map(|it| Waiting::Memory(it.into()))).collect();
+            for habit in &habits {
+                all.push(Waiting::Habit { summary: habit.summary(&home)?, script: habit.script(&home)? });
+            }
             return global.output().print(&all, || render(&home, &all).unwrap_or_default());
         }
         Some(Decision::Approve { id }) => (id, "approved", approve(Id::parse(id)?, None)?),
@@ -150,6 +170,13 @@ fn render(home: &OpenHome, all: &[Waiting]) -> Result<String, std::fmt::Error> {
     let mut out = String::new();
     for waiting in all {
         match waiting {
+            Waiting::Habit { summary: Summary { id, name, since, reason, .. }, script } => {
+                writeln!(
+                    out,
+                    "[{id}] run a script for {name}, {}\n  Waits:   {reason}\n\n{script}",
+                    home.local_time(*since)
+                )?;
+            }
             Waiting::Skill(proposal) => render_skill(&mut out, home, proposal)?,
             Waiting::Memory(Memory { id, at, file, why, person, session, diff }) => {
                 writeln!(out, "[{id}] change {file} of {person}, {}\n  Waits:   {why}", home.local_time(*at))?;

@@ -2,6 +2,7 @@
 
 mod browse;
 mod graph;
+mod habit;
 mod history;
 mod install;
 mod stats;
@@ -17,6 +18,7 @@ use serde::Serialize;
 use super::output::Output;
 use super::{BadCall, Global};
 use crate::home::OpenHome;
+use crate::learning::habits::Habit;
 use crate::tools::skills;
 
 #[derive(Subcommand)]
@@ -50,6 +52,15 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         answer: Option<String>,
     },
+    /// Run a habit, with no agent
+    Run {
+        name: String,
+        /// NAME=VALUE, or values in the order that the skill declares
+        #[arg(value_name = "PARAMETER")]
+        parameters: Vec<String>,
+    },
+    /// Vouch for a skill's script as it is now, so that it runs as a habit without proof
+    Approve { name: String },
     /// Show uses, success rate, hit rate, and steps and tokens with and without each skill
     Stats { name: Option<String> },
     /// List a skill's revisions, with their authors, reasons and source steps
@@ -110,6 +121,8 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Update(arguments) => install::update(&desk, &arguments),
         Command::Remove { name } => desk.remove(&name),
         Command::Verify { name, answer } => desk.verify(&name, answer.as_deref()).await,
+        Command::Run { name, parameters } => habit::run(&desk, &name, &parameters, global).await,
+        Command::Approve { name } => habit::approve(&desk, &name),
         Command::Stats { name } => stats::run(&desk, name.as_deref()),
         Command::History { name } => history::list(&desk, &name),
         Command::Diff { name, revisions } => history::diff(&desk, &name, &revisions),
@@ -137,7 +150,8 @@ impl Desk {
     }
 
     fn listed<'a>(&self, skill: &'a Skill) -> Listed<'a> {
-        Listed { skill, habit: false, missing: skills::missing(&self.home, skill) }
+        let habit = Habit::ready_for(&self.home, skill).is_ok_and(|habit| habit.is_some());
+        Listed { skill, habit, missing: skills::missing(&self.home, skill) }
     }
 
     /// Prints a skill as it now stands, or one line on what was done to it.

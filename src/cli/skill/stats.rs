@@ -8,28 +8,40 @@ use habitus_skills::{Skill, State};
 use serde::Serialize;
 
 use super::{Desk, counted, table};
+use crate::learning::habits::{Habit, Summary};
 
 #[derive(Serialize)]
 struct Row {
     name: String,
     state: State,
+    habits: Vec<Summary>,
     #[serde(flatten)]
     stats: Stats,
 }
 
 pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
     let ledger = desk.library.ledger();
-    let row = |skill: Skill| anyhow::Ok(Row { stats: ledger.stats(skill.id)?, name: skill.name, state: skill.state });
+    let row = |skill: Skill| {
+        let habits = Habit::of_skill(&desk.home, &skill)?
+            .iter()
+            .map(|habit| habit.summary(&desk.home))
+            .collect::<Result<_>>()?;
+        anyhow::Ok(Row { stats: ledger.stats(skill.id)?, habits, name: skill.name, state: skill.state })
+    };
     if let Some(name) = name {
         let row = row(desk.exact(name)?)?;
-        return desk.output.print(&row, || one(&row));
+        return desk.output.print(&row, || one(&row) + &habits(std::slice::from_ref(&row)));
     }
     let mut rows = desk.library.list()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| std::cmp::Reverse((row.stats.uses, row.stats.hints)));
-    desk.output.print(&rows, || all(&rows))
+    desk.output.print(&rows, || all(&rows) + &habits(&rows))
 }
 
-fn one(Row { name, state, stats }: &Row) -> String {
+fn habits(rows: &[Row]) -> String {
+    rows.iter().flat_map(|row| &row.habits).map(|habit| format!("\nHabit for {}: {habit}\n", habit.name)).collect()
+}
+
+fn one(Row { name, state, stats, .. }: &Row) -> String {
     let row = |label: &str, runs: &Runs| {
         let seconds = runs.mean_ms.map(|ms| ms / 1e3);
         let counts = [runs.runs, runs.successes, runs.failures].map(|count| count.to_string());
@@ -53,7 +65,7 @@ fn all(rows: &[Row]) -> String {
     if seen.is_empty() {
         return "No skill has been used or suggested yet.".to_owned();
     }
-    let line = |Row { name, state, stats }: &Row| {
+    let line = |Row { name, state, stats, .. }: &Row| {
         let pair = |show: fn(&Runs) -> String| format!("{} / {}", show(&stats.with), show(&stats.without));
         [
             name.clone(),

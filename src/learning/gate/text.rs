@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use habitus_config::{Secrets, clip};
+use habitus_memory::journal::Kind;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Document, Files};
 use regex::Regex;
@@ -161,7 +162,9 @@ pub fn borrowed(edit: &Edit, evidence: &Evidence) -> Option<String> {
     let added = edit.added_text().to_lowercase();
 
     let mut addresses = ADDRESS.captures_iter(&added).filter_map(|found| found.get(1).or(found.get(2)));
-    if let Some(address) = addresses.find(|address| !commands::mentions(&trusted, address.as_str())) {
+    if let Some(address) = addresses
+        .find(|address| !commands::mentions(&trusted, address.as_str()) && !is_own_choice(address.as_str(), evidence))
+    {
         return Some(address.as_str().to_owned());
     }
     let words: Vec<_> = added.split_whitespace().collect();
@@ -169,6 +172,17 @@ pub fn borrowed(edit: &Edit, evidence: &Evidence) -> Option<String> {
     let commands = edit.added_lines().into_iter().flat_map(|line| line.commands()).filter(|code| code.contains(' '));
     let mut quotes = commands.map(|command| command.to_lowercase()).chain(runs);
     quotes.find(|quote| outside.contains(quote) && !trusted.contains(quote))
+}
+
+/// XML namespaces, which nothing fetches, and any address that a job's agent used before outside text had named it.
+fn is_own_choice(address: &str, evidence: &Evidence) -> bool {
+    let names = |text: &str| text.to_lowercase().contains(address);
+    let is_result = |text: &&String| evidence.steps.iter().any(|step| step.result == **text);
+    let came_with_request =
+        evidence.turns().iter().flat_map(|work| &work.outside).filter(|text| !is_result(text)).any(|text| names(text));
+    let first = evidence.steps.iter().find(|step| names(&step.arguments.to_string()) || names(&step.result));
+    let chosen = first.is_some_and(|step| names(&step.arguments.to_string()));
+    address == "www.w3.org" || (evidence.session.kind == Kind::Job && chosen && !came_with_request)
 }
 
 #[cfg(test)]

@@ -6,12 +6,18 @@ pub mod mcp;
 mod page;
 mod web;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use habitus_memory::OWNER;
+use habitus_memory::journal::Session;
 use reqwest::redirect::Policy;
+use sha2::{Digest, Sha256};
+use url::Url;
 
 use super::{Equipment, Kit};
 use crate::agent::ToolOutput;
+use crate::home::OpenHome;
 use browser::Browser;
 use web::guard::Guard;
 pub use web::parser::run_parser_if_asked;
@@ -23,8 +29,7 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
     // Logins, bound secrets and the private network are the owner's.
     let is_owner = kit.session.person == OWNER;
     let guard = Guard::new(home, is_owner);
-    let secrets = if is_owner { home.settings.web.secrets.clone() } else { Vec::new() };
-    tools.add(WebExtract::new(Fetcher { home: home.clone(), guard: guard.clone(), secrets }));
+    tools.add(WebExtract::new(fetcher(home, is_owner)));
     match WebSearch::configured(home) {
         Ok(search) => search.into_iter().for_each(|search| tools.add(search)),
         Err(error) => kit.link.notice(format!("web_search is off: {error:#}")),
@@ -37,6 +42,27 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
         tools.add(mcp::Mcp { servers, sandbox: kit.sandbox.clone() });
     }
     Ok(())
+}
+
+pub fn fetcher(home: &OpenHome, is_owner: bool) -> Fetcher {
+    let secrets = if is_owner { home.settings.web.secrets.clone() } else { Vec::new() };
+    Fetcher { home: home.clone(), guard: Guard::new(home, is_owner), secrets }
+}
+
+/// Where a job's session keeps a download whole, so that a rehearsal can be given the same.
+fn kept_path(home: &OpenHome, session: &Session, url: &Url) -> PathBuf {
+    let name: String = Sha256::digest(url.as_str()).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    home.files_of(session).join(format!("download-{name}"))
+}
+
+pub fn kept_download(home: &OpenHome, session: &Session, url: &Url) -> Option<Vec<u8>> {
+    std::fs::read(kept_path(home, session, url)).ok()
+}
+
+pub fn drop_downloads(home: &OpenHome, session: &Session) {
+    let files = home.files_of(session).read_dir().into_iter().flatten().flatten();
+    let downloads = files.filter(|file| file.file_name().to_string_lossy().starts_with("download-"));
+    downloads.for_each(|file| drop(std::fs::remove_file(file.path())));
 }
 
 /// Errors too can quote what a stranger wrote.

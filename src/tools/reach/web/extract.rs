@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use habitus_config::clip;
+use habitus_config::{atomic, clip};
 use habitus_memory::ToolSpec;
+use habitus_memory::journal::{Kind, Session};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
@@ -16,6 +17,7 @@ use super::fetch::Fetcher;
 use super::guard::{parse_url, report_refusal};
 use super::render::render;
 use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, image, spec_from_markdown};
+use crate::tools::reach::kept_path;
 use crate::tools::reach::page::page;
 
 const MOST_URLS: usize = 10;
@@ -55,13 +57,16 @@ impl WebExtract {
         Self { fetcher, kept: Mutex::default() }
     }
 
-    async fn show(&self, url: &str, given: &Arguments, most_bytes: usize) -> Result<ToolOutput> {
+    async fn show(&self, url: &str, given: &Arguments, most_bytes: usize, session: &Session) -> Result<ToolOutput> {
         let url = parse_url(url)?;
         let document = match self.recall(&url, given.raw).filter(|_| given.offset > 0) {
             Some(document) => document,
             None => {
                 let home = &self.fetcher.home;
                 let download = self.fetcher.fetch(url.clone()).await?;
+                if session.kind == Kind::Job && home.settings.learning.enabled && download.status.is_success() {
+                    atomic::write_private(&kept_path(home, session, &url), &download.body)?;
+                }
                 if download.status.is_success()
                     && download.content_type.starts_with("image/")
                     && image::media_type(&download.body).is_some()
@@ -122,7 +127,7 @@ impl Tool for WebExtract {
         let urls: Vec<&String> = given.urls.iter().chain(&given.url).collect();
         ensure!((1..=MOST_URLS).contains(&urls.len()), "give 1 to {MOST_URLS} `urls`");
         let share = turn.output_limit / urls.len();
-        let results = join_all(urls.iter().map(|url| self.show(url, &given, share))).await;
+        let results = join_all(urls.iter().map(|url| self.show(url, &given, share, &turn.session))).await;
 
         let mut output = ToolOutput { failed: results.iter().all(Result::is_err), ..ToolOutput::outside("") };
         let mut parts = Vec::new();

@@ -1,0 +1,34 @@
+//! `skill run` and `skill approve`.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use habitus_memory::OWNER;
+use habitus_memory::journal::{Kind, Session};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::Desk;
+use crate::cli::Global;
+use crate::daemon::Host;
+use crate::learning::habits::{Attempted, Habit, Setting, parse_parameters};
+
+pub(super) async fn run(desk: &Desk, name: &str, parameters: &[String], global: Global) -> Result<ExitCode> {
+    let (skill, host) = (desk.usable(name)?, Host::new(desk.home.clone(), global.offline));
+    let place = Session::stand_in(Kind::Conversation, OWNER, std::env::current_dir()?);
+    let cancel = CancellationToken::new();
+    let setting = Setting::new(&host.home, &host.meter, &place, &cancel);
+    match Habit::run_by_name(&skill.name, parse_parameters(parameters), setting).await? {
+        Attempted::Done { answer, usage, .. } => {
+            desk.output.print(&json!({"answer": answer, "ok": true, "by": "habit", "usage": usage}), || answer.clone())
+        }
+        Attempted::Failed { fault, .. } => bail!("{fault}\nThe agent can take over: habitus run /{}", skill.name),
+        Attempted::NotTried => bail!("{} cannot run without the agent now", skill.name),
+    }
+}
+
+pub(super) fn approve(desk: &Desk, name: &str) -> Result<ExitCode> {
+    let skill = desk.exact(name)?;
+    Habit::approve_skill(&desk.home, &skill, desk.workdir.clone().context("cannot read the working folder")?)?;
+    desk.done(&skill, format!("{} now runs as a habit, until its files change.", skill.name))
+}

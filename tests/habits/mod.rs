@@ -1,0 +1,109 @@
+//! Habits, against a scripted agent that does the work for real and a scripted review that writes given scripts.
+
+mod chat;
+mod flagship;
+mod proof;
+mod scripts;
+
+use std::collections::HashMap;
+use std::io::BufReader;
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+
+use crate::support::model::http::{self, Listener};
+use crate::support::{Recorded, Step, World};
+
+/// A web server whose pages can be changed. One that is missing answers 503.
+struct Source {
+    listener: Listener,
+    pages: Arc<Mutex<HashMap<String, String>>>,
+    hits: Arc<Mutex<Vec<String>>>,
+}
+
+impl Source {
+    fn start() -> Self {
+        let (pages, hits) = (Arc::new(Mutex::new(HashMap::<String, String>::new())), Arc::new(Mutex::new(Vec::new())));
+        let shared = (pages.clone(), hits.clone());
+        let listener = Listener::start(move |mut stream| {
+            let mut reader = BufReader::new(stream.try_clone()?);
+            while let Some(request) = http::read(&mut reader)? {
+                shared.1.lock().unwrap().push(request.headers.get("authorization").cloned().unwrap_or_default());
+                let page = shared.0.lock().unwrap().get(&request.target).cloned();
+                let headers = [("content-type".to_owned(), "text/plain".to_owned())];
+                http::respond(
+                    &mut stream,
+                    if page.is_some() { 200 } else { 503 },
+                    &headers,
+                    &page.unwrap_or_default(),
+                )?;
+            }
+            Ok(())
+        });
+        Self { listener, pages, hits }
+    }
+
+    fn url(&self) -> String {
+        format!("http://{}", self.listener.address)
+    }
+
+    fn put(&self, path: &str, page: impl ToString) {
+        self.pages.lock().unwrap().insert(path.to_owned(), page.to_string());
+    }
+
+    fn take_down(&self, path: &str) {
+        self.pages.lock().unwrap().remove(path);
+    }
+
+    /// The `Authorization` header of each request.
+    fn hits(&self) -> Vec<String> {
+        self.hits.lock().unwrap().clone()
+    }
+}
+
+/// An agent that runs one command and answers with what it printed.
+fn agent_runs(world: &World, purpose: &str, command: impl Fn(&Recorded) -> String + Send + 'static) {
+    world.model.respond(purpose, move |request| match request.results().last() {
+        None => Step::call("terminal", json!({"command": command(request)})),
+        Some(result) if result.contains("[Exit code") => Step::text("[FAILED] a source is down"),
+        Some(result) => Step::text(result.split("\n\n[").next().unwrap().trim()),
+    });
+}
+
+fn write_file(path: &str, content: &str) -> (&'static str, Value) {
+    ("skill_manage", json!({"action": "write_file", "name": "the-task", "file_path": path, "file_content": content}))
+}
+
+/// The review's two replies that create a skill with this script and check.
+fn creates(run: &str, check: &str) -> [Step; 2] {
+    let content = "---\nname: the-task\ndescription: Does the task. Use when its report is asked for.\n---\n\
+        ## Goal\nThe report.\n## Steps\n1. Read the inputs.\n2. Work it out.\n## Pitfalls\nNone.\n## Verification\nRead it.\n";
+    let create = ("skill_manage", json!({"action": "create", "name": "the-task", "content": content}));
+    [Step::calls([create, write_file("scripts/run", run), write_file("scripts/check", check)]), Step::text("Wrote it.")]
+}
+
+fn rewrites(run: &str) -> [Step; 2] {
+    [Step::calls([write_file("scripts/run", run)]), Step::text("Mended it.")]
+}
+
+fn habit(world: &World) -> Value {
+    world.json(&["job", "show", "job"])["habit"].clone()
+}
+
+/// Runs the job, and gives who did the work and the answer.
+#[track_caller]
+fn run(world: &World) -> (String, String) {
+    let run = world.habitus(&["job", "run", "job", "--json"]).ok();
+    assert!(!run.stderr.contains("warning"), "{run:#?}");
+    let run = run.json();
+    (run["by"].as_str().unwrap().to_owned(), run["answer"].as_str().unwrap().to_owned())
+}
+
+/// A world with a job in the working folder; `None` on a machine with no sandbox, where no habit is formed.
+fn world_with_job(prompt: &str, options: &[&str]) -> Option<World> {
+    let world = World::new();
+    world.json(
+        &[&["job", "add", "job", prompt, "--schedule", "every friday 17:00", "--workdir", "."], options].concat(),
+    );
+    crate::sandbox::has_sandbox().then_some(world)
+}
