@@ -1,6 +1,7 @@
 //! The one message type. The journal stores it, and each wire format is made from it just before sending.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -116,5 +117,5 @@ pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// A JSON schema.
-    pub parameters: Value,
+    pub parameters: Arc<Value>,
 }

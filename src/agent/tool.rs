@@ -1,6 +1,7 @@
 //! What the loop knows of a tool.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
@@ -76,11 +77,15 @@ pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 
 /// Reads a bundled tool description: prose, then a fenced JSON schema of the parameters.
 pub fn spec_from_markdown(name: &str, markdown: &'static str) -> ToolSpec {
+    // Parsed, the schemas are many times the size of their text, so all sessions share them.
+    static PARSED: Mutex<BTreeMap<&str, Arc<Value>>> = Mutex::new(BTreeMap::new());
     let (prose, schema) = markdown.split_once("```json").expect("a bundled tool description has a schema");
+    let parse =
+        || Arc::new(serde_json::from_str(schema.trim().trim_end_matches('`')).expect("a bundled schema is JSON"));
     ToolSpec {
         name: name.to_owned(),
         description: prose.split_whitespace().collect::<Vec<_>>().join(" "),
-        parameters: serde_json::from_str(schema.trim().trim_end_matches('`')).expect("a bundled schema is JSON"),
+        parameters: PARSED.lock().unwrap_or_else(PoisonError::into_inner).entry(schema).or_insert_with(parse).clone(),
     }
 }
 

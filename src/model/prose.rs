@@ -170,7 +170,7 @@ mod tests {
 
     /// The text, the thinking and the written calls, which must not depend on how the stream was split.
     fn hear(reply: &str) -> (String, String, Option<Vec<String>>) {
-        let parameters = json!({"properties": {"command": {}}});
+        let parameters = json!({"properties": {"command": {}}}).into();
         let tools = [ToolSpec { name: "terminal".into(), description: String::new(), parameters }];
         let characters: Vec<char> = reply.chars().collect();
         let outcomes = [1, 2, 3, 7, 10_000].map(|size| {

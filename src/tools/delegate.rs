@@ -123,7 +123,7 @@ impl Tool for Delegate {
         let names: Vec<_> =
             roles::in_folder(&self.kit.home.paths.roles()).into_iter().take(ROLES_LISTED).map(|role| role.0).collect();
         if !names.is_empty() {
-            spec.parameters["properties"]["role"]["description"] = names.join(", ").into();
+            Arc::make_mut(&mut spec.parameters)["properties"]["role"]["description"] = names.join(", ").into();
         }
         spec
     }

@@ -121,7 +121,7 @@ fn chat(request: &Request<'_>, max_output: u32) -> Chat {
     let tools = request.prompt.tools.iter().map(|spec| Tool {
         name: spec.name.clone(),
         description: spec.description.clone(),
-        parameters: spec.parameters.clone(),
+        parameters: (*spec.parameters).clone(),
         narrowed: None,
     });
     Chat {
