@@ -1,7 +1,6 @@
 //! Habitus, a personal agent that proves what it learns.
 //!
 //! This crate is the `habitus` program. It has no public Rust API yet.
-#![allow(dead_code, unused_imports)]
 
 mod agent;
 mod alarm;

@@ -17,6 +17,9 @@ if [ ! -f "$HABITUS_TEST_GGUF" ]; then
         trap 'rm -rf "$scratch"' EXIT
         cd "$scratch"
         export HABITUS_HOME=$PWD/home HF_ASSETS_CACHE=$CACHE/models
-        "$habitus" run --no-learn --model embedded:HuggingFaceTB/SmolLM2-135M-Instruct "Hello!" </dev/null
+        "$habitus" config set sandbox.mode read_only
+        # Only the download matters here, not what so small a model makes of the question.
+        "$habitus" run --no-learn --model embedded:HuggingFaceTB/SmolLM2-135M-Instruct "Hello!" </dev/null ||
+            [ -f "$HABITUS_TEST_GGUF" ]
     )
 fi
