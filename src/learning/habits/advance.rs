@@ -227,7 +227,7 @@ impl Lesson<'_> {
     }
 
     fn back_off(&mut self, why: String) -> Result<()> {
-        self.news.push(format!("{} stays with the agent: {why}", self.scene.commission.name));
+        self.news.push(format!("the work of {} stays with the agent: {why}", self.scene.commission.name));
         self.habit.set_state(State::BackedOff, why);
         Ok(())
     }
@@ -346,7 +346,7 @@ impl Lesson<'_> {
         self.habit.record(&self.scene.home, &rehearsal)?;
         let Some(why) = rehearsal.disagreement else { return Ok(Ok(Some(downloads))) };
         if self.habit.state != State::Rehearsing {
-            self.news.push(format!("{} is no longer a habit: {}", skill.name, clip::line(&why, 160)));
+            self.news.push(format!("skill {} is no longer a habit: {}", skill.name, clip::line(&why, 160)));
         }
         self.habit.set_state(State::Rehearsing, clip::line(&why, 300));
         let values = [
@@ -375,7 +375,7 @@ impl Lesson<'_> {
         habit.attempts = 0;
         habit.set_state(State::Proven, "");
         habit.confirm();
-        self.news.push(format!("{} is now a habit: it runs without the agent", skill.name));
+        self.news.push(format!("skill {} is now a habit: it runs without the agent", skill.name));
         Ok(None)
     }
 

@@ -55,7 +55,9 @@ pub async fn perform(commission: &Commission, setting: Setting<'_>) -> Result<At
     if !commission.inputs.focus.is_empty() {
         return Ok(Attempted::NotTried);
     }
-    if habit.audit_is_due() && home.settings.learning.enabled && setting.place.kind == Kind::Job {
+    // With learning off nothing would compare the two, and the agent's run would be wasted.
+    let can_audit = home.settings.learning.enabled && home.settings.learning.habits && setting.place.kind == Kind::Job;
+    if can_audit && habit.audit_is_due() {
         habit.audited = clock::now();
         return habit.save(home).map(|()| Attempted::NotTried);
     }
