@@ -184,3 +184,18 @@ fn a_script_gets_only_the_variables_and_folders_it_was_granted() {
     let answer = world.json(&["job", "run", "feed"])["answer"].to_string();
     assert!(answer.starts_with("\"16 ") && !answer.contains("0123456789") && folder.join("file").exists(), "{answer}");
 }
+
+#[test]
+fn a_script_file_that_a_shell_would_misread_is_refused() {
+    let world = world();
+    for saved in ["\u{feff}echo one\n", "echo one\r\necho two\r\n"] {
+        world.write("task.sh", saved);
+        world
+            .habitus(&["job", "add", "x", "--script", "task.sh", "--schedule", "@daily"])
+            .status(2)
+            .says("LF line ends");
+    }
+    world.write("task.py", "\u{feff}print('one')\r\n");
+    add(&world, "x", "", "@daily", &["--script", "task.py"]);
+    assert_eq!(world.json(&["job", "run", "x"])["answer"], "one");
+}

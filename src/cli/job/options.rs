@@ -3,12 +3,15 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use habitus_config::clock;
+use habitus_config::text::{self, Decoded};
 
 use crate::protocol::Grant;
 use crate::schedule::{Spec, when};
+
+const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// In `job edit`, an empty value clears a setting, and a repeatable flag replaces its whole list.
 #[derive(Args)]
@@ -89,10 +92,10 @@ fn number<T: std::str::FromStr>(text: &str) -> Result<T> {
 }
 
 /// A script named from here must still be found from the job's own folder.
-fn command(text: &str) -> Result<String> {
-    let Some(file) = habitus_config::expand_tilde(text.as_ref()).canonicalize().ok().filter(|path| path.is_file())
+fn command(given: &str) -> Result<String> {
+    let Some(file) = habitus_config::expand_tilde(given.as_ref()).canonicalize().ok().filter(|path| path.is_file())
     else {
-        return Ok(text.to_owned());
+        return Ok(given.to_owned());
     };
     let is_executable = std::os::unix::fs::PermissionsExt::mode(&file.metadata()?.permissions()) & 0o100 != 0;
     let interpreter = match file.extension().and_then(|extension| extension.to_str()) {
@@ -100,6 +103,16 @@ fn command(text: &str) -> Result<String> {
         Some("py") => "python3 ",
         _ => "bash ",
     };
+    // The file is run where it is, and a shell would take a BOM or a CR for part of a command.
+    if let Ok(Decoded { form, .. }) = text::read_decoded(&file, LARGEST_SCRIPT) {
+        let is_utf16 = form.encoding.name().starts_with("UTF-16");
+        let is_plain = !form.bom && form.newline == "\n";
+        ensure!(
+            !is_utf16 && (is_plain || interpreter == "python3 "),
+            "{} has a BOM, Windows line ends or UTF-16, which it cannot run with; save it as UTF-8 with LF line ends",
+            file.display()
+        );
+    }
     Ok(format!("{interpreter}{}", shlex::try_quote(&file.to_string_lossy())?))
 }
 
