@@ -26,5 +26,5 @@ pub use self::{
 };
 
 fn hex(hash: sha2::Sha256) -> String {
-    sha2::Digest::finalize(hash).iter().map(|byte| format!("{byte:02x}")).collect()
+    habitus_config::hex(&sha2::Digest::finalize(hash))
 }

@@ -21,7 +21,7 @@ pub fn fit(text: String, limit: usize, folder: &Path) -> String {
     let head = head.rsplit_once('\n').map(|parts| parts.0).filter(|lines| lines.len() > head.len() / 2).unwrap_or(head);
     let tail = tail.split_once('\n').map(|parts| parts.1).filter(|lines| lines.len() > tail.len() / 2).unwrap_or(tail);
 
-    let name: String = Sha256::digest(&text).iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+    let name = habitus_config::hex(&Sha256::digest(&text)[..5]);
     let path = folder.join(format!("output-{name}.txt"));
     let saved = atomic::write_private(&path, &text).inspect_err(|error| tracing::warn!("{error:#}"));
     let values = [

@@ -114,7 +114,7 @@ impl Meter {
 /// The same for a session, its reviews and what it is compacted into, since they share a prompt.
 fn cache_key(prompt: &Prompt) -> String {
     let digest = prompt.tiers.iter().fold(Sha256::new(), |digest, tier| digest.chain_update(tier)).finalize();
-    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    habitus_config::hex(&digest[..8])
 }
 
 pub(super) struct Call<'a> {

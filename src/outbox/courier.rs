@@ -98,8 +98,7 @@ fn waiting_targets(home: &OpenHome) -> Result<Vec<(String, Timestamp)>> {
 /// Sends a target's due messages until one is refused. False if another process is already doing so.
 async fn deliver_to(home: &OpenHome, target: &str) -> Result<bool> {
     let Target::Webhook(url) = target.parse()? else { return Ok(true) };
-    let name: String =
-        <sha2::Sha256 as sha2::Digest>::digest(target).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let name = habitus_config::hex(&<sha2::Sha256 as sha2::Digest>::digest(target)[..8]);
     let Some(_lock) = Lock::try_acquire(&home.paths.locks().join(format!("outbox-{name}")))? else { return Ok(false) };
     let client = net::client_for(&url, net::Proxies::new(home, None)?.for_url(&url))?;
     while let Some(parcel) = next_parcel(home, target)? {

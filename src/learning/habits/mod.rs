@@ -37,7 +37,7 @@ fn wording(name: &str, values: &[(&str, &str)]) -> String {
 fn digest(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     use sha2::{Digest, Sha256};
     let hash = parts.into_iter().fold(Sha256::new(), |hash, part| hash.chain_update(Sha256::digest(part))).finalize();
-    hash.iter().take(12).map(|byte| format!("{byte:02x}")).collect()
+    habitus_config::hex(&hash[..12])
 }
 
 /// The words of a list in a skill's header, such as `parameters: file month`.

@@ -99,7 +99,7 @@ impl Output {
             self.start_saving();
         }
         let Some(saved) = &mut self.saved else { return };
-        let name: String = saved.hash.clone().finalize().iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+        let name = habitus_config::hex(&saved.hash.clone().finalize()[..5]);
         let path = self.folder.join(format!("output-{name}.txt"));
         if fs::rename(&saved.path, &path).is_ok() {
             saved.path = path;

@@ -51,7 +51,7 @@ pub fn fetcher(home: &OpenHome, is_owner: bool) -> Fetcher {
 
 /// Where a job's session keeps a download whole, so that a rehearsal can be given the same.
 fn kept_path(home: &OpenHome, session: &Session, url: &Url) -> PathBuf {
-    let name: String = Sha256::digest(url.as_str()).iter().take(8).map(|byte| format!("{byte:02x}")).collect();
+    let name = habitus_config::hex(&Sha256::digest(url.as_str())[..8]);
     home.files_of(session).join(format!("download-{name}"))
 }
 

@@ -200,7 +200,7 @@ impl Browser {
     }
 
     fn keep_screenshot(&self, png: &[u8], turn: &TurnContext) -> Result<ToolOutput> {
-        let name: String = Sha256::digest(png).iter().take(5).map(|byte| format!("{byte:02x}")).collect();
+        let name = habitus_config::hex(&Sha256::digest(png)[..5]);
         let path = self.home.files_of(&turn.session).join(format!("screenshot-{name}.png"));
         atomic::write_private(&path, png)?;
         Ok(ToolOutput {
