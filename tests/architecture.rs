@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["learning"],
     &["schedule"],
     &["daemon"],
-    &["http"],
+    &["library", "http", "acp", "mcp_server", "batch", "import"],
     &["cli"],
 ];
 

@@ -3,7 +3,17 @@
 mod support;
 
 mod architecture;
+mod batch;
+mod bundled;
 mod chat;
+mod conformance;
+mod dashboard;
+mod editors;
+mod endurance;
+mod gateways;
+mod import;
+mod routing;
+
 mod daemon;
 mod embedded;
 mod habits;

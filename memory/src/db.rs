@@ -11,15 +11,23 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 /// The scripts of each format version, oldest first. A released version is never edited.
-const MIGRATIONS: &[&[&str]] = &[&[
-    include_str!("../migrations/1_journal.sql"),
-    include_str!("../migrations/1_facts.sql"),
-    include_str!("../migrations/1_sandbox.sql"),
-    include_str!("../migrations/1_skills.sql"),
-    include_str!("../migrations/1_learning.sql"),
-    include_str!("../migrations/1_habits.sql"),
-    include_str!("../migrations/1_daemon.sql"),
-]];
+const MIGRATIONS: &[&[&str]] = &[
+    &[
+        include_str!("../migrations/1_journal.sql"),
+        include_str!("../migrations/1_facts.sql"),
+        include_str!("../migrations/1_sandbox.sql"),
+        include_str!("../migrations/1_skills.sql"),
+        include_str!("../migrations/1_learning.sql"),
+        include_str!("../migrations/1_habits.sql"),
+        include_str!("../migrations/1_daemon.sql"),
+    ],
+    &[
+        include_str!("../migrations/2_gateways.sql"),
+        include_str!("../migrations/2_dashboard.sql"),
+        include_str!("../migrations/2_import.sql"),
+        include_str!("../migrations/2_batch.sql"),
+    ],
+];
 
 /// How long to wait for another process's write.
 const PATIENCE: Duration = Duration::from_secs(30);

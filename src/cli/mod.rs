@@ -1,14 +1,19 @@
 //! The command line: parsing, dispatch and exit statuses. It holds no agent logic.
 
+mod acp;
+mod batch;
 mod chat;
 mod config;
 mod daemon;
 mod failure;
+mod import;
 mod job;
 mod learning;
 mod logs;
+mod mcp;
 mod memory;
 mod output;
+mod pair;
 mod run;
 mod script;
 mod session;
@@ -17,6 +22,8 @@ mod signals;
 mod skill;
 mod status;
 mod usage;
+mod web;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -100,6 +107,20 @@ enum Command {
     /// Run the agent in the background, for jobs and HTTP
     #[command(subcommand)]
     Daemon(daemon::Command),
+    /// Open the dashboard
+    Web(web::Arguments),
+    /// Let someone in from a chat platform, and list or remove people
+    Pair(pair::Arguments),
+    /// Move in from another agent
+    Import(import::Arguments),
+    /// Serve an editor over the Agent Client Protocol
+    Acp(acp::Arguments),
+    /// Serve skills, habits, memory and search to other agents over MCP
+    Mcp(mcp::Arguments),
+    /// Run a file of tasks in parallel
+    Batch(batch::Arguments),
+    /// Take batch tasks and jobs from a NATS server
+    Worker(worker::Arguments),
     /// Show the model, sessions, next jobs, proposals, spending and failures
     Status,
     /// Print the newest lines of the log
@@ -159,6 +180,13 @@ async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
         Command::Learning(command) => learning::run(command, global).await,
         Command::Job(command) => job::run(*command, global).await,
         Command::Daemon(command) => daemon::run(command, global).await,
+        Command::Web(arguments) => web::run(arguments, global).await,
+        Command::Pair(arguments) => pair::run(arguments, global).await,
+        Command::Import(arguments) => import::run(arguments, global).await,
+        Command::Acp(arguments) => acp::run(arguments, global).await,
+        Command::Mcp(arguments) => mcp::run(arguments, global).await,
+        Command::Batch(arguments) => batch::run(arguments, global).await,
+        Command::Worker(arguments) => worker::run(arguments, global).await,
         Command::Status => status::run(global),
         Command::Logs(arguments) => logs::run(&arguments, global).await,
         Command::Backup { file } => daemon::backup(file, global),

@@ -3,6 +3,7 @@
 mod agent;
 mod daemon;
 mod embedded;
+mod gateways;
 mod http;
 mod learning;
 mod memory;
@@ -11,13 +12,15 @@ mod reach;
 mod sandbox;
 mod skills;
 mod store;
+mod workers;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    agent::*, daemon::*, embedded::*, http::*, learning::*, memory::*, model::*, reach::*, sandbox::*, skills::*,
+    agent::*, daemon::*, embedded::*, gateways::*, http::*, learning::*, memory::*, model::*, reach::*, sandbox::*,
+    skills::*, workers::*,
 };
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -48,6 +51,9 @@ pub struct Settings {
     pub learning: LearningSettings,
     pub daemon: DaemonSettings,
     pub http: HttpSettings,
+    pub gateways: BTreeMap<String, GatewaySettings>,
+    pub transcription: TranscriptionSettings,
+    pub workers: WorkerSettings,
     pub log_level: LogLevel,
 }
 
