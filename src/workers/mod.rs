@@ -1,0 +1,1 @@
+//! Work that travels to other machines, and the NATS queue that carries it.
