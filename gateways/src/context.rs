@@ -1,0 +1,87 @@
+//! What an adapter is made from.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use habitus_config::Env;
+use habitus_config::settings::GatewaySettings;
+use url::Url;
+
+use crate::transport::Transport;
+use crate::{Fault, Gateway, Incoming, Outcome};
+
+/// The daemon's side of one gateway.
+#[async_trait]
+pub trait Post: Send + Sync {
+    /// Once this returns, the message is on disk and may be acknowledged. A duplicate is dropped.
+    async fn receive(&self, incoming: Incoming) -> Outcome<()>;
+
+    /// The connection works: call it once connected, and on every poll's answer, frame or pong.
+    fn alive(&self);
+
+    /// Shows in `status` something that the owner should know, under a short subject. `None` withdraws it.
+    fn warn(&self, subject: &str, message: Option<&str>);
+
+    /// Stores a small value across restarts, such as a cursor. An empty one removes the key.
+    async fn keep(&self, key: &str, value: &str) -> Outcome<()>;
+
+    async fn recall(&self, key: &str) -> Outcome<Option<String>>;
+}
+
+#[derive(Clone)]
+pub struct Context {
+    /// The gateway's key under `gateways`.
+    pub name: String,
+    pub settings: GatewaySettings,
+    pub env: Env,
+    pub transport: Transport,
+    pub post: Arc<dyn Post>,
+}
+
+impl Context {
+    /// A setting that the platform cannot do without.
+    pub fn required(&self, key: &str, value: &Option<String>) -> Outcome<String> {
+        let filled = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
+        let missing = || Fault::Setup(format!("set gateways.{}.{key}, or run `habitus setup`", self.name));
+        filled.map(str::to_owned).ok_or_else(missing)
+    }
+
+    /// The value of the variable that a setting names, or else of the `usual` one.
+    pub fn secret(&self, named: &Option<String>, usual: &str) -> Outcome<String> {
+        let variable = named.as_deref().unwrap_or(usual);
+        let missing = || Fault::Setup(format!("{variable} is not set; add it to .env, or run `habitus setup`"));
+        self.env.get(variable).map(|value| value.trim().to_owned()).ok_or_else(missing)
+    }
+
+    /// How often to ask for a sign of life, so that a shortened `silence` is not taken for a fault.
+    pub fn heartbeat(&self, usual: Duration) -> Duration {
+        self.settings.silence.map_or(usual, |seconds| usual.min(Duration::from_secs(seconds.max(1).into()) / 3))
+    }
+
+    /// For platforms that may hide a phone number: the number if the settings name it, now or when it was last
+    /// shown, and else the lasting id.
+    pub async fn person_as_listed(&self, gateway: &dyn Gateway, id: &str, number: Option<&str>) -> Outcome<String> {
+        let key = format!("number:{id}");
+        let known = self.post.recall(&key).await?;
+        let number = number.map(|number| gateway.canonical_person(number)).or_else(|| known.clone());
+        let mut listed = self.settings.owner.iter().chain(&self.settings.allow).map(|it| gateway.canonical_person(it));
+        let Some(number) = number.filter(|number| listed.any(|it| it == *number)) else { return Ok(id.to_owned()) };
+        if known.as_ref() != Some(&number) {
+            self.post.keep(&key, &number).await?;
+        }
+        Ok(number)
+    }
+
+    /// The configured `base_url` or the platform's own, without a closing slash.
+    pub fn base_url(&self, usual: &str) -> Outcome<String> {
+        let text = self.settings.base_url.as_deref().unwrap_or(usual).trim().trim_end_matches('/');
+        match Url::parse(text) {
+            Ok(url) if matches!(url.scheme(), "http" | "https" | "ws" | "wss") => Ok(text.to_owned()),
+            _ => Err(Fault::Setup(format!(
+                "set gateways.{}.base_url to an address that starts with https://",
+                self.name
+            ))),
+        }
+    }
+}
