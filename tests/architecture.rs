@@ -10,10 +10,10 @@ const LAYERS: &[&[&str]] = &[
     &["sandbox", "outbox"],
     &["tools"],
     &["scripts"],
-    &["learning"],
+    &["learning", "workers"],
     &["schedule"],
     &["daemon"],
-    &["library", "http", "acp", "mcp_server", "batch", "import"],
+    &["library", "remote", "http", "acp", "mcp_server", "batch", "import"],
     &["cli"],
 ];
 
