@@ -25,6 +25,7 @@ mod sandbox;
 mod schedule;
 mod scripts;
 mod tools;
+mod workers;
 
 #[doc(hidden)]
 pub use cli::main;

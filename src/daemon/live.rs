@@ -45,10 +45,11 @@ impl LiveSession {
         let mut equipment = Equipment::default();
         tools::equip(&kit, &mut equipment)?;
         learning::equip(&kit, &mut equipment)?;
-        if let Some(allowed) = &options.tools {
-            equipment.tools = equipment.tools.only(|name, _| allowed.iter().any(|tool| tool == name));
-        }
         schedule::equip(&kit, &mut equipment);
+        if let Some(allowed) = &options.tools {
+            let is_allowed = |name: &str| name == "carry_over" || allowed.iter().any(|tool| tool == name);
+            equipment.tools = equipment.tools.only(|name, _| is_allowed(name));
+        }
         Ok(equipment)
     }
 

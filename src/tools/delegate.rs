@@ -18,7 +18,7 @@ use crate::agent::{
 use crate::protocol::Input;
 
 /// Only the agent that talks to the person may ask them things, or change what outlasts the turn.
-const WITHHELD: [&str; 5] = ["carry_over", "clarify", "cronjob", "memory", "skill_manage"];
+const WITHHELD: [&str; 6] = ["carry_over", "clarify", "cronjob", "memory", "send_message", "skill_manage"];
 const ROLES_LISTED: usize = 12;
 
 pub struct Delegate {
