@@ -26,6 +26,7 @@ pub struct Link {
     inbox: Arc<Mutex<Inbox>>,
     /// A subagent's link carries its tool calls and approvals, but not its words or the person's.
     nested: bool,
+    detailed: bool,
 }
 
 #[derive(Default)]
@@ -38,7 +39,10 @@ struct Inbox {
 impl Link {
     pub fn new(attendance: Attendance) -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (events, receiver) = mpsc::unbounded_channel();
-        (Self { events, attendance, granted: Arc::default(), inbox: Arc::default(), nested: false }, receiver)
+        (
+            Self { events, attendance, granted: Arc::default(), inbox: Arc::default(), nested: false, detailed: false },
+            receiver,
+        )
     }
 
     /// For background work that nobody watches.
@@ -48,6 +52,15 @@ impl Link {
 
     pub fn granting(self, actions: &[String]) -> Self {
         Self { granted: actions.into(), ..self }
+    }
+
+    pub fn detailed(self, detailed: bool) -> Self {
+        Self { detailed, ..self }
+    }
+
+    /// Whether the listener wants edits, plans and results.
+    pub fn is_detailed(&self) -> bool {
+        self.detailed
     }
 
     pub fn for_subagent(&self) -> Self {

@@ -1,9 +1,11 @@
 //! Commands in, events out: all that a way in knows of a session.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use habitus_config::settings::McpServerSettings;
 use habitus_memory::Image;
 use habitus_memory::journal::{Exit, Usage};
 use serde::{Deserialize, Serialize};
@@ -42,11 +44,17 @@ pub struct SessionOptions {
     pub skills: Vec<String>,
     /// The most that it may use.
     pub tools: Option<Vec<String>>,
+    /// Whether to send `Edited`, `Plan` and `ToolResult`.
+    #[serde(default)]
+    pub detailed: bool,
+    /// MCP servers beyond the configured ones, such as an editor brings. They are never stored.
+    #[serde(default)]
+    pub mcp_servers: BTreeMap<String, McpServerSettings>,
 }
 
 impl SessionOptions {
     pub fn new(which: Which, source: &str, workdir: PathBuf, attendance: Attendance) -> Self {
-        let (model, person, shared, rejoin, granted, skills, tools) = Default::default();
+        let (model, person, shared, rejoin, granted, skills, tools, detailed, mcp_servers) = Default::default();
         Self {
             which,
             source: source.to_owned(),
@@ -60,6 +68,8 @@ impl SessionOptions {
             granted,
             skills,
             tools,
+            detailed,
+            mcp_servers,
         }
     }
 }
@@ -182,6 +192,23 @@ pub enum Event {
         failed: bool,
         detail: String,
         ms: u64,
+    },
+    /// The running call whose id starts with `turn:` changed a file. `None` is no file.
+    Edited {
+        turn: i64,
+        path: PathBuf,
+        before: Option<String>,
+        after: Option<String>,
+    },
+    /// The whole todo list, as pairs of a status and a text.
+    Plan {
+        items: Vec<(String, String)>,
+    },
+    /// What a finished call was given, and the start of what it gave.
+    ToolResult {
+        id: String,
+        arguments: String,
+        text: String,
     },
     /// Waits for [`Command::Answer`].
     Question {

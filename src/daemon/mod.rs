@@ -21,6 +21,6 @@ pub use driver::QueueFull;
 pub use host::Host;
 pub use hosted::is_hosted;
 pub use hub::{Attachment, Joining};
-pub use service::{Daemon, Ending};
+pub use service::{Daemon, Ending, raise_open_file_limit};
 
 pub use crate::protocol::{SessionHandle, SessionOptions, Which};

@@ -81,7 +81,7 @@ impl Room {
         self.hub.close(&self.home, self.id, true);
         drop(commands);
         let _ = task.await;
-        if matches!(self.options.source.as_str(), "chat" | "run" | "api") {
+        if matches!(self.options.source.as_str(), "chat" | "run" | "api" | "acp") {
             let _ = self.home.journal.discard_if_empty(&self.session);
         }
     }

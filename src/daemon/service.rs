@@ -239,7 +239,7 @@ impl Daemon {
 }
 
 /// Each busy session holds a lock file and a connection, and the usual limit of 1,024 is soon reached.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: `limit` is a valid `rlimit` for both calls.
     unsafe {

@@ -64,6 +64,8 @@ pub struct Spec {
     /// Seconds.
     pub timeout: Option<u32>,
     pub grants: Vec<Grant>,
+    /// Its agent runs on a worker, if any are set up.
+    pub worker: bool,
 }
 
 /// What one run leaves for the next.

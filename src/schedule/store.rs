@@ -167,6 +167,12 @@ fn check_references(home: &OpenHome, name: &str, person: &str, spec: &Spec, old:
         ensure!(find(home, source)?.person == person, "job `{source}` is someone else's");
     }
     ensure!(person == OWNER || spec.script.is_none(), "only the owner's jobs can run a script");
+    ensure!(person == OWNER || !spec.worker, "only the owner can send a job to a worker");
+    ensure!(
+        !spec.worker || (spec.workdir.is_none() && spec.grants.is_empty()),
+        "a job for a worker works in its own folder, under the sandbox settings of the worker; \
+         leave out --workdir and grants, or set --worker=false"
+    );
     let workdir = spec.workdir.as_deref();
     for skill in spec.skills.iter().filter(|skill| !old.skills.contains(skill)) {
         ensure!(

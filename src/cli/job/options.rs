@@ -40,6 +40,9 @@ pub struct Options {
     /// A command or script to run first. Its output feeds the prompt or, with no prompt, is the result
     #[arg(long, value_name = "COMMAND")]
     script: Option<String>,
+    /// Have a worker do it, if workers.url is set
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    worker: Option<bool>,
     /// Call no model: deliver the script's output or, as a reminder, the prompt itself
     #[arg(long, visible_alias = "reminder", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     no_agent: Option<bool>,
@@ -134,6 +137,7 @@ impl Options {
         set(&mut spec.timeout, self.timeout, |time| {
             time.parse().or_else(|_| Ok(when::duration(time)?.as_secs().try_into()?))
         })?;
+        spec.worker = self.worker.unwrap_or(spec.worker);
         set_list(&mut spec.deliver, self.deliver, str::parse)?;
         set_list(&mut spec.skills, self.skill, text)?;
         set_list(&mut spec.context_from, self.context_from, text)?;

@@ -33,6 +33,7 @@ pub fn job(view: &JobView) -> String {
         ("Skills", joined(&spec.skills)),
         ("Role", optional(&spec.role)),
         ("Model", optional(&spec.model)),
+        ("Runs on", if spec.worker { "a worker" } else { "" }.to_owned()),
         ("Limits", joined(&limits.into_iter().flatten().collect::<Vec<_>>())),
         ("Granted", joined(&spec.grants)),
         ("Habit", view.habit.as_ref().map(ToString::to_string).unwrap_or_default()),

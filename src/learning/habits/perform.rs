@@ -92,6 +92,8 @@ pub async fn perform(commission: &Commission, setting: Setting<'_>) -> Result<At
     (habit.runs, habit.runs_unconfirmed, habit.saved_tokens) =
         (habit.runs + 1, habit.runs_unconfirmed + 1, habit.saved_tokens + saved);
     habit.save(home)?;
+    let sql = "INSERT INTO daily_savings VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tokens = tokens + ?2";
+    home.db.write(|transaction| Ok(transaction.execute(sql, (home.now().date().to_string(), saved))?))?;
     habit.library(home).ledger().mark_used(skill.id)?;
     Ok(Attempted::Done { answer, state, sends: log.sends, usage: log.usage, saved, session: log.session })
 }
