@@ -11,7 +11,8 @@ const EXTRA: &str = "sh scripts/round.sh total.txt";
 
 fn open_library(world: &World) -> Library {
     let home = Home::at(&world.home()).unwrap();
-    Library::open(&home, &Db::open(&home.database()).unwrap(), &Default::default(), None)
+    let settings = habitus_config::settings::SkillSettings { bundled: false, ..Default::default() };
+    Library::open(&home, &Db::open(&home.database()).unwrap(), &settings, None)
 }
 
 /// A near copy with a command and a script of its own. The gate would not let it in, so it is put there directly.

@@ -51,7 +51,8 @@ fn database(world: &World) -> Db {
 /// The world's library, for doing what the outer loop does.
 fn library(world: &World) -> Library {
     let home = Home::at(&world.home()).unwrap();
-    let library = Library::open(&home, &database(world), &SkillSettings::default(), Some(&world.work()));
+    let settings = SkillSettings { bundled: false, ..SkillSettings::default() };
+    let library = Library::open(&home, &database(world), &settings, Some(&world.work()));
     library.refresh().unwrap();
     library
 }

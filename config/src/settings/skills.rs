@@ -13,10 +13,12 @@ pub struct SkillSettings {
     pub project: bool,
     /// Whether the router appends its best matches to messages and failed calls.
     pub hints: bool,
+    /// Whether to offer the skills that come with the program.
+    pub bundled: bool,
 }
 
 impl Default for SkillSettings {
     fn default() -> Self {
-        Self { folders: Vec::new(), project: true, hints: true }
+        Self { folders: Vec::new(), project: true, hints: true, bundled: true }
     }
 }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::files::is_within;
 use crate::format::{MAIN_FILE, slug};
-use crate::library::{MOST_ENTRIES, Walk, stamp};
+use crate::library::{MOST_ENTRIES, Walk, bundled, stamp};
 use crate::{Author, Change, Files, Library, Origin, Skill, Source, State};
 pub use merge::Side;
 
@@ -53,7 +53,12 @@ impl Package {
     pub fn fetch(source: &str) -> Result<Self> {
         let unpacked = tempfile::Builder::new().prefix("habitus-skill-").tempdir()?;
         let (path, mut skipped, mut lone_file) = (expand_tilde(Path::new(source)), Vec::new(), None);
-        let (source, top) = if !path.exists() && git::is_url(source) {
+        let (source, top) = if source == bundled::SOURCE {
+            for shipped in bundled::SHIPPED {
+                shipped.files()?.write_to(&unpacked.path().join(shipped.name))?;
+            }
+            (source.to_owned(), unpacked.path().to_owned())
+        } else if !path.exists() && git::is_url(source) {
             (source.to_owned(), git::clone(source, unpacked.path())?)
         } else {
             let path = path.canonicalize().with_context(|| {
@@ -141,23 +146,30 @@ impl Library {
     pub fn update(&self, skill: &Skill, package: &Package, prefer: Option<Side>, dry_run: bool) -> Result<Update> {
         let folder = skill.path.file_name().unwrap_or_default().to_string_lossy();
         let theirs = package.offer(&skill.name).or_else(|error| package.offer(&folder).or(Err(error)))?.files()?;
+        self.merge_update(skill, &theirs, &package.source, prefer, dry_run)
+    }
+
+    pub(crate) fn merge_update(
+        &self,
+        skill: &Skill,
+        theirs: &Files,
+        source: &str,
+        prefer: Option<Side>,
+        dry_run: bool,
+    ) -> Result<Update> {
         let ((skill, ours), base) = (self.load(skill)?, self.upstream(skill)?);
-        if theirs == base {
+        if *theirs == base {
             return Ok(Update::Current);
         }
-        let merged = match merge::files(&base, &ours, &theirs, prefer) {
+        let merged = match merge::files(&base, &ours, theirs, prefer) {
             Ok(merged) => merged,
-            Err(paths) => return Ok(Update::Conflict { paths, local: base.diff(&ours), upstream: base.diff(&theirs) }),
+            Err(paths) => return Ok(Update::Conflict { paths, local: base.diff(&ours), upstream: base.diff(theirs) }),
         };
-        let update = Update::Updated { diff: ours.diff(&merged), kept_changes: merged != theirs };
+        let update = Update::Updated { diff: ours.diff(&merged), kept_changes: merged != *theirs };
         if !dry_run {
             let state = if skill.state == State::Quarantined { State::Trial } else { skill.state };
-            self.commit(
-                &skill,
-                skill.revision,
-                &from_upstream(merged, format!("updated from {}", package.source), state),
-            )?;
-            self.set_upstream(&skill, &package.source, &theirs)?;
+            self.commit(&skill, skill.revision, &from_upstream(merged, format!("updated from {source}"), state))?;
+            self.set_upstream(&skill, source, theirs)?;
         }
         Ok(update)
     }

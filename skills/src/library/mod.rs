@@ -2,6 +2,7 @@
 //!
 //! Opening costs nothing and queries read the database alone. [`Library::refresh`] catches up with the disk.
 
+pub(crate) mod bundled;
 mod revisions;
 mod roots;
 mod scan;
@@ -50,17 +51,23 @@ pub struct Problem {
     pub cause: String,
     /// Its last revision that loaded is still in use.
     pub fallback: bool,
+    /// It loads, but an upgrade of it waits for the owner.
+    pub outdated: bool,
 }
 
 impl std::fmt::Display for Problem {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let fate = if self.fallback { "is broken, so its last working revision is used" } else { "is not loaded" };
+        let fate = match () {
+            () if self.outdated => "was not upgraded",
+            () if self.fallback => "is broken, so its last working revision is used",
+            () => "is not loaded",
+        };
         write!(out, "{} {fate}: {}", self.path.display(), self.cause)
     }
 }
 
 impl Library {
-    /// The home's skills, the listed folders' and, given a working folder, its project's.
+    /// The home's skills, the listed folders', the bundled ones and, given a working folder, its project's.
     pub fn open(home: &Home, db: &Db, settings: &SkillSettings, workdir: Option<&Path>) -> Self {
         Self { db: db.clone(), home: home.clone(), roots: roots::of(home, settings, workdir).into() }
     }
@@ -104,7 +111,9 @@ impl Library {
             return Ok(skill);
         }
         match self.get_exact(name)? {
-            Some(Skill { path, problem: Some(cause), .. }) => bail!("{}", Problem { path, cause, fallback: false }),
+            Some(Skill { path, problem: Some(cause), .. }) => {
+                bail!("{}", Problem { path, cause, fallback: false, outdated: false })
+            }
             Some(Skill { name, .. }) => bail!("{name} was removed; `habitus skill restore {name}` brings it back"),
             None => {}
         }
@@ -121,6 +130,7 @@ impl Library {
     }
 
     /// The skills most worth a place in the prompt: pinned ones, then by successes, then the newest.
+    /// A bundled one has to earn its place with a pin or a success.
     pub fn most_useful(&self, limit: usize) -> Result<Vec<Skill>> {
         let filter = "root = ?1 AND revision != 0 AND NOT manual AND state IN ('trial', 'active')
                       ORDER BY pinned DESC, merit DESC, state_since DESC LIMIT ?2";
@@ -128,6 +138,7 @@ impl Library {
         for root in self.roots.iter() {
             skills.extend(self.db.read(|connection| self.select(connection, filter, params![root.key, limit as u32]))?);
         }
+        skills.retain(|skill| skill.origin != Origin::Bundled || skill.pinned || skill.merit > 0);
         let mut names = HashSet::new();
         skills.retain(|skill| names.insert(skill.name.clone()));
         skills.sort_by_key(|skill| (!skill.pinned, -skill.merit, skill.origin != Origin::Project));
@@ -142,11 +153,13 @@ impl Library {
             path: skill.path,
             cause: skill.problem.unwrap_or_default(),
             fallback: skill.revision != 0,
+            outdated: false,
         });
         Ok(broken.chain(self.roots.iter().filter_map(Root::problem)).collect())
     }
 
-    /// The skills that are not used because an earlier source has one of the same name.
+    /// The skills that are not used because an earlier source has one of the same name, and upgrades that are held back.
+    /// To replace a bundled skill with one's own is no problem.
     pub fn shadowed(&self) -> Result<Vec<Problem>> {
         let mut names = HashSet::new();
         let skills = self.in_reach("revision != 0", [])?.into_iter();
@@ -154,8 +167,10 @@ impl Library {
             cause: format!("another skill is named {}; rename one of them", skill.name),
             path: skill.path,
             fallback: false,
+            outdated: false,
         };
-        Ok(skills.filter(|skill| !names.insert(skill.name.clone())).map(problem).collect())
+        let hidden = skills.filter(|skill| !names.insert(skill.name.clone()) && skill.origin != Origin::Bundled);
+        Ok(hidden.map(problem).chain(self.held_back()?).collect())
     }
 
     /// The skill itself if it loads, or the one that it was merged into.

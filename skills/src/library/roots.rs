@@ -7,13 +7,15 @@ use std::path::{Path, PathBuf};
 use habitus_config::settings::SkillSettings;
 use habitus_config::{Home, expand_tilde};
 
-use super::Problem;
+use super::{Problem, bundled};
 use crate::files::{is_litter, is_within};
 use crate::format::MAIN_FILE;
 use crate::terms::stable_hash;
 
 /// Levels of folders from a root to a skill.
 const DEEPEST_SKILL: usize = 5;
+/// `off` does what `skills.bundled: false` does.
+const BUNDLED_VARIABLE: &str = "HABITUS_BUNDLED_SKILLS";
 const PROJECT_FOLDERS: [&str; 2] = [".agents/skills", ".claude/skills"];
 
 pub struct Root {
@@ -25,6 +27,7 @@ pub struct Root {
 }
 
 /// The owner's own come first, so that a stranger's repository cannot replace one of their skills.
+/// The bundled ones come last, so that they replace nobody's.
 pub fn of(home: &Home, settings: &SkillSettings, workdir: Option<&Path>) -> Vec<Root> {
     let mut roots = vec![Root { key: String::new(), folder: home.skills(), project: None }];
     let mut add = |folder: PathBuf, project: Option<&Path>| {
@@ -42,15 +45,23 @@ pub fn of(home: &Home, settings: &SkillSettings, workdir: Option<&Path>) -> Vec<
         let folders = levels.flat_map(|level| PROJECT_FOLDERS.map(|name| level.join(name)));
         folders.filter(|folder| folder.is_dir() && is_within(folder, top)).for_each(|folder| add(folder, Some(top)));
     }
+    let is_off = |value: String| ["off", "false", "no", "0"].contains(&value.trim().to_lowercase().as_str());
+    if settings.bundled && !std::env::var(BUNDLED_VARIABLE).is_ok_and(is_off) {
+        roots.push(Root { key: bundled::ROOT.to_owned(), folder: home.skills().join(bundled::ROOT), project: None });
+    }
     roots
 }
 
 impl Root {
+    pub fn is_bundled(&self) -> bool {
+        self.key == bundled::ROOT
+    }
+
     pub fn problem(&self) -> Option<Problem> {
         let error = fs::read_dir(&self.folder).err()?;
-        let is_new_home = self.key.is_empty() && error.kind() == std::io::ErrorKind::NotFound;
+        let is_new_home = (self.key.is_empty() || self.is_bundled()) && error.kind() == std::io::ErrorKind::NotFound;
         let cause = format!("{error}; check the folder, and `skills.folders` in config.yaml");
-        (!is_new_home).then(|| Problem { path: self.folder.clone(), cause, fallback: false })
+        (!is_new_home).then(|| Problem { path: self.folder.clone(), cause, fallback: false, outdated: false })
     }
 }
 

@@ -1,7 +1,6 @@
 //! Catching up with the disk: new folders, hand edits, moves and removals each become a revision.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use anyhow::{Result, ensure};
 use habitus_config::{clip, clock};
@@ -25,12 +24,14 @@ const BATCH: usize = 100;
 impl Library {
     /// Looks at every SKILL.md, at one `stat` each, and reads those that changed.
     pub fn refresh(&self) -> Result<()> {
+        self.unpack_bundled();
         self.roots.iter().try_for_each(|root| self.scan(root, MOST_ENTRIES))
     }
 
     /// A refresh at a fixed, small cost. It is complete for a small library, and sees part of a large one.
+    /// It leaves the bundled skills as they are.
     pub fn glance(&self) -> Result<()> {
-        self.roots.iter().try_for_each(|root| self.scan(root, GLANCE))
+        self.roots.iter().filter(|root| !root.is_bundled()).try_for_each(|root| self.scan(root, GLANCE))
     }
 
     /// The skill as it stands, and its files. A hand edit to any of them is recorded first.
@@ -57,7 +58,7 @@ impl Library {
     /// A skill of another project is not under any of this library's roots.
     pub(super) fn root_of(&self, skill: &Skill) -> Root {
         let known = self.roots.iter().find(|root| root.key == skill.root);
-        let folder = known.map_or(Path::new(&skill.root), |root| &root.folder).to_owned();
+        let folder = known.map_or_else(|| self.home.skills().join(&skill.root), |root| root.folder.clone());
         let unknown = || (skill.origin == Origin::Project).then(|| folder.clone());
         Root { key: skill.root.clone(), project: known.map_or_else(unknown, |root| root.project.clone()), folder }
     }
@@ -155,7 +156,11 @@ impl Library {
                 moved.id
             }
             None => {
-                let origin = if root.project.is_some() { Origin::Project } else { Origin::Owner };
+                let origin = match root.project {
+                    Some(_) => Origin::Project,
+                    None if root.is_bundled() => Origin::Bundled,
+                    None => Origin::Owner,
+                };
                 insert(connection, &root.key, path, name, origin, State::Active)?
             }
         };

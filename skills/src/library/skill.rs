@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use rusqlite::Row;
 use serde::Serialize;
 
-use super::RevisionId;
+use super::{RevisionId, bundled};
 use crate::format::Needs;
 use crate::word_enum::word_enum;
 
@@ -23,6 +23,8 @@ word_enum! {
         Installed = "installed",
         /// It belongs to the project in the working folder.
         Project = "project",
+        /// It came with the program.
+        Bundled = "bundled",
     }
 }
 
@@ -75,6 +77,9 @@ pub struct Skill {
     pub(super) root: String,
     #[serde(skip)]
     pub(super) relative: String,
+    /// Of a bundled skill, the version that was last taken in.
+    #[serde(skip)]
+    pub(super) edition: String,
 }
 
 impl Skill {
@@ -93,9 +98,13 @@ impl Skill {
 
     pub(super) fn from_row(row: &Row, home: &Path) -> rusqlite::Result<Self> {
         let (root, relative): (String, String) = (row.get(1)?, row.get(2)?);
+        let (source, edition) = match row.get::<_, Option<String>>(12)? {
+            Some(edition) if root == bundled::ROOT => (Some(bundled::SOURCE.to_owned()), edition),
+            source => (source, String::new()),
+        };
         Ok(Self {
             id: row.get(0)?,
-            path: if root.is_empty() { home } else { Path::new(&root) }.join(&relative),
+            path: home.join(&root).join(&relative),
             category: relative.rsplit_once('/').map_or("", |(category, _)| category).to_owned(),
             name: row.get(3)?,
             description: row.get(4)?,
@@ -106,7 +115,7 @@ impl Skill {
             created: clock::from_ms(row.get(9)?),
             last_used: row.get::<_, Option<i64>>(10)?.map(clock::from_ms),
             pinned: row.get(11)?,
-            source: row.get(12)?,
+            source,
             edited: row.get(13)?,
             manual: row.get(14)?,
             revision: row.get(15)?,
@@ -117,6 +126,7 @@ impl Skill {
             needs: row.get::<_, Option<_>>(20)?.and_then(|json| serde_json::from_value(json).ok()).unwrap_or_default(),
             root,
             relative,
+            edition,
         })
     }
 }

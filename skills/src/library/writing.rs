@@ -138,7 +138,7 @@ impl Library {
         self.apply(skill, old, &Change { files, author, reason: reason.to_owned(), source: Source::default(), state })
     }
 
-    fn apply(&self, skill: &Skill, old: &Files, change: &Change) -> Result<Skill> {
+    pub(super) fn apply(&self, skill: &Skill, old: &Files, change: &Change) -> Result<Skill> {
         let Change { files, author, reason, source, state } = change;
         if let Some(project) = self.root_of(skill).project {
             check_links(&skill.path, &project, &old.changed(files))?;

@@ -16,6 +16,8 @@ pub use small_talk::is_small_talk;
 
 /// From this confidence on, a match is worth a hint.
 pub const CONFIDENT: f32 = 0.5;
+/// Nobody chose the bundled skills, so one of them must match better than any other skill to be ahead of it.
+const BUNDLED_WEIGHT: f32 = 0.8;
 
 #[derive(Clone, Debug)]
 pub struct Match {
@@ -31,8 +33,9 @@ impl Library {
     /// The best matches first, in any state. A skill that was merged counts for the one that took it in.
     pub fn find(&self, text: &str, limit: usize) -> Result<Vec<Match>> {
         let experience = self.experience(text)?;
-        let mut ranked = self.by_words(text)?;
+        let (mut ranked, bundled) = (self.by_words(text)?, self.bundled_ids()?);
         for (id, score) in &mut ranked {
+            *score *= if bundled.contains(id) { BUNDLED_WEIGHT } else { 1.0 };
             *score = experience.get(id).map_or(*score, |(edge, alike)| adjust(*score, edge, *alike));
         }
         let mut matches: Vec<Match> = Vec::new();
