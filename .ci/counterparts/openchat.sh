@@ -1,0 +1,14 @@
+# Real servers for the Matrix, email and IRC gateways: Synapse, Dovecot with aiosmtpd, and ngIRCd.
+
+apt_install dovecot-imapd ngircd openssl
+
+# Synapse pins many packages, so it gets an environment of its own.
+if [ ! -x "$CACHE/synapse/bin/aiosmtpd" ] || [ ! -x "$CACHE/synapse/bin/synapse_homeserver" ]; then
+    python3 -m venv "$CACHE/synapse"
+    "$CACHE/synapse/bin/pip" install --quiet matrix-synapse==1.163.2 aiosmtpd==1.4.6
+fi
+
+export HABITUS_TEST_SYNAPSE="$CACHE/synapse/bin/synapse_homeserver"
+export HABITUS_TEST_AIOSMTPD_PYTHON="$CACHE/synapse/bin/python"
+export HABITUS_TEST_DOVECOT=/usr/sbin/dovecot
+export HABITUS_TEST_NGIRCD=/usr/sbin/ngircd

@@ -1,0 +1,206 @@
+//! Calls and events as lines of JSON, with a program or over a connection. Signal's gateway uses it too.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use habitus_config::{Secrets, clip, expand_tilde};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, Command};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, JoinSet};
+use tokio::time::timeout;
+use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
+
+use crate::{Context, Fault, Outcome};
+
+/// The largest file that fits a line.
+pub const FILE_LIMIT: u64 = 50 << 20;
+const LINE_LIMIT: usize = 72 << 20;
+const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+const STDERR_KEPT: usize = 4096;
+
+type Waiting = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
+
+/// The receiving end. Dropping it ends the program or connection, and fails the calls in flight.
+pub struct Exchange {
+    pub caller: Caller,
+    events: mpsc::Receiver<Outcome<Value>>,
+    program: Option<Program>,
+    _pumps: JoinSet<()>,
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    /// The field that pairs an answer with its call.
+    number_field: &'static str,
+    next_number: Arc<AtomicU64>,
+    lines: mpsc::UnboundedSender<String>,
+    waiting: Waiting,
+}
+
+struct Program {
+    child: Child,
+    last_words: JoinHandle<String>,
+}
+
+/// The caller of the exchange that is listening now.
+#[derive(Default)]
+pub struct Current(Mutex<Option<Caller>>);
+
+impl Exchange {
+    pub fn over(
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+        number_field: &'static str,
+    ) -> Self {
+        let (lines, unwritten) = mpsc::unbounded_channel();
+        let (arrived, events) = mpsc::channel(64);
+        let caller = Caller { number_field, next_number: Arc::default(), lines, waiting: Arc::default() };
+        let mut pumps = JoinSet::new();
+        pumps.spawn(write_lines(output, unwritten));
+        pumps.spawn(read_lines(input, caller.clone(), arrived));
+        Self { caller, events, program: None, _pumps: pumps }
+    }
+
+    /// The program gets no secret but those that its gateway's settings name.
+    pub fn with_program(context: &Context, words: &[String], number_field: &'static str) -> Outcome<Self> {
+        let settings = &context.settings;
+        let named = [&settings.token_env, &settings.app_token_env, &settings.secret_env, &settings.password_env];
+        let mut secrets = Vec::new();
+        for name in named.into_iter().flatten() {
+            secrets.push((name.clone(), context.secret(&None, name)?));
+        }
+        let mut paths = words.iter().map(|word| expand_tilde(Path::new(word)));
+        let program = paths.next().unwrap_or_default();
+        let inherited = std::env::vars_os().filter(|(name, _)| !Secrets::is_secret_name(&name.to_string_lossy()));
+        let mut command = Command::new(&program);
+        command.args(paths).env_clear().envs(inherited).envs(secrets.iter().cloned()).kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| {
+            let setting = format!("gateways.{}.command", context.name);
+            Fault::Setup(format!("cannot start {}: {error}; install it, or correct {setting}", program.display()))
+        })?;
+        let (Some(input), Some(output), Some(stderr)) = (child.stdout.take(), child.stdin.take(), child.stderr.take())
+        else {
+            unreachable!("all three are piped")
+        };
+        let last_words = tokio::spawn(last_line(stderr, secrets));
+        Ok(Self { program: Some(Program { child, last_words }), ..Self::over(input, output, number_field) })
+    }
+
+    /// The next line that answers no call. It is `Null` if it is not JSON.
+    pub async fn event(&mut self) -> Outcome<Value> {
+        match self.events.recv().await {
+            Some(event) => event,
+            None => Err(self.why_it_ended().await),
+        }
+    }
+
+    async fn why_it_ended(&mut self) -> Fault {
+        let Some(mut program) = self.program.take() else { return closed() };
+        let ending = match timeout(EXIT_TIMEOUT, program.child.wait()).await {
+            Ok(Ok(status)) => format!("the program ended ({status})"),
+            _ => "the program closed its output".to_owned(),
+        };
+        match timeout(EXIT_TIMEOUT, program.last_words).await {
+            Ok(Ok(words)) if !words.is_empty() => Fault::Passing(format!("{ending}: {words}")),
+            _ => Fault::Passing(ending),
+        }
+    }
+}
+
+impl Caller {
+    pub fn tell(&self, message: &Value) -> Outcome<()> {
+        self.lines.send(format!("{message}\n")).map_err(|_| closed())
+    }
+
+    pub async fn call(&self, mut request: Value) -> Outcome<Value> {
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed) + 1;
+        request[self.number_field] = number.into();
+        let (sender, answer) = oneshot::channel();
+        {
+            let mut waiting = lock(&self.waiting);
+            waiting.retain(|_, sender| !sender.is_closed());
+            waiting.insert(number, sender);
+        }
+        self.tell(&request)?;
+        drop(request);
+        let late = |_| Fault::Passing(format!("no answer came in {} s", CALL_TIMEOUT.as_secs()));
+        tokio::select! {
+            biased;
+            answer = timeout(CALL_TIMEOUT, answer) => answer.map_err(late)?.map_err(|_| closed()),
+            () = self.lines.closed() => Err(closed()),
+        }
+    }
+}
+
+impl Current {
+    pub fn set(&self, exchange: &Exchange) {
+        *lock(&self.0) = Some(exchange.caller.clone());
+    }
+
+    pub async fn call(&self, request: Value) -> Outcome<Value> {
+        let caller = lock(&self.0).clone().ok_or_else(|| Fault::Passing("not connected yet".into()))?;
+        caller.call(request).await
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn closed() -> Fault {
+    Fault::Passing("the connection was closed".into())
+}
+
+async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::UnboundedReceiver<String>) {
+    while let Some(line) = lines.recv().await {
+        if output.write_all(line.as_bytes()).await.is_err() || output.flush().await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc::Sender<Outcome<Value>>) {
+    let mut lines = FramedRead::new(input, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], LINE_LIMIT));
+    while let Some(line) = lines.next().await {
+        let event = match line {
+            Ok(line) if line.trim_ascii().is_empty() => continue,
+            Ok(line) => {
+                let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+                Ok(serde_json::from_slice::<Value>(json).unwrap_or_default())
+            }
+            Err(AnyDelimiterCodecError::Io(error)) => Err(error.into()),
+            Err(_) => Err(Fault::Passing(format!("a line is longer than the limit of {} MiB", LINE_LIMIT >> 20))),
+        };
+        let number = event.as_ref().ok().and_then(|event| event[caller.number_field].as_u64());
+        match (number, event) {
+            (Some(number), Ok(answer)) => {
+                let waiter = lock(&caller.waiting).remove(&number);
+                let _ = waiter.map(|waiter| waiter.send(answer));
+            }
+            (_, event) => {
+                let _ = events.send(event).await;
+            }
+        }
+    }
+}
+
+/// Drains standard error, whose last line usually says why a program ended.
+async fn last_line(mut stderr: ChildStderr, secrets: Vec<(String, String)>) -> String {
+    let (mut kept, mut chunk) = (Vec::new(), vec![0; STDERR_KEPT]);
+    while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
+        kept.extend_from_slice(&chunk[..count]);
+        kept.drain(..kept.len().saturating_sub(STDERR_KEPT));
+    }
+    let text = String::from_utf8_lossy(&kept).into_owned();
+    let text = secrets.iter().fold(text, |text, (name, value)| text.replace(value, &format!("[{name}]")));
+    clip::line(text.trim_end().lines().last().unwrap_or_default(), 300)
+}

@@ -1,0 +1,245 @@
+//! Any program that speaks JSON lines on its standard input and output. docs/bridge.md has the protocol.
+
+pub(super) mod exchange;
+pub(super) mod wire;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use habitus_config::clip;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::exchange::{Current, Exchange, FILE_LIMIT, lock};
+use self::wire::{Id, Source};
+use crate::format::{Dialect, Layout, Unit};
+use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+
+pub const PLATFORM: Platform = Platform {
+    name: "bridge",
+    title: "Bridge (your own program)",
+    fields: &[Field::setting("command", "The program that speaks the bridge protocol, with its arguments")],
+    owner_hint: "what the program gives as `sender` for your messages",
+    open,
+};
+
+const PROTOCOL: u32 = 1;
+const CURSOR: &str = "cursor";
+const BAD_LINE: &str = "protocol";
+const HEARTBEAT: Duration = Duration::from_secs(60);
+const READY_TIMEOUT: Duration = Duration::from_secs(60);
+
+struct Bridge {
+    context: Context,
+    ready: Mutex<Ready>,
+    current: Current,
+}
+
+/// What a program says of itself. Times are in seconds.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Ready {
+    name: Option<String>,
+    format: Format,
+    size: Option<usize>,
+    edit_every: Option<f64>,
+    most_edits: Option<u32>,
+    typing_every: Option<f64>,
+    buttons: usize,
+    upload_limit: u64,
+    pace: f64,
+    direct_chats: bool,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Markdown,
+    Plain,
+    Html,
+}
+
+fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+    context.required("command", &context.settings.command.first().cloned())?;
+    Ok(Box::new(Bridge { context, ready: Mutex::default(), current: Current::default() }))
+}
+
+impl Bridge {
+    async fn start(&self, listen: bool) -> Outcome<(Exchange, Ready)> {
+        let cursor = self.context.post.recall(CURSOR).await?;
+        let mut exchange = Exchange::with_program(&self.context, &self.context.settings.command, "request")?;
+        let gateway = &self.context.name;
+        let hello =
+            json!({"type": "hello", "protocol": PROTOCOL, "gateway": gateway, "listen": listen, "cursor": cursor});
+        exchange.caller.tell(&hello)?;
+        let late = |_| Fault::Passing("the program did not say `ready`; it must flush each line that it prints".into());
+        let first = tokio::time::timeout(READY_TIMEOUT, exchange.event()).await.map_err(late)??;
+        let wrong = |why: String| Fault::Setup(format!("the program's first line {why}; see docs/bridge.md"));
+        match first["type"].as_str() {
+            Some("ready") => match serde_json::from_value(first) {
+                Ok(ready) => Ok((exchange, ready)),
+                Err(error) => Err(wrong(format!("cannot be read: {error}"))),
+            },
+            Some("error") => Err(fault(&first)),
+            _ => Err(wrong("is not `ready`, and only JSON may go to its standard output".into())),
+        }
+    }
+
+    async fn take_events(&self, exchange: &mut Exchange) -> Outcome<()> {
+        let post = &self.context.post;
+        loop {
+            let event = exchange.event().await?;
+            post.alive();
+            match event["type"].as_str() {
+                Some("message" | "press" | "thumb" | "unreadable") => {
+                    exchange.caller.tell(&self.store(event).await?)?
+                }
+                Some("warning") => post.warn("program", event["message"].as_str().map(one_line).as_deref()),
+                Some("error") => return Err(fault(&event)),
+                // A later version of the protocol may have more.
+                Some(_) => {}
+                None => post.warn(BAD_LINE, Some("the program printed a line that is not JSON with a `type`")),
+            }
+        }
+    }
+
+    /// Gives the answer for the program.
+    async fn store(&self, event: Value) -> Outcome<Value> {
+        let post = &self.context.post;
+        let (id, chat, cursor) = (event["id"].clone(), event["chat"].clone(), event[CURSOR].clone());
+        let incoming = match cursor.is_string() || cursor.is_null() {
+            true => wire::incoming(event),
+            false => Err("`cursor` must be a string".to_owned()),
+        };
+        match incoming {
+            Ok(incoming) => post.receive(incoming).await?,
+            Err(why) => {
+                post.warn(BAD_LINE, Some(&format!("an event from the program was rejected: {}", one_line(&why))));
+                return Ok(json!({"type": "rejected", "id": id, "chat": chat, "message": why}));
+            }
+        }
+        if let Some(cursor) = cursor.as_str() {
+            post.keep(CURSOR, cursor).await?;
+        }
+        Ok(json!({"type": "ack", "id": id, "chat": chat}))
+    }
+
+    async fn beat(&self) -> Outcome<()> {
+        loop {
+            tokio::time::sleep(self.context.heartbeat(HEARTBEAT)).await;
+            match self.call(json!({"type": "ping"})).await {
+                // A program that refuses what it does not know has answered too.
+                Ok(_) | Err(Fault::Refused(_)) => self.context.post.alive(),
+                Err(fault) => return Err(fault),
+            }
+        }
+    }
+
+    async fn call(&self, request: Value) -> Outcome<Value> {
+        let answer = self.current.call(request).await?;
+        if answer["type"] == "error" { Err(fault(&answer)) } else { Ok(answer) }
+    }
+
+    /// A message that the program gives no id is known by its key.
+    async fn deliver(&self, request: Value, key: &str) -> Outcome<String> {
+        Ok(Id::deserialize(&self.call(request).await?["id"]).map_or_else(|_| key.to_owned(), |id| id.0))
+    }
+}
+
+#[async_trait]
+impl Gateway for Bridge {
+    fn abilities(&self) -> Abilities {
+        let ready = lock(&self.ready);
+        let span = |seconds: f64, least: f64| Duration::from_secs_f64(seconds.clamp(least, 3600.0));
+        let dialect = match ready.format {
+            Format::Markdown => Dialect::Markdown,
+            Format::Plain => Dialect::Plain,
+            Format::Html => Dialect::Html,
+        };
+        let most = ready.most_edits.unwrap_or(u32::MAX);
+        Abilities {
+            layout: Layout { dialect, size: ready.size.unwrap_or(4000).clamp(100, 1_000_000), unit: Unit::Utf16 },
+            edits: ready.edit_every.map(|every| Edits { every: span(every, 0.0), most }),
+            typing: ready.typing_every.map(|every| span(every, 0.1)),
+            buttons: ready.buttons,
+            upload_limit: ready.upload_limit.min(FILE_LIMIT),
+            pace: span(ready.pace, 0.0),
+            silence: Some(3 * HEARTBEAT),
+            sends_while_listening: true,
+        }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        Ok(one_line(self.start(false).await?.1.name.as_ref().unwrap_or(&self.context.name)))
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        let (mut exchange, ready) = self.start(true).await?;
+        *lock(&self.ready) = ready;
+        self.current.set(&exchange);
+        self.context.post.warn(BAD_LINE, None);
+        self.context.post.alive();
+        tokio::select! {
+            biased;
+            ended = self.take_events(&mut exchange) => ended,
+            ended = self.beat() => ended,
+        }
+    }
+
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        self.deliver(wire::text("send", to, text, self.abilities().layout.dialect), &text.key).await
+    }
+
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        self.deliver(wire::file(to, file), &file.key).await
+    }
+
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+        let mut request = wire::text("edit", at, text, self.abilities().layout.dialect);
+        request["id"] = id.into();
+        self.call(request).await.map(drop)
+    }
+
+    async fn typing(&self, at: &Address) -> Outcome<()> {
+        self.call(json!({"type": "typing", "chat": at.chat, "thread": at.thread})).await.map(drop)
+    }
+
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        let limit = limit.min(FILE_LIMIT);
+        match wire::source(file) {
+            Source::Base64(data) => wire::decode_within(data, limit),
+            Source::Locator(locator) => {
+                let answer = self.call(json!({"type": "download", "locator": locator, "limit": limit})).await?;
+                wire::decode_within(answer["base64"].as_str().ok_or_else(|| lacks("base64"))?, limit)
+            }
+        }
+    }
+
+    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+        if !lock(&self.ready).direct_chats {
+            return Ok(person.to_owned());
+        }
+        let answer = self.call(json!({"type": "direct_chat", "person": person})).await?;
+        Ok(Id::deserialize(&answer["chat"]).map_err(|_| lacks("chat"))?.0)
+    }
+}
+
+fn fault(error: &Value) -> Fault {
+    let message = one_line(error["message"].as_str().unwrap_or("the program gave no reason"));
+    match error["kind"].as_str() {
+        Some("rate_limited") => Fault::pause(error["retry_after"].as_f64()),
+        Some("refused") => Fault::Refused(message),
+        Some("setup") => Fault::Setup(message),
+        _ => Fault::Passing(message),
+    }
+}
+
+fn lacks(field: &str) -> Fault {
+    Fault::Refused(format!("the program's result has no `{field}`"))
+}
+
+fn one_line(text: &str) -> String {
+    clip::line(text, 300)
+}
