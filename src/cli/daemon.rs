@@ -90,7 +90,7 @@ pub(super) async fn serve(global: Global) -> Result<Ending> {
     daemon.serve().await
 }
 
-fn start(paths: &Home, global: Global) -> Result<Vitals> {
+pub(super) fn start(paths: &Home, global: Global) -> Result<Vitals> {
     // A broken home is reported here, rather than in a log.
     drop(global.host()?);
     std::fs::create_dir_all(paths.logs())?;

@@ -25,6 +25,8 @@ pub struct Call {
     /// Of the kinds that the route lists, with all that it needs.
     pub fields: Map<String, Value>,
     pub body: Bytes,
+    /// The connection, for a route that takes it over.
+    pub upgrade: Option<hyper::upgrade::OnUpgrade>,
 }
 
 impl Call {

@@ -13,6 +13,7 @@ use super::call::Call;
 use super::chat_request::{ChatRequest, Fingerprint, SESSION_HEADER, SOURCE};
 use super::failure::{Failure, Outcome};
 use super::sessions;
+use super::speech::{LONGEST_PREFACE, Speech};
 use crate::daemon::{Attachment, Joining};
 use crate::home::OpenHome;
 use crate::link::Attendance;
@@ -20,6 +21,7 @@ use crate::protocol::{Command, Event, Report};
 
 const MODEL: &str = "habitus";
 const SKILLS_HEADER: &str = "x-habitus-skills";
+const ROUTE_HEADER: &str = "x-habitus-route";
 const ESCAPED_IN_LISTS: &AsciiSet = &CONTROLS.add(b',').add(b'%');
 
 pub fn models(call: &Call) -> Outcome {
@@ -39,7 +41,7 @@ pub async fn complete(call: Call) -> Outcome<Response> {
     let mut turn = call.blocking(Turn::start).await?;
     // Skills have been suggested by the time of the first news, and a failure until then can still have its status.
     let mut news = turn.next().await;
-    while !streamed && matches!(news, Ok(News::Work(_))) {
+    while !streamed && matches!(news, Ok(News::Work(_) | News::Content(_))) {
         news = turn.next().await;
     }
     let headers = turn.headers()?;
@@ -51,7 +53,7 @@ pub async fn complete(call: Call) -> Outcome<Response> {
         "model": MODEL,
     });
     match news {
-        News::Answer(report) if !streamed => {
+        News::Answer(report, _) if !streamed => {
             let message = json!({"role": "assistant", "content": report.answer});
             envelope["choices"] = json!([{"index": 0, "message": message, "finish_reason": finish_reason(&report)}]);
             envelope["usage"] = usage(&report.usage);
@@ -83,15 +85,14 @@ struct Chunks {
 
 impl Chunks {
     fn of(&self, news: News) -> Vec<Value> {
-        let report = match news {
-            News::Work(text) if text.is_empty() => return Vec::new(),
+        let (report, rest) = match news {
+            News::Work(text) | News::Content(text) if text.is_empty() => return Vec::new(),
+            News::Content(text) => return vec![self.delta(json!({"content": text}), None)],
             News::Work(text) => return vec![self.delta(json!({"reasoning_content": text}), None)],
-            News::Answer(report) => report,
+            News::Answer(report, rest) => (report, rest),
         };
-        let mut chunks = vec![
-            self.delta(json!({"content": report.answer}), None),
-            self.delta(json!({}), Some(finish_reason(&report))),
-        ];
+        let mut chunks =
+            vec![self.delta(json!({"content": rest}), None), self.delta(json!({}), Some(finish_reason(&report)))];
         if self.with_usage {
             let mut last = self.envelope.clone();
             (last["choices"], last["usage"]) = (json!([]), usage(&report.usage));
@@ -121,9 +122,12 @@ fn usage(usage: &Usage) -> Value {
 }
 
 enum News {
-    /// What the agent thinks and does on its way. Empty if there is nothing to show yet.
+    /// What the agent thinks and does on its way.
     Work(String),
-    Answer(Report),
+    /// More of the answer. Empty if there is nothing to show yet.
+    Content(String),
+    /// With what has not been sent of the answer.
+    Answer(Report, String),
 }
 
 /// Dropping it stops a turn that has not ended, since nobody is left to get the answer.
@@ -131,8 +135,7 @@ struct Turn {
     home: OpenHome,
     attachment: Attachment,
     fingerprint: Fingerprint,
-    /// Until a reply is whole, it may yet be thrown away or turn out to lead up to a tool call.
-    held_back: String,
+    speech: Speech,
     greeted: bool,
     started: bool,
     ended: bool,
@@ -145,8 +148,11 @@ impl Turn {
             sessions::attach(call, &request.session(call)?, SOURCE, Attendance::Unattended, Joining::Never)?;
         let (input, fingerprint) = request.into_input();
         attachment.seat.send(Command::Queue(input));
-        let (held_back, greeted, started, ended) = Default::default();
-        Ok(Self { home: call.home.clone(), attachment, fingerprint, held_back, greeted, started, ended })
+        // An answer that a program will parse must have nothing else in it.
+        let is_prose = call.field("response_format")["type"].as_str().is_none_or(|form| form == "text");
+        let speech = Speech::new(if call.flag("stream") && is_prose { LONGEST_PREFACE } else { usize::MAX });
+        let (greeted, started, ended) = Default::default();
+        Ok(Self { home: call.home.clone(), attachment, fingerprint, speech, greeted, started, ended })
     }
 
     async fn next(&mut self) -> Outcome<News> {
@@ -158,14 +164,14 @@ impl Turn {
                 Event::Idle { .. } if !self.greeted => self.greeted = true,
                 Event::Idle { .. } => break Err(Failure::new(StatusCode::CONFLICT, "the turn was stopped")),
                 Event::TurnStarted => self.started = true,
-                Event::Text { text } => {
-                    self.held_back += &text;
-                    return Ok(News::Work(String::new()));
-                }
-                Event::Discard => self.held_back.clear(),
+                Event::Text { text } => return Ok(News::Content(self.speech.hear(&text))),
+                Event::Discard => match self.speech.discard() {
+                    notice if notice.is_empty() => {}
+                    notice => return Ok(News::Content(notice)),
+                },
                 Event::Reasoning { text } => return Ok(News::Work(text)),
                 Event::ToolStarted { name, summary, .. } => {
-                    return Ok(News::Work(format!("{}\n[{name}] {summary}\n", std::mem::take(&mut self.held_back))));
+                    return Ok(News::Work(format!("{}\n[{name}] {summary}\n", self.speech.preface())));
                 }
                 Event::Error { text } => break Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, text)),
                 Event::TurnEnded(report) => break self.conclude(report),
@@ -177,22 +183,22 @@ impl Turn {
         ending.map_err(|failure| failure.with_header("x-should-retry", HeaderValue::from_static("false")))
     }
 
-    fn conclude(&self, report: Report) -> Outcome<News> {
+    fn conclude(&mut self, report: Report) -> Outcome<News> {
         let status = match report.exit {
             Exit::Failed => StatusCode::BAD_GATEWAY,
             Exit::Interrupted => StatusCode::CONFLICT,
             Exit::Limit if report.answer.is_empty() => StatusCode::TOO_MANY_REQUESTS,
             Exit::Answered | Exit::Limit => {
-                let session = &self.attachment.seat.session;
+                let (session, rest) = (&self.attachment.seat.session, self.speech.conclude(&report.answer));
                 let stored = self.home.journal.last_turn(session).and_then(|turn| {
                     turn.map_or(Ok(()), |turn| {
-                        self.fingerprint.clone().store(&self.home, session, turn.id, &report.answer)
+                        self.fingerprint.clone().store(&self.home, session, turn.id, &self.speech.content)
                     })
                 });
                 if let Err(error) = stored {
                     tracing::warn!("the next request of this conversation will start a new session: {error:#}");
                 }
-                return Ok(News::Answer(report));
+                return Ok(News::Answer(report, rest));
             }
         };
         Err(Failure::new(status, report.reason.unwrap_or_default()))
@@ -206,9 +212,13 @@ impl Turn {
             notes.iter().filter(|note| note.kind == "skill_hint").filter_map(|note| note.data["chosen"].as_array());
         let escaped = |text: &str| utf8_percent_encode(text, ESCAPED_IN_LISTS).to_string();
         let skills: Vec<_> = hints.flatten().filter_map(Value::as_str).map(escaped).collect();
+        let route = |data: &Value| Some(escaped(&format!("{}/{}", data["skill"].as_str()?, data["route"].as_str()?)));
+        let routes: Vec<_> =
+            notes.iter().filter(|note| note.kind == "skill_route").filter_map(|note| route(&note.data)).collect();
         let mut headers = HeaderMap::new();
         headers.insert(SESSION_HEADER, escaped(&session.id).parse()?);
         headers.insert(SKILLS_HEADER, skills.join(",").parse()?);
+        headers.insert(ROUTE_HEADER, routes.join(",").parse()?);
         Ok(headers)
     }
 }

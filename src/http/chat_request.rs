@@ -184,6 +184,6 @@ pub fn image_from_url(url: &str) -> Result<Image> {
     image::from_bytes(&bytes).context("cannot use an image")
 }
 
-fn wording(name: &str, values: &[(&str, &str)]) -> String {
+pub fn wording(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("prompts/notes.md"), name), values)
 }

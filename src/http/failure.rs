@@ -30,6 +30,14 @@ impl Failure {
         Self::new(StatusCode::BAD_REQUEST, message)
     }
 
+    pub fn missing(message: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, message)
+    }
+
+    pub fn conflict(message: impl Display) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
+    }
+
     /// For an error that is the request's doing, unless the database or the disk failed.
     pub fn blaming(status: StatusCode) -> impl Fn(anyhow::Error) -> Self {
         move |error| {

@@ -1,4 +1,4 @@
-//! What every request passes through: its host, origin, rate, key and size are checked, in that order.
+//! What every request passes through: its host, origin, key or login, rate and size are checked, in that order.
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -17,6 +18,7 @@ use subtle::ConstantTimeEq;
 
 use super::call::Call;
 use super::failure::{Failure, Outcome};
+use super::login::Cookie;
 use super::route::{Access, Handler, Route};
 use super::{Api, KEY_VARIABLE};
 use crate::home::OpenHome;
@@ -24,6 +26,9 @@ use crate::home::OpenHome;
 /// For a body that is read before anything is known of its sender.
 const LARGEST_UNKEYED_BODY: usize = 1_000_000;
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The policy of everything but the dashboard's page.
+const NOT_A_PAGE: &str = "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads";
 
 /// A route, and the values in its path.
 type Found = (&'static Route, Vec<String>);
@@ -43,6 +48,10 @@ pub async fn serve(api: Arc<Api>, found: Outcome<Found>, request: Request) -> Re
     let headers = response.headers_mut();
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
+    headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
+    headers.insert("cross-origin-opener-policy", HeaderValue::from_static("same-origin"));
+    headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(NOT_A_PAGE));
     if let Some(origin) = origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
@@ -51,23 +60,26 @@ pub async fn serve(api: Arc<Api>, found: Outcome<Found>, request: Request) -> Re
 }
 
 async fn handle(api: &Arc<Api>, home: &OpenHome, found: Outcome<Found>, request: Request) -> Outcome<Response> {
-    let (settings, (head, body)) = (&home.settings.http, request.into_parts());
-    let has_key = has_key(home, &head.headers);
-    if has_key { &api.keyed } else { &api.unkeyed }.take(settings.requests_per_minute, Instant::now())?;
-    if !has_key && found.as_ref().map_or(Access::Key, |(route, _)| route.access) == Access::Key {
+    let (settings, (mut head, body)) = (&home.settings.http, request.into_parts());
+    let access = found.as_ref().map_or(Access::Owner, |(route, _)| route.access);
+    let is_owner = has_key(home, &head.headers) || (access == Access::Owner && has_login(api, home, &head).await?);
+    if is_owner { &api.keyed } else { &api.unkeyed }.take(settings.requests_per_minute, Instant::now())?;
+    if !is_owner && access.is_private() {
         let message = format!("send `Authorization: Bearer KEY`, with the {KEY_VARIABLE} from the home's .env");
         let failure = Failure::new(StatusCode::UNAUTHORIZED, message);
         return Err(failure.with_header("www-authenticate", HeaderValue::from_static("Bearer")));
     }
     let (route, path) = found?;
-    let ceiling = if route.access == Access::Key { usize::MAX } else { LARGEST_UNKEYED_BODY };
+    let ceiling = if access.is_private() { usize::MAX } else { LARGEST_UNKEYED_BODY };
     let reading = read_body(body, ceiling.min(settings.max_body_bytes.get() as usize));
     let too_slow = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive");
     let body = tokio::time::timeout(BODY_PATIENCE, reading).await.map_err(too_slow)??;
     let fields = route.read(head.uri.query().unwrap_or_default(), &body)?;
-    let call = Call { api: api.clone(), home: home.clone(), path, headers: head.headers, fields, body };
+    let upgrade = head.extensions.remove();
+    let call = Call { api: api.clone(), home: home.clone(), path, headers: head.headers, fields, body, upgrade };
     match route.handler {
         Handler::Plain(work) => Ok((route.status, Json(call.blocking(work).await?)).into_response()),
+        Handler::Custom(work) => call.blocking(work).await,
         Handler::Waiting(work) => work(call).await,
     }
 }
@@ -115,6 +127,15 @@ fn has_key(home: &OpenHome, headers: &HeaderMap) -> bool {
     given.zip(home.env.get(KEY_VARIABLE)).is_some_and(|((scheme, given), key)| {
         scheme.eq_ignore_ascii_case("bearer") && bool::from(given.trim().as_bytes().ct_eq(key.as_bytes()))
     })
+}
+
+async fn has_login(api: &Api, home: &OpenHome, head: &Parts) -> Outcome<bool> {
+    let Some(cookie) = Cookie::of(api, &head.headers) else { return Ok(false) };
+    let (stored, _permit) = (home.clone(), api.threads.acquire().await);
+    match tokio::task::spawn_blocking(move || cookie.is_good(&stored).then_some(cookie)).await {
+        Ok(Some(cookie)) => cookie.check_sender(home, &head.method, &head.headers).map(|()| true),
+        _ => Ok(false),
+    }
 }
 
 async fn read_body(body: Body, limit: usize) -> Outcome<Bytes> {

@@ -5,19 +5,32 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use habitus_config::clock;
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::call::{self, Call};
 use super::failure::{Failure, Outcome};
 use crate::protocol::Grant;
 use crate::schedule::runs::{self, Request};
-use crate::schedule::{Job, JobView, Spec, store};
+use crate::schedule::{Job, JobView, Spec, store, when};
+
+const MOST_TIMES: u32 = 1_000;
 
 pub fn find(call: &Call) -> Outcome<Job> {
     Ok(store::find(&call.home, call.subject())?)
 }
 
 fn view(call: &Call, job: Job) -> Value {
-    json!(JobView::of(&call.home, job))
+    let (version, last) = (version(&job.spec), runs::history(&call.home, &job, 1).ok().and_then(|mut runs| runs.pop()));
+    let mut shown = json!(JobView::of(&call.home, job));
+    shown["version"] = version.into();
+    shown["last_run"] =
+        json!(last.map(|run| json!({"id": run.id, "ended": run.ended, "ok": run.result.ok, "by": run.result.by})));
+    shown
+}
+
+/// Changes with anything that the owner sets.
+fn version(spec: &Spec) -> String {
+    habitus_config::hex(&Sha256::digest(json!(spec).to_string())[..8])
 }
 
 /// `old`, with the request's fields in place of its own.
@@ -59,6 +72,9 @@ pub fn show(call: &Call) -> Outcome {
 
 pub fn edit(call: &Call) -> Outcome {
     let job = find(call)?;
+    if call.text("version").is_some_and(|seen| seen != version(&job.spec)) {
+        return Err(Failure::conflict(format!("`{}` has changed since this edit began", job.name)));
+    }
     Ok(view(call, store::edit(&call.home, &job, changed(call, &job.spec)?)?))
 }
 
@@ -80,6 +96,13 @@ pub fn allow(call: &Call) -> Outcome {
     let (job, granted) =
         store::allow_denied(&call.home, &find(call)?).map_err(Failure::blaming(StatusCode::CONFLICT))?;
     Ok(json!({"granted": granted, "run": request(call, &job, Request::Background)?}))
+}
+
+pub fn next_times(call: &Call) -> Outcome {
+    let spec = changed(call, &Spec::default())?;
+    let (zone, times) =
+        (spec.zone(&call.home)?, spec.upcoming(&call.home, clock::now(), call.limit(3).min(MOST_TIMES) as usize)?);
+    Ok(times.into_iter().map(|at| when::show(at, &zone)).collect())
 }
 
 pub fn history(call: &Call) -> Outcome {

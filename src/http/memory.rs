@@ -1,10 +1,11 @@
 //! Facts, and search.
 
 use axum::http::StatusCode;
-use habitus_memory::Scope;
 use habitus_memory::facts::{self, Author, Edit, Source, Target, Trust};
 use habitus_memory::search::{MOST_RESULTS, Query, Request};
+use habitus_memory::{Scope, erase};
 use serde_json::json;
+use tokio::runtime::Handle;
 
 use super::call::Call;
 use super::failure::{Failure, Outcome};
@@ -57,8 +58,40 @@ pub fn remove(call: &Call) -> Outcome {
 fn entry(call: &Call) -> Outcome<String> {
     let (facts, scope, id) = (memory::facts(&call.home), scope(call)?, call.number::<i64>()?);
     let all = [facts.live(&scope, Target::Memory)?, facts.live(&scope, Target::User)?, facts.archived(&scope)?];
-    let found = all.iter().flatten().any(|fact| fact.id == id).then(|| format!("#{id}"));
-    found.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("this person's memory has no fact {id}")))
+    match all.iter().flatten().find(|fact| fact.id == id) {
+        None => Err(Failure::missing(format!("this person's memory has no fact {id}"))),
+        Some(fact) if call.text("old_text").is_some_and(|seen| seen != fact.text) => {
+            Err(Failure::conflict(format!("fact {id} has changed since this edit began")))
+        }
+        Some(_) => Ok(format!("#{id}")),
+    }
+}
+
+pub fn history(call: &Call) -> Outcome {
+    Ok(json!(memory::facts(&call.home).history(&scope(call)?, None, call.limit(50))?))
+}
+
+pub fn undo(call: &Call) -> Outcome {
+    let undone = memory::facts(&call.home).undo(&scope(call)?, call.field("change").as_i64());
+    let revisions = undone.map_err(Failure::blaming(StatusCode::CONFLICT))?;
+    tell_provider(&call.home);
+    Ok(json!(revisions))
+}
+
+pub fn forget(call: &Call) -> Outcome {
+    let (facts, text, dry_run) =
+        (memory::facts(&call.home), call.text("text").unwrap_or_default().trim(), call.flag("dry_run"));
+    if !erase::is_specific(text) {
+        return Err(Failure::bad("that would match far too much; give the fact itself, or a telling part of it"));
+    }
+    let mut warning = None;
+    if let Some(provider) = Provider::configured(&call.home).filter(|_| !dry_run) {
+        let withdrawn = Handle::current().block_on(provider.withdraw(&erase::facts_holding(&facts, text)?));
+        warning = withdrawn.err().map(|error| call.home.secrets.mask(&format!("{error:#}")).into_owned());
+    }
+    let mut report = json!(erase::forget(&facts, text, dry_run)?);
+    report["warning"] = json!(warning);
+    Ok(report)
 }
 
 fn write(call: &Call, edit: Edit, pinned: bool) -> Outcome {

@@ -1,18 +1,31 @@
-//! The HTTP API. It holds no agent logic.
+//! The HTTP API, and the dashboard on top of it. It holds no agent logic.
 
+mod attachments;
 mod call;
+mod changes;
 mod chat;
 mod chat_request;
+mod dashboard;
 mod failure;
+mod graph;
 mod guard;
 mod jobs;
+pub mod login;
+mod markdown;
 mod memory;
 mod openapi;
+mod overview;
+mod proposals;
+mod query;
 mod reports;
+mod responses;
+mod revisions;
 mod route;
 mod routes;
 mod sessions;
 mod skills;
+mod speech;
+mod trace;
 mod webhook;
 
 use std::net::SocketAddr;
@@ -57,8 +70,7 @@ pub async fn start(daemon: &Daemon) -> Result<Option<SocketAddr>> {
         return Ok(None);
     }
     if home.env.get(KEY_VARIABLE).is_none() {
-        let random = || uuid::Uuid::new_v4().simple();
-        Env::store(&home.paths, KEY_VARIABLE, &format!("hab-{}{}", random(), random()))?;
+        Env::store(&home.paths, KEY_VARIABLE, &format!("hab-{}", random_secret()))?;
         daemon.replace_home(home.reload()?);
     }
     let wanted = &home.settings.http.listen;
@@ -78,6 +90,10 @@ pub async fn start(daemon: &Daemon) -> Result<Option<SocketAddr>> {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, router.into_make_service()).into_future());
     Ok(Some(address))
+}
+
+fn random_secret() -> String {
+    format!("{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple())
 }
 
 async fn listen(wanted: &str) -> Result<TcpListener> {

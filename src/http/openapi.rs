@@ -1,29 +1,31 @@
 //! The OpenAPI document, made from the routes.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::call::Call;
 use super::failure::Outcome;
 use super::route::{Access, Field, Kind, Route};
-use super::routes;
+use super::{responses, routes};
 
 pub fn document(_: &Call) -> Outcome {
-    let mut paths = json!({});
+    let (mut paths, mut schemas) = (json!({}), responses::schemas());
     for route in routes::ALL {
-        paths[route.path][route.verb.name()] = operation(route);
+        paths[route.path][route.verb.name()] = operation(route, &mut schemas);
     }
     let details = json!({"message": {"type": "string"}, "type": {"type": "string"}, "status": {"type": "integer"}});
     let error = json!({"type": "object", "properties": {"error": {"type": "object", "properties": details}}});
+    schemas.insert("Error".to_owned(), error);
     Ok(json!({
         "openapi": "3.1.0",
         "info": {"title": "Habitus", "version": env!("CARGO_PKG_VERSION")},
         "security": [{"key": []}],
         "paths": paths,
-        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}, "schemas": {"Error": error}},
+        "components": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}, "schemas": schemas},
     }))
 }
 
-fn operation(route: &Route) -> Value {
+/// Takes the schema of its answer out of `schemas`.
+fn operation(route: &Route, schemas: &mut Map<String, Value>) -> Value {
     let words = route.path.split(|c: char| !c.is_alphanumeric()).filter(|word| !matches!(*word, "" | "v1"));
     let id = std::iter::once(route.verb.name()).chain(words).collect::<Vec<_>>().join("_");
     let in_path = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
@@ -33,7 +35,10 @@ fn operation(route: &Route) -> Value {
         .fields()
         .filter(|_| !route.verb.has_body())
         .map(|field| json!({"name": field.name, "in": "query", "required": field.required, "schema": schema(field)}));
-    let content = Value::from_iter(route.media_types.iter().map(|media_type| (*media_type, json!({}))));
+    let mut content = Value::from_iter(route.media_types.iter().map(|media_type| (*media_type, json!({}))));
+    if let Some(schema) = schemas.shift_remove(&id) {
+        content["application/json"]["schema"] = schema;
+    }
     let error = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}});
     let mut operation = json!({
         "operationId": id,
@@ -44,7 +49,7 @@ fn operation(route: &Route) -> Value {
             "default": {"description": "An error", "content": error},
         },
     });
-    if route.access != Access::Key {
+    if !route.access.is_private() {
         operation["security"] = json!([]);
     }
     if route.access == Access::Signature {

@@ -44,16 +44,26 @@ impl Verb {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
+    /// The key, or a browser that has logged in.
+    Owner,
     Key,
     /// The handler checks a signature of the body, which may be anything.
     Signature,
     Anyone,
 }
 
+impl Access {
+    pub fn is_private(self) -> bool {
+        matches!(self, Self::Owner | Self::Key)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Handler {
     /// May block on the disk, and answers with JSON.
     Plain(fn(&Call) -> Outcome),
+    /// May block on the disk, and makes its own response.
+    Custom(fn(&Call) -> Outcome<Response>),
     /// Makes its own response, and may wait for long.
     Waiting(fn(Call) -> BoxFuture<'static, Outcome<Response>>),
 }
@@ -124,7 +134,7 @@ pub struct Route {
 
 impl Route {
     pub const fn new(verb: Verb, path: &'static str, summary: &'static str, handler: Handler) -> Self {
-        let (access, status, media_types) = (Access::Key, StatusCode::OK, &["application/json"]);
+        let (access, status, media_types) = (Access::Owner, StatusCode::OK, &["application/json"]);
         Self { verb, path, summary, handler, access, status, media_types, groups: &[], lenient: false }
     }
 

@@ -11,6 +11,7 @@ use habitus_memory::erase;
 use habitus_memory::journal::{Entry, Kind, NewSession, Session};
 use serde_json::{Value, json};
 
+use super::attachments;
 use super::call::{self, Call};
 use super::chat_request::image_from_url;
 use super::failure::{Failure, Outcome};
@@ -23,7 +24,7 @@ const SOURCE: &str = "http";
 const LONGEST_TITLE: usize = 200;
 
 pub fn list(call: &Call) -> Outcome {
-    Ok(json!(call.home.journal.recent_sessions(None, false, call.limit(50))?))
+    Ok(json!(call.home.journal.recent_sessions(call.text("person"), call.flag("all"), call.limit(50))?))
 }
 
 pub fn create(call: &Call) -> Outcome {
@@ -52,7 +53,7 @@ pub fn show(call: &Call) -> Outcome {
     Ok(report)
 }
 
-fn message(Entry { message, at, turn, undone, .. }: &Entry) -> Value {
+pub fn message(Entry { message, at, turn, undone, .. }: &Entry) -> Value {
     let mut shown = json!(message);
     (shown["role"], shown["text"]) = (json!(message.role), json!(message.text));
     (shown["at"], shown["turn"], shown["undone"]) = (json!(at), json!(turn), json!(undone));
@@ -89,12 +90,24 @@ fn join(call: &Call) -> Outcome<Attachment> {
 pub fn post(call: &Call) -> Outcome {
     let urls = call.field("images").as_array().into_iter().flatten().filter_map(Value::as_str);
     let [text, context] = ["text", "context"].map(|name| call.text(name).unwrap_or_default().to_owned());
-    let input = Input { text, context, images: urls.map(image_from_url).collect::<Result<_>>()?, receipt: None };
+    let images = urls.map(image_from_url).collect::<Result<_>>()?;
+    let attached = attachments::save(call, &call.session(call.subject())?)?;
+    let context =
+        Some(context).filter(|context| !context.is_empty()).into_iter().chain(attached).collect::<Vec<_>>().join("\n");
+    let input = Input { text, context, images, ..Input::default() };
     if input.text.trim().is_empty() && input.context.trim().is_empty() && input.images.is_empty() {
         return Err(Failure::bad("the message is empty"));
     }
     let seat = join(call)?.seat;
     if call.flag("steer") { seat.steer(input) } else { seat.post(input) }?;
+    Ok(json!({"session": seat.session.id}))
+}
+
+pub fn command(call: &Call) -> Outcome {
+    let line = call.text("line").filter(|line| line.starts_with('/'));
+    let line = line.ok_or_else(|| Failure::bad("`line` must start with a slash, as in /help"))?.to_owned();
+    let seat = join(call)?.seat;
+    seat.send(Command::Slash { line });
     Ok(json!({"session": seat.session.id}))
 }
 

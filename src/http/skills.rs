@@ -1,34 +1,60 @@
-//! Skills, and the proposals that wait for the owner.
+//! Skills: finding and reading them, and what the owner decides about each.
 
+use std::collections::HashMap;
+
+use axum::Json;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{Author, Library, Skill, State};
+use habitus_skills::{Author, Library, Skill, SkillId};
 use serde_json::{Value, json};
 
 use super::call::Call;
 use super::failure::{Failure, Outcome};
-use super::memory::tell_provider;
-use crate::learning::Curator;
-use crate::tools::{memory, skills};
+use super::revisions::number_in_use;
+use crate::learning::habits::Habit;
+use crate::learning::{self, owner};
+use crate::tools::skills;
 
 const MOST_FOUND: u32 = 1_000;
 
-fn library(call: &Call) -> Outcome<Library> {
+pub fn library(call: &Call) -> Outcome<Library> {
     let library = skills::library(&call.home, None);
     library.refresh()?;
     Ok(library)
 }
 
-fn find(call: &Call) -> Outcome<(Library, Skill)> {
+/// A skill that can be used, following merges.
+pub fn find(call: &Call) -> Outcome<(Library, Skill)> {
     let library = library(call)?;
     let skill = library.require(call.subject()).map_err(Failure::blaming(StatusCode::NOT_FOUND))?;
+    Ok((library, skill))
+}
+
+/// The skill with this very name, even a removed or broken one, with any hand edit recorded.
+pub fn find_exact(call: &Call) -> Outcome<(Library, Skill)> {
+    let library = library(call)?;
+    let found = library.get_exact(call.subject())?.map_or_else(|| library.require(call.subject()), Ok);
+    let skill = found.map_err(Failure::blaming(StatusCode::NOT_FOUND))?;
+    // One that cannot be read still has a history.
+    let _ = library.load(&skill);
+    let skill = library.by_id(skill.id)?;
     Ok((library, skill))
 }
 
 fn view(call: &Call, skill: &Skill) -> Value {
     let mut shown = json!(skill);
     shown["missing"] = json!(skills::missing(&call.home, skill));
+    shown["habit"] = Habit::ready_for(&call.home, skill).is_ok_and(|habit| habit.is_some()).into();
     shown
+}
+
+/// The skill as it stands after a change.
+pub fn afresh(call: &Call, library: &Library, skill: &Skill) -> Outcome {
+    let skill = library.by_id(skill.id)?;
+    let mut shown = view(call, &skill);
+    (shown["revision"], shown["removed"]) = (number_in_use(library, &skill)?.into(), skill.removed.into());
+    Ok(shown)
 }
 
 pub fn list(call: &Call) -> Outcome {
@@ -39,94 +65,70 @@ pub fn list(call: &Call) -> Outcome {
         }
         None => library.list()?,
     };
+    let uses: HashMap<SkillId, u32> = call.home.db.read(|connection| {
+        let mut query =
+            connection.prepare_cached("SELECT skill, count(*) FROM ledger WHERE skill IS NOT NULL GROUP BY 1")?;
+        Ok(query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    })?;
+    let listed = |skill: &Skill| {
+        let mut shown = view(call, skill);
+        shown["uses"] = uses.get(&skill.id).copied().unwrap_or(0).into();
+        shown
+    };
     let wanted = all.iter().filter(|skill| call.text("state").is_none_or(|state| skill.state.as_str() == state));
-    Ok(wanted.take(call.limit(u32::MAX) as usize).map(|skill| view(call, skill)).collect())
+    Ok(wanted.take(call.limit(u32::MAX) as usize).map(listed).collect())
 }
 
 pub fn show(call: &Call) -> Outcome {
     let (library, skill) = find(call)?;
     let (skill, files) = library.load(&skill)?;
     let text = files.text(call.text("file").unwrap_or(MAIN_FILE));
-    let mut shown = view(call, &skill);
-    shown["text"] = text.map_err(|error| Failure::new(StatusCode::NOT_FOUND, error))?.into();
+    let mut shown = afresh(call, &library, &skill)?;
+    shown["text"] = text.map_err(Failure::missing)?.into();
     shown["files"] = files.iter().map(|(path, _)| path).collect();
+    (shown["used_by"], shown["problem"]) = (json!(library.holders(&skill)?), json!(skill.problem));
     Ok(shown)
 }
 
-pub fn history(call: &Call) -> Outcome {
-    let (library, skill) = find(call)?;
-    Ok(json!(library.history(&skill)?))
+pub fn stats(call: &Call) -> Outcome {
+    let (library, skill) = find_exact(call)?;
+    let (ledger, home) = (library.ledger(), &call.home);
+    let habits =
+        Habit::of_skill(home, &skill)?.iter().map(|habit| habit.summary(home)).collect::<Result<Vec<_>, _>>()?;
+    let mut report = json!(ledger.stats(skill.id)?);
+    (report["latest"], report["habits"]) = (json!(ledger.uses(skill.id, call.limit(100))?), json!(habits));
+    Ok(report)
 }
 
 pub fn pin(call: &Call) -> Outcome {
-    let ((library, skill), pinned) = (find(call)?, call.flag("pinned"));
-    library.set_pinned(&skill, pinned)?;
-    if pinned && matches!(skill.state, State::Stale | State::Archived) {
-        library.revive(&skill, "pinned by the owner")?;
-    }
-    Ok(view(call, &library.by_id(skill.id)?))
+    let (library, skill) = find(call)?;
+    owner::pin(&library, &skill, call.flag("pinned"))?;
+    afresh(call, &library, &skill)
+}
+
+pub fn archive(call: &Call) -> Outcome {
+    let (library, skill) = find(call)?;
+    owner::archive(&library, &skill).map_err(Failure::blaming(StatusCode::CONFLICT))?;
+    afresh(call, &library, &skill)
+}
+
+pub fn restore(call: &Call) -> Outcome {
+    let (library, skill) = find_exact(call)?;
+    owner::restore(&library, &skill).map_err(Failure::blaming(StatusCode::CONFLICT))?;
+    afresh(call, &library, &skill)
 }
 
 pub fn remove(call: &Call) -> Outcome {
     let (library, skill) = find(call)?;
     if !skill.name.eq_ignore_ascii_case(call.subject()) {
-        let message = format!("that skill is now part of `{}`; remove it by that name", skill.name);
-        return Err(Failure::new(StatusCode::CONFLICT, message));
+        return Err(Failure::conflict(format!("that skill is now part of `{}`; remove it by that name", skill.name)));
     }
     library.remove(&skill, Author::Owner, "removed")?;
     Ok(json!({"removed": skill.name}))
 }
 
-/// A memory's id starts with `m`.
-pub fn proposals(call: &Call) -> Outcome {
-    let of_kind = |kind: &str, mut shown: Value| {
-        shown["kind"] = kind.into();
-        shown
-    };
-    let skills = Curator::new(&call.home, None).proposals()?.into_iter().map(|it| of_kind("skill", json!(it)));
-    let memories = memory::facts(&call.home).proposals()?.into_iter().map(|proposal| {
-        let mut shown = of_kind("memory", json!(proposal));
-        shown["id"] = format!("m{}", proposal.id).into();
-        shown
-    });
-    Ok(skills.chain(memories).collect())
-}
-
-enum Waiting {
-    Skill(i64),
-    Memory(i64),
-}
-
-fn waiting(call: &Call) -> Outcome<Waiting> {
-    let id = call.subject();
-    let is_listed = proposals(call)?.as_array().is_some_and(|all| all.iter().any(|proposal| proposal["id"] == id));
-    let parsed =
-        id.strip_prefix('m').map_or_else(|| id.parse().map(Waiting::Skill), |id| id.parse().map(Waiting::Memory));
-    parsed
-        .ok()
-        .filter(|_| is_listed)
-        .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("no proposal `{id}` waits")))
-}
-
-pub fn approve(call: &Call) -> Outcome {
-    let edited = call.text("text").map(|text| call.home.secrets.mask(text));
-    if edited.as_ref().is_some_and(|text| text.trim().is_empty()) {
-        return Err(Failure::bad("`text` is empty, so nothing was changed"));
-    }
-    match waiting(call)? {
-        Waiting::Skill(id) => Curator::new(&call.home, None).approve(id, edited.as_deref()).map(drop)?,
-        Waiting::Memory(id) => {
-            memory::facts(&call.home).approve(id, edited.as_deref().map(str::trim))?;
-            tell_provider(&call.home);
-        }
-    }
-    Ok(json!({"id": call.subject(), "status": "approved"}))
-}
-
-pub fn reject(call: &Call) -> Outcome {
-    match waiting(call)? {
-        Waiting::Skill(id) => Curator::new(&call.home, None).reject(id)?,
-        Waiting::Memory(id) => memory::facts(&call.home).reject(id).map(drop)?,
-    }
-    Ok(json!({"id": call.subject(), "status": "rejected"}))
+pub async fn verify(call: Call) -> Outcome<Response> {
+    let home = call.home.clone();
+    let (skill, workdir) = call.blocking(|call| Ok((find(call)?.1, call.workspace()?))).await?;
+    Ok(Json(learning::verify(&home, &skill, &workdir, None).await?).into_response())
 }

@@ -12,6 +12,7 @@ pub mod habits;
 mod hook;
 mod manage;
 mod merge;
+pub mod owner;
 mod proposals;
 mod queue;
 mod review;

@@ -19,6 +19,7 @@ use super::output::Output;
 use super::{BadCall, Global};
 use crate::home::OpenHome;
 use crate::learning::habits::Habit;
+use crate::learning::owner;
 use crate::tools::skills;
 
 #[derive(Subcommand)]
@@ -179,31 +180,19 @@ impl Desk {
 
     fn pin(&self, name: &str, pinned: bool) -> Result<ExitCode> {
         let skill = self.usable(name)?;
-        self.library.set_pinned(&skill, pinned)?;
-        if pinned && matches!(skill.state, State::Stale | State::Archived) {
-            self.library.revive(&skill, "pinned by the owner")?;
-        }
+        owner::pin(&self.library, &skill, pinned)?;
         self.done(&skill, format!("{} {}.", if pinned { "Pinned" } else { "Unpinned" }, skill.name))
     }
 
     fn archive(&self, name: &str) -> Result<ExitCode> {
         let skill = self.usable(name)?;
-        // An archived skill is suggested when its task returns, which would end the quarantine.
-        ensure!(skill.state != State::Quarantined, "{} is quarantined, so it is already not offered", skill.name);
-        self.library.set_pinned(&skill, false)?;
-        self.library.set_state(&skill, State::Archived, "archived by the owner")?;
+        owner::archive(&self.library, &skill)?;
         self.done(&skill, format!("Archived {}.", skill.name))
     }
 
     fn restore(&self, name: &str) -> Result<ExitCode> {
-        const REASON: &str = "restored by the owner";
         let skill = self.exact(name)?;
-        let last = self.library.history(&skill)?.into_iter().rfind(|revision| !revision.removal);
-        let state = match (last, skill.state) {
-            (Some(last), _) if skill.removed => self.library.revert(&skill, last.id, Author::Owner, REASON)?.state,
-            (_, State::Trial | State::Active) => self.usable(name)?.state,
-            _ => self.library.revive(&skill, REASON)?,
-        };
+        let state = owner::restore(&self.library, &skill)?;
         self.done(&skill, format!("{} is {}.", skill.name, if state == State::Trial { "on trial" } else { "active" }))
     }
 }

@@ -1,0 +1,31 @@
+//! Reports that are read straight from the database.
+
+use anyhow::Result;
+use habitus_config::clock;
+use rusqlite::Params;
+use rusqlite::types::ValueRef;
+use serde_json::{Value, json};
+
+use crate::home::OpenHome;
+
+/// Each row as an object with its columns' names. A column named `at` holds a time.
+pub fn rows(home: &OpenHome, sql: &str, values: impl Params) -> Result<Vec<Value>> {
+    home.db.read(|connection| {
+        let mut query = connection.prepare_cached(sql)?;
+        let names: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+        let objects = query.query_and_then(values, |row| {
+            let cells = names.iter().enumerate().map(|(column, name)| {
+                let value = match row.get_ref(column)? {
+                    ValueRef::Integer(ms) if name == "at" => json!(clock::from_ms(ms)),
+                    ValueRef::Integer(number) => number.into(),
+                    ValueRef::Real(number) => number.into(),
+                    ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
+                    ValueRef::Null | ValueRef::Blob(_) => Value::Null,
+                };
+                anyhow::Ok((name.clone(), value))
+            });
+            cells.collect::<Result<Value>>()
+        })?;
+        objects.collect()
+    })
+}
