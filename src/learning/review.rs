@@ -162,6 +162,10 @@ impl Curator {
             let name = if cause.trigger == Trigger::CheckFailed { "check failed" } else { "focus" };
             notes.push(wording(name, &[("note", cause.note)]));
         }
+        let traced = self.home.journal.notes(work.turn)?;
+        let verdicts = traced.iter().filter(|note| note.kind == "gate").filter_map(|note| note.data.as_array());
+        let verdicts = verdicts.flatten().filter_map(|verdict| verdict.as_str().filter(|text| !text.is_empty()));
+        notes.extend(verdicts.map(|verdict| wording("gated", &[("verdict", verdict)])));
         let entries = library.ledger().of_turn(work.turn)?;
         let (mut seen, mut close) = (HashSet::new(), Vec::new());
         for (id, entry) in entries.iter().filter_map(|entry| Some((entry.skill?.0, entry))) {
@@ -175,8 +179,9 @@ impl Curator {
                 close.extend(library.get(&library.by_id(edge.skill)?.name)?);
             }
             // Only this session's own words are quoted: a kind's label may be someone else's.
-            if let Some(kind) = graph.recurring_without_skill(RECURRING_FROM, 1_000)?.iter().find(|it| it.id == kind) {
-                let values = [("times", &*kind.tasks.to_string()), ("request", &*clip::line(work.request(), 100))];
+            let times = graph.times_without_skill(work.turn)?;
+            if times >= RECURRING_FROM {
+                let values = [("times", &*times.to_string()), ("request", &*clip::line(work.request(), 100))];
                 notes.push(wording("recurring", &values));
             }
         }

@@ -2,13 +2,18 @@
 
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use habitus_config::clip;
+use habitus_memory::journal::{Kind, Session};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::Curator;
 use super::work::Work;
 
 const MANY_CALLS: usize = 5;
+/// A task that recurs is reviewed at these counts, so that one that yields no skill is not paid for each time.
+const RECURRENCES: [u32; 3] = [3, 10, 30];
 const TURNS_BETWEEN_REVIEWS: usize = 10;
 /// A verdict on the last answer opens a message. Further in, the same words are part of a new task.
 const OPENING_BYTES: usize = 160;
@@ -23,6 +28,7 @@ pub enum Trigger {
     ErrorOvercome,
     ManyCalls,
     ManyTurns,
+    Recurs,
 }
 
 impl Trigger {
@@ -34,6 +40,7 @@ impl Trigger {
             Self::CheckFailed => "a skill's check failed",
             Self::ErrorOvercome => "an error was overcome",
             Self::ManyCalls => "the work took many tool calls",
+            Self::Recurs => "this kind of task keeps coming back",
             Self::ManyTurns => "ten turns have passed since the last review",
         }
     }
@@ -55,6 +62,15 @@ pub fn trigger_for(work: &Work, follows_a_turn: bool, turns_unreviewed: usize) -
     ]
     .into_iter()
     .find_map(|(fires, trigger)| fires.then_some(trigger))
+}
+
+/// A capable model does much of its routine in two or three calls, which no other trigger notices.
+pub fn recurrence(curator: &Curator, session: &Session, work: &Work) -> Result<Option<Trigger>> {
+    if session.kind != Kind::Conversation || !work.answered() || work.actions().count() < 2 {
+        return Ok(None);
+    }
+    let times = curator.library.graph().times_without_skill(work.turn)?;
+    Ok(RECURRENCES.contains(&times).then_some(Trigger::Recurs))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

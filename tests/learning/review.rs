@@ -55,6 +55,26 @@ fn each_trigger_starts_a_review_and_nothing_else_does() {
 }
 
 #[test]
+fn a_short_task_is_reviewed_when_it_comes_for_the_third_time() {
+    let world = World::new();
+    let mut reviewed = Vec::new();
+    for _ in 0..4 {
+        work(&world, REQUEST, vec![terminal(RIGHT), terminal("cat total.txt")], []);
+        reviewed.push(reviews(&world));
+    }
+    assert_eq!(reviewed, [0, 0, 1, 1]);
+    assert!(last_note(&world).contains("has now come 3 times"));
+}
+
+#[test]
+fn the_review_is_told_what_became_of_the_agents_own_writes() {
+    let world = World::new();
+    let check = write_file("scripts/check", "#!/bin/sh\ntrue\n");
+    work(&world, REQUEST, [hard_work(), vec![create(NAME, &skill_text(NAME, RIGHT)), check]].concat(), []);
+    assert!(last_note(&world).contains("staged no longer: skill sales-total was refused"), "{}", last_note(&world));
+}
+
+#[test]
 fn with_learning_off_nothing_is_reviewed_or_copied() {
     for (config, flags) in [("learning: {enabled: false}", &[][..]), ("", &["--no-learn"])] {
         let world = World::with_config(config);

@@ -94,11 +94,8 @@ fn world_with_a_graph() -> World {
 #[test]
 fn the_graph_shows_kinds_with_their_skills_tools_and_memories() {
     let world = world_with_a_graph();
-    let unserved = library(&world).graph().recurring_without_skill(1, 9).unwrap();
-    assert_eq!(
-        unserved.iter().map(|kind| (&*kind.label, kind.tasks)).collect::<Vec<_>>(),
-        [("water the tomatoes in the north bed", 3)]
-    );
+    let unserved = [1, 4].map(|turn| library(&world).graph().times_without_skill(turn).unwrap());
+    assert_eq!(unserved, [0, 3]);
 
     let graph = world.json(&["skill", "graph"]);
     assert_eq!(column(&graph["nodes"], "type"), ["kind", "tool", "kind", "skill", "memory"]);

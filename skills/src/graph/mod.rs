@@ -6,7 +6,7 @@ use anyhow::Result;
 use habitus_config::clip;
 use habitus_memory::Db;
 use habitus_memory::journal::TurnId;
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 
 use crate::SkillId;
@@ -91,16 +91,26 @@ impl Graph {
 
     /// The kinds with the most tasks first.
     pub fn kinds(&self, limit: u32) -> Result<Vec<Kind>> {
-        self.db.read(|connection| kinds(connection, "1", params![1, limit]))
+        self.db.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT kind, number, coalesce((SELECT substr(text, 1, 400) FROM messages WHERE id = first), '')
+                 FROM (SELECT kind, count(*) AS number, min(message) AS first FROM tasks
+                       GROUP BY kind ORDER BY number DESC, kind DESC LIMIT ?)",
+            )?;
+            let rows = query.query_map([limit], |row| {
+                Ok(Kind { id: row.get(0)?, tasks: row.get(1)?, label: clip::line(&row.get::<_, String>(2)?, 100) })
+            })?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
     }
 
-    /// Kinds that came at least `times` times and have no skill that is still offered or could be revived.
-    pub fn recurring_without_skill(&self, times: u32, limit: u32) -> Result<Vec<Kind>> {
-        let filter = "kind NOT IN (
-            SELECT tasks.kind FROM (SELECT turn, skill FROM ledger WHERE skill IS NOT NULL
-                                    UNION SELECT turn, skill FROM skill_revisions WHERE turn IS NOT NULL)
-            JOIN tasks USING (turn) JOIN skills ON skills.id = skill WHERE NOT removed AND state != 'quarantined')";
-        self.db.read(|connection| kinds(connection, filter, [times, limit]))
+    /// How often this turn's kind has come; 0 if it has a skill that is still offered or could be revived.
+    pub fn times_without_skill(&self, turn: TurnId) -> Result<u32> {
+        let sql = "WITH alike AS (SELECT turn FROM tasks WHERE kind = (SELECT kind FROM tasks WHERE turn = ?))
+            SELECT count(*) FROM alike WHERE NOT EXISTS (
+                SELECT 1 FROM skills WHERE NOT removed AND state != 'quarantined' AND id IN (
+                    SELECT skill FROM ledger WHERE turn IN alike UNION SELECT skill FROM skill_revisions WHERE turn IN alike))";
+        self.db.read(|connection| Ok(connection.query_row(sql, [turn], |row| row.get(0))?))
     }
 
     pub fn skills_of(&self, kind: KindId) -> Result<Vec<SkillEdge>> {
@@ -136,17 +146,4 @@ impl Graph {
         let nearest = self.db.read(|connection| wording.nearest(connection))?;
         Ok(nearest.into_iter().filter(|(_, alike)| *alike >= SAME_KIND).collect())
     }
-}
-
-/// `values` are the fewest tasks and the most rows.
-fn kinds(connection: &Connection, filter: &str, values: impl Params) -> Result<Vec<Kind>> {
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT kind, number, coalesce((SELECT substr(text, 1, 400) FROM messages WHERE id = first), '')
-         FROM (SELECT kind, count(*) AS number, min(message) AS first FROM tasks WHERE {filter}
-               GROUP BY kind HAVING number >= ?1 ORDER BY number DESC, kind DESC LIMIT ?2)"
-    ))?;
-    let rows = query.query_map(values, |row| {
-        Ok(Kind { id: row.get(0)?, tasks: row.get(1)?, label: clip::line(&row.get::<_, String>(2)?, 100) })
-    })?;
-    Ok(rows.collect::<Result<_, _>>()?)
 }
