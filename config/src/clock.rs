@@ -1,5 +1,6 @@
 //! The one source of the current time.
 
+use std::ffi::OsString;
 use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
@@ -10,8 +11,12 @@ static OFFSET: LazyLock<SignedDuration> = LazyLock::new(|| {
     start.map_or(SignedDuration::ZERO, |start| start.duration_since(Timestamp::now()))
 });
 
+/// `HABITUS_CLOCK_FILE` names a file of seconds to add, so that the clock of a running daemon can jump.
+static JUMPS: LazyLock<Option<OsString>> = LazyLock::new(|| std::env::var_os("HABITUS_CLOCK_FILE"));
+
 pub fn now() -> Timestamp {
-    let offset = *OFFSET;
+    let jump = JUMPS.as_ref().and_then(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
+    let offset = OFFSET.saturating_add(SignedDuration::from_secs(jump.unwrap_or(0)));
     Timestamp::now().checked_add(offset).unwrap_or(Timestamp::MAX)
 }
 

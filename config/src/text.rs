@@ -59,7 +59,9 @@ pub fn read_decoded_optional(path: &Path, limit: u64) -> Result<Option<Decoded>>
 pub fn read_stream(source: impl Read, limit: u64) -> Result<Decoded> {
     let mut bytes = Vec::new();
     source.take(limit.saturating_add(1)).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {limit} bytes");
+    let units = [(20, "MiB"), (10, "KiB")];
+    let (shift, unit) = units.into_iter().find(|(shift, _)| limit.trailing_zeros() >= *shift).unwrap_or((0, "bytes"));
+    ensure!(bytes.len() as u64 <= limit, "it is larger than the limit of {} {unit}; make it smaller", limit >> shift);
     decode(&bytes)
 }
 
