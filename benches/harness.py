@@ -1,9 +1,13 @@
-"""What the benchmarks share: a scripted chat-completions server and a scratch home."""
+"""What the benchmarks share: a scripted chat-completions server and a scratch home.
+
+With HABITUS_BENCH_HOME set, each scratch home starts as a copy of that one. `growth.py --keep` makes such homes.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -43,7 +47,9 @@ def text(answer: str) -> Json:
 def call(tool: str, **arguments: Any) -> Json:
     """A reply that calls one tool."""
     function = {"name": tool, "arguments": json.dumps(arguments)}
-    return {"tool_calls": [{"index": 0, "id": f"call_{uuid.uuid4().hex[:12]}", "function": function}]}
+    return {
+        "tool_calls": [{"index": 0, "id": f"call_{uuid.uuid4().hex[:12]}", "type": "function", "function": function}]
+    }
 
 
 class Server(ThreadingHTTPServer):
@@ -136,8 +142,10 @@ class World:
         return json.loads(stdout)
 
     def cpu_ms(self, *arguments: str) -> float:
-        """The CPU time of a command that must succeed and prints little, its children included."""
+        """The CPU time of a command that must succeed, its children included."""
         with self.spawn(*arguments) as process:
+            assert process.stdout
+            process.stdout.read()
             _, status, used = os.wait4(process.pid, 0)
         if status != 0:
             raise RuntimeError(f"habitus {' '.join(arguments)} failed")
@@ -149,7 +157,9 @@ def scratch_world(binary: Path, model: ScriptedModel, config: str = "") -> Itera
     """`config` follows the `model` section of config.yaml, so indented lines extend that."""
     with tempfile.TemporaryDirectory(prefix="habitus-bench-") as root:
         world = World(binary.resolve(), Path(root))
-        world.home.mkdir()
+        if seed := os.environ.get("HABITUS_BENCH_HOME"):
+            shutil.copytree(seed, world.home)
+        world.home.mkdir(exist_ok=True)
         world.work.mkdir()
         settings = f"model:\n  provider: custom\n  name: scripted\n  base_url: {model.url}/v1\n{config}\n"
         (world.home / "config.yaml").write_text(settings, encoding="utf-8")
