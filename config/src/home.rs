@@ -78,6 +78,11 @@ impl Home {
         self.root.join("jobs")
     }
 
+    /// Holds a working folder for each person and group in a chat app.
+    pub fn chats(&self) -> PathBuf {
+        self.root.join("chats")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.root.join("daemon.sock")
     }

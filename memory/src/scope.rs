@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use habitus_config::Home;
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 
 use crate::journal::Session;
@@ -30,7 +30,12 @@ impl Scope {
         }
     }
 
+    /// A group in a chat app stands as the person of its sessions, so that they all share one scope.
     pub(crate) fn group(connection: &Connection, session: &str) -> Result<Self> {
+        let mut chat = connection.prepare_cached("SELECT person FROM sessions WHERE id = ? AND person GLOB '#*:*'")?;
+        if let Some(chat) = chat.query_row([session], |row| row.get(0)).optional()? {
+            return Ok(Self(chat));
+        }
         let mut first = connection.prepare_cached(
             "WITH RECURSIVE above (key, id, parent) AS (
                  SELECT key, id, parent FROM sessions WHERE id = ?1

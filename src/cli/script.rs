@@ -32,7 +32,7 @@ pub enum Command {
         #[arg(long, value_name = "SCHEMA")]
         schema: Option<String>,
     },
-    /// Send a message to `local` or `webhook:URL`
+    /// Send a message to `local`, `GATEWAY[:CHAT[:THREAD]]` or `webhook:URL`
     Send {
         target: String,
         /// By default, standard input
@@ -97,13 +97,13 @@ async fn as_owner(request: Request, global: Global) -> Result<Vec<u8>> {
         let (text, files) = outbox::split_media(&text, &place.workdir, |_| true)?;
         let message =
             Outgoing { person: OWNER, sender: "habitus send", run: None, ok: true, text: &text, files: &files };
-        home.db.write_synced(|transaction| outbox::enqueue(transaction, &target, &message))?;
-        outbox::deliver_due(home).await?;
-        home.wake_daemon();
-        if let Some(fault) =
-            outbox::faults(home)?.into_iter().find(|fault| fault.subject.ends_with(&target.to_string()))
-        {
-            anyhow::bail!("{}: {}. It stays in the outbox, and the daemon keeps trying", fault.subject, fault.message);
+        let id = home.db.write_synced(|transaction| outbox::enqueue(transaction, &target, &message))?;
+        if let Some(why) = outbox::see_off(home, id).await? {
+            let next = match home.daemon_is_up() {
+                true => "the daemon keeps trying",
+                false => "goes out after `habitus daemon start`",
+            };
+            anyhow::bail!("delivery to {target}: {why}. It stays in the outbox, and {next}");
         }
     }
     Ok(result)

@@ -31,6 +31,11 @@ fn render(home: &OpenHome, status: &Status) -> String {
     }
     let next = status.next_jobs.iter().map(|job| format!("\n{job}"));
     rows.push(("Jobs", status.jobs.to_string() + &next.collect::<String>()));
+    let gateways = status.gateways.iter().map(|gateway| {
+        let since = gateway.since.map(|since| format!(" since {}", home.local_time(since))).unwrap_or_default();
+        format!("{}: {}{since}", gateway.name, gateway.state)
+    });
+    rows.push(("Gateways", gateways.collect::<Vec<_>>().join("\n")));
     if status.unread > 0 {
         rows.push(("Unread", format!("{} from jobs; open a chat, or see `habitus job history`", status.unread)));
     }

@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod client;
 mod driver;
+pub mod gateways;
 mod host;
 mod hosted;
 mod hub;

@@ -14,6 +14,7 @@ use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::gateways::{self, Switchboard};
 use super::hub::Hub;
 use super::wire::{self, Response, Vitals};
 use super::{Attachment, Host, Joining, hosted, socket};
@@ -91,7 +92,9 @@ impl Daemon {
         let daemon = Self { hub: Arc::default(), stopping: CancellationToken::new(), shared: Arc::new(shared) };
         let home = daemon.host().home;
         faults::clear_all(&home)?;
-        for root in hosted::left_open(&home)? {
+        let in_chats = gateways::reset(&home)?;
+        // A chat takes up its own session, since it must hear the answer.
+        for root in hosted::left_open(&home)?.into_iter().filter(|root| !in_chats.contains(root)) {
             let id = home.journal.session_by_key(root)?.id;
             faults::track(&home, &format!("session {id}"), daemon.pick_up(&home, root));
         }
@@ -176,9 +179,11 @@ impl Daemon {
         let mut parts = JoinSet::new();
         parts.spawn(super::watch::start(self.clone()));
         parts.spawn(socket::serve(socket::bind(&host.home.paths)?, self.clone()));
-        parts.spawn(outbox::run(homes.subscribe()));
+        let switchboard = Switchboard::new(self.clone());
+        parts.spawn(switchboard.clone().start(homes.subscribe()));
+        parts.spawn(outbox::run(homes.subscribe(), switchboard.lines.clone()));
         parts.spawn(self.clone().show_local_mail());
-        parts.spawn(self.clone().learn());
+        parts.spawn(self.clone().learn(switchboard));
         let mut jobs =
             tokio::spawn(schedule::clock::run(homes.subscribe(), Arc::new(host.clone()), self.stopping.clone()));
         tracing::info!(pid = std::process::id(), version = wire::VERSION, "daemon started");
@@ -209,7 +214,7 @@ impl Daemon {
     }
 
     /// The one outer loop, for all sessions and jobs.
-    async fn learn(self) {
+    async fn learn(self, switchboard: Arc<Switchboard>) {
         let (link, mut events) = Link::new(Attendance::Unattended);
         let work = async {
             loop {
@@ -221,6 +226,7 @@ impl Daemon {
                     "learning",
                     outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("it crashed, which is a bug"))),
                 );
+                switchboard.show_proposals();
                 tokio::select! {
                     () = self.shared.learner.notified() => {}
                     () = alarm::until(clock::now().checked_add(LEARNING_ROUND).ok()) => {}
@@ -229,7 +235,8 @@ impl Daemon {
         };
         let tell = async {
             while let Some(event) = events.recv().await {
-                if matches!(event, Event::Learned { .. }) {
+                if let Event::Learned { text } = &event {
+                    switchboard.tell_learned(text);
                     self.hub.tell_owner(|| vec![event]);
                 }
             }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use habitus_memory::journal::{SpendingFilter, Totals};
 use serde::Serialize;
 
-use super::Host;
 use super::wire::Vitals;
+use super::{Host, gateways};
 use crate::faults::{self, Fault};
 use crate::learning::habits::Habit;
 use crate::schedule::{self, JobView};
@@ -23,6 +23,7 @@ pub struct Status {
     pub sessions: u32,
     pub jobs: u32,
     pub next_jobs: Vec<JobView>,
+    pub gateways: Vec<gateways::Health>,
     pub proposals: usize,
     /// Results of jobs that wait to be shown in a chat.
     pub unread: u32,
@@ -46,6 +47,7 @@ pub fn gather(host: &Host, daemon: Option<Vitals>) -> Result<Status> {
         since: None,
     }));
     Ok(Status {
+        gateways: gateways::health(home, daemon.is_some())?,
         model: daemon.as_ref().map_or_else(|| host.meter.models.configured_name(), |daemon| daemon.model.clone()),
         daemon,
         sessions: count("SELECT count(*) FROM sessions WHERE kind = 'conversation' AND root IS NULL")?,
@@ -64,9 +66,11 @@ pub fn gather(host: &Host, daemon: Option<Vitals>) -> Result<Status> {
 fn without_daemon(host: &Host, has_jobs: bool) -> Result<Vec<Fault>> {
     let no_clock =
         has_jobs.then(|| "it is not running, so no job will; start it with `habitus daemon start`".to_owned());
+    let unheard = (!host.home.settings.gateways.is_empty() && !has_jobs)
+        .then(|| "it is not running, so no chat is answered; start it with `habitus daemon start`".to_owned());
     let unreadable = super::watch::take_in_memory(&host.home).err().map(|error| format!("{error:#}"));
     let found = [
-        ("daemon", Vec::from_iter(no_clock)),
+        ("daemon", Vec::from_iter(no_clock.or(unheard))),
         ("skills", skills::problems(&host.home, None)?),
         ("memory", Vec::from_iter(unreadable)),
     ];

@@ -89,6 +89,13 @@ impl Learner {
     }
 }
 
+impl Curator {
+    /// The owner's thumb on a turn's answer. Gives the news for them.
+    pub fn take_thumb(&self, turn: TurnId, up: bool) -> Result<Vec<String>> {
+        self.judge(turn, if up { Outcome::Success } else { Outcome::Failure }, Basis::Feedback)
+    }
+}
+
 #[async_trait]
 impl Hook for Learner {
     async fn on_message(&self, turn: &TurnContext) -> Result<Option<String>> {

@@ -1,30 +1,38 @@
 //! Delivers what is due: each target's messages in order, and targets side by side.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use habitus_config::atomic::Lock;
 use habitus_config::clock;
+use habitus_gateways::Fault;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::watch;
 
-use super::{Attachment, Target, webhook};
+use super::{Attachment, Framing, Line, Lines, Target, chat, webhook};
 use crate::home::OpenHome;
 use crate::{alarm, faults, net};
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 /// A receiver may ask for a longer wait than ours, up to this.
 const LONGEST_REQUESTED_WAIT: Duration = Duration::from_secs(6 * 3600);
 /// A message that has failed this often stops holding up those behind it.
 const ATTEMPTS_IN_ORDER: u32 = 20;
+/// A message that a platform will not take is tried again this often, until it has waited `GIVE_UP_MS`.
+const WAIT_AFTER_REJECTION: Duration = Duration::from_secs(3600);
+const GIVE_UP_MS: i64 = 7 * 24 * 3_600_000;
+/// How long a sender waits to hear that the daemon has delivered.
+const SEEING_OFF: Duration = Duration::from_secs(30);
 const TARGETS_AT_ONCE: usize = 32;
 
 pub struct Parcel {
-    id: i64,
+    pub id: i64,
     attempts: u32,
     pub key: String,
     pub sender: String,
@@ -33,16 +41,31 @@ pub struct Parcel {
     pub text: String,
     pub created: Timestamp,
     pub files: Vec<Attachment>,
+    pub framing: Framing,
+    pub pieces_sent: usize,
 }
 
-pub struct Refusal {
-    pub cause: String,
-    /// How long the receiver asked us to wait.
-    pub wait: Option<Duration>,
+pub enum Refusal {
+    /// The cause, and how long the receiver asked us to wait.
+    Failed(String, Option<Duration>),
+    /// Nothing is wrong but the rate.
+    Pause(Duration),
+    /// This message will not be taken, though others may be.
+    Rejected(String),
+}
+
+impl From<Fault> for Refusal {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::RateLimited(wait) => Self::Pause(wait),
+            Fault::Refused(cause) => Self::Rejected(cause),
+            Fault::Passing(cause) | Fault::Setup(cause) => Self::Failed(cause, None),
+        }
+    }
 }
 
 /// Delivers for as long as the daemon runs. `homes` changes with the settings, and when there may be new mail.
-pub async fn run(mut homes: watch::Receiver<OpenHome>) {
+pub async fn run(mut homes: watch::Receiver<OpenHome>, lines: Lines) {
     let mut rounds = FuturesUnordered::new();
     let mut busy = HashSet::new();
     loop {
@@ -52,11 +75,11 @@ pub async fn run(mut homes: watch::Receiver<OpenHome>) {
         for (target, due) in waiting.iter().flatten().cloned() {
             if due > clock::now() {
                 wake = Some(wake.map_or(due, |earliest| earliest.min(due)));
-            } else if busy.len() < TARGETS_AT_ONCE && busy.insert(target.clone()) {
-                let home = home.clone();
+            } else if has_room(&busy, &target) && busy.insert(target.clone()) {
+                let (home, lines) = (home.clone(), lines.clone());
                 rounds.push(async move {
                     // After trouble, or with another process on this target, do not come straight back.
-                    if faults::track(&home, "delivery", deliver_to(&home, &target).await) != Some(true) {
+                    if faults::track(&home, "delivery", deliver_to(&home, &lines, &target).await) != Some(true) {
                         tokio::time::sleep(FIRST_WAIT).await;
                     }
                     target
@@ -72,12 +95,52 @@ pub async fn run(mut homes: watch::Receiver<OpenHome>) {
     }
 }
 
-/// Tries everything that is due, once.
+/// The limit is for each gateway, so that one that hangs cannot hold up another.
+fn has_room(busy: &HashSet<String>, target: &str) -> bool {
+    let is_alike = |other: &&String| other.split(':').next() == target.split(':').next();
+    busy.iter().filter(is_alike).count() < TARGETS_AT_ONCE
+}
+
+/// Tries everything that is due, once. For when there is no daemon.
 pub async fn deliver_due(home: &OpenHome) -> Result<()> {
     for (target, _) in waiting_targets(home)? {
-        deliver_to(home, &target).await?;
+        deliver_to(home, &Lines::default(), &target).await?;
     }
     Ok(())
+}
+
+/// Has a new message delivered, by the daemon if there is one. Gives the reason if it is still waiting.
+pub async fn see_off(home: &OpenHome, id: i64) -> Result<Option<String>> {
+    let standing = || -> Result<Option<(String, Option<String>)>> {
+        let sql = "SELECT target, (SELECT max(error) FROM outbox earlier
+                       WHERE earlier.target = outbox.target AND delivered IS NULL AND (attempts < ?2 OR id = ?1))
+                   FROM outbox WHERE id = ?1 AND delivered IS NULL AND target != 'local'";
+        let values = params![id, ATTEMPTS_IN_ORDER];
+        home.db.read(|connection| {
+            Ok(connection.prepare_cached(sql)?.query_row(values, |row| row.try_into()).optional()?)
+        })
+    };
+    // Asking also wakes it.
+    let patience = if home.daemon_is_up() { SEEING_OFF } else { Duration::ZERO };
+    if let Some((target, _)) = standing()?.filter(|_| patience.is_zero()) {
+        deliver_to(home, &Lines::default(), &target).await?;
+    }
+    let started = tokio::time::Instant::now();
+    loop {
+        match standing()? {
+            None => return Ok(None),
+            Some((_, Some(error))) => return Ok(Some(error)),
+            Some(_) if started.elapsed() >= patience => return Ok(Some("it is still on its way".to_owned())),
+            Some(_) => tokio::time::sleep(Duration::from_millis(25)).await,
+        }
+    }
+}
+
+/// A gateway has connected, so what failed there need not sit out its back-off.
+pub fn retry_gateway(home: &OpenHome, gateway: &str) -> Result<()> {
+    let sql = "UPDATE outbox INDEXED BY undelivered SET retry = ?2
+               WHERE delivered IS NULL AND attempts > 0 AND (target = ?1 OR target GLOB ?1 || ':*')";
+    home.db.write(|transaction| Ok(transaction.execute(sql, params![gateway, clock::now_ms()]).map(drop)?))
 }
 
 /// Keeps only the messages that no earlier one for the same target is holding up.
@@ -96,18 +159,37 @@ fn waiting_targets(home: &OpenHome) -> Result<Vec<(String, Timestamp)>> {
 }
 
 /// Sends a target's due messages until one is refused. False if another process is already doing so.
-async fn deliver_to(home: &OpenHome, target: &str) -> Result<bool> {
-    let Target::Webhook(url) = target.parse()? else { return Ok(true) };
+async fn deliver_to(home: &OpenHome, lines: &Lines, target: &str) -> Result<bool> {
     let name = habitus_config::hex(&<sha2::Sha256 as sha2::Digest>::digest(target)[..8]);
     let Some(_lock) = Lock::try_acquire(&home.paths.locks().join(format!("outbox-{name}")))? else { return Ok(false) };
-    let client = net::client_for(&url, net::Proxies::new(home, None)?.for_url(&url))?;
+    let carrier = match target.parse()? {
+        Target::Local => return Ok(true),
+        Target::Webhook(url) => {
+            Carrier::Webhook(net::client_for(&url, net::Proxies::new(home, None)?.for_url(&url))?, url)
+        }
+        Target::Chat { gateway, place } => Carrier::Chat(lines.get(home, &gateway), place),
+    };
     while let Some(parcel) = next_parcel(home, target)? {
-        match webhook::post(&client, &url, &parcel).await {
+        match carrier.post(home, &parcel).await {
             Ok(()) => mark_delivered(home, &parcel)?,
-            Err(refusal) => return put_off(home, &parcel, &refusal).map(|()| true),
+            Err(refusal) => return put_off(home, &parcel, refusal).map(|()| true),
         }
     }
     Ok(true)
+}
+
+enum Carrier {
+    Webhook(reqwest::Client, url::Url),
+    Chat(Result<Arc<Line>, Fault>, Option<String>),
+}
+
+impl Carrier {
+    async fn post(&self, home: &OpenHome, parcel: &Parcel) -> Result<(), Refusal> {
+        match self {
+            Self::Webhook(client, url) => webhook::post(client, url, parcel).await,
+            Self::Chat(line, place) => Ok(chat::post(home, &*line.clone()?, place.as_deref(), parcel).await?),
+        }
+    }
 }
 
 fn next_parcel(home: &OpenHome, target: &str) -> Result<Option<Parcel>> {
@@ -129,6 +211,8 @@ fn next_parcel(home: &OpenHome, target: &str) -> Result<Option<Parcel>> {
                     text: row.get("text")?,
                     created: clock::from_ms(row.get("created")?),
                     files: files.collect::<Result<_, _>>()?,
+                    framing: serde_json::from_value(row.get("framing")?).unwrap_or_default(),
+                    pieces_sent: row.get::<_, u32>("pieces_sent")? as usize,
                 })
             });
         Ok(parcel.optional()?)
@@ -143,15 +227,25 @@ fn mark_delivered(home: &OpenHome, parcel: &Parcel) -> Result<()> {
     })
 }
 
-fn put_off(home: &OpenHome, parcel: &Parcel, refusal: &Refusal) -> Result<()> {
+fn put_off(home: &OpenHome, parcel: &Parcel, refusal: Refusal) -> Result<()> {
     let backoff = (FIRST_WAIT * 2u32.pow(parcel.attempts.min(16))).min(LONGEST_WAIT);
-    let wait = backoff.max(refusal.wait.unwrap_or_default().min(LONGEST_REQUESTED_WAIT));
-    let cause = home.secrets.mask(&refusal.cause);
+    let (cause, wait, attempts) = match refusal {
+        Refusal::Failed(cause, wait) => {
+            (cause, backoff.max(wait.unwrap_or_default().min(LONGEST_REQUESTED_WAIT)), parcel.attempts + 1)
+        }
+        Refusal::Pause(wait) => (Fault::RateLimited(wait).to_string(), wait.max(SHORTEST_PAUSE), 0),
+        Refusal::Rejected(cause) if clock::now_ms() - parcel.created.as_millisecond() > GIVE_UP_MS => {
+            tracing::warn!(job = parcel.sender, "a delivery was given up: {}", home.secrets.mask(&cause));
+            let sql = "DELETE FROM outbox WHERE id = ?";
+            return home.db.write(|transaction| Ok(transaction.execute(sql, [parcel.id]).map(drop)?));
+        }
+        Refusal::Rejected(cause) => (cause, WAIT_AFTER_REJECTION, ATTEMPTS_IN_ORDER.max(parcel.attempts + 1)),
+    };
+    let cause = home.secrets.mask(&cause);
     tracing::warn!(job = parcel.sender, "a delivery failed: {cause}");
     home.db.write(|transaction| {
-        let sql = "UPDATE outbox SET attempts = attempts + 1, retry = ?, error = ? WHERE id = ?";
-        Ok(transaction
-            .execute(sql, params![clock::now_ms() + wait.as_millis() as i64, &*cause, parcel.id])
-            .map(drop)?)
+        let sql = "UPDATE outbox SET attempts = ?, retry = ?, error = ? WHERE id = ?";
+        let retry = clock::now_ms() + wait.as_millis() as i64 + 1;
+        Ok(transaction.execute(sql, params![attempts, retry, &*cause, parcel.id]).map(drop)?)
     })
 }

@@ -44,7 +44,7 @@ pub fn split_media(
         };
         let mut attach = || {
             let path = workdir.join(&named).canonicalize()?;
-            ensure!(may_send(&path), "the job may not read it");
+            ensure!(may_send(&path), "the work that made this message may not read it");
             let file = path.metadata()?;
             ensure!(file.is_file(), "it is not a regular file");
             total += file.len();
@@ -60,6 +60,10 @@ pub fn split_media(
         attach().with_context(|| format!("cannot attach {}", named.display()))?;
     }
     Ok((text.join("\n").trim().to_owned(), files))
+}
+
+pub fn without_media(answer: &str) -> String {
+    answer.lines().filter(|line| media_path(line).is_none()).collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
 fn media_path(line: &str) -> Option<PathBuf> {

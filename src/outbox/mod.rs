@@ -1,6 +1,9 @@
 //! Messages waiting to be delivered. Each is stored first, and retried without redoing the work that made it.
 
+mod chat;
 mod courier;
+mod directory;
+mod line;
 mod markers;
 mod media;
 mod target;
@@ -12,9 +15,12 @@ use jiff::Timestamp;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
-pub use courier::{deliver_due, run};
+pub use chat::{Framing, Sent};
+pub use courier::{deliver_due, retry_gateway, run, see_off};
+pub use directory::{chat_of, owners_chats};
+pub use line::{Line, Lines, Values, local_fault};
 pub use markers::{failure_in, is_silent};
-pub use media::{Attachment, split_media};
+pub use media::{Attachment, split_media, without_media};
 pub use target::Target;
 
 use crate::faults::Fault;
@@ -26,7 +32,7 @@ const MOST_LOCAL_SHOWN: usize = 10;
 pub struct Outgoing<'a> {
     /// Whose message it is.
     pub person: &'a str,
-    /// The job that sends it.
+    /// The job that sends it. Empty for what a chat's own session says.
     pub sender: &'a str,
     pub run: Option<i64>,
     /// False for word of a failure.
@@ -45,7 +51,7 @@ pub struct Delivery {
 }
 
 /// Adds a message within the caller's transaction, so that it exists exactly if the work was recorded.
-pub fn enqueue(connection: &Connection, target: &Target, message: &Outgoing) -> Result<()> {
+pub fn enqueue(connection: &Connection, target: &Target, message: &Outgoing) -> Result<i64> {
     let Outgoing { person, sender, run, ok, text, files } = message;
     let key = uuid::Uuid::new_v4().to_string();
     let id = connection
@@ -58,7 +64,24 @@ pub fn enqueue(connection: &Connection, target: &Target, message: &Outgoing) -> 
     for file in files.iter().filter(|_| *target != Target::Local) {
         connection.execute("INSERT INTO outbox_files VALUES (?, ?, ?)", params![id, file.name, file.data])?;
     }
-    Ok(())
+    Ok(id)
+}
+
+/// Says how a message that was just added sits in its chat.
+pub fn frame(connection: &Connection, id: i64, framing: &Framing) -> Result<()> {
+    let mut update = connection.prepare_cached("UPDATE outbox SET framing = ? WHERE id = ?")?;
+    Ok(update.execute(params![serde_json::to_value(framing)?, id]).map(drop)?)
+}
+
+/// Says which session a message comes from, with which it is deleted, and which turn a thumb on it is about.
+pub fn credit(connection: &Connection, id: i64, root: i64, turn: Option<i64>) -> Result<()> {
+    let mut update = connection.prepare_cached("UPDATE outbox SET root = ?, turn = ? WHERE id = ?")?;
+    Ok(update.execute(params![root, turn, id]).map(drop)?)
+}
+
+pub fn is_waiting_for(home: &OpenHome, target: &Target) -> Result<bool> {
+    let (sql, target) = ("SELECT 1 FROM outbox WHERE delivered IS NULL AND target = ?", String::from(target.clone()));
+    home.db.read(|connection| Ok(connection.prepare_cached(sql)?.exists([target])?))
 }
 
 pub fn deliveries_of_run(connection: &Connection, run: i64) -> Result<Vec<Delivery>> {

@@ -20,10 +20,10 @@ pub async fn post(client: &Client, url: &Url, parcel: &Parcel) -> Result<(), Ref
         "ok": parcel.ok, "text": parcel.text, "files": files,
     });
     let request = client.post(url.clone()).header("Idempotency-Key", &parcel.key).timeout(TIMEOUT).json(&body);
-    let response = request.send().await.map_err(|error| Refusal { cause: crate::net::describe(&error), wait: None })?;
+    let response = request.send().await.map_err(|error| Refusal::Failed(crate::net::describe(&error), None))?;
     if response.status().is_success() {
         return Ok(());
     }
     let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
-    Err(Refusal { cause: format!("it answered {}", response.status()), wait: seconds.map(Duration::from_secs) })
+    Err(Refusal::Failed(format!("it answered {}", response.status()), seconds.map(Duration::from_secs)))
 }

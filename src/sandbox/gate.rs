@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use habitus_config::clip;
+use habitus_config::settings::GuestTool;
 use habitus_memory::OWNER;
 use rusqlite::params;
 use serde_json::json;
@@ -38,8 +39,15 @@ pub(super) fn offer(grant: Grant, turn: &TurnContext) {
 impl Sandbox {
     /// Passes if the mode or the owner allows the action. The error names the rule.
     pub async fn permit(&self, action: Action, turn: &TurnContext) -> Result<()> {
-        ensure!(self.session.person == OWNER, "refused: only the owner's sessions may {}", action.what);
+        let granted = |tool| self.home.settings.grants(&self.session.person, tool);
+        let may_act = self.is_owners() || GuestTool::LOCAL.into_iter().any(granted) || granted(GuestTool::Browser);
+        ensure!(may_act, "refused: only the owner's sessions may {}", action.what);
         if self.mode() >= action.needs { Ok(()) } else { self.ask(action, turn).await }
+    }
+
+    /// What the owner has allowed for always holds only in their own sessions.
+    fn is_owners(&self) -> bool {
+        self.session.person == OWNER
     }
 
     pub(super) async fn ask(&self, action: Action, turn: &TurnContext) -> Result<()> {
@@ -58,23 +66,26 @@ impl Sandbox {
             Some(Decision::Deny) => bail!("the user refused; do not try another way round. The rule: {rule}"),
             Some(Decision::Once) => return Ok(()),
             Some(Decision::Session) => Some(self.session.root),
-            Some(Decision::Always) => None,
+            Some(Decision::Always) => (!self.is_owners()).then_some(self.session.root),
         };
         let insert = "INSERT INTO approvals (root, key, what) VALUES (?, ?, ?)";
         self.home.db.write(|db| Ok(db.execute(insert, params![root, mask(&action.key), what]).map(drop)?))
     }
 
     pub(super) fn is_approved(&self, key: &str) -> Result<bool> {
-        let query = "SELECT 1 FROM approvals WHERE key = ? AND (root IS NULL OR root = ?)";
+        let query = "SELECT 1 FROM approvals WHERE key = ? AND (root IS NULL AND ? OR root = ?)";
         let key = self.home.secrets.mask(key);
-        self.home.db.read(|db| Ok(db.prepare_cached(query)?.exists(params![key, self.session.root])?))
+        self.home
+            .db
+            .read(|db| Ok(db.prepare_cached(query)?.exists(params![key, self.is_owners(), self.session.root])?))
     }
 
     pub(super) fn approved_folders(&self) -> Result<Vec<PathBuf>> {
-        let query = "SELECT key FROM approvals WHERE key GLOB ?1 || '*' AND (root IS NULL OR root = ?2)";
+        let query = "SELECT key FROM approvals WHERE key GLOB ?1 || '*' AND (root IS NULL AND ?2 OR root = ?3)";
         self.home.db.read(|db| {
             let mut statement = db.prepare_cached(query)?;
-            let keys = statement.query_map(params![WRITE_KEY, self.session.root], |row| row.get::<_, String>(0))?;
+            let keys = statement
+                .query_map(params![WRITE_KEY, self.is_owners(), self.session.root], |row| row.get::<_, String>(0))?;
             keys.map(|key| Ok(key?.trim_start_matches(WRITE_KEY).into())).collect()
         })
     }
@@ -134,6 +145,7 @@ impl Sandbox {
 
     /// `/approvals`: lists the standing approvals, after taking back any that `arguments` names.
     pub fn review_approvals(&self, arguments: &str) -> Result<String> {
+        ensure!(self.is_owners(), "only the owner can see and change approvals");
         let root = self.session.root;
         let revoked: Option<Option<i64>> = match arguments.to_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
             [] => None,

@@ -167,9 +167,10 @@ impl Sandbox {
             self.open_working_folder(&mut policy);
         }
         self.approved_folders()?.iter().for_each(|folder| policy.allow_writing(folder));
-        let writable = settings.writable.iter().filter(|_| self.mode() > Mode::ReadOnly);
+        let is_owners = self.session.person == habitus_memory::OWNER;
+        let writable = settings.writable.iter().filter(|_| is_owners && self.mode() > Mode::ReadOnly);
         self.open_listed(&mut policy, writable, Access::Write);
-        self.open_listed(&mut policy, settings.readable.iter(), Access::Read);
+        self.open_listed(&mut policy, settings.readable.iter().filter(|_| is_owners), Access::Read);
         policy.set(&self.home.files_of(&self.session), Access::Read);
         if let Some(temp) = self.temp.get() {
             policy.set(temp.path(), Access::Write);
@@ -179,9 +180,13 @@ impl Sandbox {
 
     pub(super) fn open_working_folder(&self, policy: &mut Policy) {
         let workdir = &self.session.workdir;
-        // A job's own folder is the one place in the home that can be worked in.
-        let of_job = workdir.strip_prefix(self.home.paths.root().join("jobs")).is_ok_and(|rest| rest != Path::new(""));
-        if of_job { policy.open_up(workdir, Access::Write) } else { policy.allow_writing(workdir) }
+        // A job's or a chat's own folder is the one place in the home that can be worked in.
+        let is_inside = |folder| workdir.strip_prefix(folder).is_ok_and(|rest| rest != Path::new(""));
+        if is_inside(self.home.paths.jobs()) || is_inside(self.home.paths.chats()) {
+            policy.open_up(workdir, Access::Write)
+        } else {
+            policy.allow_writing(workdir)
+        }
     }
 
     /// Nothing is writable, and secrets are hidden.

@@ -13,7 +13,7 @@ use crate::learning::habits::{Commission, Habit};
 use crate::link::Attendance;
 use crate::outbox;
 use crate::protocol::{Command, Event, Input, SessionHandle, SessionOptions, Which};
-use crate::tools::roles;
+use crate::tools::{roles, send};
 
 /// Gives the agent's answer.
 pub async fn run(
@@ -81,6 +81,7 @@ fn create_session(attempt: &mut Attempt, role: &roles::Role) -> Result<Session> 
     home.journal.set_title(&session, &format!("Job {}", job.name))?;
     home.journal.set_state(&session, brief::BRIEF, &brief::instructions(attempt, &role.prompt)?)?;
     home.journal.set_state(&session, brief::CARRY_OVER, &attempt.carry_over)?;
+    home.journal.set_state(&session, send::RECIPIENTS, &job.spec.deliver)?;
     attempt.run.session = Some(session.id.clone());
     runs::save_progress(home, attempt.run)?;
     Ok(session)

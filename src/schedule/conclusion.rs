@@ -66,7 +66,7 @@ pub fn conclude(home: &OpenHome, run: &Run, products: &Products) -> Result<()> {
         // Whoever ran it by hand has the result in front of them.
         let mut targets =
             job.spec.deliver.iter().filter(|target| run.trigger != Trigger::Manual || **target != Target::Local);
-        targets.try_for_each(|target| outbox::enqueue(transaction, target, &message))
+        targets.try_for_each(|target| outbox::enqueue(transaction, target, &message).map(drop))
     })?;
     home.wake_daemon();
     Ok(())

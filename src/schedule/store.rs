@@ -166,6 +166,8 @@ fn check_references(home: &OpenHome, name: &str, person: &str, spec: &Spec, old:
     {
         ensure!(find(home, source)?.person == person, "job `{source}` is someone else's");
     }
+    let mut new_targets = spec.deliver.iter().filter(|target| !old.deliver.contains(target));
+    new_targets.try_for_each(|target| target.check(&home.settings))?;
     ensure!(person == OWNER || spec.script.is_none(), "only the owner's jobs can run a script");
     ensure!(person == OWNER || !spec.worker, "only the owner can send a job to a worker");
     ensure!(

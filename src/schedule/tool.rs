@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::job::{CarryOver, Job, Spec};
 use super::{JobView, brief, runs, store};
 use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::outbox::Target;
+use crate::outbox::{self, Line, Target};
 use crate::sandbox::{Action, Mode};
 use crate::tools::{Equipment, Kit};
 
@@ -54,9 +54,14 @@ impl Arguments {
         self.job_id.as_deref().or(self.name.as_deref()).context("give the job's `name`")
     }
 
-    fn apply(&self, old: &Spec, workdir: &std::path::Path) -> Result<Spec> {
+    /// `origin` is the chat in which the job is being set.
+    fn apply(&self, old: &Spec, workdir: &std::path::Path, origin: Target) -> Result<Spec> {
         let old = old.clone();
-        let deliver = self.deliver.as_deref().map(|target| target.replace("origin", "local").parse()).transpose()?;
+        let deliver = match self.deliver.as_deref().map(str::trim) {
+            Some("origin" | "") => Some(origin),
+            Some(target) => Some(target.parse()?),
+            None => old.deliver.is_empty().then_some(origin),
+        };
         Ok(Spec {
             scheduled: if self.schedule.is_some() { clock::now() } else { old.scheduled },
             schedule: self.schedule.clone().unwrap_or(old.schedule),
@@ -82,7 +87,10 @@ impl Cronjob {
     async fn vet(&self, name: &str, old: &Spec, new: &Spec, turn: &TurnContext) -> Result<()> {
         let is_inside =
             |folder: &PathBuf| folder.canonicalize().is_ok_and(|real| real.starts_with(&turn.session.workdir));
-        let names_it = |target: &Target| matches!(target, Target::Webhook(url) if turn.request.contains(url.as_str()));
+        let mut goes_elsewhere = false;
+        for target in new.deliver.iter().filter(|target| !old.deliver.contains(target)) {
+            goes_elsewhere |= !self.may_deliver_to(target, turn)?;
+        }
         let does_more = (&new.prompt, &new.script, &new.skills) != (&old.prompt, &old.script, &old.skills);
         let is_reminder = new.no_agent && new.script.is_none();
         let rule = if new
@@ -91,11 +99,7 @@ impl Cronjob {
             .is_some_and(|folder| (does_more || new.workdir != old.workdir) && !is_inside(folder))
         {
             "a job may write in its working folder, and this one is outside the session's"
-        } else if new
-            .deliver
-            .iter()
-            .any(|target| *target != Target::Local && !old.deliver.contains(target) && !names_it(target))
-        {
+        } else if goes_elsewhere {
             "a job may deliver only where the owner has said"
         } else if does_more && !old.grants.is_empty() {
             "this job has grants that the session does not"
@@ -113,6 +117,19 @@ impl Cronjob {
             .sandbox
             .permit(Action { needs: Mode::Full, key: action.clone(), what: action, rule: rule.to_owned() }, turn)
             .await
+    }
+
+    fn may_deliver_to(&self, target: &Target, turn: &TurnContext) -> Result<bool> {
+        let home = &self.kit.home;
+        target.check(&home.settings)?;
+        Ok(match target {
+            Target::Local => true,
+            Target::Webhook(url) => turn.request.contains(url.as_str()),
+            Target::Chat { gateway, place } => {
+                let holder = Line::for_sending(home, gateway)?.holder_of(home, place.as_deref())?;
+                holder.is_some_and(|holder| holder == OWNER || !turn.saw_outside_text())
+            }
+        })
     }
 
     fn describe(&self, job: Job) -> String {
@@ -155,16 +172,18 @@ impl Tool for Cronjob {
             .sandbox
             .permit(Action { needs: Mode::Workspace, key: what.clone(), what, rule: String::new() }, turn)
             .await?;
+        let origin = outbox::chat_of(home, turn.session.root)?;
+        let origin = origin.map_or(Target::Local, |chat| Target::chat(&chat.gateway, &chat.at));
         if given.action == "create" {
             ensure!(given.schedule.is_some(), "give a `schedule`");
-            let spec = given.apply(&Spec::default(), &turn.session.workdir)?;
+            let spec = given.apply(&Spec::default(), &turn.session.workdir, origin)?;
             self.vet(given.name()?, &Spec::default(), &spec, turn).await?;
             return Ok(ToolOutput::text(self.describe(store::add(home, given.name()?, &turn.session.person, spec)?)));
         }
         let job = store::find(home, given.name()?)?;
         Ok(ToolOutput::text(match given.action.as_str() {
             "update" => {
-                let spec = given.apply(&job.spec, &turn.session.workdir)?;
+                let spec = given.apply(&job.spec, &turn.session.workdir, origin)?;
                 self.vet(&job.name, &job.spec, &spec, turn).await?;
                 self.describe(store::edit(home, &job, spec)?)
             }

@@ -28,7 +28,7 @@ const MOST_SENDS: usize = 20;
 const LARGEST_QUESTION: usize = 400_000;
 const LARGEST_FILE: u64 = 200 << 20;
 /// These need an agent, or make no sense without one.
-const WITHHELD: [&str; 4] = ["delegate_task", "clarify", "todo", "process"];
+const WITHHELD: [&str; 5] = ["delegate_task", "clarify", "todo", "process", tools::send::NAME];
 /// These stay within the folder, which in a rehearsal is a copy.
 const LOCAL: [&str; 5] = ["terminal", "read_file", "write_file", "patch", "search_files"];
 
@@ -296,6 +296,7 @@ impl Desk {
         if self.reach.recipients.as_ref().is_some_and(|recipients| !recipients.contains(&target)) {
             bail!(self.overstep(format!("it sent to {target}, which is not one of the job's recipients")));
         }
+        target.check(&self.home.settings)?;
         ensure!(self.log.sends.len() < MOST_SENDS, "a run sends at most {MOST_SENDS} messages");
         ensure!(!text.trim().is_empty(), "the message is empty");
         self.log.sends.push((target, self.home.secrets.mask(text).into_owned()));

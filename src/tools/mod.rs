@@ -1,11 +1,13 @@
 //! The general tools, and the hooks that go with them.
 
+mod chat;
 mod clarify;
 mod delegate;
 pub mod local;
 pub mod memory;
 pub mod reach;
 pub mod roles;
+pub mod send;
 pub mod skills;
 mod todo;
 
@@ -53,6 +55,8 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
     if kit.home.settings.delegation.depth > 0 {
         equipment.tools.add(delegate::Delegate::new(kit));
     }
+    send::equip(kit, equipment);
+    chat::equip(kit, equipment);
     skills::equip(kit, equipment)?;
     memory::equip(kit, equipment)
 }

@@ -1,6 +1,14 @@
 //! Chat platforms.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
+
+use super::Settings;
+
+/// Words that already mean a target or a way in.
+const RESERVED_NAMES: [&str; 10] = ["local", "origin", "chat", "run", "api", "job", "script", "acp", "web", "batch"];
 
 /// One entry under `gateways`. docs/platforms.md says which keys each platform reads.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -12,6 +20,14 @@ pub struct GatewaySettings {
     pub owner: Option<String>,
     /// The ids of guests.
     pub allow: Vec<String>,
+    /// The ids of groups in which everyone may talk to the agent.
+    pub groups: Vec<String>,
+    /// By a guest's id or name, or a group's id: the tools that they get beyond the usual.
+    pub grants: BTreeMap<String, Vec<GuestTool>>,
+    /// The working folder of the owner's private chats. By default, one in the home.
+    pub workdir: Option<PathBuf>,
+    /// Whether an answer grows by edits while it is written. By default it does, where the platform can.
+    pub stream: Option<bool>,
     /// Where messages for this gateway go when they name no chat. By default, to the owner.
     pub home_chat: Option<String>,
     pub proxy: Option<String>,
@@ -31,6 +47,8 @@ pub struct GatewaySettings {
     pub command: Vec<String>,
     /// The bot's own name, number or address.
     pub user: Option<String>,
+    /// The name to sign in with, where it differs from `user`.
+    pub login: Option<String>,
     /// The id of the app, bot or phone number that the platform issued.
     pub app_id: Option<String>,
     pub channels: Vec<String>,
@@ -52,6 +70,45 @@ pub enum Tls {
     Off,
 }
 
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuestTool {
+    Terminal,
+    Files,
+    Browser,
+}
+
+impl GuestTool {
+    /// Those that work in the guest's folder.
+    pub const LOCAL: [Self; 2] = [Self::Terminal, Self::Files];
+}
+
+impl Settings {
+    /// Whether a guest or a group was granted a tool. One that is known only by its id is called `GATEWAY:ID`, with
+    /// `#` before it for a group.
+    pub fn grants(&self, person: &str, tool: GuestTool) -> bool {
+        let account = person.trim_start_matches('#').split_once(':');
+        self.gateways.iter().any(|(name, gateway)| {
+            let id = account.filter(|(of, _)| of == name).map_or(person, |(_, id)| id);
+            gateway.grants.iter().any(|(who, tools)| who.trim() == id && tools.contains(&tool))
+        })
+    }
+}
+
+pub fn is_gateway_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
+    (1..=64).contains(&name.len()) && name.chars().all(allowed) && !RESERVED_NAMES.contains(&name)
+}
+
+/// A server that turns voice notes into text, through OpenAI's `/audio/transcriptions`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct TranscriptionSettings {}
+pub struct TranscriptionSettings {
+    pub base_url: Option<String>,
+    /// By default, `whisper-1`.
+    pub model: Option<String>,
+    pub api_key_env: Option<String>,
+    /// Such as `de`. By default the server detects it.
+    pub language: Option<String>,
+    pub proxy: Option<String>,
+}

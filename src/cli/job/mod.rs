@@ -203,7 +203,10 @@ async fn run_now(host: &Host, job: &Job, global: Global) -> Result<ExitCode> {
 async fn follow_up(host: &Host, interrupt: &CancellationToken) -> Result<()> {
     outbox::deliver_due(&host.home).await?;
     for fault in outbox::faults(&host.home)? {
-        progress(format!("warning: {}: {}. The daemon keeps trying.", fault.subject, fault.message));
+        progress(format!(
+            "warning: {}: {}. It stays queued, and the daemon keeps trying.",
+            fault.subject, fault.message
+        ));
     }
     let (link, mut events) = Link::new(Attendance::Unattended);
     let learned = learning::work_due(&host.home, &host.meter, &link, interrupt).await;

@@ -25,7 +25,7 @@ pub struct Options {
     /// Its working folder [default: one of its own in the home]
     #[arg(long, value_name = "FOLDER")]
     workdir: Option<String>,
-    /// Where results go: `local` or `webhook:URL` (repeatable)
+    /// Where results go: `local`, `GATEWAY[:CHAT[:THREAD]]` or `webhook:URL` (repeatable)
     #[arg(long, value_name = "TARGET")]
     deliver: Vec<String>,
     /// A skill to follow (repeatable)

@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use habitus_config::settings::GuestTool;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Session, TurnId};
 
@@ -29,17 +30,22 @@ use crate::protocol::SlashCommand;
 use crate::sandbox::Mode;
 
 pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    if kit.session.person != OWNER {
+    let has = |tool| kit.session.person == OWNER || kit.home.settings.grants(&kit.session.person, tool);
+    if !GuestTool::LOCAL.into_iter().any(has) {
         return Ok(());
     }
     kit.sandbox.remote()?;
     let (files, jobs) = (Arc::new(files::Files::new(kit)), Arc::new(job::Jobs::default()));
-    equipment.tools.add(terminal::Terminal { kit: kit.clone(), jobs: jobs.clone() });
-    equipment.tools.add(process::Process { sandbox: kit.sandbox.clone(), jobs: jobs.clone() });
-    equipment.tools.add(read::ReadFile(files.clone()));
-    equipment.tools.add(edit::WriteFile(files.clone()));
-    equipment.tools.add(patch::Patch(files.clone()));
-    equipment.tools.add(search::SearchFiles(files.clone()));
+    if has(GuestTool::Terminal) {
+        equipment.tools.add(terminal::Terminal { kit: kit.clone(), jobs: jobs.clone() });
+        equipment.tools.add(process::Process { sandbox: kit.sandbox.clone(), jobs: jobs.clone() });
+    }
+    if has(GuestTool::Files) {
+        equipment.tools.add(read::ReadFile(files.clone()));
+        equipment.tools.add(edit::WriteFile(files.clone()));
+        equipment.tools.add(patch::Patch(files.clone()));
+        equipment.tools.add(search::SearchFiles(files.clone()));
+    }
     equipment.hooks.push(Arc::new(Local { files, jobs }));
     Ok(())
 }

@@ -17,6 +17,9 @@ use super::{Equipment, Kit};
 use crate::agent::prompt::{fill, section};
 use crate::home::OpenHome;
 
+/// The name under which a group chat's session keeps whether anyone but the owner has spoken in it.
+pub const A_GUEST_SPOKE: &str = "a_guest_spoke";
+
 pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
     match kit.learn {
         true => equipment.tools.add(tool::WithLastCall),

@@ -78,7 +78,9 @@ pub fn write_for(
     let hold = if home.settings.learning.approval == Approval::All {
         Some("learning.approval is `all`")
     } else {
-        (session.shared && session.person != OWNER).then_some("it comes from a guest in a group chat")
+        let only_the_owner_spoke = home.journal.state(&spoken_in, super::A_GUEST_SPOKE)? == Some(false);
+        (session.shared && session.person != OWNER && !only_the_owner_spoke)
+            .then_some("it comes from a guest in a group chat")
     };
     for edit in &mut edits {
         if let Edit::Add { text, .. } | Edit::Replace { text, .. } = edit {

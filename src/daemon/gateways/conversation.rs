@@ -1,0 +1,366 @@
+//! One chat and its session. Messages take their turns in order, while `/stop` and steering pass at once.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
+use habitus_gateways::Content;
+use habitus_memory::OWNER;
+use habitus_memory::journal::Session;
+use rusqlite::params;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::chat::Chat;
+use super::draft::Draft;
+use super::inbox::{self, Letter};
+use super::intake::{self, Intake};
+use super::reply::{fenced, trouble};
+use super::{Switchboard, commands};
+use crate::daemon::{Attachment, Joining, hosted};
+use crate::link::Attendance;
+use crate::outbox;
+use crate::protocol::{Command, Event, Input, SessionOptions, Which};
+use crate::tools::memory::A_GUEST_SPOKE;
+
+/// How long an idle chat keeps its session open, with its background processes.
+const LINGER: Duration = Duration::from_secs(600);
+const ANSWER_PATIENCE: Duration = Duration::from_secs(1_800);
+const MOST_WAITING: usize = 1_000;
+
+pub enum Mail {
+    Letter(Box<Letter>),
+    /// Take up what the last daemon left.
+    Recover,
+}
+
+#[derive(Default, PartialEq)]
+enum State {
+    #[default]
+    Idle,
+    Working,
+    /// The turn has used a tool, so it may be long enough to be worth steering.
+    UsingTools,
+}
+
+pub struct Conversation {
+    board: Arc<Switchboard>,
+    chat: Chat,
+    open: Option<(Session, Attachment)>,
+    waiting: VecDeque<Letter>,
+    /// The message whose files are being fetched.
+    preparing: Option<(Letter, BoxFuture<'static, Result<Intake>>)>,
+    state: State,
+    /// Whose message the session is working on.
+    speaker: String,
+    /// A message was sent to steer the turn, and starts the next if it came too late for that.
+    steered: bool,
+    draft: Option<Draft>,
+    /// When to give up on an answer, or to close.
+    deadline: Instant,
+}
+
+impl Conversation {
+    pub fn new(board: Arc<Switchboard>, chat: Chat) -> Self {
+        let (open, waiting, preparing, state, speaker, steered, draft) = Default::default();
+        let deadline = Instant::now() + LINGER;
+        Self { board, chat, open, waiting, preparing, state, speaker, steered, draft, deadline }
+    }
+
+    pub async fn run(mut self, mut mail: mpsc::UnboundedReceiver<Mail>) {
+        loop {
+            // What waits when the daemon stops is on the disk for the next.
+            while self.is_idle()
+                && !self.board.daemon.stopping.is_cancelled()
+                && let Some(letter) = self.waiting.pop_front()
+            {
+                if let Err(error) = self.begin(&letter).await {
+                    self.give_up(&letter, &error);
+                }
+            }
+            let events = OptionFuture::from(self.open.as_mut().map(|(_, attachment)| attachment.events.recv()));
+            let preparing = OptionFuture::from(self.preparing.as_mut().map(|(_, work)| work));
+            let outcome = tokio::select! {
+                biased;
+                Some(mail) = mail.recv() => match mail {
+                    Mail::Letter(letter) => self.arrive(*letter).await,
+                    Mail::Recover => self.recover().await,
+                },
+                Some(event) = events => self.hear(event).await,
+                Some(intake) = preparing => {
+                    if let Some((letter, _)) = self.preparing.take()
+                        && let Err(error) = intake.and_then(|intake| self.submit(&letter, intake, Command::Queue))
+                    {
+                        self.finish_draft().await;
+                        self.give_up(&letter, &error);
+                    }
+                    Ok(())
+                }
+                () = sleep_until(self.deadline) => {
+                    if self.is_idle() && self.board.close(&self.chat, &mail) {
+                        return;
+                    }
+                    self.deadline = Instant::now() + LINGER;
+                    match self.board.refuse_all(&self.chat) {
+                        true => self.say("No answer came, so I went on without one."),
+                        false => Ok(()),
+                    }
+                }
+            };
+            if let Err(error) = outcome {
+                self.complain(None, &error);
+            }
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.state == State::Idle && self.preparing.is_none()
+    }
+
+    fn say(&self, text: &str) -> Result<()> {
+        self.board.tell(&self.chat.gateway, &self.chat.at, None, text)
+    }
+
+    fn complain(&self, answers: Option<String>, error: &anyhow::Error) {
+        tracing::warn!(gateway = self.chat.gateway, "{error:#}");
+        if let Err(error) = self.board.complain(&self.chat, answers, error) {
+            tracing::error!(gateway = self.chat.gateway, "cannot answer a chat: {error:#}");
+        }
+    }
+
+    fn give_up(&self, letter: &Letter, error: &anyhow::Error) {
+        self.complain(letter.reply_id(), error);
+        let _ = inbox::discard(&self.board.home(), letter.id);
+    }
+
+    fn session(&self) -> Result<&Session> {
+        self.open.as_ref().map(|(session, _)| session).context("the session is closed")
+    }
+
+    fn command(&self, command: Command) {
+        self.open.iter().for_each(|(_, attachment)| attachment.seat.send(command.clone()));
+    }
+
+    /// The chat's session, or a new one if it has none or that was deleted.
+    async fn open_session(&mut self) -> Result<Session> {
+        let home = self.board.home();
+        let root = self.chat.standing(&home)?.root;
+        if let Some((session, _)) = self.open.as_ref().filter(|(session, _)| Some(session.root) == root) {
+            return Ok(session.clone());
+        }
+        let which =
+            root.map(|root| home.journal.newest_in_line(root)).transpose()?.map_or(Which::New, |it| Which::Id(it.id));
+        let options = SessionOptions {
+            person: Some(self.chat.person.clone()),
+            shared: self.chat.is_group(),
+            ..SessionOptions::new(which, &self.chat.gateway, self.chat.workdir(&home)?, Attendance::Attended)
+        };
+        let mut attachment = self.board.daemon.attach(options, Joining::Never)?;
+        // Its greeting is the one `Idle` that does not end a piece of work.
+        attachment.events.recv().await;
+        let session = attachment.seat.session.clone();
+        self.chat.set_root(&home, session.root)?;
+        self.open = Some((session.clone(), attachment));
+        Ok(session)
+    }
+
+    async fn recover(&mut self) -> Result<()> {
+        let home = self.board.home();
+        if self.chat.standing(&home)?.root.is_some() {
+            let session = self.open_session().await?;
+            self.board.catch_up(&self.chat, &session)?;
+            let work = hosted::unfinished(&home, session.root).inspect_err(|_| drop(self.chat.end_work(&home)))?.1;
+            if !work.is_empty() {
+                (self.state, self.steered) = (State::Working, work.len() > 1);
+                work.into_iter().for_each(|command| self.command(command));
+                return Ok(());
+            }
+        }
+        self.chat.end_work(&home)
+    }
+
+    async fn arrive(&mut self, letter: Letter) -> Result<()> {
+        let home = self.board.home();
+        let command = commands::split(letter.text()).map(|(name, _)| name);
+        if command.as_deref() == Some("stop") && !self.is_idle() {
+            let dropped = self.waiting.drain(..).chain(self.preparing.take().map(|(letter, _)| letter));
+            dropped.chain([letter]).try_for_each(|letter| inbox::discard(&home, letter.id))?;
+            if self.state == State::Idle {
+                self.finish_draft().await;
+                return self.say("Stopped.");
+            }
+            self.command(Command::Stop);
+        } else if command.is_none() && self.can_steer(&letter) {
+            let intake = Intake { input: Input::text(letter.text()), ..Intake::default() };
+            self.submit(&letter, intake, Command::Send).unwrap_or_else(|error| self.give_up(&letter, &error));
+            self.steered = true;
+        } else if self.waiting.len() < MOST_WAITING {
+            self.waiting.push_back(letter);
+        } else {
+            inbox::discard(&home, letter.id)?;
+            // Saying so for each would be a flood of its own.
+            ensure!(
+                outbox::is_waiting_for(&home, &self.chat.target())?,
+                "{MOST_WAITING} messages already wait in this chat; send that one later, or /stop"
+            );
+        }
+        Ok(())
+    }
+
+    /// In a group the next message is seldom about the turn in progress.
+    fn can_steer(&self, letter: &Letter) -> bool {
+        let is_plain = matches!(&letter.incoming.content,
+            Content::Message(it) if it.files.is_empty() && it.quoted.is_none() && it.replies_to.is_none());
+        is_plain && self.state == State::UsingTools && self.waiting.is_empty() && !self.chat.is_group()
+    }
+
+    async fn begin(&mut self, letter: &Letter) -> Result<()> {
+        let home = self.board.home();
+        let Some(incoming) = inbox::load(&home, letter.id)? else { return Ok(()) };
+        let mut letter = Letter { incoming, ..letter.clone() };
+        self.deadline = Instant::now() + LINGER;
+        self.chat.note_speaker(&home, &letter.incoming.sender)?;
+        let session = self.open_session().await?;
+        if self.chat.is_group() {
+            let before = home.journal.state(&session, A_GUEST_SPOKE)?.unwrap_or(false);
+            home.journal.set_state(&session, A_GUEST_SPOKE, &(before || letter.person != OWNER))?;
+        }
+        self.speaker = letter.person.clone();
+        match commands::split(letter.text()).map(|(name, rest)| (name, rest.to_owned())) {
+            Some((name, rest)) if name == "queue" && !rest.is_empty() => {
+                if let Content::Message(message) = &mut letter.incoming.content {
+                    message.text = rest;
+                }
+            }
+            Some((name, rest)) => {
+                home.db.write(|transaction| {
+                    inbox::mark_handled(transaction, letter.id)?;
+                    self.chat.begin_work(transaction, letter.reply_id())
+                })?;
+                self.state = State::Working;
+                self.command(Command::Slash { line: format!("/{name} {rest}") });
+                return Ok(());
+            }
+            None => {}
+        }
+        let line = self.board.lines.get(&home, &self.chat.gateway)?;
+        self.begin_draft();
+        self.preparing =
+            Some((letter.clone(), intake::prepare(home, line, self.chat.clone(), session, letter).boxed()));
+        Ok(())
+    }
+
+    /// Moves a message from the gateway's inbox to its session's in one transaction, and then sends it there.
+    fn submit(&mut self, letter: &Letter, intake: Intake, send: fn(Input) -> Command) -> Result<()> {
+        let (home, session) = (self.board.home(), self.session()?.clone());
+        if !intake.troubles.is_empty() {
+            self.board.tell(&self.chat.gateway, &self.chat.at, letter.reply_id(), &intake.troubles.join("\n"))?;
+        }
+        if intake.is_empty() {
+            self.draft.take_if(|_| self.state == State::Idle);
+            return inbox::discard(&home, letter.id);
+        }
+        let mask = |text: &str| home.secrets.mask(text).into_owned();
+        let input = Input { text: mask(&intake.input.text), context: mask(&intake.input.context), ..intake.input };
+        let receipt = home.db.write(|transaction| {
+            inbox::mark_handled(transaction, letter.id)?;
+            self.chat.begin_work(transaction, letter.reply_id())?;
+            let mut insert = transaction.prepare_cached("INSERT INTO inbox (root, input) VALUES (?, ?)")?;
+            Ok(insert.insert(params![session.root, serde_json::to_string(&input)?])?)
+        })?;
+        if self.state == State::Idle {
+            self.state = State::Working;
+        }
+        self.command(send(Input { receipt: Some(receipt), ..input }));
+        intake.quoted.map_or(Ok(()), |quoted| home.journal.set_state(&session, intake::QUOTED, &quoted))
+    }
+
+    fn begin_draft(&mut self) {
+        let home = self.board.home();
+        if let (None, Ok(line)) = (&self.draft, self.board.lines.get(&home, &self.chat.gateway)) {
+            self.draft = Some(Draft::begin(home, line, self.chat.clone()));
+        }
+    }
+
+    async fn finish_draft(&mut self) -> String {
+        OptionFuture::from(self.draft.take().map(Draft::finish)).await.unwrap_or_default()
+    }
+
+    /// What was streamed so far becomes a message of its own, so that the answer still comes as news.
+    async fn set_draft_aside(&mut self) -> Result<()> {
+        let text = outbox::without_media(&self.finish_draft().await);
+        match self.chat.standing(&self.board.home())?.draft {
+            Some(_) if !text.is_empty() => self.board.speak(&self.chat, self.session()?, &text, None),
+            _ => Ok(()),
+        }
+    }
+
+    async fn hear(&mut self, event: Option<Event>) -> Result<()> {
+        let (home, session) = (self.board.home(), self.session()?.clone());
+        match event {
+            None => {
+                self.finish_draft().await;
+                self.open = None;
+                if std::mem::take(&mut self.state) != State::Idle {
+                    bail!("the session closed in the middle of its work; /resume finishes the turn");
+                }
+            }
+            Some(Event::TurnStarted) => {
+                self.state = State::Working;
+                self.begin_draft();
+            }
+            Some(Event::Text { text }) => self.draft.iter().for_each(|draft| draft.add(&text)),
+            Some(Event::Discard) => self.draft.iter().for_each(Draft::clear),
+            Some(Event::ToolStarted { .. }) => {
+                self.state = State::UsingTools;
+                if self.draft.as_ref().is_some_and(|draft| !draft.is_empty()) {
+                    self.set_draft_aside().await?;
+                }
+                self.begin_draft();
+            }
+            Some(Event::ToolFinished { .. }) => self.begin_draft(),
+            Some(event @ (Event::Question { .. } | Event::Approval { .. })) => {
+                self.set_draft_aside().await?;
+                self.deadline = Instant::now() + ANSWER_PATIENCE;
+                let put = self.board.put(&self.chat, session.root, &self.speaker, event).await;
+                put.inspect_err(|_| _ = self.board.refuse_all(&self.chat))?;
+            }
+            Some(Event::TurnEnded(report)) => {
+                self.finish_draft().await;
+                self.board.asked.forget(&self.chat);
+                self.state = State::Working;
+                self.board.answer(&self.chat, &session, &report)?;
+            }
+            Some(Event::Info { text }) => {
+                let text = if text.trim().contains('\n') { fenced(&text) } else { text };
+                self.board.speak(&self.chat, &session, &text, None)?;
+            }
+            Some(Event::Error { text }) => {
+                self.finish_draft().await;
+                self.board.speak(&self.chat, &session, &trouble(&home, &self.chat, &text), None)?;
+            }
+            Some(Event::Learned { text }) if self.chat.is_owners() => self.say(&format!("✦ {text}"))?,
+            Some(Event::Idle { session: id, .. }) => self.rest(&id).await?,
+            Some(_) => {}
+        }
+        Ok(())
+    }
+
+    /// The session has nothing left to do. After `/new` or `/sessions` it is another one.
+    async fn rest(&mut self, id: &str) -> Result<()> {
+        let home = self.board.home();
+        self.finish_draft().await;
+        (self.state, self.deadline) = (State::Idle, Instant::now() + LINGER);
+        let session = home.journal.find_session(id)?;
+        self.chat.set_root(&home, session.root)?;
+        self.open.iter_mut().for_each(|(open, _)| *open = session.clone());
+        let is_running = || anyhow::Ok(home.journal.last_turn(&session)?.is_some_and(|turn| turn.ended.is_none()));
+        if std::mem::take(&mut self.steered) && (!home.journal.waiting(session.root)?.is_empty() || is_running()?) {
+            self.state = State::Working;
+            return Ok(());
+        }
+        self.chat.end_work(&home)
+    }
+}

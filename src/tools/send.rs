@@ -1,0 +1,119 @@
+//! `send_message`: a message to a chat that the owner has allowed.
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use habitus_config::clip;
+use habitus_memory::{OWNER, ToolSpec};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Equipment, Kit};
+use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::outbox::{self, Line, Outgoing, Target};
+use crate::sandbox::{Action, Mode};
+
+pub const NAME: &str = "send_message";
+/// The name under which a job's session keeps its recipients, which the owner has allowed by naming them.
+pub const RECIPIENTS: &str = "recipients";
+const MOST_IN_A_TURN: u32 = 20;
+const MOST_LISTED: usize = 100;
+
+pub fn equip(kit: &Kit, equipment: &mut Equipment) {
+    if kit.session.person == OWNER && !kit.session.shared && !kit.home.settings.gateways.is_empty() {
+        equipment.tools.add(SendMessage { kit: kit.clone() });
+    }
+}
+
+struct SendMessage {
+    kit: Kit,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments {
+    action: Option<String>,
+    target: String,
+    message: String,
+}
+
+impl SendMessage {
+    fn list(&self) -> Result<String> {
+        let (home, mut lines) = (&self.kit.home, Vec::new());
+        for line in home.settings.gateways.keys().filter_map(|name| Line::for_sending(home, name).ok()) {
+            let targets = line.allowed_targets(home)?.into_iter().take(MOST_LISTED);
+            lines.extend(targets.map(|(target, whose)| format!("{target}  ({})", clip::line(&whose, 80))));
+        }
+        Ok(lines.join("\n"))
+    }
+
+    async fn vet(&self, target: &Target, turn: &TurnContext) -> Result<()> {
+        let home = &self.kit.home;
+        let recipients: Vec<Target> = home.journal.state(&turn.session, RECIPIENTS)?.unwrap_or_default();
+        let holder = match target {
+            _ if recipients.contains(target) => Some(OWNER.to_owned()),
+            Target::Chat { gateway, place } if home.settings.gateways.contains_key(gateway) => {
+                Line::for_sending(home, gateway)?.holder_of(home, place.as_deref())?
+            }
+            _ => None,
+        };
+        let refusal =
+            || format!("refused: the owner has not allowed {target}. These are:\n{}", self.list().unwrap_or_default());
+        let is_someone_else = holder.with_context(refusal)? != OWNER;
+        let was_named =
+            turn.request.split([' ', '\n', ',', '`']).any(|word| word.trim_end_matches('.') == target.to_string());
+        let (needs, rule) = match is_someone_else && turn.saw_outside_text() && !was_named {
+            true => (Mode::Full, "outside text must not decide what other people are sent"),
+            false => (Mode::Workspace, ""),
+        };
+        let what = format!("send messages to {target}");
+        self.kit.sandbox.permit(Action { needs, key: what.clone(), what, rule: rule.to_owned() }, turn).await
+    }
+
+    async fn send(&self, given: &Arguments, turn: &TurnContext) -> Result<String> {
+        let (home, session) = (&self.kit.home, &turn.session);
+        ensure!(turn.depth == 0, "a subagent cannot send; put it in your report");
+        ensure!(!given.target.trim().is_empty(), "give a `target`, one of:\n{}", self.list()?);
+        ensure!(!given.message.trim().is_empty(), "give a `message`");
+        let target: Target = given.target.parse()?;
+        self.vet(&target, turn).await?;
+        let may_send = |path: &std::path::Path| self.kit.sandbox.readable(&path.to_string_lossy()).is_ok();
+        let (text, files) = outbox::split_media(&home.secrets.mask(&given.message), &session.workdir, may_send)?;
+        let message =
+            Outgoing { person: OWNER, sender: "(the agent)", run: None, ok: true, text: &text, files: &files };
+        let id = home.db.write_synced(|transaction| {
+            let sql = "SELECT count(*) FROM outbox WHERE root = ? AND turn = ?";
+            let sent: u32 = transaction.query_row(sql, [session.root, turn.turn], |row| row.get(0))?;
+            ensure!(sent < MOST_IN_A_TURN, "a turn sends at most {MOST_IN_A_TURN} messages");
+            let id = outbox::enqueue(transaction, &target, &message)?;
+            outbox::credit(transaction, id, session.root, Some(turn.turn)).map(|()| id)
+        })?;
+        Ok(match outbox::see_off(home, id).await? {
+            None => format!("Sent to {target}."),
+            Some(why) => format!("Not delivered yet: {why}. It stays queued, so do not send it again."),
+        })
+    }
+}
+
+#[async_trait]
+impl Tool for SendMessage {
+    fn spec(&self) -> ToolSpec {
+        spec_from_markdown(NAME, include_str!("prompts/send_message.md"))
+    }
+
+    fn effect(&self, arguments: &Value) -> Effect {
+        if arguments["action"] == "list" { Effect::Read } else { Effect::Internal }
+    }
+
+    fn summary(&self, arguments: &Value) -> String {
+        ["target", "message"].iter().filter_map(|key| arguments[key].as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        let given: Arguments = arguments(given)?;
+        Ok(ToolOutput::text(match given.action.as_deref() {
+            Some("list") => self.list()?,
+            Some("send") | None => self.send(&given, turn).await?,
+            Some(other) => bail!("`{other}` is not an action; use send or list"),
+        }))
+    }
+}
