@@ -149,6 +149,7 @@ impl Hook for Learner {
             if matches!(report.exit, Exit::Answered | Exit::Limit)
                 && !(forms_habit && session.kind == Kind::Job)
                 && let Some(trigger) = triggers::trigger_for(&work, !earlier.is_empty(), unreviewed)
+                    .or(triggers::recurrence(&self.curator, session, &work)?)
             {
                 self.queue_review(session, turn.turn, trigger, "")?;
             }

@@ -26,7 +26,8 @@ pub async fn run(
     let (mut home, spec) = (attempt.home.clone(), &attempt.job.spec);
     let learned = Habit::skill_for(&home, commission)?;
     // The script is proven against this run, so the agent must not lean on it.
-    Arc::make_mut(&mut home.settings).sandbox.hidden.extend(learned.iter().map(|skill| skill.path.join("scripts")));
+    let scripted = learned.iter().filter(|skill| skill.path.join(crate::scripts::RUN).exists());
+    Arc::make_mut(&mut home.settings).sandbox.hidden.extend(scripted.map(|skill| skill.path.join("scripts")));
     let skills = spec
         .skills
         .iter()

@@ -63,7 +63,16 @@ pub(super) fn by_id(home: &OpenHome, id: i64) -> Result<Option<Job>> {
     home.db.read(|connection| Ok(select(connection, "id = ?", [id])?.pop()))
 }
 
-pub fn add(home: &OpenHome, name: &str, person: &str, mut spec: Spec) -> Result<Job> {
+pub fn add(home: &OpenHome, name: &str, person: &str, spec: Spec) -> Result<Job> {
+    insert(home, name, person, spec, None)
+}
+
+/// A job that is paused from its first moment.
+pub fn add_paused(home: &OpenHome, name: &str, person: &str, spec: Spec, why: &str) -> Result<Job> {
+    insert(home, name, person, spec, Some(why))
+}
+
+fn insert(home: &OpenHome, name: &str, person: &str, mut spec: Spec, paused: Option<&str>) -> Result<Job> {
     let name = name.trim();
     check_name(name)?;
     spec.scheduled = clock::now();
@@ -75,8 +84,10 @@ pub fn add(home: &OpenHome, name: &str, person: &str, mut spec: Spec) -> Result<
         ensure!(!taken, "there is already a job `{name}`; edit it, or choose another name");
         let count: u32 = transaction.query_row("SELECT count(*) FROM jobs", [], |row| row.get(0))?;
         ensure!(count < MOST_JOBS, "a home holds at most {MOST_JOBS} jobs; remove some first");
-        let sql = "INSERT INTO jobs (name, person, spec, created, planned, next) VALUES (?1, ?2, ?3, ?4, ?4, ?5)";
-        Ok(transaction.execute(sql, params![name, person, serde_json::to_string(&spec)?, clock::now_ms(), next])?)
+        let sql =
+            "INSERT INTO jobs (name, person, spec, created, planned, next, paused) VALUES (?1, ?2, ?3, ?4, ?4, ?5, ?6)";
+        Ok(transaction
+            .execute(sql, params![name, person, serde_json::to_string(&spec)?, clock::now_ms(), next, paused])?)
     })?;
     saved(home, name)
 }

@@ -81,6 +81,11 @@ fn bind(files: &Files, given: Vec<(Option<String>, String)>) -> Result<BTreeMap<
 }
 
 impl Habit {
+    /// The names of the values that a script takes, in order.
+    pub fn parameters(files: &Files) -> Vec<String> {
+        declared(files, "parameters")
+    }
+
     /// Runs the habit of the skill with this name. A job's habit works in the job's folder, and delivers nothing.
     pub async fn run_by_name(
         name: &str,
