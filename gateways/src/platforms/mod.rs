@@ -1,6 +1,7 @@
 //! One module for each platform.
 
 mod bridge;
+mod common;
 mod dingtalk;
 mod discord;
 mod email;

@@ -1,0 +1,143 @@
+//! DingTalk's two HTTP APIs: the new one fails with a status and a word, the old one with `errcode` under HTTP 200.
+
+use reqwest::RequestBuilder;
+use reqwest::multipart::Form;
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::platforms::common::{AccessToken, Lenient, clipped, file_part};
+use crate::transport::{Answer, Transport};
+use crate::{Context, Fault, Outcome, Upload};
+
+const TOO_FAST: [&str; 5] = ["send.too.fast", "tooFast", "QpsLimit", "too.many.group", "too.many.people"];
+const OLD_TOO_FAST: [i64; 5] = [130101, 410100, 660026, 90002, 90018];
+const OLD_STALE_TOKEN: [i64; 2] = [40014, 42001];
+
+pub struct Api {
+    pub client_id: String,
+    transport: Transport,
+    base: String,
+    /// Only the old API takes uploads.
+    old_base: String,
+    secret: String,
+    token: AccessToken,
+}
+
+impl Api {
+    pub fn new(context: &Context) -> Outcome<Self> {
+        let base = context.base_url("https://api.dingtalk.com")?;
+        Ok(Self {
+            client_id: context.required("app_id", &context.settings.app_id)?,
+            transport: context.transport.clone(),
+            old_base: base.replace("://api.dingtalk.", "://oapi.dingtalk."),
+            base,
+            secret: context.secret(&context.settings.secret_env, super::SECRET)?,
+            token: AccessToken::default(),
+        })
+    }
+
+    pub async fn token(&self) -> Outcome<String> {
+        let buy = async {
+            let body =
+                self.log_in("oauth2/accessToken", json!({"appKey": self.client_id, "appSecret": self.secret})).await?;
+            Ok((body["accessToken"].required("token")?, body["expireIn"].as_i64().unwrap_or_default()))
+        };
+        self.token.get(buy).await
+    }
+
+    /// Good for one connection.
+    pub async fn stream_address(&self, topic: &str) -> Outcome<String> {
+        let subscriptions = json!([{"type": "CALLBACK", "topic": topic}]);
+        let request = json!({"clientId": self.client_id, "clientSecret": self.secret, "subscriptions": subscriptions});
+        let opened = self.log_in("gateway/connections/open", request).await?;
+        let address = Url::parse_with_params(opened["endpoint"].text(), [("ticket", opened["ticket"].text())]);
+        address.map(String::from).map_err(|_| Fault::Passing("DingTalk gave no address to connect to".into()))
+    }
+
+    /// Gives the key by which a reply names the message.
+    pub async fn send(&self, chat: &str, template: &str, parameters: Value) -> Outcome<String> {
+        let (method, mut message) = match is_group(chat) {
+            true => ("groupMessages/send", json!({"openConversationId": chat})),
+            false => ("oToMessages/batchSend", json!({"userIds": [chat]})),
+        };
+        message["msgKey"] = template.into();
+        message["msgParam"] = parameters.to_string().into();
+        let sent = self.robot(method, message).await?;
+        // Both of these come with HTTP 200.
+        if !sent["flowControlledStaffIdList"].items().is_empty() {
+            return Err(Fault::pause(None));
+        }
+        if !sent["invalidStaffIdList"].items().is_empty() {
+            return Err(Fault::Refused(format!("{chat} is not a User ID in this organisation")));
+        }
+        sent["processQueryKey"].required("message id")
+    }
+
+    pub async fn robot(&self, method: &str, mut body: Value) -> Outcome<Value> {
+        body["robotCode"] = self.client_id.as_str().into();
+        let request = |token: String| {
+            Ok(self.post(&format!("robot/{method}"))?.header("x-acs-dingtalk-access-token", token).json(&body))
+        };
+        self.with_token(request).await
+    }
+
+    /// Gives the media id.
+    pub async fn upload(&self, kind: &'static str, file: &Upload) -> Outcome<String> {
+        let request = |token: String| {
+            let request = self.transport.http()?.post(format!("{}/media/upload", self.old_base));
+            let form = Form::new().text("type", kind).part("media", file_part(file)?);
+            Ok(request.query(&[("access_token", token.as_str()), ("type", kind)]).multipart(form))
+        };
+        self.with_token(request).await?["media_id"].required("media id")
+    }
+
+    pub async fn webhook(&self, address: &str, message: Value) -> Outcome<()> {
+        checked(Answer::to(self.transport.http()?.post(address).json(&message)).await?).map(drop)
+    }
+
+    async fn with_token(&self, request: impl Fn(String) -> Outcome<RequestBuilder>) -> Outcome<Value> {
+        let token = self.token().await?;
+        let mut answer = Answer::to(request(token)?).await?;
+        let is_stale = answer.body["errcode"].as_i64().is_some_and(|code| OLD_STALE_TOKEN.contains(&code));
+        if is_stale || answer.status == 401 || answer.body["code"] == "InvalidAuthentication" {
+            self.token.forget().await;
+            let token = self.token().await?;
+            answer = Answer::to(request(token)?).await?;
+        }
+        checked(answer)
+    }
+
+    async fn log_in(&self, path: &str, credentials: Value) -> Outcome<Value> {
+        let answer = Answer::to(self.post(path)?.json(&credentials)).await?;
+        let code = clipped(answer.body["code"].text(), 80);
+        checked(answer).map_err(|fault| match fault {
+            Fault::Refused(_) | Fault::Setup(_) => {
+                Fault::Setup(format!("DingTalk refuses this app ({code}); check app_id and the client secret"))
+            }
+            other => other,
+        })
+    }
+
+    fn post(&self, path: &str) -> Outcome<RequestBuilder> {
+        Ok(self.transport.http()?.post(format!("{}/v1.0/{path}", self.base)))
+    }
+}
+
+/// A conversation's id is `cid` and at least 24 characters of Base64, while a staff id might be `cidney`.
+fn is_group(chat: &str) -> bool {
+    chat.strip_prefix("cid").is_some_and(|rest| rest.len() >= 24)
+}
+
+fn checked(answer: Answer) -> Outcome<Value> {
+    let (word, code) = (answer.body["code"].text(), answer.body["errcode"].as_i64().unwrap_or_default());
+    let old_detail = || format!("{} (code {code})", clipped(answer.body["errmsg"].text(), 200));
+    match code {
+        _ if OLD_TOO_FAST.contains(&code) || TOO_FAST.iter().any(|sign| word.contains(sign)) => {
+            Err(Fault::pause(answer.retry_after()))
+        }
+        _ if !answer.is_success() => Err(answer.fault(&format!("{word} {}", answer.body["message"].text()))),
+        0 => Ok(answer.body),
+        -1 => Err(Fault::Passing(old_detail())),
+        _ => Err(Fault::Refused(old_detail())),
+    }
+}

@@ -1,0 +1,124 @@
+//! Discord's events and stored messages, in the contract's terms.
+
+use serde_json::{Value, json};
+
+use super::{Discord, messages};
+use crate::platforms::common::{Chat, Lenient, MOST_PAGES, Said, filled, segment};
+use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+
+/// A plain message and a reply. The other types are notices, such as a pin.
+const WRITTEN: [u64; 2] = [0, 19];
+const VOICE_MESSAGE: u64 = 1 << 13;
+const COMPONENT_USED: u64 = 3;
+const WILL_EDIT_LATER: u64 = 6;
+const PAGE: usize = 100;
+
+impl Discord {
+    pub(super) async fn handle(&self, bot: &str, kind: &str, sequence: u64, event: &Value) -> Outcome<()> {
+        let group = event["guild_id"].is_string();
+        match kind {
+            "MESSAGE_CREATE" => {
+                if let Some(said) = said(bot, event, group) {
+                    self.backlog.receive(said).await?;
+                }
+            }
+            "MESSAGE_REACTION_ADD" => {
+                if let Some(reaction) = reaction(bot, sequence, event, group) {
+                    self.context.post.receive(reaction).await?;
+                }
+            }
+            "INTERACTION_CREATE" if event["type"] == COMPONENT_USED => {
+                let Some(press) = press(event, group) else { return Ok(()) };
+                let path = format!("/interactions/{}/{}/callback", event["id"].text(), event["token"].text());
+                self.context.post.receive(press).await?;
+                // This only stops the button's spinner, and fails for a press that waited.
+                let _ = self.post(&path, json!({"type": WILL_EDIT_LATER})).await;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) async fn history(&self, bot: &str, chat: Chat, mut after: u64) -> Outcome<Vec<Said>> {
+        let mut found = Vec::new();
+        for _ in 0..MOST_PAGES {
+            let page = self.get(&format!("{}?after={after}&limit={PAGE}", messages(&chat.at)?)).await?;
+            found.extend(page.items().iter().filter_map(|message| said(bot, message, chat.group)));
+            if page.items().len() < PAGE {
+                return Ok(found);
+            }
+            after = page.items().iter().filter_map(|message| message["id"].text().parse().ok()).fold(after, u64::max);
+        }
+        self.backlog.cut_short(&chat);
+        Ok(found)
+    }
+}
+
+fn said(bot: &str, message: &Value, group: bool) -> Option<Said> {
+    if !WRITTEN.contains(&message["type"].as_u64()?) || message["webhook_id"].is_string() {
+        return None;
+    }
+    let (id, parent) = (message["id"].filled()?, &message["referenced_message"]);
+    let path = format!("/channels/{}/messages/{id}", segment(message["channel_id"].text()).ok()?);
+    let voice = message["flags"].as_u64().unwrap_or_default() & VOICE_MESSAGE != 0;
+    let describe = |file: &Value| RemoteFile {
+        name: file["filename"].text().to_owned(),
+        mime: file["content_type"].filled(),
+        size: file["size"].as_u64(),
+        voice,
+        locator: format!("{path}#{}", file["id"].text()),
+    };
+    let answers_bot = parent["author"]["id"] == bot;
+    let forwarded = message["message_snapshots"][0]["message"]["content"].filled();
+    let read = Message {
+        text: typed(bot, message),
+        addressed: answers_bot || message["mentions"].items().iter().any(|user| user["id"] == bot),
+        replies_to: parent["id"].filled(),
+        quoted: forwarded.or_else(|| filled(&typed(bot, parent)).filter(|_| !answers_bot)),
+        files: attachments(message).map(describe).collect(),
+    };
+    if read.text.is_empty() && read.quoted.is_none() && read.files.is_empty() && !read.addressed {
+        return None;
+    }
+    let time = id.parse().ok()?;
+    let incoming = incoming(id, message, &message["author"], group, Content::Message(read))?;
+    Some(Said { time, chat: Chat { at: incoming.at.clone(), group }, incoming })
+}
+
+/// Its own, and those of a message that it forwards.
+pub fn attachments(message: &Value) -> impl Iterator<Item = &Value> {
+    message["attachments"].items().iter().chain(message["message_snapshots"][0]["message"]["attachments"].items())
+}
+
+fn typed(bot: &str, message: &Value) -> String {
+    let mut text = message["content"].text().to_owned();
+    for user in message["mentions"].items() {
+        let id = user["id"].text();
+        let name = if id == bot { String::new() } else { format!("@{}", user["username"].text()) };
+        text = text.replace(&format!("<@{id}>"), &name).replace(&format!("<@!{id}>"), &name);
+    }
+    text.trim().to_owned()
+}
+
+fn reaction(bot: &str, sequence: u64, event: &Value, group: bool) -> Option<Incoming> {
+    if event["user_id"] == bot || event["message_author_id"].as_str().is_some_and(|author| author != bot) {
+        return None;
+    }
+    let (up, on) = (thumb(event["emoji"]["name"].text())?, event["message_id"].filled()?);
+    let user = json!({"id": event["user_id"], "bot": event["member"]["user"]["bot"]});
+    let id = format!("thumb-{on}-{}-{sequence}", event["user_id"].text());
+    incoming(id, event, &user, group, Content::Thumb { up, on })
+}
+
+fn press(event: &Value, group: bool) -> Option<Incoming> {
+    let content = Content::Press { data: event["data"]["custom_id"].filled()?, on: event["message"]["id"].filled() };
+    let user = if group { &event["member"]["user"] } else { &event["user"] };
+    incoming(format!("press-{}", event["id"].text()), event, user, group, content)
+}
+
+fn incoming(id: String, event: &Value, user: &Value, group: bool, content: Content) -> Option<Incoming> {
+    let sender = user["id"].filled().filter(|_| user["bot"] != true)?;
+    let sender_name = user["global_name"].filled().or_else(|| user["username"].filled());
+    let at = Address { chat: event["channel_id"].filled()?, thread: None };
+    Some(Incoming { id, at, group, sender, sender_name, content })
+}

@@ -1,0 +1,161 @@
+//! Discord. Events come over its gateway, and messages go by REST. A thread there is a channel, and so a chat.
+
+mod connection;
+mod events;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::multipart::Form;
+use reqwest::{Method, RequestBuilder};
+use serde_json::{Value, json};
+
+use super::common::{Backlog, Chat, Lenient, Line, clipped, file_part, segment, shortened};
+use crate::format::{Dialect, Layout, Unit, render};
+use crate::transport::{Answer, read_within};
+use crate::{
+    Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
+};
+
+pub const PLATFORM: Platform = Platform {
+    name: "discord",
+    title: "Discord",
+    fields: &[Field::secret("token_env", TOKEN, "Bot token (discord.com/developers/applications, under Bot)")],
+    owner_hint: "your numeric user id: turn on Developer Mode, right-click your name and choose Copy User ID",
+    open: |context| {
+        Ok(Box::new(Discord {
+            base: context.base_url("https://discord.com/api/v10")?,
+            token: context.secret(&context.settings.token_env, TOKEN)?,
+            backlog: Backlog::new(context.post.clone()),
+            state: Mutex::default(),
+            context,
+        }))
+    },
+};
+
+const TOKEN: &str = "DISCORD_BOT_TOKEN";
+const USER_AGENT: &str = concat!("DiscordBot (habitus, ", env!("CARGO_PKG_VERSION"), ")");
+/// Fetching a preview would tell the link's host whatever the address says.
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const BUTTONS_IN_A_ROW: usize = 5;
+/// For a 429 from Cloudflare, where asking again early leads to a ban.
+const UNEXPLAINED_PAUSE_S: f64 = 60.0;
+
+struct Discord {
+    context: Context,
+    base: String,
+    token: String,
+    backlog: Backlog,
+    state: Mutex<connection::State>,
+}
+
+#[async_trait]
+impl Gateway for Discord {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            edits: Some(Edits { every: Duration::from_millis(1200), most: u32::MAX }),
+            typing: Some(Duration::from_secs(8)),
+            buttons: 5 * BUTTONS_IN_A_ROW,
+            upload_limit: 20 << 20,
+            pace: Duration::from_secs(1),
+            silence: Some(Line::SILENCE),
+            ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: 2000, unit: Unit::Utf16 })
+        }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        self.get("/users/@me").await?["username"].required("name of the bot")
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        self.serve().await
+    }
+
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        let message = new_message(written(text), &text.key, text.answers.as_deref());
+        self.call(self.request(Method::POST, &messages(to)?)?.json(&message)).await?["id"].required("message id")
+    }
+
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        let message = json!({"attachments": [{"id": 0, "filename": file.name}], "allowed_mentions": {"parse": []}});
+        let message = new_message(message, &file.key, file.answers.as_deref());
+        let form = Form::new().text("payload_json", message.to_string()).part("files[0]", file_part(file)?);
+        self.call(self.request(Method::POST, &messages(to)?)?.multipart(form)).await?["id"].required("message id")
+    }
+
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+        let path = format!("{}/{}", messages(at)?, segment(id)?);
+        self.call(self.request(Method::PATCH, &path)?.json(&written(text))).await.map(drop)
+    }
+
+    async fn typing(&self, at: &Address) -> Outcome<()> {
+        self.post(&format!("/channels/{}/typing", segment(&at.chat)?), json!({})).await.map(drop)
+    }
+
+    /// An attachment's address expires, so a fresh one is taken from its message.
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        let (path, id) = file.locator.split_once('#').unwrap_or_default();
+        let message = self.get(path).await?;
+        let address = events::attachments(&message).find(|file| file["id"] == id).and_then(|file| file["url"].filled());
+        let address = address.ok_or_else(|| Fault::Refused("the attachment has been removed".into()))?;
+        read_within(self.context.transport.http()?.get(address), limit).await
+    }
+
+    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+        let chat = self.post("/users/@me/channels", json!({"recipient_id": person})).await?["id"].required("chat")?;
+        self.backlog.watch(Chat { at: Address { chat: chat.clone(), thread: None }, group: false }).await?;
+        Ok(chat)
+    }
+}
+
+impl Discord {
+    async fn get(&self, path: &str) -> Outcome<Value> {
+        self.call(self.request(Method::GET, path)?).await
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Outcome<Value> {
+        self.call(self.request(Method::POST, path)?.json(&body)).await
+    }
+
+    fn request(&self, method: Method, path: &str) -> Outcome<RequestBuilder> {
+        let request = self.context.transport.http()?.request(method, format!("{}{path}", self.base));
+        Ok(request.header("authorization", format!("Bot {}", self.token)).header("user-agent", USER_AGENT))
+    }
+
+    async fn call(&self, request: RequestBuilder) -> Outcome<Value> {
+        let answer = Answer::to(request).await?;
+        if answer.is_success() {
+            return Ok(answer.body);
+        }
+        let pause = answer.body["retry_after"].as_f64().or(answer.retry_after());
+        Err(match answer.status {
+            429 => Fault::pause(pause.or(Some(UNEXPLAINED_PAUSE_S))),
+            _ => answer.fault(answer.body["message"].text()),
+        })
+    }
+}
+
+fn messages(at: &Address) -> Outcome<String> {
+    Ok(format!("/channels/{}/messages", segment(at.thread.as_deref().unwrap_or(&at.chat))?))
+}
+
+fn written(text: &Text) -> Value {
+    let button = |it: &Button| json!({"type": 2, "style": 2, "label": clipped(&it.label, 80), "custom_id": it.data});
+    let row = |row: &[Button]| json!({"type": 1, "components": row.iter().map(button).collect::<Vec<_>>()});
+    json!({
+        "content": render(&text.markdown, Dialect::Markdown),
+        "components": text.buttons.chunks(BUTTONS_IN_A_ROW).map(row).collect::<Vec<_>>(),
+        "allowed_mentions": {"parse": []},
+        "flags": SUPPRESS_EMBEDS,
+    })
+}
+
+fn new_message(mut message: Value, key: &str, answers: Option<&str>) -> Value {
+    message["nonce"] = shortened(key, 25).into();
+    message["enforce_nonce"] = true.into();
+    if let Some(id) = answers.filter(|id| id.parse::<u64>().is_ok()) {
+        message["message_reference"] = json!({"message_id": id, "fail_if_not_exists": false});
+    }
+    message
+}

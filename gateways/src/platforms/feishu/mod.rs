@@ -1,0 +1,177 @@
+//! Feishu and Lark. Events come over the long connection, and every text goes out as a card, since only cards take
+//! Markdown, buttons and any number of edits.
+//!
+//! A private chat goes by the person's `ou_` id, because its own `oc_` id is unknown until something is said in it.
+
+mod api;
+mod connection;
+mod events;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use reqwest::multipart::Form;
+use serde_json::{Value, json};
+
+use super::common::{Backlog, Chat, Lenient, Line, clipped, file_part, preview, segment, shortened};
+use crate::format::{Dialect, Layout, Unit, render};
+use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use api::Api;
+
+pub const PLATFORM: Platform = Platform {
+    name: "feishu",
+    title: "Feishu or Lark",
+    fields: &[
+        Field::setting("app_id", "App ID (open.feishu.cn/app, under Credentials; it starts with cli_)"),
+        Field::secret("secret_env", SECRET, "App Secret (on the same page)"),
+        Field::setting("base_url", "For Lark, type https://open.larksuite.com").optional(),
+    ],
+    owner_hint: "your open_id for this app, which starts with ou_",
+    open: |context| {
+        let (api, backlog) = (Api::new(&context)?, Backlog::new(context.post.clone()));
+        Ok(Box::new(Feishu { context, api, backlog }))
+    },
+};
+
+const SECRET: &str = "FEISHU_APP_SECRET";
+const MESSAGES: &str = "/open-apis/im/v1/messages";
+/// A request holds 30 KB, and a card is JSON within JSON, where a quotation mark takes four bytes.
+const CARD_BYTES: usize = 7000;
+const LARGEST_IMAGE: usize = 10 << 20;
+const CARD_NOT_ACCEPTED: i64 = 230099;
+const MESSAGE_WITHDRAWN: i64 = 230011;
+
+struct Feishu {
+    context: Context,
+    api: Api,
+    backlog: Backlog,
+}
+
+#[async_trait]
+impl Gateway for Feishu {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            edits: Some(Edits { every: Duration::from_secs(1), most: u32::MAX }),
+            buttons: 6,
+            upload_limit: 30 << 20,
+            pace: Duration::from_millis(200),
+            silence: Some(Line::SILENCE),
+            ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: CARD_BYTES, unit: Unit::Bytes })
+        }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        Ok(self.api.bot().await?["app_name"].text().to_owned())
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        self.serve().await
+    }
+
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        let send = |dialect| self.post(to, text.answers.as_deref(), &text.key, "interactive", card(to, text, dialect));
+        let mut reply = send(Dialect::Markdown).await?;
+        if reply.code() == CARD_NOT_ACCEPTED {
+            reply = send(Dialect::Plain).await?;
+        }
+        self.sent(to, reply.data()?).await
+    }
+
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        let (kind, content) = self.upload(file).await?;
+        let reply = self.post(to, file.answers.as_deref(), &file.key, kind, content).await?;
+        self.sent(to, reply.data()?).await
+    }
+
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+        let path = format!("{MESSAGES}/{}", segment(id)?);
+        let body = |dialect| json!({"content": card(at, text, dialect).to_string()});
+        let mut reply = self.api.send(Method::PATCH, &path, &body(Dialect::Markdown)).await?;
+        if reply.code() == CARD_NOT_ACCEPTED {
+            reply = self.api.send(Method::PATCH, &path, &body(Dialect::Plain)).await?;
+        }
+        reply.data().map(drop)
+    }
+
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        self.api.download(&format!("{MESSAGES}/{}", file.locator), limit).await
+    }
+}
+
+impl Feishu {
+    async fn post(
+        &self,
+        to: &Address,
+        answers: Option<&str>,
+        key: &str,
+        kind: &str,
+        content: Value,
+    ) -> Outcome<api::Reply> {
+        let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": shortened(key, 40)});
+        let quoted = answers.filter(|id| id.starts_with("om_") && !is_person(&to.chat));
+        if let Some(parent) = to.thread.as_deref().or(quoted) {
+            let mut in_reply = body.clone();
+            in_reply["reply_in_thread"] = to.thread.is_some().into();
+            let path = format!("{MESSAGES}/{}/reply", segment(parent)?);
+            let reply = self.api.send(Method::POST, &path, &in_reply).await?;
+            if reply.code() != MESSAGE_WITHDRAWN {
+                return Ok(reply);
+            }
+        }
+        body["receive_id"] = to.chat.as_str().into();
+        let id_type = if is_person(&to.chat) { "open_id" } else { "chat_id" };
+        self.api.send(Method::POST, &format!("{MESSAGES}?receive_id_type={id_type}"), &body).await
+    }
+
+    /// Presses and reactions name only the `oc_` id, so the private ones among those are remembered.
+    async fn sent(&self, to: &Address, message: Value) -> Outcome<String> {
+        if let Some(chat) = message["chat_id"].filled().filter(|_| is_person(&to.chat)) {
+            if !self.is_private(&chat).await? {
+                self.context.post.keep(&format!("private/{chat}"), "yes").await?;
+            }
+            self.backlog.watch(Chat { at: Address { chat, thread: None }, group: false }).await?;
+        }
+        message["message_id"].required("message id")
+    }
+
+    async fn is_private(&self, chat: &str) -> Outcome<bool> {
+        Ok(self.context.post.recall(&format!("private/{chat}")).await?.is_some())
+    }
+
+    /// Gives the type and content of the message that shows it.
+    async fn upload(&self, file: &Upload) -> Outcome<(&'static str, Value)> {
+        if file.is_image() && file.data.len() <= LARGEST_IMAGE {
+            let form = || Ok(Form::new().text("image_type", "message").part("image", file_part(file)?));
+            match self.api.upload("/open-apis/im/v1/images", form).await?.data() {
+                Ok(image) => return Ok(("image", json!({"image_key": image["image_key"]}))),
+                // One that Feishu cannot show still goes as a file.
+                Err(Fault::Refused(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        let described = || Form::new().text("file_type", "stream").text("file_name", file.name.clone());
+        let form = || Ok(described().part("file", file_part(file)?));
+        let stored = self.api.upload("/open-apis/im/v1/files", form).await?.data()?;
+        Ok(("file", json!({"file_key": stored["file_key"]})))
+    }
+}
+
+fn is_person(chat: &str) -> bool {
+    chat.starts_with("ou_")
+}
+
+fn card(at: &Address, text: &Text, dialect: Dialect) -> Value {
+    let plain = |content: String| json!({"tag": "plain_text", "content": content});
+    let content = render(&text.markdown, dialect);
+    let mut elements = vec![match dialect {
+        Dialect::Markdown => json!({"tag": "markdown", "content": content}),
+        _ => json!({"tag": "div", "text": plain(content)}),
+    }];
+    elements.extend(text.buttons.iter().map(|button| {
+        let callback = json!({"type": "callback", "value": {"data": button.data, "thread": at.thread}});
+        json!({"tag": "button", "text": plain(clipped(&button.label, 40)), "behaviors": [callback]})
+    }));
+    let summary = json!({"content": preview(&text.markdown).replace('<', "‹")});
+    json!({"schema": "2.0", "config": {"update_multi": true, "summary": summary}, "body": {"elements": elements}})
+}

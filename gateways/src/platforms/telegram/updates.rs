@@ -1,0 +1,163 @@
+//! Telegram's updates, in the contract's terms.
+
+use serde_json::Value;
+
+use crate::platforms::common::{Lenient, filled, unreadable};
+use crate::{Address, Content, Incoming, Message, RemoteFile, thumb};
+
+/// Named on every poll, since Telegram otherwise keeps whatever another program asked for.
+pub const KINDS: [&str; 3] = ["message", "callback_query", "message_reaction"];
+
+/// Each kind of attachment, and a name for one that has none.
+const ATTACHMENTS: [(&str, &str); 5] = [
+    ("document", "file"),
+    ("voice", "voice.ogg"),
+    ("audio", "audio.mp3"),
+    ("video", "video.mp4"),
+    ("video_note", "video.mp4"),
+];
+
+pub struct Bot {
+    pub id: i64,
+    pub name: String,
+}
+
+impl Bot {
+    pub fn translate(&self, update: &Value) -> Option<Incoming> {
+        if let Some(press) = update.get("callback_query") {
+            let content = Content::Press { data: press["data"].filled()?, on: id(&press["message"]["message_id"]) };
+            return incoming(format!("press-{}", press["id"].text()), &press["message"], &press["from"], content);
+        }
+        if let Some(reaction) = update.get("message_reaction") {
+            let mut added =
+                reaction["new_reaction"].items().iter().filter(|new| !reaction["old_reaction"].items().contains(new));
+            let up = added.find_map(|new| thumb(new["emoji"].text()))?;
+            let content = Content::Thumb { up, on: id(&reaction["message_id"])? };
+            return incoming(format!("thumb-{}", update["update_id"]), reaction, &reaction["user"], content);
+        }
+        let message = &update["message"];
+        incoming(id(&message["message_id"])?, message, &message["from"], self.content(message)?)
+    }
+
+    fn content(&self, message: &Value) -> Option<Content> {
+        let (text, mentioned) = self.typed(message)?;
+        let mut read = Message { text, addressed: mentioned, files: files(message), ..Message::default() };
+        // In a topic, every message counts as a reply to the topic's creation.
+        if let Some(parent) = message.get("reply_to_message").filter(|to| to.get("forum_topic_created").is_none()) {
+            read.replies_to = id(&parent["message_id"]);
+            match parent["from"]["id"] == self.id {
+                true => read.addressed = true,
+                false => read.quoted = message["quote"]["text"].filled().or_else(|| filled(words(parent).0)),
+            }
+        }
+        if message.get("forward_origin").is_some() || message.get("via_bot").is_some() {
+            read.quoted = filled(&std::mem::take(&mut read.text));
+            read.addressed = false;
+            read.files.iter_mut().for_each(|file| file.voice = false);
+        }
+        // The app sends this when someone opens the bot.
+        if read.text == "/start" {
+            read.text = "/help".into();
+        }
+        let is_empty = read.text.is_empty() && read.quoted.is_none() && read.files.is_empty();
+        if !is_empty || mentioned {
+            return Some(Content::Message(read));
+        }
+        let is_unreadable = ["contact", "poll", "story"].iter().any(|kind| message.get(kind).is_some());
+        (is_unreadable && message["chat"]["type"] == "private").then(unreadable)
+    }
+
+    /// The text without the bot's name, and whether that was in it. `None` for a command to another bot.
+    fn typed(&self, message: &Value) -> Option<(String, bool)> {
+        if let Some(place) = message.get("location") {
+            return Some((format!("Location: {}, {}", place["latitude"], place["longitude"]), false));
+        }
+        let (text, entities) = words(message);
+        let units: Vec<u16> = text.encode_utf16().collect();
+        let (mut out, mut done, mut mentioned) = (String::new(), 0, false);
+        for entity in entities {
+            let at = |key: &str| entity[key].as_u64().and_then(|number| usize::try_from(number).ok()).unwrap_or(0);
+            let range = at("offset")..at("offset").saturating_add(at("length"));
+            let Some(piece) = units.get(range.clone()).filter(|_| range.start >= done) else { continue };
+            let piece = String::from_utf16_lossy(piece);
+            let (before, name) = piece.split_once('@').unwrap_or_default();
+            let (replacement, names_bot) = match entity["type"].text() {
+                "mention" | "bot_command" if name.eq_ignore_ascii_case(&self.name) => (before.to_owned(), true),
+                "text_mention" if entity["user"]["id"] == self.id => (String::new(), true),
+                "bot_command" if range.start == 0 && !name.is_empty() => return None,
+                "text_link" => (format!("[{piece}]({})", entity["url"].text()), false),
+                _ => continue,
+            };
+            out.extend([String::from_utf16_lossy(&units[done..range.start]), replacement]);
+            (done, mentioned) = (range.end, mentioned || names_bot);
+        }
+        out += &String::from_utf16_lossy(&units[done..]);
+        Some((out.trim().to_owned(), mentioned))
+    }
+}
+
+fn words(message: &Value) -> (&str, &[Value]) {
+    match message["text"].as_str() {
+        Some(text) => (text, message["entities"].items()),
+        None if message.get("sticker").is_some() => (message["sticker"]["emoji"].text(), &[]),
+        None => (message["caption"].text(), message["caption_entities"].items()),
+    }
+}
+
+fn files(message: &Value) -> Vec<RemoteFile> {
+    let largest_photo = message["photo"].items().last().map(|photo| (photo, "photo", "photo.jpg"));
+    let others = ATTACHMENTS.iter().map(|&(kind, unnamed)| (&message[kind], kind, unnamed));
+    let describe = |(file, kind, unnamed): (&Value, &str, &str)| {
+        Some(RemoteFile {
+            locator: file["file_id"].filled()?,
+            name: file["file_name"].filled().unwrap_or_else(|| unnamed.into()),
+            mime: file["mime_type"].filled(),
+            size: file["file_size"].as_u64(),
+            voice: kind == "voice",
+        })
+    };
+    largest_photo.into_iter().chain(others).filter_map(describe).collect()
+}
+
+/// `place` is whatever names the chat.
+fn incoming(event: String, place: &Value, from: &Value, content: Content) -> Option<Incoming> {
+    // Anonymous admins and channels post under ids that many people share.
+    if from["is_bot"] == true || (matches!(content, Content::Message(_)) && place.get("sender_chat").is_some()) {
+        return None;
+    }
+    let thread = id(&place["message_thread_id"]).filter(|_| place["is_topic_message"] == true);
+    Some(Incoming {
+        id: event,
+        at: Address { chat: id(&place["chat"]["id"])?, thread },
+        group: place["chat"]["type"] != "private",
+        sender: id(&from["id"])?,
+        sender_name: from["first_name"].filled(),
+        content,
+    })
+}
+
+pub fn id(number: &Value) -> Option<String> {
+    number.as_i64().map(|id| id.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_mention_is_cut_out_by_utf16_offsets_and_wild_entities_do_no_harm() {
+        let bot = Bot { id: 1, name: "Habitus_bot".into() };
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..500 {
+            let before: String = (0..random.usize(1..6)).map(|_| ['a', '😀', '中', 'é'][random.usize(..4)]).collect();
+            let text = format!("{before}@habitus_BOT!");
+            let mention = json!({"type": "mention", "offset": before.encode_utf16().count(), "length": 12});
+            assert_eq!(bot.typed(&json!({"text": text, "entities": [mention]})), Some((format!("{before}!"), true)));
+
+            let mut wild = || json!({"type": "text_link", "offset": random.i64(-2..30), "length": random.u64(..) >> random.u32(..64)});
+            assert!(bot.typed(&json!({"text": text, "entities": [wild(), wild()]})).is_some_and(|(_, named)| !named));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! WeCom's AI bots. Everything goes over one WebSocket, and a second one evicts it. An answer is a stream on its
+//! message's request, which can be rewritten for some minutes; anything else is pushed. A private chat goes by the
+//! person's user id.
+
+mod connection;
+mod media;
+mod messages;
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::common::{Line, Recent, clipped, locked, preview};
+use crate::format::{Dialect, Layout, Unit, render};
+use crate::{
+    Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
+};
+
+pub const PLATFORM: Platform = Platform {
+    name: "wecom",
+    title: "WeCom",
+    fields: &[
+        Field::setting("app_id", "Bot ID (make a smart robot in API mode, with a long connection)"),
+        Field::secret("secret_env", SECRET, "Secret (on the same page)"),
+        Field::setting("user", "The robot's name, if it has a space in it").optional(),
+    ],
+    owner_hint: "your account (userid) in the company's contacts",
+    open: |context| {
+        Ok(Box::new(WeCom {
+            address: context.base_url("wss://openws.work.weixin.qq.com")?,
+            bot_id: context.required("app_id", &context.settings.app_id)?,
+            secret: context.secret(&context.settings.secret_env, SECRET)?,
+            calls: Default::default(),
+            requests: Recent::default(),
+            open_streams: Recent::default(),
+            last_told: Mutex::default(),
+            context,
+        }))
+    },
+};
+
+const SECRET: &str = "WECOM_BOT_SECRET";
+/// A card with this task id has been sent already.
+const KNOWN_TASK: &str = "(code 42014)";
+
+struct WeCom {
+    context: Context,
+    address: String,
+    bot_id: String,
+    secret: String,
+    calls: connection::Calls,
+    /// The request that each incoming message came in.
+    requests: Recent,
+    /// The request that each unfinished answer belongs to.
+    open_streams: Recent,
+    /// The key of the last text that went ahead of its buttons, so that a second try sends only those.
+    last_told: Mutex<String>,
+}
+
+#[async_trait]
+impl Gateway for WeCom {
+    fn abilities(&self) -> Abilities {
+        // A chat takes 30 messages a minute, edits included.
+        Abilities {
+            edits: Some(Edits { every: Duration::from_secs(3), most: 60 }),
+            buttons: 6,
+            upload_limit: 20 << 20,
+            pace: Duration::from_secs(2),
+            silence: Some(Line::SILENCE),
+            sends_while_listening: true,
+            ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: 20_480, unit: Unit::Bytes })
+        }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        if !self.is_listening().await {
+            self.subscribe().await?;
+        }
+        Ok(self.bot_id.clone())
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        self.serve().await
+    }
+
+    /// Our key serves as the id of the stream, of its feedback and of the card's task.
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        if text.buttons.is_empty() {
+            self.tell(to, text).await?;
+            return Ok(text.key.clone());
+        }
+        if *locked(&self.last_told) != text.key {
+            self.tell(to, text).await?;
+            locked(&self.last_told).clone_from(&text.key);
+        }
+        match self.push(to, "template_card", card(text)).await {
+            Err(Fault::Refused(why)) if why.ends_with(KNOWN_TASK) => Ok(text.key.clone()),
+            outcome => outcome.map(|()| text.key.clone()),
+        }
+    }
+
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        let (kind, media) = self.upload(file).await?;
+        self.push(to, kind, json!({"media_id": media})).await?;
+        Ok(file.key.clone())
+    }
+
+    async fn edit(&self, _at: &Address, id: &str, text: &Text) -> Outcome<()> {
+        let finished = || Fault::Refused("WeCom can change only an answer that is still being written".into());
+        let request = self.open_streams.get(id).filter(|_| text.buttons.is_empty()).ok_or_else(finished)?;
+        let content = render(&text.markdown, Dialect::Markdown);
+        self.respond(&request, json!({"id": id, "content": content, "finish": !text.unfinished})).await
+    }
+
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        media::download(&self.context.transport, file, limit).await
+    }
+}
+
+impl WeCom {
+    async fn tell(&self, to: &Address, text: &Text) -> Outcome<()> {
+        let (content, feedback) = (render(&text.markdown, Dialect::Markdown), json!({"id": text.key}));
+        if let Some(request) = text.answers.as_deref().and_then(|id| self.requests.get(id)) {
+            if text.unfinished {
+                self.open_streams.put(&text.key, &request);
+            }
+            let stream = json!({"id": text.key, "content": content, "finish": !text.unfinished, "feedback": feedback});
+            match self.respond(&request, stream).await {
+                // The request has expired.
+                Err(Fault::Refused(_)) => {}
+                outcome => return outcome,
+            }
+        }
+        if text.unfinished {
+            return Err(Fault::Refused("WeCom can stream only the answer to a recent message".into()));
+        }
+        self.push(to, "markdown", json!({"content": content, "feedback": feedback})).await
+    }
+
+    async fn respond(&self, request: &str, stream: Value) -> Outcome<()> {
+        self.call_on(request, "aibot_respond_msg", json!({"msgtype": "stream", "stream": stream})).await.map(drop)
+    }
+
+    async fn push(&self, to: &Address, kind: &str, content: Value) -> Outcome<()> {
+        self.call("aibot_send_msg", json!({"chatid": to.chat, "msgtype": kind, kind: content})).await.map(drop)
+    }
+}
+
+/// A card holds too little text to show what is being approved, so it follows the text.
+fn card(text: &Text) -> Value {
+    let button = |button: &Button| json!({"text": clipped(&button.label, 20), "key": button.data});
+    json!({
+        "card_type": "button_interaction",
+        "main_title": {"title": clipped(&preview(&text.markdown), 26)},
+        "button_list": text.buttons.iter().map(button).collect::<Vec<_>>(),
+        "task_id": text.key,
+    })
+}
