@@ -1,7 +1,20 @@
 //! Habitus, a personal agent that proves what it learns.
 //!
-//! This crate is the `habitus` program. It has no public Rust API yet.
+//! Besides the `habitus` program, this crate has a small API for running the same agent in a program of your own.
+//!
+//! ```no_run
+//! fn main() -> Result<(), habitus::Error> {
+//!     habitus::init();
+//!     let agent = habitus::Agent::builder().build()?;
+//!     let mut session = agent.new_session()?;
+//!     println!("{}", session.send("What is in this folder?").finish()?.answer);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! [`Builder::tool`] adds a tool of your own, and a [`Turn`] is an iterator over its [`Event`]s.
 
+#![warn(missing_docs)]
 #![allow(dead_code)]
 
 mod acp;
@@ -15,12 +28,14 @@ mod home;
 mod http;
 mod import;
 mod learning;
+mod library;
 mod link;
 mod mcp_server;
 mod model;
 mod net;
 mod outbox;
 mod protocol;
+mod remote;
 mod sandbox;
 mod schedule;
 mod scripts;
@@ -29,3 +44,16 @@ mod workers;
 
 #[doc(hidden)]
 pub use cli::main;
+pub use library::{Agent, Builder, Error, Event, Exit, Outcome, Session, Tool, Turn};
+
+/// Call this on the first line of `main`, before any thread is started.
+///
+/// To confine a command, the agent starts your program again as a helper. In such a process this does the
+/// helper's work and exits. Otherwise it returns at once.
+pub fn init() {
+    if let Some(status) = cli::run_helper_if_asked() {
+        let code = (0..=u8::MAX).find(|code| std::process::ExitCode::from(*code) == status);
+        std::process::exit(code.unwrap_or(1).into());
+    }
+    library::READY.call_once(|| ());
+}

@@ -1,12 +1,35 @@
+//! `mcp`.
+
+use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use super::Global;
+use super::output::progress;
+use crate::mcp_server::{self, Allowed};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Let the other agent do more than read (repeatable)
+    #[arg(long, value_enum, value_name = "WHAT", value_delimiter = ',')]
+    allow: Vec<Allow>,
+}
 
-pub async fn run(_arguments: Arguments, _global: Global) -> Result<ExitCode> {
-    anyhow::bail!("not written yet")
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Allow {
+    /// Add, replace and remove facts
+    Memory,
+    /// Run habits
+    Habits,
+}
+
+pub async fn run(Arguments { allow }: Arguments, global: Global) -> Result<ExitCode> {
+    let allowed = Allowed { memory: allow.contains(&Allow::Memory), habits: allow.contains(&Allow::Habits) };
+    let host = global.host()?;
+    if stdin().is_terminal() {
+        progress("This command is for another agent to start. It is waiting for the Model Context Protocol on stdin.");
+    }
+    mcp_server::serve(host, allowed).await.map(|()| ExitCode::SUCCESS)
 }

@@ -14,6 +14,7 @@ mod mcp;
 mod memory;
 mod output;
 mod pair;
+mod remote;
 mod run;
 mod script;
 mod session;
@@ -35,6 +36,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::daemon::{Host, SessionOptions, Which};
 use crate::home::OpenHome;
 use crate::link::Attendance;
+use crate::remote::{ADDRESS_VARIABLE, Declined, Place};
 use failure::BadCall;
 use output::Output;
 
@@ -48,6 +50,9 @@ struct Cli {
     session: SessionArguments,
     #[command(flatten)]
     global: Global,
+    /// Use the daemon at this address in place of this machine's home. Its key comes from HABITUS_REMOTE_KEY
+    #[arg(long, global = true, value_name = "URL", env = ADDRESS_VARIABLE, hide_env_values = true, display_order = 902)]
+    remote: Option<String>,
 }
 
 #[derive(Args, Clone, Copy)]
@@ -83,6 +88,9 @@ struct SessionArguments {
     /// Treat a new session as one that others can read, so that nothing private enters it
     #[arg(long)]
     shared: bool,
+    /// Start a new session in this folder [default: this one; with --remote, the daemon's workspace]
+    #[arg(long, value_name = "FOLDER")]
+    workdir: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -143,17 +151,28 @@ enum Command {
     Setup(setup::Command),
 }
 
+/// `Some` if this process is only a helper: of the sandbox, of the web tools, or a script's `habitus` command.
+pub fn run_helper_if_asked() -> Option<ExitCode> {
+    let is_habitus = || std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("habitus"));
+    let is_for_script = || std::env::var_os(crate::scripts::wire::SOCKET_VARIABLE).is_some() && is_habitus();
+    let helped = crate::sandbox::run_helper_if_asked().or_else(crate::tools::reach::run_parser_if_asked);
+    helped.or_else(|| is_for_script().then(run_command_line))
+}
+
+/// The `habitus` program.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::sandbox::run_helper_if_asked().or_else(crate::tools::reach::run_parser_if_asked) {
-        return status;
-    }
+    run_helper_if_asked().unwrap_or_else(run_command_line)
+}
+
+fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
     let global = cli.global;
     let run = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         // With a handler, a write past `ulimit -f` is an error with a message instead of a silent death.
         runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop) })?;
-        let is_daemon = matches!(cli.command, Some(Command::Daemon(daemon::Command::Run)));
+        let is_daemon = matches!(cli.command, Some(Command::Daemon(daemon::Command::Run)))
+            && remote::address(cli.remote.as_deref()).is_none();
         let outcome = match is_daemon {
             true => runtime.block_on(daemon::serve(global)).map(|ending| (ExitCode::SUCCESS, Some(ending))),
             false => runtime.block_on(dispatch(cli)).map(|status| (status, None)),
@@ -166,14 +185,25 @@ pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| failure::report(&error, global.output()))
 }
 
-async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
-    let Some(command) = command else { return chat::run(&session, global).await };
+async fn dispatch(Cli { command, session, global, remote }: Cli) -> Result<ExitCode> {
+    let address = remote::address(remote.as_deref());
+    let place = || match address {
+        Some(address) => remote::daemon_at(address, global).map(Place::Remote),
+        None => global.host().map(Place::Here),
+    };
+    let Some(command) = command else { return chat::run(&session, place()?, global).await };
     if session != SessionArguments::default() {
         return Err(BadCall::new("put options after the command, as in `habitus run -c \"…\"`"));
     }
     match command {
-        Command::Run(arguments) => run::run(arguments, global).await,
-        Command::Resume(arguments) => run::resume(arguments, global).await,
+        Command::Run(arguments) => run::run(arguments, place()?, global).await,
+        Command::Resume(arguments) => run::resume(arguments, place()?, global).await,
+        Command::Acp(arguments) => acp::run(arguments, place()?).await,
+        // These two describe this program, wherever the home is.
+        Command::Setup(command @ (setup::Command::Completions { .. } | setup::Command::Man { .. })) => {
+            setup::run(command, global).await
+        }
+        _ if let Some(address) = address => remote::pass_on(address, global).await,
         Command::Session(command) => session::run(command, global).await,
         Command::Memory(command) => memory::run(command, global).await,
         Command::Skill(command) => skill::run(command, global).await,
@@ -183,7 +213,6 @@ async fn dispatch(Cli { command, session, global }: Cli) -> Result<ExitCode> {
         Command::Web(arguments) => web::run(arguments, global).await,
         Command::Pair(arguments) => pair::run(arguments, global).await,
         Command::Import(arguments) => import::run(arguments, global).await,
-        Command::Acp(arguments) => acp::run(arguments, global).await,
         Command::Mcp(arguments) => mcp::run(arguments, global).await,
         Command::Batch(arguments) => batch::run(arguments, global).await,
         Command::Worker(arguments) => worker::run(arguments, global).await,
@@ -210,9 +239,10 @@ impl Global {
 
 impl SessionArguments {
     /// `interactive` says whether a person can answer questions.
-    fn options(&self, host: &Host, source: &str, interactive: bool) -> Result<SessionOptions> {
+    async fn options(&self, place: &Place, source: &str, interactive: bool) -> Result<SessionOptions> {
+        let blame = |error: anyhow::Error| if error.is::<Declined>() { BadCall::new(error) } else { error };
         let which = match &self.session {
-            Some(id) => Which::Id(host.home.journal.find_session(id).map_err(BadCall::new)?.id),
+            Some(id) => Which::Id(place.recap(id).await.map_err(blame)?.id),
             None if self.latest => Which::Latest,
             None => Which::New,
         };
@@ -221,7 +251,16 @@ impl SessionArguments {
             (false, true) => Attendance::Attended,
             (false, false) => Attendance::Unattended,
         };
-        let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
+        let workdir = match (&self.workdir, place) {
+            (folder, Place::Remote(_)) => folder.clone().unwrap_or_default(),
+            (Some(folder), _) => {
+                let real = habitus_config::expand_tilde(folder).canonicalize().ok().filter(|real| real.is_dir());
+                real.ok_or_else(|| BadCall::new(format!("--workdir {} is not a folder", folder.display())))?
+            }
+            (None, _) => {
+                std::env::current_dir().context("cannot read the working folder; change to one that exists")?
+            }
+        };
         Ok(SessionOptions {
             model: self.model.clone(),
             learn: !self.no_learn,

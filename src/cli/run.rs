@@ -14,8 +14,9 @@ use super::failure::{self, BadCall};
 use super::output::progress;
 use super::signals::Signals;
 use super::{Global, SessionArguments};
-use crate::daemon::{Host, SessionHandle, SessionOptions};
+use crate::daemon::{SessionHandle, SessionOptions};
 use crate::protocol::{Command, Event, Input, Report};
+use crate::remote::Place;
 
 const PIPED_LIMIT: u64 = 64 << 20;
 const INTERRUPTED: u8 = 130;
@@ -43,8 +44,7 @@ pub struct ResumeArguments {
     yes: bool,
 }
 
-pub async fn run(arguments: RunArguments, global: Global) -> Result<ExitCode> {
-    let host = global.host()?;
+pub async fn run(arguments: RunArguments, place: Place, global: Global) -> Result<ExitCode> {
     let prompt = arguments.prompt.join(" ");
     let piped = piped_input(prompt.trim().is_empty() || prompt == "-").map_err(BadCall::new)?;
     let (text, context) =
@@ -54,7 +54,7 @@ pub async fn run(arguments: RunArguments, global: Global) -> Result<ExitCode> {
     }
     let images = arguments.image.iter().map(|path| crate::agent::image::read(path));
     let images = images.collect::<Result<_>>().map_err(BadCall::new)?;
-    let handle = host.open_session(arguments.session.options(&host, "run", can_ask())?)?;
+    let handle = place.open_session(arguments.session.options(&place, "run", can_ask()).await?).await?;
     let is_command =
         |name: &str| (handle.slash_commands)().iter().any(|command| command.name.eq_ignore_ascii_case(name));
     let command = match text.strip_prefix('/').and_then(|line| line.split_whitespace().next()) {
@@ -64,23 +64,18 @@ pub async fn run(arguments: RunArguments, global: Global) -> Result<ExitCode> {
     follow(handle, command, global).await
 }
 
-pub async fn resume(ResumeArguments { id, no_learn, yes }: ResumeArguments, global: Global) -> Result<ExitCode> {
-    let host = global.host()?;
-    let id = id.map_or_else(|| last_cut_session(&host), Ok)?;
+pub async fn resume(
+    ResumeArguments { id, no_learn, yes }: ResumeArguments,
+    place: Place,
+    global: Global,
+) -> Result<ExitCode> {
+    let id = match id {
+        Some(id) => id,
+        None => place.last_cut_session().await?,
+    };
     let arguments = SessionArguments { session: Some(id), no_learn, yes, ..SessionArguments::default() };
-    let options = SessionOptions { rejoin: true, ..arguments.options(&host, "run", can_ask())? };
-    follow(host.open_session(options)?, Command::Resume, global).await
-}
-
-fn last_cut_session(host: &Host) -> Result<String> {
-    for turn in host.home.journal.unfinished_turns()? {
-        let session = host.home.journal.newest_in_line(turn.root)?;
-        // A turn that is still running can be followed if the daemon has it.
-        if host.try_lock(&session)?.is_some() || crate::daemon::is_hosted(&host.home, &session)? {
-            return Ok(session.id);
-        }
-    }
-    bail!("no turn was cut off, so there is nothing to resume")
+    let options = SessionOptions { rejoin: true, ..arguments.options(&place, "run", can_ask()).await? };
+    follow(place.open_session(options).await?, Command::Resume, global).await
 }
 
 fn can_ask() -> bool {

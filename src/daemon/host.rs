@@ -16,6 +16,9 @@ use crate::link::Link;
 use crate::model::Models;
 use crate::protocol::{SessionHandle, SessionOptions, Which};
 use crate::schedule::Sessions;
+use crate::tools::Equipment;
+
+type Equipper = dyn Fn(&mut Equipment) + Send + Sync;
 
 #[derive(Clone)]
 pub struct Host {
@@ -28,6 +31,8 @@ pub struct Host {
     successor: Arc<OnceLock<Host>>,
     /// For each line of sessions, the queue for its next turn.
     floors: Arc<Mutex<HashMap<i64, Weak<tokio::sync::Mutex<()>>>>>,
+    /// Has the last word on each session's tools.
+    pub(super) equipper: Option<Arc<Equipper>>,
 }
 
 impl Sessions for Host {
@@ -45,7 +50,17 @@ impl Host {
     /// With `offline`, every remote model is refused.
     pub fn new(home: OpenHome, offline: bool) -> Self {
         let meter = Meter::new(home.clone(), Arc::new(Models::new(home.clone(), offline)));
-        Self { home, meter, offline, learner: None, successor: Arc::default(), floors: Arc::default() }
+        let (learner, successor, floors, equipper) = Default::default();
+        Self { home, meter, offline, learner, successor, floors, equipper }
+    }
+
+    /// For a program that brings tools of its own.
+    pub fn equipping(self, equipper: impl Fn(&mut Equipment) + Send + Sync + 'static) -> Self {
+        Self { equipper: Some(Arc::new(equipper)), ..self }
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.offline
     }
 
     /// This host, with the newest settings.
@@ -70,9 +85,10 @@ impl Host {
         remote.flatten().map_or_else(|| self.open_here(options), Ok)
     }
 
-    pub(super) fn open_here(&self, options: SessionOptions) -> Result<SessionHandle> {
+    /// Opens a session in this process, whether or not a daemon is up.
+    pub fn open_here(&self, options: SessionOptions) -> Result<SessionHandle> {
         let (link, events) = Link::new(options.attendance);
-        let link = link.granting(&options.granted);
+        let link = link.granting(&options.granted).detailed(options.detailed);
         let live = live::LiveSession::open(self.clone(), options, link)?;
         let hooks = live.equipment.hooks.clone();
         let (commands, inbox) = mpsc::unbounded_channel();

@@ -16,7 +16,9 @@ pub fn is_hosted(home: &OpenHome, session: &Session) -> Result<bool> {
 }
 
 pub fn register(home: &OpenHome, session: &Session, options: &SessionOptions) -> Result<()> {
-    let options = serde_json::to_string(&SessionOptions { which: Which::Id(session.id.clone()), ..options.clone() })?;
+    // An editor's servers come with their keys.
+    let (which, mcp_servers) = (Which::Id(session.id.clone()), Default::default());
+    let options = serde_json::to_string(&SessionOptions { which, mcp_servers, ..options.clone() })?;
     let sql = "INSERT INTO hosted_sessions (root, options) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET options = ?2";
     home.db
         .write(|transaction| Ok(transaction.prepare_cached(sql)?.execute(params![session.root, options]).map(drop)?))

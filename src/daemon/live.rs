@@ -3,19 +3,24 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use habitus_config::Settings;
+use async_trait::async_trait;
 use habitus_config::atomic::Lock;
-use habitus_memory::Role;
+use habitus_config::{Secrets, Settings, clip};
 use habitus_memory::journal::{Prompt, Session, TurnId};
+use habitus_memory::{Role, ToolCall};
 use tokio_util::sync::CancellationToken;
 
 use super::{Host, SessionOptions, Which, short_profile};
-use crate::agent::{Agent, Budget, Conversation, Opening, TurnOptions};
+use crate::agent::{Agent, Budget, Conversation, Hook, Opening, ToolOutput, TurnContext, TurnOptions};
+use crate::home::OpenHome;
 use crate::link::Link;
 use crate::protocol::{Event, Input};
 use crate::sandbox::Sandbox;
 use crate::tools::{Equipment, Kit};
 use crate::{learning, schedule, tools};
+
+/// Of each result that a listener is shown.
+const REPORTED_BYTES: usize = 16 << 10;
 
 pub struct LiveSession {
     pub host: Host,
@@ -34,7 +39,7 @@ impl LiveSession {
 
     fn equip(host: &Host, options: &SessionOptions, session: &Session, link: &Link) -> Result<Equipment> {
         let kit = Kit {
-            home: host.home.clone(),
+            home: home_for(host, options),
             session: session.clone(),
             meter: host.meter.clone(),
             sandbox: Arc::new(Sandbox::for_session(&host.home, session)?),
@@ -49,6 +54,10 @@ impl LiveSession {
         if let Some(allowed) = &options.tools {
             let is_allowed = |name: &str| name == "carry_over" || allowed.iter().any(|tool| tool == name);
             equipment.tools = equipment.tools.only(|name, _| is_allowed(name));
+        }
+        host.equipper.iter().for_each(|equip| equip(&mut equipment));
+        if options.detailed {
+            equipment.hooks.push(Arc::new(ReportResults));
         }
         Ok(equipment)
     }
@@ -131,7 +140,7 @@ impl LiveSession {
         if let Some(choice) = self.options.model.clone().filter(|choice| self.session.model.as_ref() != Some(choice)) {
             self.switch_model(Some(&choice)).await?;
         }
-        let Host { home, meter, .. } = self.host.clone();
+        let (home, meter) = (home_for(&self.host, &self.options), self.host.meter.clone());
         let model = meter.models.get("turn", self.session.model.as_deref(), &self.link).await?;
         let Equipment { tools, hooks } = self.equipment.clone();
         let agent = Agent { home, meter, model, purpose: "turn", tools, hooks };
@@ -144,6 +153,13 @@ impl LiveSession {
             true => short_profile::compose_prompt(&agent, &self.session, &self.link).await?,
             false => agent.compose_prompt(&self.session, &self.link).await?,
         };
+        if let Some(equip) = self.host.equipper.as_ref().filter(|_| info.small) {
+            // A small model is told of few tools, but always of the program's own.
+            let mut own = Equipment::default();
+            equip(&mut own);
+            prompt.tools.retain(|tool| own.tools.get(&tool.name).is_none());
+            prompt.tools.extend(own.tools.specs());
+        }
         prompt.tiers = prompt.tiers.map(|tier| agent.home.secrets.mask(&tier).into_owned());
         journal.set_prompt(&self.session, &prompt)?;
         journal.set_state(&self.session, "prompt_model", &info.name)?;
@@ -182,6 +198,32 @@ impl LiveSession {
             },
             restored,
         ))
+    }
+}
+
+/// The home, with any MCP servers that the session brought. Where a name is taken, the owner's settings hold.
+fn home_for(host: &Host, options: &SessionOptions) -> OpenHome {
+    if options.mcp_servers.is_empty() {
+        return host.home.clone();
+    }
+    let mut settings = Settings::clone(&host.home.settings);
+    settings.mcp = options.mcp_servers.clone().into_iter().chain(settings.mcp).collect();
+    let secrets = Secrets::gather(&host.home.env, &settings).into();
+    OpenHome { settings: settings.into(), secrets, ..host.home.clone() }
+}
+
+struct ReportResults;
+
+#[async_trait]
+impl Hook for ReportResults {
+    async fn on_result(&self, turn: &TurnContext, call: &ToolCall, output: &ToolOutput) -> Result<Option<String>> {
+        let arguments = Some(&call.arguments).filter(|arguments| arguments.len() <= REPORTED_BYTES);
+        turn.link.emit(Event::ToolResult {
+            id: format!("{}:{}", turn.turn, call.id),
+            arguments: arguments.map(|it| turn.agent.home.secrets.mask(it).into_owned()).unwrap_or_default(),
+            text: clip::head(&output.text, REPORTED_BYTES).to_owned(),
+        });
+        Ok(None)
     }
 }
 

@@ -9,14 +9,29 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 
+use super::hub::Seat;
 use super::wire::{self, Request, Response};
 use super::{Attachment, Daemon, Joining};
 use crate::home;
-use crate::protocol::SessionOptions;
+use crate::protocol::{SessionOptions, SlashCommand};
 use crate::schedule::runs;
 
 /// Above the largest piped input, escaped as JSON.
 const LONGEST_LINE: u64 = 160 << 20;
+
+impl Daemon {
+    /// Opens a session for another process, on this machine or elsewhere.
+    pub fn attach_caller(&self, options: SessionOptions) -> Result<Attachment> {
+        let joining = if options.rejoin { Joining::IfBusy } else { Joining::Never };
+        self.attach(options, joining)
+    }
+
+    /// What lists the slash commands of a seat's session. That may wait for the disk.
+    pub fn slash_commands(&self, seat: &Seat) -> impl Fn() -> Vec<SlashCommand> + Clone + Send + use<> {
+        let (hub, room) = (self.hub.clone(), seat.room);
+        move || hub.slash_commands(room)
+    }
+}
 
 /// The caller holds the daemon's lock, so any socket file is a dead daemon's.
 pub fn bind(paths: &Home) -> Result<UnixListener> {
@@ -62,14 +77,10 @@ async fn converse(stream: UnixStream, daemon: Daemon) -> Result<()> {
     };
     let response = match request {
         Request::Attach { version, .. } if version != wire::VERSION => Response::OtherVersion(wire::VERSION.to_owned()),
-        Request::Attach { options, .. } => {
-            let options: SessionOptions = serde_json::from_value(options)?;
-            let joining = if options.rejoin { Joining::IfBusy } else { Joining::Never };
-            match daemon.attach(options, joining) {
-                Ok(attachment) => return relay(attachment, reader, writer).await,
-                Err(error) => Response::Failed(format!("{error:#}")),
-            }
-        }
+        Request::Attach { options, .. } => match daemon.attach_caller(serde_json::from_value(options)?) {
+            Ok(attachment) => return relay(attachment, reader, writer).await,
+            Err(error) => Response::Failed(format!("{error:#}")),
+        },
         Request::SlashCommands { room } => Response::SlashCommands(daemon.hub.slash_commands(room)),
         Request::Status => Response::Status(daemon.vitals()),
         Request::AwaitRun { run } => daemon

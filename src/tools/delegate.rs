@@ -1,5 +1,7 @@
 //! `delegate_task`: subagents that run the same turn with a fresh context and the parent's budget.
 
+mod runtime;
+
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -91,6 +93,11 @@ impl Delegate {
     }
 
     async fn run(&self, task: &Task, role: &Role, parent: &TurnContext) -> Result<ToolOutput> {
+        if let Some(outside) = &role.runtime {
+            let parts = [&role.prompt, &task.goal, &task.context].map(|part| part.trim());
+            let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+            return runtime::hand_over(&self.kit, outside, &prompt, parent).await;
+        }
         let (home, journal) = (&self.kit.home, &self.kit.home.journal);
         let agent = Arc::new(self.subagent(task, role, parent).await?);
         let [stable, context, _] = journal.prompt(&parent.session)?.unwrap_or_default().tiers;
@@ -139,7 +146,7 @@ impl Tool for Delegate {
         let skills = self.skills_in_use(turn)?;
         let role_of = |task: &Task| {
             task.role.as_ref().map_or(Ok(Role::default()), |name| {
-                roles::find(&self.kit.home, Some(&turn.session.workdir), name, &skills)
+                roles::find_for_delegation(&self.kit.home, Some(&turn.session.workdir), name, &skills)
             })
         };
         let roles = tasks.iter().map(role_of).collect::<Result<Vec<_>>>()?;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent::{Effect, Hook, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Event;
 
 const MOST_ITEMS: usize = 100;
 const LONGEST_ITEM: usize = 1_000;
@@ -45,6 +46,12 @@ enum Status {
     Cancelled,
 }
 
+impl Status {
+    fn name(self) -> &'static str {
+        ["pending", "in_progress", "completed", "cancelled"][self as usize]
+    }
+}
+
 fn load(turn: &TurnContext) -> Result<Vec<Item>> {
     Ok(turn.agent.home.journal.state(&turn.session, "todo")?.unwrap_or_default())
 }
@@ -69,10 +76,7 @@ fn apply(items: &mut Vec<Item>, change: Change) -> Result<()> {
 }
 
 fn render(items: &[Item]) -> String {
-    let line = |item: &Item| {
-        let status = ["pending", "in_progress", "completed", "cancelled"][item.status as usize];
-        format!("{}. [{status}] {}", item.id, item.content)
-    };
+    let line = |item: &Item| format!("{}. [{}] {}", item.id, item.status.name(), item.content);
     items.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
@@ -97,6 +101,11 @@ impl Tool for Todo {
         if let Some(changes) = todos {
             changes.into_iter().try_for_each(|change| apply(&mut items, change))?;
             turn.agent.home.journal.set_state(&turn.session, "todo", &items)?;
+            if turn.link.is_detailed() && turn.depth == 0 {
+                let shown =
+                    |item: &Item| (item.status.name().into(), turn.agent.home.secrets.mask(&item.content).into());
+                turn.link.emit(Event::Plan { items: items.iter().map(shown).collect() });
+            }
         }
         Ok(ToolOutput::text(if items.is_empty() { "The list is empty.".to_owned() } else { render(&items) }))
     }

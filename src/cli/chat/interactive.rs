@@ -18,8 +18,8 @@ use super::signals::{Signalled, Signals};
 use super::transcript::{Part, Transcript, duration, marked};
 use super::{greet, recap};
 use crate::daemon::SessionHandle;
-use crate::home::OpenHome;
 use crate::protocol::{Command, Event};
+use crate::remote::Place;
 
 /// The shortest time between frames, so that a flood of events costs no more drawing than a trickle.
 const FRAME: Duration = Duration::from_millis(15);
@@ -37,7 +37,7 @@ Tab                Complete a command
 Ctrl-C             Stop the turn. To steer it instead, just type";
 
 struct Chat {
-    home: OpenHome,
+    place: Place,
     /// `None` once the person is leaving.
     session: Option<UnboundedSender<Command>>,
     task: AbortHandle,
@@ -58,17 +58,17 @@ struct Chat {
     mode: RawMode,
 }
 
-pub async fn run(home: &OpenHome, handle: SessionHandle, screen: Screen) -> Result<ExitCode> {
+pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
     let (mut signals, mut resized) = (Signals::listen()?, signal(SignalKind::window_change())?);
     let mut chat = Chat {
-        home: home.clone(),
         session: Some(commands),
         task: task.abort_handle(),
         transcript: Transcript::new(screen.width(), screen.styled),
         screen,
         editor: Editor::default(),
-        history: History::open(home),
+        history: History::open(place.own_home()),
+        place,
         commands: Commands::new(slash_commands),
         requests: VecDeque::new(),
         work: None,
@@ -77,7 +77,7 @@ pub async fn run(home: &OpenHome, handle: SessionHandle, screen: Screen) -> Resu
         help_asked: false,
         mode: RawMode::enter()?,
     };
-    chat.on_event(events.recv().await.context("the session closed as soon as it opened")?);
+    chat.on_event(events.recv().await.context("the session closed as soon as it opened")?).await;
     let (mut keys, mut drawn, mut changed) = (read_keys(), Instant::now() - FRAME, true);
     let (mut terminal_open, mut terminated) = (true, false);
     let ended = loop {
@@ -104,7 +104,7 @@ pub async fn run(home: &OpenHome, handle: SessionHandle, screen: Screen) -> Resu
                     chat.leave();
                 }
             },
-            Some(event) = events.recv() => chat.on_event(event),
+            Some(event) = events.recv() => chat.on_event(event).await,
             _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
             ended = &mut task => break ended,
         }
@@ -124,7 +124,7 @@ pub async fn run(home: &OpenHome, handle: SessionHandle, screen: Screen) -> Resu
 }
 
 impl Chat {
-    fn on_event(&mut self, event: Event) {
+    async fn on_event(&mut self, event: Event) {
         let event = match Request::from_event(event) {
             Ok(request) => {
                 self.requests.push_back(request);
@@ -140,7 +140,7 @@ impl Chat {
                 self.requests.clear();
                 self.hint = None;
                 self.work = self.session.is_none().then(|| (Instant::now(), LEARNING));
-                self.arrive_in(session, model);
+                self.arrive_in(session, model).await;
             }
             Event::TurnStarted if !self.is_stopping() => self.work = Some((Instant::now(), "Working")),
             Event::TurnEnded(_) => {
@@ -161,14 +161,26 @@ impl Chat {
     }
 
     /// Greets the person in their first session, and recaps any that they continue.
-    fn arrive_in(&mut self, id: &str, model: &str) {
-        let Ok(session) = self.home.journal.find_session(id) else { return };
+    async fn arrive_in(&mut self, id: &str, model: &str) {
+        if self.current.as_ref().is_some_and(|(_, current)| current == id) {
+            return;
+        }
+        let session = match self.place.recap(id).await {
+            Ok(session) => session,
+            Err(error) => {
+                return self.transcript.note(
+                    DIM,
+                    "· ",
+                    &format!("Cannot show where this session had got to: {error:#}"),
+                );
+            }
+        };
         let before = self.current.replace((session.root, session.id.clone()));
         if before.is_none() {
-            greet(&session, model, &mut self.transcript);
+            greet(&self.place, &session, model, &mut self.transcript);
         }
         if before.is_none_or(|(root, _)| root != session.root) {
-            recap::show(&self.home, &session, self.screen.styled, &mut self.transcript);
+            recap::show(&self.place, &session, self.screen.styled, &mut self.transcript);
         }
     }
 
@@ -321,8 +333,10 @@ impl Chat {
     fn close(mut self) {
         self.transcript.settle();
         // A session in which nothing was said is gone by now.
-        if let Some((_, id)) = self.current.filter(|(_, id)| self.home.journal.find_session(id).is_ok()) {
-            self.transcript.note(DIM, "· ", &format!("To continue: habitus --session {id}"));
+        let remains =
+            |id: &str| self.place.remote().is_some() || self.place.own_home().journal.find_session(id).is_ok();
+        if let Some((_, id)) = self.current.filter(|(_, id)| remains(id)) {
+            self.transcript.note(DIM, "· ", &format!("To continue: {} --session {id}", self.place.program()));
         }
         let rows: Vec<_> = self.transcript.take().into_iter().map(|(_, row)| row).collect();
         self.screen.print(&rows);

@@ -17,30 +17,33 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use habitus_memory::journal::Session;
 
 use super::{Global, SessionArguments};
+use crate::remote::{Place, Recap};
 use line::{BOLD, DIM, Line};
 use screen::{Screen, Stream};
 use transcript::{Part, Transcript};
 pub use turn_view::TurnView;
 
-pub(super) async fn run(arguments: &SessionArguments, global: Global) -> Result<ExitCode> {
-    let (host, screen) = (global.host()?, Screen::new(Stream::Stdout));
+pub(super) async fn run(arguments: &SessionArguments, place: Place, global: Global) -> Result<ExitCode> {
+    let screen = Screen::new(Stream::Stdout);
     let is_full = stdin().is_terminal() && screen.is_capable && !global.json;
     let attended = is_full || (stdin().is_terminal() && stderr().is_terminal());
-    let handle = host.open_session(arguments.options(&host, "chat", attended)?)?;
+    let handle = place.open_session(arguments.options(&place, "chat", attended).await?).await?;
     match is_full {
-        true => interactive::run(&host.home, handle, screen).await,
-        false => plain::run(&host.home, handle, global.output(), attended).await,
+        true => interactive::run(place, handle, screen).await,
+        false => plain::run(&place, handle, global.output(), attended).await,
     }
 }
 
-fn greet(session: &Session, model: &str, transcript: &mut Transcript) {
-    let within_home = std::env::home_dir().and_then(|user| Some(session.workdir.strip_prefix(user).ok()?.to_owned()));
+fn greet(place: &Place, session: &Recap, model: &str, transcript: &mut Transcript) {
+    let address = place.remote().map_or("", |remote| &remote.address);
+    let within_home = std::env::home_dir()
+        .filter(|_| address.is_empty())
+        .and_then(|user| Some(session.workdir.strip_prefix(user).ok()?.to_owned()));
     let folder = within_home.map_or(session.workdir.clone(), |rest| Path::new("~").join(rest));
     let folder = folder.display().to_string();
-    let facts: Vec<_> = [model, &folder].into_iter().filter(|fact| !fact.is_empty()).collect();
+    let facts: Vec<_> = [model, address, &folder].into_iter().filter(|fact| !fact.is_empty()).collect();
     let title = Line::new(BOLD, "Habitus").with(DIM, &format!(" · {}", facts.join(" · ")));
     let help = Line::new(DIM, "/help lists commands and keys");
     let rows = [title, help].iter().flat_map(|line| line.wrap(transcript.width())).collect();

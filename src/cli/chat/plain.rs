@@ -13,8 +13,8 @@ use super::signals::{Signalled, Signals};
 use super::{TurnView, greet, recap};
 use crate::cli::output::Output;
 use crate::daemon::SessionHandle;
-use crate::home::OpenHome;
 use crate::protocol::{Command, Event};
+use crate::remote::Place;
 
 const FAILED: u8 = 1;
 const LIMITED: u8 = 3;
@@ -34,17 +34,17 @@ struct PlainChat {
     aborted: bool,
 }
 
-pub async fn run(home: &OpenHome, handle: SessionHandle, output: Output, attended: bool) -> Result<ExitCode> {
+pub async fn run(place: &Place, handle: SessionHandle, output: Output, attended: bool) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
     let streams = stdout().is_terminal() && !output.json;
     let (mut view, signals) = (TurnView::new(streams), Signals::listen()?);
     if let Some(Event::Idle { session, model }) = events.recv().await
         && attended
     {
-        let session = home.journal.find_session(&session)?;
+        let session = place.recap(&session).await?;
         view.tell(|transcript| {
-            greet(&session, &model, transcript);
-            recap::show(home, &session, false, transcript);
+            greet(place, &session, &model, transcript);
+            recap::show(place, &session, false, transcript);
         });
     }
     let mut chat = PlainChat { view, events, signals, output, streams, attended, status: None, aborted: false };

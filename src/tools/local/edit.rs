@@ -17,9 +17,13 @@ use super::files::{Content, EDIT_LIMIT, Files, Place};
 use super::read::readable_text;
 use super::undo;
 use crate::agent::{Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Event;
 
 /// Past this, lines whose ends differ from most of the file's may get the usual ending.
 const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// A listener gets no diff of a larger file.
+const LARGEST_SHOWN: usize = 1 << 20;
 
 /// `None` is no file.
 pub struct Change {
@@ -46,7 +50,27 @@ pub async fn commit(files: &Files, changes: &[Change], turn: &TurnContext) -> Re
             return Err(error);
         }
     }
+    if turn.link.is_detailed() {
+        changes
+            .iter()
+            .filter_map(|change| as_event(&files.home.secrets, change, turn))
+            .for_each(|it| turn.link.emit(it));
+    }
     Ok(())
+}
+
+/// `None` if the file is too large to show, or is not text.
+fn as_event(secrets: &Secrets, change: &Change, turn: &TurnContext) -> Option<Event> {
+    let shown = |content: &Option<Content>| match content {
+        Some(content) if content.bytes.len() > LARGEST_SHOWN => None,
+        Some(content) => Some(Some(secrets.mask(&text::decode(&content.bytes).ok()?.text).into_owned())),
+        None => Some(None),
+    };
+    let path = match &change.place {
+        Place::Local(path) => path.to_str()?.into(),
+        Place::Remote(path) => path.into(),
+    };
+    Some(Event::Edited { turn: turn.turn, path, before: shown(&change.before)?, after: shown(&change.after)? })
 }
 
 /// Applies `edit` to a file's text as the model sees it.

@@ -1,5 +1,6 @@
 //! The web, the browser and MCP servers.
 
+mod acp_lines;
 mod browser;
 mod last_words;
 pub mod mcp;
@@ -18,7 +19,9 @@ use url::Url;
 use super::{Equipment, Kit};
 use crate::agent::ToolOutput;
 use crate::home::OpenHome;
+pub use acp_lines::acp_lines;
 use browser::Browser;
+pub use last_words::LastWords;
 use web::guard::Guard;
 pub use web::parser::run_parser_if_asked;
 use web::{Fetcher, WebExtract, WebSearch};

@@ -1,0 +1,34 @@
+//! The public Rust API. All of it is promised for good, so it names no internal or third-party type.
+
+mod agent;
+mod event;
+mod session;
+mod tool;
+
+use std::fmt;
+
+pub use agent::{Agent, Builder};
+pub use event::{Event, Exit, Outcome};
+pub use session::{Session, Turn};
+pub use tool::Tool;
+
+/// Something could not be done. Its text names the cause and the fix, and may be reworded in any release.
+#[derive(Clone, Debug)]
+pub struct Error(String);
+
+impl Error {
+    fn new(cause: impl fmt::Display) -> Self {
+        Self(format!("{cause:#}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Records that [`crate::init`] has been called.
+pub static READY: std::sync::Once = std::sync::Once::new();

@@ -1,0 +1,17 @@
+//! Both ends of `--remote`: a WebSocket on the daemon's HTTP address, which carries one session, query or command.
+
+mod client;
+mod place;
+mod query;
+mod serve;
+mod wire;
+
+pub use client::Remote;
+pub use place::Place;
+pub use query::{Declined, Past, Recap};
+pub use serve::accept;
+
+/// Stands in for `--remote`.
+pub const ADDRESS_VARIABLE: &str = "HABITUS_REMOTE";
+/// Set for a command that the daemon runs for another machine. Its arguments still hold that machine's `--remote`.
+pub const ARRIVED_VARIABLE: &str = "HABITUS_FOR_REMOTE";

@@ -1,0 +1,269 @@
+//! Handing a task to an outside agent, over the Agent Client Protocol. Each task gets a process of its own.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use agent_client_protocol::schema::ProtocolVersion;
+use agent_client_protocol::v1::schema::{
+    CancelNotification, ContentBlock, Implementation, InitializeRequest, NewSessionRequest, PermissionOptionKind,
+    PromptRequest, RequestPermissionOutcome, RequestPermissionRequest, RequestPermissionResponse,
+    SelectedPermissionOutcome, SessionNotification, SessionUpdate, StopReason, ToolCallStatus, ToolCallUpdate,
+};
+use agent_client_protocol::v1::{ConnectionTo, Responder};
+use agent_client_protocol::{Agent, Client, on_receive_notification, on_receive_request};
+use anyhow::{Context, Result, anyhow, ensure};
+use habitus_config::{clip, expand_tilde};
+use habitus_memory::journal::{Exit, Kind, TurnId};
+use habitus_memory::{Message, OWNER, Role};
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::agent::{ToolOutput, TurnContext};
+use crate::protocol::Event;
+use crate::sandbox::{self, Action, Launch, Mode};
+use crate::tools::Kit;
+use crate::tools::reach::{LastWords, acp_lines};
+use crate::tools::roles::Runtime;
+
+/// `npx` and `uvx` may first have to fetch the agent.
+const START_PATIENCE: Duration = Duration::from_secs(120);
+/// Less than the loop gives a stopped tool.
+const STOP_PATIENCE: Duration = Duration::from_millis(100);
+const LONGEST_ANSWER: usize = 1 << 20;
+const MOST_OPEN_CALLS: usize = 1_000;
+
+enum Heard {
+    Update(Box<SessionUpdate>),
+    Permission(Box<ToolCallUpdate>, Vec<(PermissionOptionKind, RequestPermissionOutcome)>, Box<Asker>),
+}
+
+type Asker = Responder<RequestPermissionResponse>;
+
+/// Why a task did not end with an answer.
+type Shortfall = (Exit, String);
+
+/// The task and its answer go in the journal as a subagent's session.
+pub async fn hand_over(kit: &Kit, runtime: &Runtime, prompt: &str, parent: &TurnContext) -> Result<ToolOutput> {
+    ensure!(parent.session.person == OWNER, "only the owner's sessions may use the role `{}`", runtime.role);
+    let (home, journal) = (&kit.home, &kit.home.journal);
+    let key =
+        format!("hand work to the outside agent `{}`", shlex::try_join(runtime.command.iter().map(String::as_str))?);
+    let rule = "an outside agent runs outside the sandbox".to_owned();
+    kit.sandbox.permit(Action { needs: Mode::Full, what: key.clone(), rule, key }, parent).await?;
+    let launch = launch(kit, runtime)?;
+
+    let prompt = home.secrets.mask(prompt.trim());
+    let session = journal.create_session(&parent.session.child(Kind::Subagent))?;
+    parent.trace("subagent", json!({"session": session.id, "role": runtime.role}));
+    let (turn, _) = journal.begin_turn(&session, &Message::new(Role::User, &*prompt))?;
+    let mut watcher =
+        Watcher { kit, runtime, parent, turn, said: String::new(), after_call: false, calls: HashMap::new() };
+    let ending = watcher.run(launch, &prompt).await.unwrap_or_else(|error| Some((Exit::Failed, format!("{error:#}"))));
+    let answer = home.secrets.mask(watcher.finish().trim()).into_owned();
+    let (exit, reason) =
+        ending.map_or((Exit::Answered, None), |(exit, why)| (exit, Some(home.secrets.mask(&why).into_owned())));
+    journal.append(&session, turn, &Message { outside: true, ..Message::new(Role::Assistant, &answer) })?;
+    journal.end_turn(&session, turn, exit, reason.as_deref())?;
+    let text = reason.iter().map(|reason| format!("Unfinished: {reason}.\n")).collect::<String>() + &answer;
+    Ok(ToolOutput { failed: exit != Exit::Answered, ..ToolOutput::outside(text) })
+}
+
+fn launch(kit: &Kit, runtime: &Runtime) -> Result<Launch> {
+    let variable = |name: &String| {
+        let missing =
+            || format!("the role `{}` needs {name}, which is not set; add it to the home's .env", runtime.role);
+        anyhow::Ok((name.clone(), kit.home.env.get(name).with_context(missing)?))
+    };
+    let variables = runtime.variables.iter().map(variable).collect::<Result<_>>()?;
+    let mut words = runtime.command.iter().map(|word| match word.starts_with("~/") {
+        true => expand_tilde(word.as_ref()).into(),
+        false => OsString::from(word),
+    });
+    let program = words.next().context("the role's `runtime` is empty")?;
+    let (stdin, stdout, stderr) = (Stdio::piped(), Stdio::piped(), Stdio::piped());
+    // Not the working folder: `npx` and `python -m` would run, unconfined, whatever had been put there.
+    Ok(Launch {
+        arguments: words.collect(),
+        variables,
+        stdin,
+        stdout,
+        stderr,
+        ..Launch::new(program, kit.home.paths.roles())
+    })
+}
+
+/// Opens a session and runs one turn in it.
+async fn converse(agent: &ConnectionTo<Agent>, prompt: &str, parent: &TurnContext) -> Result<Option<Shortfall>> {
+    let start = async {
+        let us = Implementation::new("habitus", env!("CARGO_PKG_VERSION"));
+        let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await;
+        ensure!(hello.map_err(explain)?.protocol_version == ProtocolVersion::V1, "it does not speak version 1 of ACP");
+        agent.send_request(NewSessionRequest::new(&parent.session.workdir)).block_task().await.map_err(explain)
+    };
+    let stopped = || Ok(Some((Exit::Interrupted, "it was stopped".to_owned())));
+    let Some(started) = parent.cancel.run_until_cancelled(timeout(START_PATIENCE, start)).await else {
+        return stopped();
+    };
+    let session = started.map_err(|_| anyhow!("it did not start in {} s", START_PATIENCE.as_secs()))??.session_id;
+    let mut reply = Box::pin(agent.send_request(PromptRequest::new(session.clone(), vec![prompt.into()])).block_task());
+    let Some(reply) = parent.cancel.run_until_cancelled(&mut reply).await else {
+        let _ = agent.send_notification(CancelNotification::new(session));
+        let _ = timeout(STOP_PATIENCE, reply).await;
+        return stopped();
+    };
+    Ok(match reply.map_err(explain)?.stop_reason {
+        StopReason::EndTurn => None,
+        StopReason::Cancelled => return stopped(),
+        StopReason::Refusal => Some((Exit::Failed, "it refused the task".to_owned())),
+        _ => Some((Exit::Limit, "it reached a limit of its own".to_owned())),
+    })
+}
+
+fn explain(error: agent_client_protocol::Error) -> anyhow::Error {
+    if agent_client_protocol::is_incoming_transport_closed(&error) {
+        return anyhow!("it ended without an answer");
+    }
+    let hint = if error.code == agent_client_protocol::Error::auth_required().code {
+        "; log in with its own command, or list its key under `env` in the role"
+    } else {
+        ""
+    };
+    anyhow!("{}{hint}", clip::line(&error.to_string(), 600))
+}
+
+/// Follows the outside agent: gathers its answer, shows its calls, and puts its requests to the owner.
+struct Watcher<'a> {
+    kit: &'a Kit,
+    runtime: &'a Runtime,
+    parent: &'a TurnContext,
+    turn: TurnId,
+    /// Its last message.
+    said: String,
+    after_call: bool,
+    /// Those in progress, with their titles.
+    calls: HashMap<String, (String, Instant)>,
+}
+
+impl Watcher<'_> {
+    async fn run(&mut self, launch: Launch, prompt: &str) -> Result<Option<Shortfall>> {
+        let (home, parent, runtime) = (&self.kit.home, self.parent, self.runtime);
+        let mut process = sandbox::spawn(home, launch).await?;
+        let (input, output) = process.stdin.take().zip(process.stdout.take()).context("it has no pipes")?;
+        let last_words = LastWords::of(process.stderr.take(), home.secrets.clone());
+        let (updates, mut heard) = mpsc::channel(64);
+        let requests = updates.clone();
+        let connection = Client
+            .v1()
+            .on_receive_notification(
+                async move |notification: SessionNotification, _| {
+                    let _ = updates.send(Heard::Update(notification.update.into())).await;
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_request(
+                async move |request: RequestPermissionRequest, asker: Asker, _| {
+                    let outcome = |id| RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id));
+                    let options = request.options.into_iter().map(|option| (option.kind, outcome(option.option_id)));
+                    let _ = requests
+                        .send(Heard::Permission(request.tool_call.into(), options.collect(), asker.into()))
+                        .await;
+                    Ok(())
+                },
+                on_receive_request!(),
+            )
+            .connect_with(acp_lines(output, input), async move |agent: ConnectionTo<Agent>| {
+                Ok(converse(&agent, prompt, parent).await)
+            });
+        // The channel closes with the connection, so all that was said is heard.
+        let listen = async {
+            while let Some(next) = heard.recv().await {
+                match next {
+                    Heard::Update(update) => self.note(*update),
+                    Heard::Permission(call, options, asker) => {
+                        let _ = asker.respond(RequestPermissionResponse::new(self.decide(&call, options).await));
+                    }
+                }
+            }
+        };
+        let Ok((outcome, ())) = timeout(runtime.timeout, async { tokio::join!(connection, listen) }).await else {
+            let seconds = runtime.timeout.as_secs();
+            return Ok(Some((Exit::Limit, format!("it took over {seconds} s, the `timeout` of its role"))));
+        };
+        process.cut_lifeline();
+        match outcome.map_err(explain).flatten() {
+            Err(error) => Err(anyhow!("the outside agent failed: {error:#}{}", last_words.quote().await)),
+            ended => ended,
+        }
+    }
+
+    fn note(&mut self, update: SessionUpdate) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                let ContentBlock::Text(piece) = chunk.content else { return };
+                if !piece.text.trim().is_empty() && std::mem::take(&mut self.after_call) {
+                    self.said.clear();
+                }
+                self.said += clip::head(&piece.text, LONGEST_ANSWER - self.said.len());
+            }
+            SessionUpdate::ToolCall(call) if self.calls.len() < MOST_OPEN_CALLS => {
+                let (id, summary) = (call.tool_call_id.to_string(), self.shown(&call.title, 300));
+                if self.calls.insert(id.clone(), (call.title, Instant::now())).is_none() {
+                    let (id, name) = (format!("{}:{id}", self.turn), self.runtime.role.clone());
+                    self.parent.link.emit(Event::ToolStarted { id, name, summary, depth: self.parent.depth + 1 });
+                }
+                self.after_call = true;
+                self.settle(&id, call.status);
+            }
+            SessionUpdate::ToolCallUpdate(update) => {
+                self.settle(&update.tool_call_id.to_string(), update.fields.status.unwrap_or_default());
+            }
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, id: &str, status: ToolCallStatus) {
+        if matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed)
+            && let Some((title, started)) = self.calls.remove(id)
+        {
+            let (failed, ms) = (status == ToolCallStatus::Failed, started.elapsed().as_millis() as u64);
+            let id = format!("{}:{id}", self.turn);
+            self.parent.link.emit(Event::ToolFinished { id, failed, detail: String::new(), ms });
+            let traced = json!({"name": self.shown(&title, 300), "failed": failed, "ms": ms});
+            if let Err(error) = self.kit.home.journal.note(self.turn, "tool", &traced) {
+                tracing::warn!("cannot add to the trace: {error:#}");
+            }
+        }
+    }
+
+    /// It is only ever allowed one action, so that all standing approvals are where `/approvals` shows them.
+    async fn decide(
+        &self,
+        call: &ToolCallUpdate,
+        options: Vec<(PermissionOptionKind, RequestPermissionOutcome)>,
+    ) -> RequestPermissionOutcome {
+        let known = self.calls.get(&call.tool_call_id.to_string()).map(|(title, _)| title);
+        let title = call.fields.title.as_ref().or(known).map_or("use a tool", String::as_str);
+        let input = call.fields.raw_input.as_ref().map(Value::to_string).unwrap_or_default();
+        let key = format!("let the outside agent {} do this: {title} {input}", self.runtime.role).trim_end().to_owned();
+        let (what, rule) = (self.shown(&key, 2_000), "an outside agent runs outside the sandbox".to_owned());
+        let allowed = self.kit.sandbox.permit(Action { needs: Mode::Full, what, rule, key }, self.parent).await.is_ok();
+        let wanted = if allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
+        let chosen = options.into_iter().find(|(kind, _)| *kind == wanted && !self.parent.cancel.is_cancelled());
+        chosen.map_or(RequestPermissionOutcome::Cancelled, |(_, outcome)| outcome)
+    }
+
+    fn shown(&self, text: &str, chars: usize) -> String {
+        clip::line(&self.kit.home.secrets.mask(text), chars)
+    }
+
+    /// Closes the calls that it left open, and gives its answer.
+    fn finish(mut self) -> String {
+        let open: Vec<_> = self.calls.keys().cloned().collect();
+        open.iter().for_each(|id| self.settle(id, ToolCallStatus::Failed));
+        self.said
+    }
+}
