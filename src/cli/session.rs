@@ -1,5 +1,6 @@
 //! `session list|show`.
 
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -62,6 +63,17 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
             };
             show(&home, &session, trace, global)
         }
+    }
+}
+
+/// Streams an export to stdout. A reader that has left, such as `head`, is no error.
+pub(super) fn print_lines(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<ExitCode> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| Ok(out.flush()?)) {
+        Err(error) if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != ErrorKind::BrokenPipe) => {
+            Err(error)
+        }
+        _ => Ok(ExitCode::SUCCESS),
     }
 }
 

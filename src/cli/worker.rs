@@ -1,12 +1,62 @@
+//! `worker`.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::Global;
+use super::batch::{MOST_PARALLEL, attendance};
+use super::output::progress;
+use super::signals::Signals;
+use crate::batch::Workshop;
+use crate::batch::worker::Worker;
+use crate::link::Link;
+use crate::workers::Queue;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// Tasks to work on at once
+    #[arg(short = 'j', long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=MOST_PARALLEL))]
+    parallel: u16,
+    /// What its results call it [default: the machine's name and the process's id]
+    #[arg(long)]
+    name: Option<String>,
+    /// Approve whatever a task asks to do beyond its sandbox
+    #[arg(short, long)]
+    yes: bool,
+}
 
-pub async fn run(_arguments: Arguments, _global: Global) -> Result<ExitCode> {
-    anyhow::bail!("not written yet")
+pub async fn run(Arguments { parallel, name, yes }: Arguments, global: Global) -> Result<ExitCode> {
+    let host = global.host()?;
+    let (home, name) = (host.home.clone(), name.unwrap_or_else(|| format!("{}:{}", machine(), std::process::id())));
+    let queue = Queue::open(&home).await?;
+    // A worker with no model would only use up the tasks' attempts.
+    host.meter.models.get("turn", None, &Link::detached()).await?;
+    let (workshop, inbox) = (Workshop::new(host, attendance(yes), false)?, queue.inbox().await?);
+
+    let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let closing = stop.child_token();
+    let on_signals = (closing.clone(), stop.clone());
+    tokio::spawn(async move {
+        signals.next().await;
+        progress("Finishing the tasks in hand. Interrupt again to give them back.");
+        on_signals.0.cancel();
+        signals.next().await;
+        on_signals.1.cancel();
+    });
+    progress(format!("Worker {name} is taking tasks, {parallel} at a time."));
+    let worker = Worker { home, name: name.clone(), workshop, inbox, closing, stop, tell: progress };
+    let served = worker.serve(parallel.into()).await;
+    queue.flush().await;
+    let tasks = served?;
+    global.output().print(&json!({"worker": name, "tasks": tasks}), || format!("Tasks done: {tasks}."))
+}
+
+fn machine() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: it writes at most the length that it is given.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    String::from_utf8_lossy(name.split(|byte| *byte == 0).next().unwrap_or_default()).into_owned()
 }

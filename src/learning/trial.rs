@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use habitus_memory::journal::TurnId;
-use habitus_skills::ledger::{Basis, Outcome};
+use habitus_skills::ledger::{self, Basis, Outcome, Trial};
 use habitus_skills::{Author, Revision, Skill, SkillId, State};
 
 use super::Curator;
@@ -17,7 +17,7 @@ const FAILED: &str = "it failed twice in a row";
 
 impl Curator {
     /// Gives a turn an outcome, unless it has one that rests on something stronger. Gives the news for the person.
-    pub(super) fn judge(&self, turn: TurnId, outcome: Outcome, basis: Basis) -> Result<Vec<String>> {
+    pub fn judge(&self, turn: TurnId, outcome: Outcome, basis: Basis) -> Result<Vec<String>> {
         if (outcome, basis) == (Outcome::Failure, Basis::Reply) {
             let sql = "INSERT OR IGNORE INTO corrected_turns VALUES (?)";
             self.home.db.write(|transaction| Ok(transaction.execute(sql, [turn])?))?;
@@ -50,7 +50,7 @@ impl Curator {
         let name = &skill.name;
         match skill.state {
             _ if skill.removed => Ok(None),
-            State::Trial | State::Active if failing => self.withdraw(skill),
+            State::Trial | State::Active if failing => self.withdraw(skill, FAILED),
             State::Trial if successes >= SUCCESSES_TO_PROVE => {
                 self.library.set_state(skill, State::Active, PROVEN)?;
                 Ok(Some(format!("skill {name} is now active: {PROVEN}")))
@@ -73,7 +73,31 @@ impl Curator {
         }
     }
 
-    fn withdraw(&self, skill: &Skill) -> Result<Option<String>> {
+    /// Records a paired trial of this revision, and acts on it once. Gives the news for the person.
+    pub fn conclude_trial(&self, tested: &Skill, batch: &str, trial: &Trial) -> Result<Option<String>> {
+        let ledger = self.library.ledger();
+        if ledger.has_trial(tested, batch, trial)? {
+            return Ok(None);
+        }
+        let (skill, _) = self.library.load(tested)?;
+        let [with, without] = [trial.success.with, trial.success.without].map(|share| (share * 100.0).round());
+        let why = format!("in a trial of {} pairs, {with}% succeeded with it and {without}% without", trial.pairs);
+        let news = match (trial.verdict, skill.state) {
+            _ if skill.revision != tested.revision => {
+                Some(format!("skill {} has changed since the trial began", skill.name))
+            }
+            (ledger::Verdict::Harms, State::Trial | State::Active | State::Stale) => self.withdraw(&skill, &why)?,
+            (ledger::Verdict::Helps, State::Trial | State::Stale) => {
+                self.library.set_state(&skill, State::Active, &why)?;
+                Some(format!("skill {} is now active: {why}", skill.name))
+            }
+            _ => None,
+        };
+        ledger.record_trial(tested, batch, trial)?;
+        Ok(news)
+    }
+
+    fn withdraw(&self, skill: &Skill, cause: &str) -> Result<Option<String>> {
         let (library, name) = (&self.library, &skill.name);
         // A hand edit that nothing has noticed yet must not be rolled over.
         let (current, _) = library.load(skill)?;
@@ -84,15 +108,16 @@ impl Curator {
         let last_good = library.last_good(skill)?.filter(|_| is_learned);
         if last_good.is_none() && (skill.is_owners() || skill.pinned) {
             let draft = Draft { withdrawal: Some(Withdrawal::Quarantine), ..Draft::of(skill) };
-            let why = format!("{FAILED}, and only you can withdraw it");
-            let verdict = self.propose(&draft, &Credit::curator(FAILED.to_owned()), &why, false)?;
+            let why = format!("{cause}, and only you can withdraw it");
+            let verdict = self.propose(&draft, &Credit::curator(cause.to_owned()), &why, false)?;
             return Ok(matches!(verdict, Verdict::Proposed { .. }).then(|| verdict.to_string()));
         }
-        library.set_state(skill, State::Quarantined, FAILED)?;
-        let Some(good) = last_good else { return Ok(Some(format!("skill {name} is quarantined: {FAILED}"))) };
-        library.revert(skill, good.id, Author::Curator, &format!("back to revision {}: {FAILED}", good.number))?;
+        library.set_state(skill, State::Quarantined, cause)?;
+        let Some(good) = last_good else { return Ok(Some(format!("skill {name} is quarantined: {cause}"))) };
+        library.revert(skill, good.id, Author::Curator, &format!("back to revision {}: {cause}", good.number))?;
         self.unmerge_since(skill, &good)?;
-        Ok(Some(format!("skill {name} is back at revision {}: the newer one failed twice in a row", good.number)))
+        let fault = cause.strip_prefix("it ").map_or_else(|| format!("did harm ({cause})"), str::to_owned);
+        Ok(Some(format!("skill {name} is back at revision {}: the newer one {fault}", good.number)))
     }
 
     /// Going back past a merge drops what it brought in, so the skills that were absorbed are needed again.

@@ -33,6 +33,7 @@ pub use policy::{Access, Policy};
 pub use remote::Remote;
 pub use status::{Status, status};
 pub use supervisor::run_helper_if_asked;
+pub use temp::{TempFolder, remove as remove_folder};
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
@@ -61,8 +62,10 @@ impl Sandbox {
         })
     }
 
+    /// A guest who was granted the terminal is never unconfined.
     pub fn mode(&self) -> Mode {
-        self.home.settings.sandbox.mode
+        let mode = self.home.settings.sandbox.mode;
+        if self.session.person == habitus_memory::OWNER { mode } else { mode.min(Mode::Workspace) }
     }
 
     /// The machine that commands and file tools work on, unless it is this one.

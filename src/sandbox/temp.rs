@@ -42,7 +42,7 @@ impl Drop for TempFolder {
 }
 
 /// Whether it is gone.
-fn remove(folder: &Path) -> bool {
+pub fn remove(folder: &Path) -> bool {
     if fs::remove_dir_all(folder).is_err() && folder.exists() {
         // Some caches are made of read-only folders.
         let entries = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();

@@ -9,19 +9,23 @@ use crate::Journal;
 use crate::journal::{Entry, Session};
 use crate::{Db, Role};
 
-/// Writes a whole line of sessions as one, under its first id, without the summaries and copies that join them.
-pub fn export(db: &Db, session: &Session, out: &mut impl Write) -> Result<()> {
-    let first = Journal::new(db.clone()).session_by_key(session.root)?;
-    let entries: Vec<Entry> = db.read(|connection| {
+/// What was said in the line that starts at `first`, without the summaries and copies that join its sessions.
+pub(super) fn entries(db: &Db, first: &Session) -> Result<Vec<Entry>> {
+    let mut entries = db.read(|connection| {
         let mut query = connection.prepare_cached(
             "SELECT * FROM messages WHERE session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1)
              AND NOT copied ORDER BY id",
         )?;
-        query.query_and_then([first.key], Entry::from_row)?.collect()
+        query.query_and_then([first.key], Entry::from_row)?.collect::<Result<Vec<_>>>()
     })?;
-    let is_summary =
-        |entry: &Entry| entry.session != first.key && entry.turn.is_none() && entry.message.role == Role::Note;
-    for (number, entry) in entries.iter().filter(|entry| !is_summary(entry)).enumerate() {
+    entries.retain(|entry| entry.session == first.key || entry.turn.is_some() || entry.message.role != Role::Note);
+    Ok(entries)
+}
+
+/// Writes a whole line of sessions as one, under its first id.
+pub fn export(db: &Db, session: &Session, out: &mut impl Write) -> Result<()> {
+    let first = Journal::new(db.clone()).session_by_key(session.root)?;
+    for (number, entry) in entries(db, &first)?.iter().enumerate() {
         let mut line =
             json!({"session": first.id, "at": entry.at, "role": entry.message.role, "text": entry.message.text});
         // Every line says whose it is, so that no part of a file can be imported as someone else's.

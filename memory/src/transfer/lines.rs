@@ -1,23 +1,52 @@
 //! Reading a text file of any size line by line, in whatever encoding it was saved.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
+use std::path::Path;
 
-use anyhow::{Result, bail};
-use habitus_config::text;
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use habitus_config::{Home, text};
 
 use super::BadLine;
 
 const CHUNK: u64 = 1 << 20;
 const LONGEST_LINE: usize = 64 << 20;
 
+/// `-` is standard input. A pipe is copied to a file with no name, which can be read from its start again.
+pub fn open(path: &Path, home: &Home) -> Result<File> {
+    let open = || {
+        let mut source: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin().lock())
+        } else {
+            ensure!(!path.is_dir(), "it is a folder");
+            let file = File::open(path)?;
+            if file.metadata()?.is_file() {
+                return Ok(file);
+            }
+            Box::new(file)
+        };
+        let mut copy = tempfile::tempfile_in(home.root())?;
+        io::copy(&mut source, &mut copy)?;
+        Ok(copy)
+    };
+    open().with_context(|| format!("cannot read {}", path.display()))
+}
+
 /// Gives each line that is not blank, with its number.
-pub(super) fn each(mut file: &File, mut give: impl FnMut(u64, &str) -> Result<()>) -> Result<()> {
+pub(super) fn each(file: &File, mut give: impl FnMut(u64, &str) -> Result<()>) -> Result<()> {
+    each_or_fault(file, |number, line| give(number, line.map_err(|fault| BadLine::at(number, fault))?))
+}
+
+/// The same, but it goes on past a line whose bytes are not text.
+pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) -> Result<()>) -> Result<()> {
     file.rewind()?;
     let mut bytes = Vec::new();
     file.take(CHUNK).read_to_end(&mut bytes)?;
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        return Err(BadLine::at(1, "the file is compressed; pipe it in with `zcat FILE | habitus session import -`"));
+        return Err(BadLine::at(
+            1,
+            "the file is compressed; unpack it, or pipe it in from `zcat` and give - as the file",
+        ));
     }
     // A character that the chunk cuts in two says nothing of the encoding.
     let whole = match std::str::from_utf8(&bytes) {
@@ -26,11 +55,11 @@ pub(super) fn each(mut file: &File, mut give: impl FnMut(u64, &str) -> Result<()
     };
     let (encoding, _) = text::detect(&bytes[..whole]);
     let mut decoder = encoding.new_decoder_with_bom_removal();
-    let (mut pending, mut number) = (String::new(), 0);
+    let (mut pending, mut number, mut damaged) = (String::new(), 0, false);
     loop {
         let (last, searched) = (bytes.is_empty(), pending.len().saturating_sub(1));
         pending.reserve(4 * bytes.len() + 16);
-        let (_, read) = decoder.decode_to_string_without_replacement(&bytes, &mut pending, last);
+        damaged |= decoder.decode_to_string(&bytes, &mut pending, last).2;
         let from = pending.floor_char_boundary(searched);
         // A carriage return at the very end may be the first half of a line end.
         let ends = pending[from..].trim_end_matches('\r').rfind(['\n', '\r']).map_or(0, |at| from + at + 1);
@@ -39,14 +68,13 @@ pub(super) fn each(mut file: &File, mut give: impl FnMut(u64, &str) -> Result<()
             number += 1;
             // Files that were joined together have a BOM in the middle.
             let line = line.trim_start_matches('\u{feff}').trim();
-            if !line.is_empty() {
-                give(number, line)?;
+            if damaged && line.contains(char::REPLACEMENT_CHARACTER) {
+                give(number, Err(anyhow!("it is not valid {}; save the file as UTF-8", encoding.name())))?;
+            } else if !line.is_empty() {
+                give(number, Ok(line))?;
             }
         }
         pending.drain(..complete);
-        if read < bytes.len() {
-            bail!(BadLine::at(number + 1, format!("it is not valid {}; save the file as UTF-8", encoding.name())));
-        }
         if pending.len() > LONGEST_LINE {
             bail!(BadLine::at(number + 1, "it is longer than the limit of 64 MB"));
         }

@@ -2,7 +2,8 @@
 
 mod export;
 mod import;
-mod lines;
+pub mod lines;
+pub mod trajectory;
 
 pub use export::export;
 pub use import::{BadLine, Imported, Importer};

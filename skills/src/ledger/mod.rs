@@ -1,6 +1,7 @@
 //! The ledger: one row for each use of a skill, and one for each task done without any.
 
 mod stats;
+mod trials;
 
 use anyhow::Result;
 use habitus_config::clock;
@@ -14,6 +15,7 @@ use crate::graph::KindId;
 use crate::word_enum::word_enum;
 use crate::{RevisionId, SkillId};
 pub use stats::{Runs, Stats};
+pub use trials::{Pairs, Sample, Trial, Verdict};
 
 word_enum! {
     Outcome {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::Connection;
 use serde::Serialize;
 
-use super::Ledger;
+use super::{Ledger, Trial, trials};
 use crate::SkillId;
 
 /// Means are `None` when there are no runs.
@@ -30,6 +30,8 @@ pub struct Stats {
     pub with: Runs,
     /// Turns that used no skill, of the kinds that it was used for or learned from.
     pub without: Runs,
+    /// The newest paired trial of the revision in use.
+    pub trial: Option<Trial>,
 }
 
 impl Ledger {
@@ -44,7 +46,8 @@ impl Ledger {
                  FROM skill_hints AS hint WHERE skill = ?1",
             )?;
             let (hints, hit_rate) = query.query_row([skill], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            Ok(Stats { uses: with.runs, hints, hit_rate, with, without: runs(connection, same_kinds, skill)? })
+            let (without, trial) = (runs(connection, same_kinds, skill)?, trials::latest(connection, skill)?);
+            Ok(Stats { uses: with.runs, hints, hit_rate, with, without, trial })
         })
     }
 }

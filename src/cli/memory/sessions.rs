@@ -1,12 +1,10 @@
 //! `session import|export|delete`.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Subcommand;
 use habitus_config::atomic::Lock;
 use habitus_memory::journal::Session;
@@ -16,10 +14,12 @@ use habitus_memory::{OWNER, erase};
 use serde_json::json;
 
 use super::{count, person};
+use crate::batch::export::{self, Format};
 use crate::cli::output::progress;
-use crate::cli::{BadCall, Global};
+use crate::cli::{BadCall, Global, session};
 use crate::home::OpenHome;
 use crate::tools::memory;
+use crate::workers::Outcome;
 
 #[derive(Subcommand)]
 pub enum SessionCommand {
@@ -31,13 +31,19 @@ pub enum SessionCommand {
         #[arg(long, value_name = "NAME", default_value = OWNER, value_parser = person)]
         person: String,
     },
-    /// Print sessions as the JSON lines that `import` reads
+    /// Print sessions as the JSON lines that `import` reads, or as trajectories
     Export {
         /// By default, every conversation and job
         ids: Vec<String>,
         /// Only this person's
         #[arg(long, value_name = "NAME", value_parser = person, conflicts_with = "ids")]
         person: Option<String>,
+        /// One trajectory a line, with secrets masked
+        #[arg(long, ignore_case = true)]
+        format: Option<Format>,
+        /// Only those with this outcome: success, failure or unknown (repeatable)
+        #[arg(long, value_delimiter = ',', hide_possible_values = true, ignore_case = true)]
+        outcome: Vec<Outcome>,
     },
     /// Delete sessions for good, with their subagents, reviews and files
     Delete {
@@ -57,12 +63,12 @@ pub fn run(command: SessionCommand, global: Global) -> Result<ExitCode> {
     };
     match command {
         SessionCommand::Import { file, person } => import(&home, &file, &person, global),
-        SessionCommand::Export { ids, person } if ids.is_empty() => {
+        SessionCommand::Export { ids, person, format, outcome } if ids.is_empty() => {
             let mut sessions = home.journal.recent_sessions(person.as_deref(), false, u32::MAX)?;
             sessions.sort_by_key(|session| session.root);
-            export(&home, &sessions)
+            export(&home, &sessions, format, &outcome)
         }
-        SessionCommand::Export { ids, .. } => export(&home, &named(&ids)?),
+        SessionCommand::Export { ids, format, outcome, .. } => export(&home, &named(&ids)?, format, &outcome),
         SessionCommand::Delete { ids } => {
             let deleted = erase::delete_sessions(&memory::facts(&home), &named(&ids)?)?;
             global
@@ -72,25 +78,8 @@ pub fn run(command: SessionCommand, global: Global) -> Result<ExitCode> {
     }
 }
 
-/// The input is read twice, so a pipe is first copied to a file with no name.
-fn open_input(home: &OpenHome, path: &Path) -> Result<File> {
-    let mut source: Box<dyn io::Read> = if path == Path::new("-") {
-        Box::new(io::stdin().lock())
-    } else {
-        ensure!(!path.is_dir(), "it is a folder");
-        let file = File::open(path)?;
-        if file.metadata()?.is_file() {
-            return Ok(file);
-        }
-        Box::new(file)
-    };
-    let mut copy = tempfile::tempfile_in(home.paths.root())?;
-    io::copy(&mut source, &mut copy)?;
-    Ok(copy)
-}
-
 fn import(home: &OpenHome, path: &Path, person: &str, global: Global) -> Result<ExitCode> {
-    let file = open_input(home, path).with_context(|| format!("cannot read {}", path.display()))?;
+    let file = transfer::lines::open(path, &home.paths)?;
     let _lock = Lock::acquire(&home.paths.locks().join("import.lock"))?;
     let importer = Importer { db: &home.db, secrets: &home.secrets, zone: home.settings.time_zone(), person };
     let imported = importer.import(&file).map_err(|error| match error.is::<BadLine>() {
@@ -109,17 +98,16 @@ fn import(home: &OpenHome, path: &Path, person: &str, global: Global) -> Result<
     })
 }
 
-fn export(home: &OpenHome, sessions: &[Session]) -> Result<ExitCode> {
-    let (mut out, mut done) = (BufWriter::new(io::stdout().lock()), HashSet::new());
-    let mut lines = sessions.iter().filter(|session| done.insert(session.root));
-    let written =
-        lines.try_for_each(|session| transfer::export(&home.db, session, &mut out)).and_then(|()| Ok(out.flush()?));
-    match written {
-        Err(error)
-            if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) =>
-        {
-            Err(error)
+fn export(home: &OpenHome, sessions: &[Session], format: Option<Format>, outcomes: &[Outcome]) -> Result<ExitCode> {
+    let mut done = HashSet::new();
+    session::print_lines(|mut out| {
+        for session in sessions.iter().filter(|session| done.insert(session.root)) {
+            match format {
+                _ if !outcomes.is_empty() && !outcomes.contains(&export::outcome_of(home, session)?) => {}
+                Some(format) => export::session(home, session, format, out)?,
+                None => transfer::export(&home.db, session, &mut out)?,
+            }
         }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+        Ok(())
+    })
 }

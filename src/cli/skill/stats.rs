@@ -30,15 +30,18 @@ pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
     };
     if let Some(name) = name {
         let row = row(desk.exact(name)?)?;
-        return desk.output.print(&row, || one(&row) + &habits(std::slice::from_ref(&row)));
+        return desk.output.print(&row, || one(&row) + &proofs(std::slice::from_ref(&row)));
     }
     let mut rows = desk.library.list()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| std::cmp::Reverse((row.stats.uses, row.stats.hints)));
-    desk.output.print(&rows, || all(&rows) + &habits(&rows))
+    desk.output.print(&rows, || all(&rows) + &proofs(&rows))
 }
 
-fn habits(rows: &[Row]) -> String {
-    rows.iter().flat_map(|row| &row.habits).map(|habit| format!("\nHabit for {}: {habit}\n", habit.name)).collect()
+/// Habits and paired trials.
+fn proofs(rows: &[Row]) -> String {
+    let habits = rows.iter().flat_map(|row| &row.habits).map(|habit| format!("\nHabit for {}: {habit}\n", habit.name));
+    let trial = |row: &Row| Some(format!("\nPaired trial of {}:\n{}\n", row.name, row.stats.trial.as_ref()?));
+    habits.chain(rows.iter().filter_map(trial)).collect()
 }
 
 fn one(Row { name, state, stats, .. }: &Row) -> String {
