@@ -1,6 +1,6 @@
-# Real servers for the Matrix, email and IRC gateways: Synapse, Dovecot with aiosmtpd, and ngIRCd.
+# Real servers for the Matrix, email and IRC gateways: Synapse; Dovecot with aiosmtpd; ngIRCd, and InspIRCd with Anope.
 
-apt_install dovecot-imapd ngircd openssl
+apt_install anope dovecot-imapd inspircd ngircd openssl
 
 # Synapse pins many packages, so it gets an environment of its own.
 if [ ! -x "$CACHE/synapse/bin/aiosmtpd" ] || [ ! -x "$CACHE/synapse/bin/synapse_homeserver" ]; then
@@ -12,3 +12,5 @@ export HABITUS_TEST_SYNAPSE="$CACHE/synapse/bin/synapse_homeserver"
 export HABITUS_TEST_AIOSMTPD_PYTHON="$CACHE/synapse/bin/python"
 export HABITUS_TEST_DOVECOT=/usr/sbin/dovecot
 export HABITUS_TEST_NGIRCD=/usr/sbin/ngircd
+export HABITUS_TEST_INSPIRCD=/usr/sbin/inspircd
+export HABITUS_TEST_ANOPE=/usr/sbin/anope

@@ -103,7 +103,7 @@ impl Exchange {
         }
     }
 
-    async fn why_it_ended(&mut self) -> Fault {
+    pub async fn why_it_ended(&mut self) -> Fault {
         let Some(mut program) = self.program.take() else { return closed() };
         let ending = match timeout(EXIT_TIMEOUT, program.child.wait()).await {
             Ok(Ok(status)) => format!("the program ended ({status})"),

@@ -1,0 +1,245 @@
+//! Watching the inbox, which is only ever read.
+
+use std::time::Duration;
+
+use async_imap::error::Error;
+use async_imap::extensions::idle::IdleResponse;
+use async_imap::types::{Fetch, UnsolicitedResponse};
+use futures_util::TryStreamExt;
+use habitus_config::settings::Tls;
+use habitus_config::{clip, clock};
+use mail_parser::MessageParser;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::letter::{Letter, Screening};
+use super::{Email, HEARTBEAT, thread_key};
+use crate::transport::Stream;
+use crate::{Content, Fault, Outcome};
+
+type Session = async_imap::Session<Stream>;
+
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
+/// For a server without IDLE.
+const POLL: Duration = Duration::from_secs(30);
+const LARGEST_MAIL: u32 = 40 << 20;
+const UNPROVEN: &str = "sender check";
+
+pub struct Inbox {
+    session: Session,
+    /// UIDs mean something only while this stays the same.
+    validity: u32,
+    next_uid: Option<u32>,
+}
+
+/// The last mail that was handled.
+#[derive(Deserialize, Serialize)]
+struct Cursor {
+    validity: u32,
+    uid: u32,
+    /// In seconds. Older mail is not new, whatever its UID.
+    since: i64,
+    /// Mail up to this UID was there when the server numbered the mailbox anew.
+    renumbered: u32,
+}
+
+impl Email {
+    pub(super) async fn open_inbox(&self) -> Outcome<Inbox> {
+        let work = async {
+            let mut client = async_imap::Client::new(self.imap.connect(&self.context).await?);
+            client.read_response().await?.ok_or(Error::ConnectionLost)?;
+            if self.imap.tls == Tls::Starttls {
+                client.run_command_and_check_ok("STARTTLS", None).await.map_err(|error| match error {
+                    Error::No(_) | Error::Bad(_) => {
+                        Fault::Setup("the IMAP server has no STARTTLS; check `host` and `tls`".into())
+                    }
+                    other => other.into(),
+                })?;
+                client = async_imap::Client::new(self.imap.secure(&self.context, client.into_inner()).await?);
+            }
+            let mut session = client.login(&self.login, &self.password).await.map_err(|(error, _)| match error {
+                Error::No(why) if why.contains("UNAVAILABLE") => Fault::Passing("the IMAP server is busy".into()),
+                Error::No(_) | Error::Bad(_) | Error::Validate(_) => {
+                    Fault::Setup("the IMAP server refused the login; check `user` and this gateway's password".into())
+                }
+                other => other.into(),
+            })?;
+            let mailbox = session.examine("INBOX").await?;
+            Ok(Inbox {
+                session,
+                validity: mailbox.uid_validity.ok_or(Error::ConnectionLost)?,
+                next_uid: mailbox.uid_next,
+            })
+        };
+        let late = |_| Fault::Passing("the IMAP server did not answer in time; check its port and `tls`".into());
+        timeout(SIGN_IN_TIMEOUT, work).await.map_err(late)?
+    }
+
+    pub(super) async fn watch_inbox(&self) -> Outcome<()> {
+        let (mut inbox, post) = (self.open_inbox().await?, &self.context.post);
+        let can_idle = inbox.session.capabilities().await?.has_str("IDLE");
+        let mut cursor = self.cursor_for(&mut inbox).await?;
+        self.keep(&cursor).await?;
+        loop {
+            while inbox.session.unsolicited_responses.try_recv().is_ok() {}
+            let new = inbox.search(&format!("UID {}:*", cursor.uid.saturating_add(1))).await?;
+            post.alive();
+            // `n:*` has the newest mail even if that is below `n`.
+            let first = new.partition_point(|uid| *uid <= cursor.uid);
+            for uid in &new[first..] {
+                self.take(&mut inbox, *uid, &mut cursor).await?;
+                cursor.uid = *uid;
+                self.keep(&cursor).await?;
+                post.alive();
+            }
+            if first < new.len() || has_news(&inbox.session) {
+                continue;
+            }
+            match can_idle {
+                true => inbox.session = idle(inbox.session, self.context.heartbeat(HEARTBEAT)).await?,
+                false => tokio::time::sleep(self.context.heartbeat(POLL)).await,
+            }
+        }
+    }
+
+    fn cursor_key(&self) -> String {
+        format!("cursor:{}", self.address)
+    }
+
+    async fn keep(&self, cursor: &Cursor) -> Outcome<()> {
+        self.context.post.keep(&self.cursor_key(), &serde_json::to_string(cursor)?).await
+    }
+
+    /// Mail from before the first start is never answered.
+    async fn cursor_for(&self, inbox: &mut Inbox) -> Outcome<Cursor> {
+        let kept = self.context.post.recall(&self.cursor_key()).await?;
+        let (kept, validity) = (kept.and_then(|kept| serde_json::from_str::<Cursor>(&kept).ok()), inbox.validity);
+        let newest = match inbox.next_uid {
+            Some(next) => next.saturating_sub(1),
+            None => inbox.search("UID *").await?.pop().unwrap_or_default(),
+        };
+        Ok(match kept {
+            Some(cursor) if cursor.validity == validity => cursor,
+            Some(Cursor { since, .. }) => {
+                let day = clock::from_ms(since.saturating_sub(86_400).saturating_mul(1000)).strftime("%d-%b-%Y");
+                let recent = inbox.search(&format!("SINCE {day} SENTSINCE {day}")).await?;
+                let uid = recent.first().map_or(newest, |first| first.saturating_sub(1));
+                Cursor { validity, uid, since, renumbered: newest }
+            }
+            None => Cursor { validity, uid: newest, since: clock::now_ms() / 1000, renumbered: 0 },
+        })
+    }
+
+    /// The body is fetched only once the headers have passed.
+    async fn take(&self, inbox: &mut Inbox, uid: u32, cursor: &mut Cursor) -> Outcome<()> {
+        let post = &self.context.post;
+        let Some(head) = inbox.fetch(uid, "(RFC822.SIZE INTERNALDATE BODY.PEEK[HEADER])", Fetch::header).await? else {
+            return Ok(());
+        };
+        let arrived = head.internal_date().map_or(cursor.since, |date| date.timestamp());
+        if uid > cursor.renumbered {
+            cursor.since = arrived;
+        } else if arrived < cursor.since {
+            return Ok(());
+        }
+        let letter = match Letter::screen(head.header().unwrap_or_default(), self.address.as_ref(), &self.authserv_id) {
+            Screening::Passed(letter) => letter,
+            Screening::Automatic => return Ok(()),
+            Screening::Unproven { from, why } => {
+                let warning = format!("mail that claims to be from {} was ignored: {why}", clip::line(&from, 100));
+                tracing::info!("{warning}");
+                // Any mailbox gets spam, which is no fault.
+                let mut listed = self.context.settings.owner.iter().chain(&self.context.settings.allow);
+                if self.context.settings.owner.is_none() || listed.any(|id| id.trim().eq_ignore_ascii_case(&from)) {
+                    post.warn(UNPROVEN, Some(&warning));
+                }
+                return Ok(());
+            }
+        };
+        post.warn(UNPROVEN, None);
+        let content = if head.size.is_some_and(|size| size > LARGEST_MAIL) {
+            Content::Unreadable(format!("That mail is larger than my limit of {} MiB.", LARGEST_MAIL >> 20))
+        } else {
+            let Some(whole) = inbox.fetch(uid, "BODY.PEEK[]", Fetch::body).await? else { return Ok(()) };
+            letter.content(
+                whole.body().unwrap_or_default(),
+                self.address.as_ref(),
+                &format!("{}:{uid}", inbox.validity),
+            )
+        };
+        let (incoming, thread) = letter.into_incoming(content);
+        if let Some(key) = thread_key(&incoming.at) {
+            post.keep(&key, &serde_json::to_string(&thread)?).await?;
+        }
+        post.receive(incoming).await
+    }
+
+    /// The locator is `VALIDITY:UID:INDEX`.
+    pub(super) async fn fetch_attachment(&self, locator: &str) -> Outcome<Vec<u8>> {
+        let gone = || Fault::Refused("its mail is no longer in the inbox".into());
+        let numbers: Vec<u32> = locator.split(':').filter_map(|number| number.parse().ok()).collect();
+        let mut inbox = self.open_inbox().await?;
+        let (uid, index) = match numbers[..] {
+            [validity, uid, index] if validity == inbox.validity => (uid, index),
+            _ => return Err(gone()),
+        };
+        let whole = inbox.fetch(uid, "BODY.PEEK[]", Fetch::body).await?.ok_or_else(gone)?;
+        let mail = MessageParser::default().parse(whole.body().unwrap_or_default()).ok_or_else(gone)?;
+        Ok(super::body::attached(&mail, mail.attachment(index).ok_or_else(gone)?))
+    }
+}
+
+impl Inbox {
+    /// In order. The library takes a cut connection for an empty result, which a `NOOP` tells apart.
+    async fn search(&mut self, query: &str) -> Outcome<Vec<u32>> {
+        let mut uids: Vec<u32> = self.session.uid_search(query).await?.into_iter().collect();
+        self.session.noop().await?;
+        uids.sort_unstable();
+        Ok(uids)
+    }
+
+    /// `None` only if the mail has been deleted.
+    async fn fetch(&mut self, uid: u32, items: &str, part: fn(&Fetch) -> Option<&[u8]>) -> Outcome<Option<Fetch>> {
+        let work = async { self.session.uid_fetch(uid.to_string(), items).await?.try_collect::<Vec<_>>().await };
+        let fetched = timeout(FETCH_TIMEOUT, work).await.map_err(|_| Error::ConnectionLost)??;
+        let found = fetched.into_iter().find(|fetch| fetch.uid == Some(uid) && part(fetch).is_some());
+        if found.is_none() {
+            self.session.noop().await?;
+            if self.search(&format!("UID {uid}")).await?.contains(&uid) {
+                return Err(Fault::Passing("the IMAP server cannot give a mail just now".into()));
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// Whether mail was announced during another command.
+fn has_news(session: &Session) -> bool {
+    let mut announced = std::iter::from_fn(|| session.unsolicited_responses.try_recv().ok());
+    announced.any(|news| matches!(news, UnsolicitedResponse::Exists(_)))
+}
+
+async fn idle(session: Session, longest: Duration) -> Outcome<Session> {
+    let announced = session.unsolicited_responses.clone();
+    let mut idle = session.idle();
+    idle.init().await?;
+    if announced.is_empty() {
+        // The library's own timeout starts anew with each keep-alive.
+        let (news, _interrupt) = idle.wait();
+        if let Ok(IdleResponse::ManualInterrupt) = timeout(longest, news).await.unwrap_or(Ok(IdleResponse::Timeout)) {
+            return Err(Error::ConnectionLost.into());
+        }
+    }
+    Ok(idle.done().await?)
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self::Passing(match error {
+            // Its text quotes what could not be parsed, which may be someone's mail.
+            Error::Io(error) if error.kind() == std::io::ErrorKind::Other => "IMAP: an answer cannot be read".into(),
+            other => format!("IMAP: {}", clip::line(&other.to_string(), 300)),
+        })
+    }
+}

@@ -1,0 +1,157 @@
+//! Whether a mail is answered at all, and in which thread.
+
+use habitus_config::clip;
+use mail_parser::{HeaderValue, MessageParser, MimeHeaders};
+use sha2::{Digest, Sha256};
+
+use super::{Thread, body, verdict};
+use crate::{Address, Content, Incoming, Message, RemoteFile};
+
+const MOST_REFERENCES: usize = 20;
+const MOST_FILES: usize = 50;
+const MACHINE_HEADERS: [&str; 6] =
+    ["list-id", "list-unsubscribe", "list-post", "x-autoreply", "x-autorespond", "x-failed-recipients"];
+const MACHINE_NAMES: [&str; 6] = ["mailerdaemon", "postmaster", "noreply", "donotreply", "bounce", "bounces"];
+
+pub enum Screening {
+    Passed(Letter),
+    /// From a machine or from the bot itself: an answer could start a loop.
+    Automatic,
+    /// It gets no answer either, which would go to whoever's address was forged.
+    Unproven {
+        from: String,
+        why: &'static str,
+    },
+}
+
+/// The headers of a mail whose sender is proven.
+pub struct Letter {
+    id: String,
+    from: String,
+    name: Option<String>,
+    subject: String,
+    /// Oldest first, and ending with the mail that it answers.
+    ancestors: Vec<String>,
+}
+
+impl Letter {
+    pub fn screen(headers: &[u8], bot: &str, authserv_id: &str) -> Screening {
+        let Some(mail) = MessageParser::default().parse_headers(headers) else { return Screening::Automatic };
+        let values = |name: &'static str| {
+            let named = mail.headers().iter().filter(move |header| header.name().eq_ignore_ascii_case(name));
+            let raw = named.map(|header| headers.get(header.offset_start() as usize..header.offset_end() as usize));
+            raw.map(|value| String::from_utf8_lossy(value.unwrap_or_default()).trim().to_ascii_lowercase())
+        };
+        let authors: Vec<_> = mail.from().iter().flat_map(|list| list.iter()).collect();
+        let from = authors.first().and_then(|author| author.address()).unwrap_or_default().to_ascii_lowercase();
+        let (local, domain) = from.rsplit_once('@').unwrap_or_default();
+        let is_automatic = from == bot
+            || MACHINE_NAMES
+                .contains(&local.split('+').next().unwrap_or_default().replace(['-', '_', '.'], "").as_str())
+            || MACHINE_HEADERS.iter().any(|name| values(name).next().is_some())
+            || values("auto-submitted").any(|value| value.split([' ', ';', '(']).next() != Some("no"))
+            || values("precedence").any(|value| ["bulk", "list", "junk", "auto_reply"].contains(&value.as_str()))
+            || values("return-path").any(|value| value.replace(' ', "") == "<>")
+            || mail.is_content_type("multipart", "report");
+        if is_automatic {
+            return Screening::Automatic;
+        }
+        let is_bot = |address: &str| without_tag(&address.to_ascii_lowercase()) == without_tag(bot);
+        let mut recipients = mail.to().into_iter().chain(mail.cc()).flat_map(|list| list.iter());
+        let proof = match values("authentication-results").next() {
+            _ if authors.len() != 1 || from.parse::<lettre::Address>().is_err() => Err("it has no single sender"),
+            // A signature covers one copy of a header, and another may have been put beside it.
+            _ if ["from", "to", "cc", "subject"].iter().any(|name| values(name).count() > 1) => {
+                Err("it repeats a header")
+            }
+            // Whoever got a signed mail can send it on unchanged, and it still passes.
+            _ if !recipients.any(|it| it.address().is_some_and(is_bot)) => Err("the bot is in neither To nor Cc"),
+            Some(results) => verdict::proves(&results, authserv_id, domain),
+            None => Err("it has no Authentication-Results header"),
+        };
+        if let Err(why) = proof {
+            return Screening::Unproven { from, why };
+        }
+        let mut ancestors = ids(mail.references());
+        ancestors.extend(ids(mail.in_reply_to()).pop().filter(|parent| ancestors.last() != Some(parent)));
+        let made_up = || format!("{}@no-id.invalid", habitus_config::hex(&Sha256::digest(headers)));
+        Screening::Passed(Self {
+            id: mail.message_id().filter(|id| is_message_id(id)).map_or_else(made_up, str::to_owned),
+            name: authors[0].name().map(|name| clip::line(name, 100)),
+            subject: clip::line(mail.subject().unwrap_or_default(), 300),
+            from,
+            ancestors,
+        })
+    }
+
+    /// `place` starts each attachment's locator.
+    pub fn content(&self, raw: &[u8], bot: &str, place: &str) -> Content {
+        let Some(mail) = MessageParser::default().parse(raw) else {
+            return Content::Unreadable("That mail is malformed, and cannot be read.".into());
+        };
+        if mail.is_content_type("multipart", "encrypted") || mail.is_content_type("application", "pkcs7-mime") {
+            return Content::Unreadable("I cannot read encrypted mail.".into());
+        }
+        let is_forward =
+            ["fwd:", "fw:", "wg:", "转发"].iter().any(|mark| self.subject.to_lowercase().starts_with(mark));
+        let (mut text, mut quoted) = body::own_and_quoted(&mail, is_forward);
+        let replies_to = self.ancestors.last().cloned();
+        if is_forward {
+            quoted = format!("{}\n\n{quoted}", self.subject);
+        } else if replies_to.is_some() {
+            quoted = body::before_history(&quoted, bot);
+        } else if !quoted.is_empty() {
+            // Then the subject is someone else's too.
+            quoted = format!("{}\n\n{quoted}", self.subject);
+        } else if !text.starts_with('/') && text != self.subject {
+            text = format!("{}\n\n{text}", self.subject);
+        }
+        let file = |(index, part): (usize, &mail_parser::MessagePart)| {
+            let mime =
+                part.content_type().map(|kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()));
+            let unnamed = if part.is_message() { "mail.eml" } else { "attachment" };
+            let name = part.attachment_name().unwrap_or(unnamed).to_owned();
+            RemoteFile { name, mime, size: Some(part.len() as u64), voice: false, locator: format!("{place}:{index}") }
+        };
+        let is_signature = |file: &RemoteFile| file.mime.as_ref().is_some_and(|mime| mime.ends_with("-signature"));
+        Content::Message(Message {
+            text: text.trim().to_owned(),
+            addressed: true,
+            replies_to,
+            quoted: Some(quoted.trim().to_owned()).filter(|quoted| !quoted.is_empty()),
+            files: mail.attachments().enumerate().map(file).filter(|it| !is_signature(it)).take(MOST_FILES).collect(),
+        })
+    }
+
+    /// The answer goes to `From` alone, never to `Reply-To` or `Cc`, so no mail is a group.
+    pub fn into_incoming(self, content: Content) -> (Incoming, Thread) {
+        let mut references = self.ancestors;
+        references.push(self.id.clone());
+        if references.len() > MOST_REFERENCES {
+            references.drain(1..=references.len() - MOST_REFERENCES);
+        }
+        let at = Address { chat: self.from.clone(), thread: references.first().cloned() };
+        let incoming = Incoming { id: self.id, at, group: false, sender: self.from, sender_name: self.name, content };
+        (incoming, Thread { subject: self.subject, references })
+    }
+}
+
+pub fn is_message_id(id: &str) -> bool {
+    (1..=400).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte))
+}
+
+pub fn without_re(mut subject: &str) -> &str {
+    while let Some((_, rest)) = subject.split_at_checked(3).filter(|(mark, _)| mark.eq_ignore_ascii_case("re:")) {
+        subject = rest.trim_start();
+    }
+    subject
+}
+
+fn ids(header: &HeaderValue) -> Vec<String> {
+    header.as_text_list().unwrap_or_default().iter().filter(|id| is_message_id(id)).map(|id| id.to_string()).collect()
+}
+
+fn without_tag(address: &str) -> (String, String) {
+    let (local, domain) = address.rsplit_once('@').unwrap_or_default();
+    (local.split('+').next().unwrap_or_default().to_owned(), domain.to_owned())
+}

@@ -1,0 +1,201 @@
+//! Mail: IMAP in and SMTP out. A chat is an address, and each thread has a session.
+
+mod body;
+mod imap;
+mod letter;
+mod smtp;
+mod verdict;
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use habitus_config::settings::Tls;
+use habitus_config::{clip, clock};
+use lettre::message::header::{ContentType, HeaderName, HeaderValue};
+use lettre::message::{Attachment, Body, MessageBuilder, MultiPart};
+use serde::{Deserialize, Serialize};
+
+use super::bridge::exchange::lock;
+use super::irc::server::Server;
+use crate::format::{Dialect, Layout, Unit, render};
+use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+
+pub const PLATFORM: Platform = Platform {
+    name: "email",
+    title: "Email",
+    fields: &[
+        Field::setting("user", "The address of a mailbox that is the bot's alone"),
+        Field::secret("password_env", PASSWORD, "Its password, or app password"),
+        Field::setting("host", "The IMAP server, such as imap.gmail.com"),
+        Field::setting("smtp_host", "The SMTP server, such as smtp.gmail.com"),
+        Field::setting("authserv_id", AUTHSERV_QUESTION),
+    ],
+    owner_hint: "your own email address",
+    open,
+};
+
+const AUTHSERV_QUESTION: &str =
+    "The first word of the topmost Authentication-Results header in a mail to that mailbox, such as mx.google.com";
+const PASSWORD: &str = "EMAIL_PASSWORD";
+const LAYOUT: Layout = Layout { dialect: Dialect::Html, size: 500_000, unit: Unit::Bytes };
+const HEARTBEAT: Duration = Duration::from_secs(120);
+/// Ends a loop with a machine that does not say that it is one.
+const REPLIES_AN_HOUR: usize = 40;
+const HOUR_MS: i64 = 3_600_000;
+
+struct Email {
+    context: Context,
+    address: lettre::Address,
+    login: String,
+    password: String,
+    authserv_id: String,
+    imap: Server,
+    smtp: Server,
+    /// When, and to whom, each reply of the last hour went.
+    replies: Mutex<VecDeque<(i64, String)>>,
+}
+
+/// What a reply needs, from the newest mail of a thread.
+#[derive(Default, Deserialize, Serialize)]
+struct Thread {
+    subject: String,
+    /// Ends with that mail's own id.
+    references: Vec<String>,
+}
+
+fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+    let settings = &context.settings;
+    let user = context.required("user", &settings.user)?;
+    let wrong = |_| Fault::Setup(format!("set gateways.{}.user to the bot's email address", context.name));
+    let (imap_port, smtp_port) =
+        if matches!(settings.tls, None | Some(Tls::Implicit)) { (993, 465) } else { (143, 587) };
+    Ok(Box::new(Email {
+        address: user.to_ascii_lowercase().parse().map_err(wrong)?,
+        login: settings.login.clone().unwrap_or(user),
+        password: context.secret(&settings.password_env, PASSWORD)?,
+        authserv_id: context.required("authserv_id", &settings.authserv_id)?.trim_end_matches(';').to_owned(),
+        imap: Server::at(&context, "host", &settings.host, imap_port)?,
+        smtp: Server::at(&context, "smtp_host", &settings.smtp_host, smtp_port)?,
+        replies: Mutex::default(),
+        context,
+    }))
+}
+
+fn thread_key(at: &Address) -> Option<String> {
+    at.thread.as_ref().map(|root| format!("thread:{} {root}", at.chat))
+}
+
+impl Email {
+    /// A mail that starts a thread gets `title` as its subject.
+    async fn deliver(
+        &self,
+        to: &Address,
+        key: &str,
+        answers: Option<&str>,
+        title: &str,
+        body: MultiPart,
+    ) -> Outcome<String> {
+        let recipient: lettre::Address =
+            to.chat.trim().parse().map_err(|_| Fault::Refused("that is not an email address".into()))?;
+        if to.thread.is_some() {
+            self.check_for_a_loop(&to.chat)?;
+        }
+        // The same on every try, so that the recipient's program can drop a second copy.
+        let id = format!("{key}@{}", self.address.domain());
+        let head = lettre::Message::builder().from(self.address.clone().into()).to(recipient.into());
+        let head = head.message_id(Some(format!("<{id}>"))).raw_header(header("X-Auto-Response-Suppress", "All"));
+        let head = match self.thread(to).await? {
+            Some(thread) => reply(head, thread, answers),
+            None => head.subject(clip::line(title, 70)).raw_header(header("Auto-Submitted", "auto-generated")),
+        };
+        let mail = head.multipart(body).map_err(|error| Fault::Refused(error.to_string()))?;
+        self.submit(&mail).await?;
+        if to.thread.is_some() {
+            lock(&self.replies).push_back((clock::now_ms(), to.chat.clone()));
+        }
+        Ok(id)
+    }
+
+    async fn thread(&self, at: &Address) -> Outcome<Option<Thread>> {
+        let Some(key) = thread_key(at) else { return Ok(None) };
+        Ok(self.context.post.recall(&key).await?.and_then(|kept| serde_json::from_str(&kept).ok()))
+    }
+
+    fn check_for_a_loop(&self, chat: &str) -> Outcome<()> {
+        let (mut replies, now) = (lock(&self.replies), clock::now_ms());
+        replies.retain(|(at, _)| now - at < HOUR_MS);
+        match replies.iter().filter(|(_, to)| to == chat).count() {
+            ..REPLIES_AN_HOUR => Ok(()),
+            _ => Err(Fault::Refused(format!(
+                "{REPLIES_AN_HOUR} replies to one address in an hour look like a mail loop"
+            ))),
+        }
+    }
+}
+
+#[async_trait]
+impl Gateway for Email {
+    fn abilities(&self) -> Abilities {
+        // Base64 makes it 25 MB, which is what most providers take.
+        Abilities { upload_limit: 17 << 20, silence: Some(3 * HEARTBEAT), ..Abilities::text_only(LAYOUT) }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        self.open_inbox().await?;
+        self.open_smtp().await?.abort().await;
+        Ok(self.address.to_string())
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        self.watch_inbox().await
+    }
+
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        let plain = render(&text.markdown, Dialect::Plain);
+        let body = MultiPart::alternative_plain_html(plain.clone(), render(&text.markdown, LAYOUT.dialect));
+        self.deliver(to, &text.key, text.answers.as_deref(), plain.lines().next().unwrap_or_default(), body).await
+    }
+
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        let name = clip::line(&file.name, 200);
+        let kind = ContentType::parse(&file.mime()).map_err(|error| Fault::Refused(error.to_string()))?;
+        // Any other encoding would change its line ends.
+        let base64 = lettre::message::header::ContentTransferEncoding::Base64;
+        let data = Body::new_with_encoding(file.data.clone(), base64).unwrap_or_else(Body::new);
+        let body = MultiPart::mixed().singlepart(Attachment::new(name.clone()).body(data, kind));
+        self.deliver(to, &file.key, file.answers.as_deref(), &name, body).await
+    }
+
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        match self.fetch_attachment(&file.locator).await? {
+            data if data.len() as u64 <= limit => Ok(data),
+            _ => Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20)))),
+        }
+    }
+
+    fn canonical_person(&self, id: &str) -> String {
+        id.trim().to_ascii_lowercase()
+    }
+}
+
+fn reply(head: MessageBuilder, mut thread: Thread, answers: Option<&str>) -> MessageBuilder {
+    // A newer mail may have come since the one that this answers.
+    if let Some(parent) = answers.filter(|id| letter::is_message_id(id)) {
+        let known = thread.references.iter().position(|id| id == parent);
+        thread.references.truncate(known.unwrap_or(thread.references.len().saturating_sub(1)));
+        thread.references.push(parent.to_owned());
+    }
+    let ids: Vec<String> = thread.references.iter().map(|id| format!("<{id}>")).collect();
+    let subject = format!("Re: {}", letter::without_re(&thread.subject));
+    let head = head.subject(subject).raw_header(header("Auto-Submitted", "auto-replied"));
+    match ids.last() {
+        Some(parent) => head.in_reply_to(parent.clone()).references(ids.join(" ")),
+        None => head,
+    }
+}
+
+fn header(name: &'static str, value: &str) -> HeaderValue {
+    HeaderValue::new(HeaderName::new_from_ascii_str(name), value.to_owned())
+}

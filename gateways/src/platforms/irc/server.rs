@@ -1,0 +1,43 @@
+//! A `HOST[:PORT]` setting, and how that server is secured. Mail and Signal use it too.
+
+use habitus_config::settings::Tls;
+
+use crate::transport::Stream;
+use crate::{Context, Fault, Outcome};
+
+/// The ports of IMAP, SMTP and IRC on which a connection starts in the clear.
+const STARTTLS_PORTS: [u16; 5] = [143, 25, 587, 2525, 6667];
+
+pub struct Server {
+    pub host: String,
+    pub port: u16,
+    pub tls: Tls,
+}
+
+impl Server {
+    /// TLS is left out only where the settings say so.
+    pub fn at(context: &Context, key: &str, setting: &Option<String>, usual_port: u16) -> Outcome<Self> {
+        let text = context.required(key, setting)?;
+        let wrong = || Fault::Setup(format!("set gateways.{}.{key} to HOST or HOST:PORT", context.name));
+        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
+            Some((host, port)) => (host, port.parse().map_err(|_| wrong())?),
+            None => (text.as_str(), usual_port),
+        };
+        url::Host::parse(host).map_err(|_| wrong())?;
+        let usual = if STARTTLS_PORTS.contains(&port) { Tls::Starttls } else { Tls::Implicit };
+        Ok(Self { host: host.to_owned(), port, tls: context.settings.tls.unwrap_or(usual) })
+    }
+
+    /// With STARTTLS, the caller has yet to ask for it.
+    pub async fn connect(&self, context: &Context) -> Outcome<Stream> {
+        let stream = context.transport.connect(&self.host, self.port).await?;
+        if self.tls == Tls::Implicit { self.secure(context, stream).await } else { Ok(stream) }
+    }
+
+    pub async fn secure(&self, context: &Context, stream: Stream) -> Outcome<Stream> {
+        context.transport.secure(stream, &self.host).await.map_err(|fault| match fault {
+            Fault::Passing(why) => Fault::Passing(format!("TLS with {}:{} failed: {why}", self.host, self.port)),
+            other => other,
+        })
+    }
+}

@@ -1,9 +1,0 @@
-use crate::{Fault, Platform};
-
-pub const PLATFORM: Platform = Platform {
-    name: "matrix",
-    title: "matrix",
-    fields: &[],
-    owner_hint: "",
-    open: |_| Err(Fault::Setup("not written yet".into())),
-};

@@ -1,0 +1,76 @@
+//! Which rooms are private, and with whom.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{Matrix, call, items, lock, or_null, text};
+use crate::{Fault, Outcome};
+
+impl Matrix {
+    /// A chat is named by a room's id, by an alias, or by a person.
+    pub(super) async fn room_of(&self, chat: &str) -> Outcome<String> {
+        match chat.chars().next() {
+            Some('!') => Ok(chat.to_owned()),
+            Some('@') => self.private_room(chat).await,
+            Some('#') => room_id(&self.get(&["directory", "room", chat]).await?),
+            _ => Err(Fault::Refused("a Matrix chat is a !room, a #alias:server or a @person:server".into())),
+        }
+    }
+
+    pub(super) async fn partner(&self, room: &str) -> Outcome<Option<String>> {
+        if let Some(known) = lock(&self.partners).get(room) {
+            return Ok(known.clone());
+        }
+        let partner = self.look_up_partner(room).await?;
+        lock(&self.partners).insert(room.to_owned(), partner.clone());
+        Ok(partner)
+    }
+
+    /// Two members do not make a room private if others are invited, can walk in, or can read it from outside.
+    async fn look_up_partner(&self, room: &str) -> Outcome<Option<String>> {
+        let request = self.request(Method::GET, &["rooms", room, "members"])?.query(&[("not_membership", "leave")]);
+        let (members, me) = (or_null(call(request).await)?, &self.me().await?.id);
+        let mut others = items(&members["chunk"]).iter().filter(|member| {
+            member["state_key"] != me.as_str()
+                && matches!(member["content"]["membership"].as_str(), Some("join" | "invite"))
+        });
+        let (Some(other), None) = (others.next(), others.next()) else { return Ok(None) };
+        let joining = self.state(room, "m.room.join_rules").await?;
+        let history = self.state(room, "m.room.history_visibility").await?;
+        let is_closed = matches!(joining["join_rule"].as_str(), None | Some("invite" | "knock" | "private"));
+        Ok(text(&other["state_key"]).filter(|_| is_closed && history["history_visibility"] != "world_readable"))
+    }
+
+    async fn state(&self, room: &str, kind: &str) -> Outcome<Value> {
+        or_null(self.get(&["rooms", room, "state", kind]).await)
+    }
+
+    /// The room in which this person last could be talked to in private, or a new one, without encryption.
+    pub(super) async fn private_room(&self, person: &str) -> Outcome<String> {
+        let (post, key) = (&self.context.post, format!("room:{person}"));
+        let joined = self.get(&["joined_rooms"]).await?;
+        let mut rooms: Vec<String> = items(&joined["joined_rooms"]).iter().filter_map(text).collect();
+        let last = post.recall(&key).await?;
+        rooms.sort_by_key(|room| Some(room) != last.as_ref());
+        for room in rooms {
+            let is_theirs = self.look_up_partner(&room).await?.as_deref() == Some(person);
+            if is_theirs && self.state(&room, "m.room.encryption").await?.is_null() {
+                post.keep(&key, &room).await?;
+                return Ok(room);
+            }
+        }
+        let wanted = json!({"preset": "trusted_private_chat", "is_direct": true, "invite": [person]});
+        let room = room_id(&call(self.request(Method::POST, &["createRoom"])?.json(&wanted)).await?)?;
+        if !self.state(&room, "m.room.encryption").await?.is_null() {
+            // Or else each try would leave another room behind.
+            call(self.request(Method::POST, &["rooms", &room, "leave"])?.json(&json!({}))).await?;
+            return Err(Fault::Refused("this homeserver encrypts private rooms, which Habitus cannot read".into()));
+        }
+        post.keep(&key, &room).await?;
+        Ok(room)
+    }
+}
+
+fn room_id(answer: &Value) -> Outcome<String> {
+    text(&answer["room_id"]).ok_or_else(|| Fault::Passing("the homeserver gave no room".into()))
+}

@@ -1,0 +1,146 @@
+//! The long poll, invitations, and the gaps that downtime leaves.
+
+use std::time::Duration;
+
+use habitus_config::clock;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{Matrix, POLL, call, event, items, lock, or_null, text};
+use crate::{Address, Content, Fault, Incoming, Outcome};
+
+const PAGE: usize = 100;
+const MOST_PAGES: usize = 50;
+const JOIN_TIMEOUT: Duration = Duration::from_secs(45);
+const ENCRYPTED: &str = "encrypted room";
+
+impl Matrix {
+    pub(super) async fn follow(&self) -> Outcome<()> {
+        let (me, post) = (&self.me().await?.id, &self.context.post);
+        // Another account's position would mean nothing.
+        let key = format!("since:{me}");
+        let mut since = post.recall(&key).await?;
+        let mut wait = Duration::ZERO;
+        lock(&self.partners).clear();
+        loop {
+            let batch = self.sync(since.as_deref(), wait).await?;
+            let next = text(&batch["next_batch"]).ok_or_else(|| Fault::Passing("the sync has no position".into()))?;
+            // The very first answer is history.
+            if let Some(since) = &since {
+                for (room, news) in batch["rooms"]["join"].as_object().into_iter().flatten() {
+                    self.take_room(room, news, since).await?;
+                }
+            }
+            for room in batch["rooms"]["invite"].as_object().into_iter().flat_map(|rooms| rooms.keys()) {
+                self.join(room).await?;
+            }
+            if since.as_ref() != Some(&next) {
+                post.keep(&key, &next).await?;
+            }
+            post.alive();
+            (since, wait) = (Some(next), self.context.heartbeat(POLL));
+        }
+    }
+
+    async fn sync(&self, since: Option<&str>, wait: Duration) -> Outcome<Value> {
+        let nothing = json!({"not_types": ["*"]});
+        let filter = json!({
+            "presence": nothing, "account_data": nothing,
+            "room": {
+                "ephemeral": nothing, "account_data": nothing, "state": {"lazy_load_members": true},
+                "timeline": {"limit": if since.is_some() { 30 } else { 1 }},
+            },
+        });
+        let query = [("filter", filter.to_string()), ("timeout", wait.as_millis().to_string())];
+        call(self.request(Method::GET, &["sync"])?.query(&query).query(&[("since", since)])).await
+    }
+
+    /// A room on a server that is down must not hold up the others.
+    async fn join(&self, room: &str) -> Outcome<()> {
+        self.context.post.alive();
+        let request = self.request(Method::POST, &["rooms", room, "join"])?.json(&json!({})).timeout(JOIN_TIMEOUT);
+        match call(request).await {
+            Ok(_) => self.context.post.warn("invitation", None),
+            Err(Fault::Passing(why) | Fault::Refused(why)) => {
+                self.context.post.warn("invitation", Some(&format!("cannot join {room}: {why}; invite the bot again")));
+            }
+            Err(fault) => return Err(fault),
+        }
+        Ok(())
+    }
+
+    async fn take_room(&self, room: &str, news: &Value, since: &str) -> Outcome<()> {
+        let (me, post) = (self.me().await?, &self.context.post);
+        let events = self.new_events(room, &news["timeline"], since).await?;
+        if news["timeline"]["limited"] == true || events.iter().any(|event| event["state_key"].is_string()) {
+            lock(&self.partners).remove(room);
+        }
+        for event in events.iter().filter(|event| event["sender"] != me.id.as_str()) {
+            let (Some(mut id), Some(sender)) = (text(&event["event_id"]), text(&event["sender"])) else { continue };
+            let Some(content) = event::content(event, me) else { continue };
+            let group = self.partner(room).await?.as_ref() != Some(&sender);
+            if matches!(content, Content::Unreadable(_)) {
+                let warning = format!("{room} is encrypted, so its messages cannot be read; use a room that is not");
+                post.warn(ENCRYPTED, Some(&warning));
+                if group {
+                    // Whether it mentions the bot cannot be seen, so a day's worth counts as one message.
+                    id = format!("encrypted {sender} {}", clock::now().strftime("%F"));
+                }
+            } else if !group {
+                post.warn(ENCRYPTED, None);
+            }
+            let sender_name = text(&news_of_member(news, &sender)["content"]["displayname"]);
+            let at = Address { chat: room.to_owned(), thread: event::thread(event) };
+            post.receive(Incoming { id, at, group, sender, sender_name, content }).await?;
+            post.alive();
+        }
+        Ok(())
+    }
+
+    /// Everything since the last sync, oldest first, but nothing from before the bot was invited.
+    async fn new_events(&self, room: &str, timeline: &Value, since: &str) -> Outcome<Vec<Value>> {
+        let me = &self.me().await?.id;
+        let mut newest_first: Vec<Value> = items(&timeline["events"]).iter().rev().cloned().collect();
+        let mut from = text(&timeline["prev_batch"]).filter(|_| timeline["limited"] == true);
+        for _ in 0..MOST_PAGES {
+            if let Some(arrival) = newest_first.iter().position(|event| is_arrival(event, me)) {
+                newest_first.truncate(arrival + 1);
+                from = None;
+            }
+            let Some(token) = from.take() else { break };
+            // What was said between the invitation and the join lies before the last sync.
+            let has_joined = newest_first.iter().any(|event| membership(event, me) == Some(("invite", "join")));
+            let request = (self.request(Method::GET, &["rooms", room, "messages"])?)
+                .query(&[("dir", "b"), ("from", &token), ("limit", &PAGE.to_string())])
+                .query(&[("to", Some(since).filter(|_| !has_joined))]);
+            let page = or_null(call(request).await)?;
+            self.context.post.alive();
+            newest_first.extend_from_slice(items(&page["chunk"]));
+            from = text(&page["end"]).filter(|end| *end != token && !items(&page["chunk"]).is_empty());
+        }
+        if from.is_some() {
+            let warning = format!("{room} had over {} events while away; older ones were skipped", PAGE * MOST_PAGES);
+            self.context.post.warn("backlog", Some(&warning));
+        }
+        newest_first.truncate(newest_first.iter().position(|it| is_arrival(it, me)).map_or(usize::MAX, |at| at + 1));
+        newest_first.reverse();
+        Ok(newest_first)
+    }
+}
+
+/// The bot's membership before and after this event.
+fn membership<'a>(event: &'a Value, me: &str) -> Option<(&'a str, &'a str)> {
+    let before = event["unsigned"]["prev_content"]["membership"].as_str().unwrap_or("leave");
+    let after = event["content"]["membership"].as_str()?;
+    (event["type"] == "m.room.member" && event["state_key"] == me).then_some((before, after))
+}
+
+fn is_arrival(event: &Value, me: &str) -> bool {
+    membership(event, me).is_some_and(|(before, after)| !["invite", "join"].contains(&before) && after != "leave")
+}
+
+/// A sync has a sender's member event the first time that it has a message of theirs.
+fn news_of_member<'a>(news: &'a Value, member: &str) -> &'a Value {
+    let events = items(&news["state"]["events"]).iter().chain(items(&news["timeline"]["events"]));
+    events.rev().find(|event| event["state_key"] == member).unwrap_or(&Value::Null)
+}

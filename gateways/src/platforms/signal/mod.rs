@@ -1,0 +1,243 @@
+//! Signal, through signal-cli's JSON-RPC: as a child process, or at the TCP port of its daemon.
+
+mod envelope;
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use habitus_config::clip;
+use serde_json::{Value, json};
+
+use super::bridge::exchange::{Current, Exchange, FILE_LIMIT, lock};
+use super::bridge::wire::decode_within;
+use super::irc::server::Server;
+use crate::format::{Dialect, Layout, Span, Style, Unit, styled};
+use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+
+pub const PLATFORM: Platform = Platform {
+    name: "signal",
+    title: "Signal",
+    fields: &[
+        Field::setting("user", "The number that signal-cli is registered with, such as +4915112345678"),
+        Field::setting("host", "HOST:PORT of `signal-cli daemon --tcp`, unless Habitus is to run it").optional(),
+    ],
+    owner_hint: "your phone number with its country code, or your account's UUID if you hide the number",
+    open,
+};
+
+/// Starts the id of a group's chat.
+const GROUP: &str = "group.";
+const HEARTBEAT: Duration = Duration::from_secs(60);
+const EDITS_REMEMBERED: usize = 1000;
+const LAYOUT: Layout = Layout { dialect: Dialect::Plain, size: 2000, unit: Unit::Bytes };
+
+struct Signal {
+    context: Context,
+    account: String,
+    current: Current,
+    /// Each edit has a timestamp of its own, which replies and thumbs then name: `(edit, original)`.
+    edits: Mutex<VecDeque<(u64, u64)>>,
+}
+
+fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+    let account = canonical(&context.required("user", &context.settings.user)?);
+    if !account.starts_with('+') {
+        return Err(Fault::Setup(format!("set gateways.{}.user to a number such as +4915112345678", context.name)));
+    }
+    Ok(Box::new(Signal { context, account, current: Current::default(), edits: Mutex::default() }))
+}
+
+impl Signal {
+    async fn connect(&self) -> Outcome<Exchange> {
+        let settings = &self.context.settings;
+        if settings.host.is_some() {
+            let server = Server::at(&self.context, "host", &settings.host, 7583)?;
+            let (input, output) = tokio::io::split(self.context.transport.connect(&server.host, server.port).await?);
+            return Ok(Exchange::over(input, output, "id"));
+        }
+        let mut words = if settings.command.is_empty() { vec!["signal-cli".into()] } else { settings.command.clone() };
+        // In manual mode, messages wait on Signal's servers until they are subscribed to.
+        words.extend(["-a", &self.account, "jsonRpc", "--receive-mode=manual"].map(str::to_owned));
+        Exchange::with_program(&self.context, &words, "id")
+    }
+
+    fn request(&self, method: &str, mut params: Value) -> Value {
+        params["account"] = self.account.as_str().into();
+        json!({"jsonrpc": "2.0", "method": method, "params": params})
+    }
+
+    async fn call(&self, method: &str, params: Value) -> Outcome<Value> {
+        result_of(self.current.call(self.request(method, params)).await?)
+    }
+
+    async fn take_events(&self, exchange: &mut Exchange) -> Outcome<()> {
+        loop {
+            let event = exchange.event().await?;
+            // Without manual mode, each message also comes outside the subscription.
+            let received = event["params"].get("result").unwrap_or(&event["params"]);
+            if event["method"] == "receive" && received.get("account").is_none_or(|it| it == self.account.as_str()) {
+                self.take(received).await?;
+            }
+        }
+    }
+
+    async fn subscribe_and_beat(&self) -> Outcome<()> {
+        self.call("subscribeReceive", json!({})).await?;
+        loop {
+            self.context.post.alive();
+            tokio::time::sleep(self.context.heartbeat(HEARTBEAT)).await;
+            self.call("version", json!({})).await?;
+        }
+    }
+
+    async fn deliver(&self, to: &Address, params: Value) -> Outcome<u64> {
+        let sent = self.call("send", addressed(to, params)).await?;
+        // In a group, one member who cannot be reached must not make the others get it twice.
+        let results = sent["results"].as_array().map_or(&[][..], Vec::as_slice);
+        match (results.first(), results.iter().any(|result| result["type"] == "SUCCESS")) {
+            (Some(first), false) => Err(failure(first).unwrap_or_else(|| Fault::Passing("it was not sent".into()))),
+            _ => sent["timestamp"].as_u64().ok_or_else(|| Fault::Refused("signal-cli gave no timestamp".into())),
+        }
+    }
+
+    fn original(&self, timestamp: u64) -> u64 {
+        lock(&self.edits).iter().find(|(edit, _)| *edit == timestamp).map_or(timestamp, |(_, original)| *original)
+    }
+}
+
+#[async_trait]
+impl Gateway for Signal {
+    fn abilities(&self) -> Abilities {
+        Abilities {
+            edits: Some(Edits { every: Duration::from_secs(4), most: 10 }),
+            typing: Some(Duration::from_secs(10)),
+            upload_limit: FILE_LIMIT,
+            pace: Duration::from_millis(500),
+            silence: Some(3 * HEARTBEAT),
+            sends_while_listening: true,
+            ..Abilities::text_only(LAYOUT)
+        }
+    }
+
+    async fn identify(&self) -> Outcome<String> {
+        let mut exchange = self.connect().await?;
+        let Ok(answer) = exchange.caller.call(self.request("listDevices", json!({}))).await else {
+            return Err(exchange.why_it_ended().await);
+        };
+        result_of(answer).map(|_| self.account.clone())
+    }
+
+    async fn listen(&self) -> Outcome<()> {
+        let mut exchange = self.connect().await?;
+        self.current.set(&exchange);
+        tokio::select! {
+            biased;
+            ended = self.take_events(&mut exchange) => ended,
+            ended = self.subscribe_and_beat() => ended,
+        }
+    }
+
+    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+        Ok(self.deliver(to, message(to, text)).await?.to_string())
+    }
+
+    /// A path would have to exist on signal-cli's machine, so the file goes as a `data:` address.
+    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+        let name = file.name.replace(|c: char| c.is_control() || ";,=%+".contains(c), "_");
+        let attachment = format!("data:{};filename={name};base64,{}", file.mime(), BASE64_STANDARD.encode(&file.data));
+        Ok(self.deliver(to, json!({"message": "", "attachments": [attachment]})).await?.to_string())
+    }
+
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+        let original: u64 = id.parse().map_err(|_| Fault::Refused("that is not a message of the bot's".into()))?;
+        let mut params = message(at, text);
+        params["editTimestamp"] = original.into();
+        let edit = self.deliver(at, params).await?;
+        let mut edits = lock(&self.edits);
+        edits.push_front((edit, original));
+        edits.truncate(EDITS_REMEMBERED);
+        Ok(())
+    }
+
+    async fn typing(&self, at: &Address) -> Outcome<()> {
+        self.call("sendTyping", addressed(at, json!({}))).await.map(drop)
+    }
+
+    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+        let limit = limit.min(FILE_LIMIT);
+        if file.size.is_some_and(|size| size > limit) {
+            return Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20))));
+        }
+        let attachment = self.call("getAttachment", serde_json::from_str(&file.locator)?).await?;
+        decode_within(attachment["data"].as_str().ok_or_else(|| Fault::Refused("signal-cli lacks it".into()))?, limit)
+    }
+
+    fn canonical_person(&self, id: &str) -> String {
+        canonical(id)
+    }
+}
+
+/// YAML reads `+49…` without quotes as a number, which loses the plus.
+fn canonical(id: &str) -> String {
+    let bare: String = id.chars().filter(|c| !"+-() ".contains(*c)).collect();
+    let is_number = (1..=15).contains(&bare.len()) && bare.bytes().all(|byte| byte.is_ascii_digit());
+    if is_number { format!("+{bare}") } else { id.trim().to_ascii_lowercase() }
+}
+
+fn addressed(to: &Address, mut params: Value) -> Value {
+    match to.chat.strip_prefix(GROUP) {
+        Some(group) => params["groupId"] = group.into(),
+        None => params["recipient"] = json!([canonical(&to.chat)]),
+    }
+    params
+}
+
+fn message(to: &Address, text: &Text) -> Value {
+    let (plain, spans) = styled(&text.markdown);
+    let styles: Vec<String> = spans.iter().filter_map(|span| text_style(&plain, span)).collect();
+    let mut params = json!({"message": plain, "textStyle": styles});
+    let answered = text.answers.as_deref().filter(|_| to.chat.starts_with(GROUP)).and_then(|id| id.split_once(':'));
+    if let Some((Ok(timestamp), author)) = answered.map(|(timestamp, author)| (timestamp.parse::<u64>(), author)) {
+        params["quoteTimestamp"] = timestamp.into();
+        params["quoteAuthor"] = author.into();
+    }
+    params
+}
+
+fn text_style(plain: &str, span: &Span) -> Option<String> {
+    let units = |range| plain.get(range).map(|text: &str| text.encode_utf16().count());
+    let (start, length) = (units(0..span.range.start)?, units(span.range.clone()).filter(|length| *length > 0)?);
+    let style = match span.style {
+        Style::Bold => "BOLD",
+        Style::Italic => "ITALIC",
+        Style::Struck => "STRIKETHROUGH",
+        Style::Code | Style::Block => "MONOSPACE",
+    };
+    Some(format!("{start}:{length}:{style}"))
+}
+
+fn result_of(mut answer: Value) -> Outcome<Value> {
+    let Some(error) = answer.get("error").filter(|error| !error.is_null()) else { return Ok(answer["result"].take()) };
+    let detail = format!("signal-cli: {}", clip::line(error["message"].as_str().unwrap_or_default(), 300));
+    Err(failure(&error["data"]["response"]["results"][0]).unwrap_or_else(|| match error["code"].as_i64() {
+        Some(-5) => Fault::pause(None),
+        Some(-32601) => Fault::Setup(format!("{detail}; upgrade signal-cli")),
+        Some(-32602) if detail.contains("account") => Fault::Setup(format!("{detail}; check this gateway's `user`")),
+        Some(-1 | -4 | -32602) => Fault::Refused(detail),
+        _ => Fault::Passing(detail),
+    }))
+}
+
+/// From the result for one recipient.
+fn failure(result: &Value) -> Option<Fault> {
+    Some(match result["type"].as_str()? {
+        "RATE_LIMIT_FAILURE" => Fault::pause(result["retryAfterSeconds"].as_f64()),
+        "UNREGISTERED_FAILURE" => Fault::Refused("the recipient is not on Signal".into()),
+        "IDENTITY_FAILURE" => Fault::Passing("the recipient's safety number changed; run `signal-cli trust`".into()),
+        "NETWORK_FAILURE" => Fault::Passing("signal-cli cannot reach Signal".into()),
+        _ => return None,
+    })
+}

@@ -1,0 +1,133 @@
+//! Meta's calls to the webhook.
+
+use axum::http::{Method, StatusCode};
+use serde_json::Value;
+use subtle::ConstantTimeEq;
+
+use super::{WhatsApp, explain};
+use crate::platforms::bridge::exchange::lock;
+use crate::platforms::webhook::endpoint::{Call, Reply, hmac_sha256};
+use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+
+const CHATS_REMEMBERED: usize = 1000;
+const UNDELIVERED: &str = "delivery";
+
+impl WhatsApp {
+    pub(super) async fn take(&self, call: Call) -> Outcome<Reply> {
+        if call.head.method == Method::GET {
+            return Ok(self.answer_challenge(call.head.uri.query().unwrap_or_default()));
+        }
+        let expected = habitus_config::hex(&hmac_sha256(self.app_secret.as_bytes(), &[&call.body]));
+        if !are_equal(call.header("x-hub-signature-256"), &format!("sha256={expected}")) {
+            return Ok((StatusCode::UNAUTHORIZED, "the signature does not match the app secret".into()));
+        }
+        let Ok(body) = serde_json::from_slice::<Value>(&call.body) else {
+            return Ok((StatusCode::BAD_REQUEST, "the body is not JSON".into()));
+        };
+        for change in items(&body["entry"]).flat_map(|entry| items(&entry["changes"])) {
+            let value = &change["value"];
+            // One app's webhook serves all its numbers.
+            if change["field"] == "messages" && value["metadata"]["phone_number_id"] == self.number_id.as_str() {
+                self.take_change(value).await?;
+            }
+        }
+        Ok((StatusCode::OK, String::new()))
+    }
+
+    fn answer_challenge(&self, query: &str) -> Reply {
+        let field = |name| {
+            let found = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
+            found.map(|(_, value)| value.into_owned()).unwrap_or_default()
+        };
+        match field("hub.mode") == "subscribe" && are_equal(&field("hub.verify_token"), &self.verify_token) {
+            true => (StatusCode::OK, field("hub.challenge")),
+            false => (StatusCode::FORBIDDEN, "the verify token is wrong".into()),
+        }
+    }
+
+    async fn take_change(&self, value: &Value) -> Outcome<()> {
+        let post = &self.context.post;
+        // A send succeeds at once, and its failure comes here.
+        for status in items(&value["statuses"]) {
+            match status["status"].as_str() {
+                Some("failed") => {
+                    let warning = format!("a message was not delivered: {}", explain(&status["errors"][0]));
+                    post.warn(UNDELIVERED, Some(&warning));
+                }
+                Some("delivered") => post.warn(UNDELIVERED, None),
+                _ => {}
+            }
+        }
+        for message in items(&value["messages"]).filter(|message| message["group_id"].is_null()) {
+            let (number, user) = (message["from"].as_str(), message["from_user_id"].as_str());
+            let (Some(id), Some(lasting), Some(content)) = (text(&message["id"]), user.or(number), content(message))
+            else {
+                continue;
+            };
+            let sender = self.context.person_as_listed(self, lasting, number.filter(|_| user.is_some())).await?;
+            let is_sender = |contact: &&Value| contact["user_id"] == lasting || contact["wa_id"] == lasting;
+            let sender_name = items(&value["contacts"]).find(is_sender).and_then(|it| text(&it["profile"]["name"]));
+            if !matches!(content, Content::Thumb { .. }) {
+                let mut newest = lock(&self.newest);
+                if newest.len() >= CHATS_REMEMBERED {
+                    newest.clear();
+                }
+                newest.insert(sender.clone(), id.clone());
+            }
+            let at = Address { chat: sender.clone(), thread: None };
+            post.receive(Incoming { id, at, group: false, sender, sender_name, content }).await?;
+        }
+        Ok(())
+    }
+}
+
+fn content(message: &Value) -> Option<Content> {
+    let kind = message["type"].as_str()?;
+    let (body, context) = (&message[kind], &message["context"]);
+    let (words, files) = match kind {
+        "text" => (text(&body["body"]), vec![]),
+        "button" => (text(&body["text"]), vec![]),
+        "image" | "document" | "audio" | "video" | "sticker" => (text(&body["caption"]), vec![file(kind, body)?]),
+        "location" => (Some(format!("Location: {}, {}", body["latitude"], body["longitude"])), vec![]),
+        "interactive" => {
+            return Some(Content::Press { data: text(&body[body["type"].as_str()?]["id"])?, on: text(&context["id"]) });
+        }
+        "reaction" => {
+            return Some(Content::Thumb { up: thumb(body["emoji"].as_str()?)?, on: text(&body["message_id"])? });
+        }
+        "system" | "request_welcome" | "edit" | "revoke" => return None,
+        _ => {
+            return Some(Content::Unreadable(
+                "I cannot read that kind of message. Send text, a file or a voice note.".into(),
+            ));
+        }
+    };
+    let is_forwarded = context["forwarded"] == true || context["frequently_forwarded"] == true;
+    let (own, quoted) = if is_forwarded { (None, words) } else { (words, None) };
+    let replies_to = text(&context["id"]);
+    Some(Content::Message(Message { text: own.unwrap_or_default(), addressed: true, replies_to, quoted, files }))
+}
+
+fn file(kind: &str, media: &Value) -> Option<RemoteFile> {
+    let mime = media["mime_type"].as_str().and_then(|mime| mime.split(';').next());
+    let extension = mime.and_then(|mime| mime.rsplit('/').next()).unwrap_or("bin");
+    Some(RemoteFile {
+        name: text(&media["filename"]).unwrap_or_else(|| format!("{kind}.{extension}")),
+        mime: mime.map(str::to_owned),
+        size: None,
+        voice: media["voice"] == true,
+        locator: text(&media["id"])?,
+    })
+}
+
+fn are_equal(given: &str, expected: &str) -> bool {
+    given.as_bytes().ct_eq(expected.as_bytes()).into()
+}
+
+fn items(list: &Value) -> std::slice::Iter<'_, Value> {
+    list.as_array().map_or(&[][..], Vec::as_slice).iter()
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
