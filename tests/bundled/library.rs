@@ -73,6 +73,33 @@ fn hello_unpacks_nothing_and_its_request_stays_small() {
 }
 
 #[test]
+fn a_request_finds_its_skill_and_other_work_finds_none() {
+    let world = world();
+    let hinted = |request: &str| {
+        let best = world.json(&["skill", "find", request])[0].clone();
+        if best["confidence"].as_f64() >= Some(0.5) { best["name"].as_str().unwrap().to_owned() } else { String::new() }
+    };
+    for (request, skill) in [
+        ("make a weekly sales report from sales.csv", "weekly-report"),
+        ("watch this page and tell me when the price drops", "page-watch"),
+        ("summarise my RSS feeds every evening", "feed-digest"),
+        ("give me a morning briefing", "daily-briefing"),
+        ("research heat pumps, with sources", "research"),
+        ("what changed in this git repository this week?", "repo-digest"),
+        ("clean up my Downloads folder", "tidy-folder"),
+        ("save this workflow as a skill", "write-skill"),
+        ("triage my email inbox", "inbox-triage"),
+        ("add this to my Obsidian daily note", "obsidian"),
+        ("draw a diagram of this codebase", "diagram"),
+        ("fix the failing test in parser.rs", ""),
+        ("what is the capital of Peru?", ""),
+        ("how much disk space is left?", ""),
+    ] {
+        assert_eq!(hinted(request), skill, "{request}");
+    }
+}
+
+#[test]
 fn the_owners_skill_of_the_same_name_wins_without_complaint() {
     let world = world();
     world.write_home("skills/diagram/SKILL.md", "---\nname: diagram\ndescription: Mine.\n---\nDraw by hand.\n");

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 import json
 import os
 import re
@@ -35,7 +36,9 @@ class Saved(NamedTuple):
         try:
             return self.bom + text.replace("\n", self.line_end).encode(self.encoding)
         except UnicodeEncodeError as error:
-            raise Problem(f"the file is in {self.encoding}, which cannot hold the new text; save it as UTF-8") from error
+            raise Problem(
+                f"the file is in {self.encoding}, which cannot hold the new text; save it as UTF-8"
+            ) from error
 
 
 def decode(data: bytes, name: str, declared: str | None = None) -> Saved:
@@ -137,6 +140,10 @@ def labelled(answer: str, label: str) -> list[str]:
 
 def run(main: Callable[[], None], check: Callable[[str], None]) -> None:
     """Runs the helper or, for `scripts/check`, tests the answer on stdin."""
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-B", "-X", "utf8", *sys.argv])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         if sys.argv[1:] == ["--check"]:
             answer = read_stdin().strip()

@@ -19,7 +19,9 @@ from common import Problem, decode, labelled, read_bytes, read_stdin, read_text,
 
 LONGEST_SOURCE = 50_000
 SECONDS = 120
-DOT = re.compile(r'\A(?:\s|//.*\n|#.*\n|/\*[\s\S]*?\*/)*(?:strict\s+)?(?:digraph\b|graph\s*(?:"[^"]*"|\w+)?\s*\{)', re.I)
+DOT = re.compile(
+    r'\A(?:\s|//.*\n|#.*\n|/\*[\s\S]*?\*/)*(?:strict\s+)?(?:digraph\b|graph\s*(?:"[^"]*"|\w+)?\s*\{)', re.I
+)
 # Habitus's sandbox holds the browser, whose own cannot start inside it. A drawing needs no network.
 BROWSER_FLAGS = [
     "--no-sandbox",
