@@ -79,7 +79,7 @@ def field(parent: Element, *names: str) -> str:
 
 def from_xml(text: str, source: str) -> Feed:
     require("<!ENTITY" not in text.partition("<![CDATA[")[0], "it declares XML entities, which are refused")
-    root = ElementTree.fromstring(mended(text))
+    root = ElementTree.fromstring(mended(text).replace("<!ENTITY", "&lt;!ENTITY"))
     require(name_of(root) in ("rss", "feed", "rdf"), f"it starts with <{name_of(root)}>")
     entries = []
     for item in (element for element in root.iter() if name_of(element) in ("item", "entry")):
