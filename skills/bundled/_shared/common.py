@@ -42,9 +42,13 @@ class Saved(NamedTuple):
 
 
 def decode(data: bytes, name: str, declared: str | None = None) -> Saved:
-    """Goes by the BOM, then by the declared encoding, then UTF-8, then Windows-1252."""
+    """Goes by the BOM, then by the declared encoding, then UTF-8, then GBK or Windows-1252."""
     marked = [(bom, encoding) for bom, encoding in BOMS if data.startswith(bom)]
-    for bom, encoding in marked or [(b"", encoding) for encoding in (declared, "utf-8", "cp1252") if encoding]:
+    # Chinese makes long runs of high bytes, whereas accented letters come in ones and twos.
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", data[:65536])]
+    is_chinese = sum(length for length in runs if length >= 4) * 2 > sum(runs)
+    guesses = (declared, "utf-8", "gb18030" if is_chinese else None, "cp1252")
+    for bom, encoding in marked or [(b"", encoding) for encoding in guesses if encoding]:
         try:
             text = data[len(bom) :].decode(encoding)
         except (UnicodeError, LookupError):
@@ -134,7 +138,7 @@ def require(condition: object, fault: str) -> None:
 
 def labelled(answer: str, label: str) -> list[str]:
     """The values of an answer's lines such as `Folder: PATH`, with or without Markdown around them."""
-    found = re.findall(rf"^[\s>*_-]*{label}[*_]*[:：](?:\*\*)?[ \t]*(.+)$", answer, re.MULTILINE | re.IGNORECASE)
+    found = re.findall(rf"^[ \t>*_-]*{label}[*_]*[:：](?:\*\*)?[ \t]*(.+)$", answer, re.MULTILINE | re.IGNORECASE)
     return [value.strip().strip("`") for value in found]
 
 

@@ -53,8 +53,9 @@ class Reader(HTMLParser):
 
 def html_lines(html: str, selector: str | None = None) -> list[str]:
     reader = Reader(selector)
-    # The parser gives up on a marked section that it does not know.
-    reader.feed(html.replace("<![", "<!-["))
+    # The parser gives up on a marked section that it does not know, and takes minutes over tags that never close.
+    tags, closing, rest = html.replace("<![", "<!-[").rpartition(">")
+    reader.feed(tags + closing + rest.replace("<", "&lt;"))
     reader.close()
     return plain_lines("".join(reader.pieces))
 

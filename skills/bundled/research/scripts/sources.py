@@ -53,7 +53,7 @@ def sources_of(report: str) -> list[Source]:
 
 def letters(text: str) -> str:
     """Spacing, case and punctuation vary with how a page is read. The marks in a figure are kept."""
-    text = re.sub(r"\]\([^)\s]*\)|\[\d{1,3}\]", "", unicodedata.normalize("NFKC", text).casefold())
+    text = re.sub(r"\]\([^)\]\s]*\)|\[\d{1,3}\]", "", unicodedata.normalize("NFKC", text).casefold())
     return "".join(re.findall(r"[^\W_]+|(?<=\d)[.,](?=\d)", text))
 
 
