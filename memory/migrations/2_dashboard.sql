@@ -18,3 +18,8 @@ WHERE ended IS NOT NULL AND result ->> 'by' = 'habit' AND result ->> 'saved_toke
 CREATE INDEX ledger_outcomes ON ledger (skill, kind, outcome) WHERE skill IS NOT NULL;
 CREATE INDEX skill_revisions_by_time ON skill_revisions (at);
 CREATE INDEX fact_changes_by_time ON fact_changes (at);
+-- One turn of a long session, without reading the rest of it.
+CREATE INDEX messages_by_turn ON messages (turn, session) WHERE turn IS NOT NULL;
+CREATE INDEX spending_by_turn ON spending (turn, session) WHERE turn IS NOT NULL;
+-- The graph's kinds, from an index alone.
+CREATE INDEX first_messages_of_kinds ON tasks (kind, message);

@@ -35,7 +35,8 @@ const TOPICS: [(&str, &str); 6] = [
     (
         "sessions",
         "SELECT (SELECT max(id) FROM messages), (SELECT max(id) FROM trace), (SELECT max(id) FROM spending),
-                (SELECT max(updated) FROM sessions), (SELECT count(*) FROM sessions), (SELECT max(id) FROM index_changes)",
+                (SELECT max(updated) FROM sessions), (SELECT count(*) FROM sessions),
+                (SELECT max(id) FROM index_changes WHERE item > 0)",
     ),
     (
         "jobs",

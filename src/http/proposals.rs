@@ -27,18 +27,29 @@ fn of_kind(kind: &str, mut shown: Value) -> Value {
     shown
 }
 
+fn of_memory(proposal: &facts::Proposal) -> Value {
+    let mut shown = of_kind("memory", json!(proposal));
+    shown["id"] = format!("m{}", proposal.id).into();
+    shown
+}
+
 pub fn list(call: &Call) -> Outcome {
-    let home = &call.home;
-    let mut all: Vec<_> = Curator::new(home, None).proposals()?.iter().map(|it| of_kind("skill", json!(it))).collect();
-    for proposal in memory::facts(home).proposals()? {
-        let mut shown = of_kind("memory", json!(proposal));
-        shown["id"] = format!("m{}", proposal.id).into();
-        all.push(shown);
-    }
+    let (home, curator) = (&call.home, Curator::new(&call.home, None));
+    let skills = if call.flag("brief") { curator.outlines() } else { curator.proposals() }?;
+    let mut all: Vec<_> = skills.iter().map(|it| of_kind("skill", json!(it))).collect();
+    all.extend(memory::facts(home).proposals()?.iter().map(of_memory));
     for habit in Habit::proposed(home)? {
         all.push(of_kind("habit", json!(habit.summary(home)?)));
     }
     Ok(all.into())
+}
+
+pub fn show(call: &Call) -> Outcome {
+    Ok(match waiting(call)? {
+        Waiting::Skill(id, _) => of_kind("skill", json!(Curator::new(&call.home, None).proposal(id)?)),
+        Waiting::Memory(proposal) => of_memory(&proposal),
+        Waiting::Habit(habit) => of_kind("habit", json!(habit.summary(&call.home)?)),
+    })
 }
 
 fn waiting(call: &Call) -> Outcome<Waiting> {

@@ -81,6 +81,7 @@ const NEW_REVISION: &[Field] = &[
 ];
 const FROM: &[Field] = &[may("from", Count, "The revision to compare it with; by default the one before")];
 const UNDO_TO: &[Field] = &[may("to", Count, "Go back to this revision instead")];
+const BRIEF: &[Field] = &[may("brief", Flag, "Leave the diffs and evidence of changes to skills empty")];
 const EDITED: &[Field] = &[may("text", Text, "A text to use in place of the proposed one")];
 
 const ARCHIVE: &[Field] = &[may("archive", Flag, "List the archive too")];
@@ -124,6 +125,8 @@ pub static ALL: &[Route] = &[
         .giving(&["text/event-stream"]),
     Route::new(Post, "/v1/sessions/{id}/stop", "End the turn, and drop what is queued", Plain(sessions::stop))
         .answering(StatusCode::ACCEPTED),
+    Route::new(Get, "/v1/remote", "The WebSocket of `habitus --remote`; what it carries is private", Waiting(|call| Box::pin(sessions::remote(call))))
+        .answering(StatusCode::SWITCHING_PROTOCOLS).giving(&[]).open_to(Access::Key),
     Route::new(Get, "/v1/approvals", "List the approvals and questions that wait", Plain(sessions::approvals)),
     Route::new(Post, "/v1/sessions/{id}/approvals/{number}", "Decide an approval, or answer a question", Plain(sessions::settle))
         .taking(&[REPLY]),
@@ -169,7 +172,9 @@ pub static ALL: &[Route] = &[
     Route::new(Get, "/v1/graph", "Give kinds of task with their skills and memories", Plain(graph::show)).taking(&[LIMIT]),
     Route::new(Get, "/v1/graph/kinds/{number}", "Show a kind's latest tasks, tools and memories", Plain(graph::kind)),
 
-    Route::new(Get, "/v1/proposals", "List the changes to skills, memory and habits that wait", Plain(proposals::list)),
+    Route::new(Get, "/v1/proposals", "List the changes to skills, memory and habits that wait", Plain(proposals::list))
+        .taking(&[BRIEF]),
+    Route::new(Get, "/v1/proposals/{id}", "Show one of them", Plain(proposals::show)),
     Route::new(Get, "/v1/proposals/{id}/text", "Give the proposed SKILL.md, fact or script", Plain(proposals::text)),
     Route::new(Post, "/v1/proposals/{id}/approve", "Make a proposed change", Plain(proposals::approve)).taking(&[EDITED, SEEN]),
     Route::new(Post, "/v1/proposals/{id}/reject", "Drop a proposed change for good", Plain(proposals::reject)),

@@ -127,6 +127,11 @@ pub async fn events(call: Call) -> Outcome<Response> {
     })))
 }
 
+pub async fn remote(mut call: Call) -> Outcome<Response> {
+    let (workspace, upgrade) = (call.workspace()?, call.upgrade.take());
+    crate::remote::accept(call.api.daemon.clone(), workspace, &call.headers, upgrade).map_err(Failure::bad)
+}
+
 pub fn event_stream(events: impl Stream<Item = sse::Event> + Send + 'static) -> Response {
     // The header keeps nginx from holding events back.
     ([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::new()))

@@ -154,12 +154,33 @@ impl Curator {
         self.stored("NOT rejected", [])?.iter().map(|stored| self.present(stored)).collect()
     }
 
+    /// The same, without their evidence and diffs, which take far longer to make.
+    pub fn outlines(&self) -> Result<Vec<Proposal>> {
+        self.stored("NOT rejected", [])?.iter().map(|stored| self.outline(stored)).collect()
+    }
+
+    pub fn proposal(&self, id: i64) -> Result<Proposal> {
+        self.present(&self.waiting(id)?)
+    }
+
     /// The evidence is read from the journal each time, so what was deleted there is gone here too.
-    fn present(&self, Stored { id, at, draft, credit, why, checked, .. }: &Stored) -> Result<Proposal> {
+    fn present(&self, stored @ Stored { draft, credit, .. }: &Stored) -> Result<Proposal> {
         let Source { session, turn, .. } = &credit.source;
         let recalled =
             session.as_ref().zip(*turn).map(|(session, turn)| Work::recall(&self.home.journal, session, turn));
         let (session, work) = recalled.transpose()?.flatten().unzip();
+        Ok(Proposal {
+            person: session.as_ref().map(|session| session.person.clone()),
+            session: session.map(|session| session.id),
+            request: work.as_ref().map(|work| clip::line(work.request(), 200)),
+            steps: work.as_ref().map(Work::citations).unwrap_or_default(),
+            diff: draft.old_files(&self.library)?.diff(&draft.files(&self.library)?),
+            ..self.outline(stored)?
+        })
+    }
+
+    fn outline(&self, Stored { id, at, draft, credit, why, checked, .. }: &Stored) -> Result<Proposal> {
+        let (person, session, request, steps, diff) = Default::default();
         let action = match (draft.withdrawal, draft.base) {
             (Some(Withdrawal::Remove), _) => "remove",
             (Some(Withdrawal::Quarantine), _) => "quarantine",
@@ -177,11 +198,11 @@ impl Curator {
             author: credit.author,
             reason: credit.reason.clone(),
             checked: *checked,
-            person: session.as_ref().map(|session| session.person.clone()),
-            session: session.map(|session| session.id),
-            request: work.as_ref().map(|work| clip::line(work.request(), 200)),
-            steps: work.as_ref().map(Work::citations).unwrap_or_default(),
-            diff: draft.old_files(&self.library)?.diff(&draft.files(&self.library)?),
+            person,
+            session,
+            request,
+            steps,
+            diff,
         })
     }
 

@@ -80,6 +80,23 @@ fn only_the_answer_is_streamed_as_content() {
 }
 
 #[test]
+fn a_long_answer_is_streamed_as_it_is_written_and_its_conversation_goes_on() {
+    let (world, _daemon, api) = serving("");
+    let answer = "A sentence of the answer. ".repeat(60) + "The end.";
+    world.model.script([Step::text(&answer).stalled()]);
+    let request = json!({"messages": [said("user", "Go")], "stream": true});
+    let content = |chunk: Value| chunk["choices"][0]["delta"]["content"].as_str().map(str::to_owned);
+    let early = api.post(PATH, request.clone()).events().filter_map(content).find(|text| !text.is_empty());
+    assert!(answer.starts_with(&early.unwrap()), "it must come while the model has yet to finish");
+
+    world.model.script([Step::text(&answer), Step::text("Yes.")]);
+    let mut reply = api.post(PATH, request);
+    assert_eq!(reply.events().filter_map(content).collect::<String>(), answer);
+    let next = ask(&api, &[said("user", "Go"), said("assistant", &answer), said("user", "Sure?")]);
+    assert_eq!(session_of(next), reply.headers["x-habitus-session"]);
+}
+
+#[test]
 fn a_failed_turn_is_an_error_that_clients_do_not_repeat() {
     let (world, _daemon, api) = serving("");
     world.model.script([Step::error(401, "bad key")]);

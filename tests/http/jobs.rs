@@ -13,7 +13,9 @@ fn signature(secret: &str, signed: &str) -> String {
 fn a_job_is_added_changed_run_and_removed() {
     let (world, _daemon, api) = serving("");
     let job = json!({"name": "tea time", "schedule": "@yearly", "prompt": "Tea", "no_agent": true, "tz": "Asia/Tokyo"});
-    assert_eq!(api.post("/v1/jobs", job.clone()).json(201), world.json(&["job", "show", "tea time"]));
+    let mut added = api.post("/v1/jobs", job.clone()).json(201);
+    added.as_object_mut().unwrap().retain(|name, _| !["version", "last_run"].contains(&name.as_str()));
+    assert_eq!(added, world.json(&["job", "show", "tea time"]));
     api.post("/v1/jobs", job).refused(400, "already");
     let path = "/v1/jobs/tea%20time";
     api.send("PATCH", path, r#"{"deliver": ["pigeon"]}"#).refused(400, "`deliver`");

@@ -18,7 +18,15 @@ macro_rules! files {
 
 /// Each file's folder, name and text.
 static FILES: &[(&str, &str, &str)] = files! {
-    "core": "main.js";
+    "core": "api.js" "dom.js" "format.js" "i18n.js" "live.js" "main.js" "shell.js";
+    "locales": "zh.js";
+    "pages": "chat.js" "graph.js" "home.js" "job.js" "jobs.js" "memory.js" "review.js" "session.js" "sessions.js"
+        "skill.js" "skills.js";
+    "styles": "base.css" "cards.css" "charts.css" "chat.css" "controls.css" "dialogs.css" "evidence.css" "icon.svg"
+        "messages.css" "narrow.css" "pages.css" "prose.css" "trace.css";
+    "widgets": "approval.js" "basics.js" "chart.js" "composer.js" "dialogs.js" "diff.js" "evidence.js" "graph_canvas.js"
+        "graph_layout.js" "graph_painting.js" "icons.js" "job_form.js" "live_turn.js" "markdown.js" "messages.js"
+        "skill_editor.js" "terms.js" "timeline.js";
 };
 
 pub fn page(status: StatusCode) -> Response {

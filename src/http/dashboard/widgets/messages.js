@@ -1,0 +1,83 @@
+// A session's messages, as the chat and the trace both show them.
+
+import { path, withQuery } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { t } from "../core/i18n.js";
+import { code, folded } from "./basics.js";
+import { icon } from "./icons.js";
+import { markdown } from "./markdown.js";
+
+const MEDIA_LINE = /^[`*"' ]*MEDIA:[`*"' ]*(.+?)[`*"' \r]*$/gm;
+const UPLOAD_LINE = /^Attached file: .*\/([^/\n]+)$/gm;
+const PICTURE = /\.(png|jpe?g|gif|webp)$/i;
+
+function parsed(call) {
+  try {
+    return JSON.parse(call.arguments);
+  } catch {
+    return call.arguments;
+  }
+}
+
+/** The argument that best says what a call is about. */
+export function gist(call) {
+  const given = parsed(call);
+  const values =
+    typeof given === "string"
+      ? [given]
+      : [given?.command, given?.path, given?.name, ...Object.values(given ?? {}).flat()];
+  return values.find((value) => typeof value === "string")?.slice(0, 200);
+}
+
+export function callDetails(call, result) {
+  return [call && code(JSON.stringify(parsed(call), null, 2)), result && code(result.text)];
+}
+
+export const fileChip = (name, ...rest) => h("span.attachment", icon("file"), h("span", name), rest);
+
+/** `state` is `running`, `done` or `failed`. */
+export function toolLine(name, text, state) {
+  const mark = state === "running" ? h("span.spinner") : icon(state === "failed" ? "close" : "check");
+  const spoken = { running: t("Working"), done: t("Finished"), failed: t("Failed") }[state];
+  return [h(`span.state.${state}`, { role: "img", "aria-label": spoken }, mark), h("b", name), h("span.gist", text)];
+}
+
+export function toolCall(call, result) {
+  const state = result?.failed || !result ? "failed" : "done";
+  return folded(`call ${call.id}`, toolLine(call.name, gist(call), state), () => callDetails(call, result), {
+    kind: "tool",
+  });
+}
+
+export const aside = (key, name, text) => folded(key, h("span.gist", name), () => code(text), { kind: "tool" });
+
+export const bubble = (text, ...extras) =>
+  h("div.bubble", h("span.unseen", `${t("You")}: `), text && h("p.verbatim", text), extras);
+
+/** With `whole`, what the runtime added for the model is shown too. */
+export function spoken(session, message, { whole } = {}) {
+  const { id, role, text, context, appended } = message;
+  const address = (query) => withQuery(path`/v1/sessions/${session}/messages/${id}`, query);
+  const picture = (href, alt) =>
+    h("a.picture", { href, target: "_blank" }, h("img", { src: href, alt, loading: "lazy" }));
+  const images = Array.from({ length: message.images }, (_, image) => picture(address({ image }), t("Attached image")));
+  if (role === "user") {
+    const uploads = [...(context ?? "").matchAll(UPLOAD_LINE)].map(([, name]) => fileChip(name));
+    const added = [context, appended].filter(Boolean).join("\n\n");
+    return [bubble(text, images, uploads), whole && added && aside(`added ${id}`, t("Sent along with it"), added)];
+  }
+  if (role !== "assistant")
+    return aside(`note ${id}`, role === "note" ? t("A note to the model") : t("A tool's result"), text);
+
+  const file = (link, children) => {
+    const [href, name] = [address({ path: link.path }), link.path.split("/").pop()];
+    if (link.image && PICTURE.test(name)) return picture(href, children.join("") || name);
+    return h("a", { href, download: name }, children.length ? children : fileChip(name));
+  };
+  const attached = [...text.matchAll(MEDIA_LINE)].map(([, named]) => file({ path: named, image: true }, []));
+  const said = text.replace(MEDIA_LINE, "").trim();
+  return (
+    (said || attached.length > 0) &&
+    h("div.answer", h("span.unseen", `${t("Agent")}: `), said && markdown(said, file), attached)
+  );
+}
