@@ -85,9 +85,9 @@ def proposals_are_approved_and_rejected_by_keyboard_and_a_revision_is_undone(sta
 @scenario
 def a_habit_is_approved_as_its_script_stands_and_a_proposal_with_an_edit(stage: Stage) -> None:
     file = stage.write_skill("count-sheep", SKILL)
+    propose(stage, "Goats look alike from afar.")
     for script in ("run", "check"):
         stage.write_skill("count-sheep", f"#!/bin/sh\necho {script}\n", f"scripts/{script}").chmod(0o755)
-    propose(stage, "Goats look alike from afar.")
     stage.world.json("skill", "approve", "count-sheep")
     with closing(sqlite3.connect(stage.world.home / "state.db")) as db, db:
         waiting = json.dumps({"state": "proposed", "reason": "it posts", "agent_tokens": 5000})
@@ -96,7 +96,8 @@ def a_habit_is_approved_as_its_script_stands_and_a_proposal_with_an_edit(stage: 
     shown = page.get_by_role("article")
     page.keyboard.press("e")
     page.get_by_label("SKILL.md").fill(SKILL.replace("Lambs hide.", "Goats have beards."))
-    confirm(page, "Save and approve")
+    press(page, "Save and approve")
+    confirm(page, "Replace the newer text")
     expect(shown).to_contain_text("echo run")
     assert "beards" in file.read_text()
     shown.get_by_role("button", name="Approve").click()

@@ -76,7 +76,7 @@ export function region(scope, topics, load, draw) {
 }
 
 /** Listens only while the tab is in view: a browser has just six connections for all its tabs on one host. */
-export function whileVisible(signal, listen) {
+function whileVisible(signal, listen) {
   let current;
   const update = () => {
     current?.abort();

@@ -4,7 +4,7 @@ import { follow, get, path, post } from "../core/api.js";
 import { fill, h } from "../core/dom.js";
 import { ago } from "../core/format.js";
 import { t } from "../core/i18n.js";
-import { coalesced, region, whileVisible } from "../core/live.js";
+import { coalesced, region } from "../core/live.js";
 import { button, empty, failure, inline, linkButton, more, notice } from "../widgets/basics.js";
 import { Composer } from "../widgets/composer.js";
 import { act } from "../widgets/dialogs.js";
@@ -120,16 +120,14 @@ class Conversation {
     this.onmove();
   }
 
-  /** Resolves once the session's events are flowing. */
+  /** Resolves once events are flowing. It listens in a hidden tab too, or the daemon would close the session. */
   #listen() {
     return (this.#opened ??= new Promise((resolve) => {
       const hear = (event) => {
         resolve();
         this.#hear(event);
       };
-      whileVisible(this.scope.signal, (signal) =>
-        follow(() => `${this.#address}/events`, signal, hear, resolve).then(resolve),
-      );
+      follow(() => `${this.#address}/events`, this.scope.signal, hear, resolve).then(resolve);
     }));
   }
 

@@ -28,7 +28,7 @@ const PATHS = {
   trash: "M4.5 7h15M9.5 7V4.5h5V7M6.5 7l1 13h9l1-13",
   play: "M7.5 5v14L19 12z",
   pause: "M8.5 5v14M15.5 5v14",
-  stop: "M7 7h10v10H7z",
+  stop: "M6 6h12v12H6z",
   send: "M12 19V5M6 11l6-6 6 6",
   attach: "M16.5 8v8a4.5 4.5 0 0 1-9 0V6.5a3 3 0 0 1 6 0V16a1.5 1.5 0 0 1-3 0V8",
   file: "M6 3.5h8l4 4v13H6zM13.5 3.5V8H18",
