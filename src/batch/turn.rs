@@ -114,10 +114,10 @@ async fn follow(handle: SessionHandle, input: Input, seconds: Option<u64>, stop:
     if stop.run_until_cancelled(&mut task).await.is_none() {
         task.abort();
     }
-    let mut report = outcome.context("it was stopped before the model was ready")??;
+    let too_late = format!("it passed its time-out of {} seconds (--timeout)", seconds.unwrap_or_default());
+    let mut report = outcome.with_context(|| format!("{too_late} before the model was ready"))??;
     if report.exit == Exit::Interrupted && !stop.is_cancelled() {
-        let reason = format!("it passed its time-out of {} seconds (--timeout)", seconds.unwrap_or_default());
-        (report.exit, report.reason) = (Exit::Limit, Some(reason));
+        (report.exit, report.reason) = (Exit::Limit, Some(too_late));
     }
     Ok(report)
 }

@@ -125,6 +125,9 @@ impl Worker {
             let folder = desk.folder.clone();
             blocking(move || files.unpack(&folder)).await?;
         }
-        Ok((desk.bench.perform(&work, &desk.folder, stop).await?, desk))
+        let mut done = desk.bench.perform(&work, &desk.folder, stop).await?;
+        // At home the folder is somewhere else, and an attachment must still be found.
+        done.answer = done.answer.replace(&format!("{}/", desk.folder.display()), "");
+        Ok((done, desk))
     }
 }

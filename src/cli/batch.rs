@@ -35,7 +35,7 @@ const FAILURES_SHOWN: u32 = 100;
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(subcommand_negates_reqs = true, override_usage = "habitus batch [OPTIONS] <FILE>\n       habitus batch <COMMAND>")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,

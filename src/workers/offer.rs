@@ -9,12 +9,11 @@ use futures_util::StreamExt;
 use tokio_util::sync::CancellationToken;
 
 use super::claim::CONSUMER;
-use super::queue::{Envelope, Lane, Parcel};
+use super::queue::{Envelope, Lane, PARTING, Parcel};
 use super::{Done, Pack, Queue, Work, blocking};
 
 /// How often a result is looked for although no bell has rung.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
-const PARTING: Duration = Duration::from_secs(3);
 
 /// A result stays on the server until its receipt is handed in.
 pub struct Receipt {

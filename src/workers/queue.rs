@@ -28,6 +28,8 @@ const LONGEST_MESSAGE: usize = 256 << 20;
 const HANDLED_AT_ONCE: usize = 8;
 /// Tries of one step on a server that is there.
 const TRIES: u32 = 8;
+/// How long a process that is leaving waits for the server.
+pub(super) const PARTING: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
@@ -90,7 +92,7 @@ impl Queue {
 
     /// Sends what is still on its way out, unless the server is gone.
     pub async fn flush(&self) {
-        let _ = tokio::time::timeout(4 * PAUSE, self.client.flush()).await;
+        let _ = tokio::time::timeout(PARTING, self.client.flush()).await;
     }
 
     /// The name of a stream or a bucket.

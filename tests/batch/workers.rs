@@ -1,7 +1,7 @@
 //! Batches on workers, through a real NATS server.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use super::nats::{Nats, Running};
@@ -125,7 +125,8 @@ fn a_server_that_restarts_with_or_without_its_data_loses_and_doubles_nothing() {
         let mut nats = Nats::start();
         let [home, away] = [(); 2].map(|()| nats.world("claim_seconds: 2, attempts: 100"));
         write_tasks(&home, counting(30));
-        let open = hold(&away, |order| order.len() > "say 9".len());
+        let answered = AtomicU32::new(0);
+        let open = hold(&away, move |_| answered.fetch_add(1, Ordering::SeqCst) >= 10);
         let (batch, _worker) = (Running::batch(&home, &["-j", "16"]), Running::worker(&away, "w", 4));
         wait_until("it is under way", || finished(&home) > 0);
         nats.kill();
