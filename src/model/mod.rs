@@ -53,6 +53,11 @@ impl Models {
         Self { pool: Arc::new(Pool { home, offline, key, members: Default::default() }), detected: OnceCell::new() }
     }
 
+    /// Whether every model that is not on this machine is refused.
+    pub fn is_offline(&self) -> bool {
+        self.pool.offline
+    }
+
     /// The model's name for display, without contacting anyone. Empty until a model has been detected.
     pub fn configured_name(&self) -> String {
         let main = self.detected.get().map_or(&self.pool.home.settings.model, |detected| &detected.settings);
