@@ -47,6 +47,15 @@ impl Document {
         fields.into_iter().chain([hermes]).flatten().flat_map(words).collect::<Vec<_>>().join(" ")
     }
 
+    /// The keys and defaults of the settings that a skill written for Hermes declares.
+    pub fn settings(&self) -> Vec<(String, String)> {
+        let declared = self.field("hermes").and_then(|hermes| hermes.get("config")?.as_sequence());
+        let read = |setting: &Value| {
+            Some((scalar(setting.get("key")?)?, setting.get("default").and_then(scalar).unwrap_or_default()))
+        };
+        declared.into_iter().flatten().filter_map(read).collect()
+    }
+
     /// Whether only a person may invoke it.
     pub fn is_manual(&self) -> bool {
         self.field("disable-model-invocation").is_some_and(is_true)

@@ -13,6 +13,9 @@ pub struct Needs {
     pub variables: Vec<String>,
     /// Any one of these will do; none means any.
     pub platforms: Vec<String>,
+    /// The agent's tools, or sets of them.
+    #[serde(default)]
+    pub tools: Vec<String>,
 }
 
 impl Document {
@@ -37,6 +40,7 @@ impl Document {
                 "openclaw.requires.env",
             ]),
             platforms: gather(&["platforms"]),
+            tools: gather(&["requires-tools", "hermes.requires_tools", "hermes.requires_toolsets"]),
         }
     }
 }

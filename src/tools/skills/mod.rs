@@ -1,7 +1,9 @@
 //! Finding and reading skills.
 
+pub mod foreign;
 mod listing;
 mod router;
+mod routes;
 mod tools;
 mod view;
 
@@ -34,12 +36,15 @@ pub fn library(home: &OpenHome, workdir: Option<&Path>) -> Library {
 pub fn problems(home: &OpenHome, workdir: Option<&Path>) -> Result<Vec<String>> {
     let library = library(home, workdir);
     library.refresh()?;
-    Ok([library.problems()?, library.shadowed()?].concat().iter().map(ToString::to_string).collect())
+    let (unloaded, skills) = ([library.problems()?, library.shadowed()?].concat(), library.list()?);
+    Ok(unloaded.iter().map(ToString::to_string).chain(skills.iter().filter_map(routes::problem)).collect())
 }
 
 /// What a skill needs and this machine lacks just now.
 pub fn missing(home: &OpenHome, skill: &Skill) -> Vec<String> {
-    skill.needs.missing(|name| home.env.get(name).is_some())
+    let tools =
+        skill.needs.tools.iter().filter(|name| foreign::is_lacking(name)).map(|name| format!("the tool {name}"));
+    skill.needs.missing(|name| home.env.get(name).is_some()).into_iter().chain(tools).collect()
 }
 
 /// The library as one session sees it.

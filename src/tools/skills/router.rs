@@ -9,7 +9,7 @@ use habitus_config::clip;
 use habitus_memory::ToolCall;
 use habitus_memory::journal::{Session, TurnId};
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{CONFIDENT, Match, Skill, SkillId, State, is_small_talk};
+use habitus_skills::{CONFIDENT, Match, Origin, Skill, SkillId, State, is_small_talk};
 use serde_json::{Value, json};
 
 use super::{Shelf, wording};
@@ -90,6 +90,7 @@ impl Router {
         refuse_quarantined(&skill)?;
         self.said_in(turn).skills.insert(skill.id);
         turn.trace("skill_invoked", json!({"name": skill.name}));
+        self.shelf.start_routes(&skill, turn)?;
         let mut text = self.shelf.present(&skill, &files, turn).await?;
         if text.matches("$ARGUMENTS").count() * arguments.len() <= turn.output_limit {
             text = text.replace("$ARGUMENTS", arguments);
@@ -97,12 +98,46 @@ impl Router {
         Ok(wording("invoked", &[("name", &skill.name), ("skill", &text)]))
     }
 
+    /// What the routing rules of the skills in use, or of `only` that one, append to the message.
+    async fn follow_routes(&self, only: Option<SkillId>, words: &str, turn: &TurnContext) -> Result<Option<String>> {
+        let mut texts = Vec::new();
+        for used in self.shelf.in_use(&turn.session)? {
+            if only.is_some_and(|only| only != used.skill) {
+                continue;
+            }
+            self.said_in(turn).skills.insert(used.skill);
+            let (words, turn) = (words.to_owned(), turn.clone());
+            match self.shelf.off_thread(move |shelf| shelf.follow_routes(&used, &words, &turn)).await {
+                Ok(text) => texts.extend(text),
+                Err(error) if self.said().problems.insert(format!("{error:#}")) => {
+                    self.link.notice(format!("{error:#}"))
+                }
+                Err(_) => {}
+            }
+        }
+        Ok((!texts.is_empty()).then(|| texts.join("\n")))
+    }
+
+    /// A skill that the agent has taken up by itself routes the message in hand, and those that follow.
+    async fn after_view(&self, arguments: &Value, turn: &TurnContext) -> Result<Option<String>> {
+        let is_main =
+            arguments["file_path"].as_str().is_none_or(|it| it.is_empty() || it.eq_ignore_ascii_case(MAIN_FILE));
+        let skill = self.shelf.library.get(arguments["name"].as_str().unwrap_or_default())?;
+        let Some(skill) = skill.filter(|_| is_main && turn.depth == 0) else { return Ok(None) };
+        if !self.shelf.start_routes(&skill, turn)? {
+            return Ok(None);
+        }
+        self.link.notice(format!("{} now routes your messages; /routes off ends it.", skill.name));
+        self.follow_routes(Some(skill.id), turn.request.trim(), turn).await
+    }
+
     /// Finds the skills for a message or a failure, and records the choice.
     async fn route(&self, text: String, occasion: &str, turn: &TurnContext) -> Result<Option<String>> {
         let mut matches = self.shelf.off_thread(move |shelf| shelf.library.find(&text, CANDIDATES)).await?;
-        matches.retain(|found| self.shelf.offers(&found.skill));
-        let Some(best) = matches.first().map(|found| found.score) else { return Ok(None) };
         let small = turn.agent.model.info().small;
+        // A bundled skill is more than a small model can follow.
+        matches.retain(|found| self.shelf.offers(&found.skill) && !(small && found.skill.origin == Origin::Bundled));
+        let Some(best) = matches.first().map(|found| found.score) else { return Ok(None) };
         let (least, most) = if small { (SURE, 1) } else { (CONFIDENT, MOST_IN_HINT) };
         let good =
             matches.iter().filter(|found| found.confidence >= least && found.score >= best * RUNNER_UP).take(most);
@@ -139,7 +174,13 @@ impl Hook for Router {
         let mut skills = self.shelf.off_thread(useful).await?;
         self.report_problems()?;
         skills.retain(|skill| self.shelf.offers(skill) && skill.path.is_dir());
-        let (lines, _) = self.shelf.listing(&skills, INDEX_BYTES);
+        let (mut lines, listed) = self.shelf.listing(&skills, INDEX_BYTES);
+        let mut bundled = if self.shelf.for_guest { Vec::new() } else { self.shelf.library.bundled_names()? };
+        bundled.retain(|name| listed.iter().all(|skill| skill.name != *name));
+        let line = wording("bundled", &[("names", &bundled.join(", "))]);
+        if !bundled.is_empty() && lines.len() + line.len() < INDEX_BYTES {
+            lines = format!("{lines}\n{line}").trim_start().to_owned();
+        }
         Ok((!lines.is_empty() && !model.small).then(|| wording("index", &[("skills", &lines)])))
     }
 
@@ -148,31 +189,38 @@ impl Hook for Router {
         let command = request.strip_prefix('/').map(|line| line.split_once(char::is_whitespace).unwrap_or((line, "")));
         let command = command.filter(|(name, _)| !name.contains('/'));
         if self.attached.is_empty() && command.is_none() && is_small_talk(request) {
-            return Ok(None);
+            return self.follow_routes(None, request, turn).await;
         }
         self.shelf.off_thread(|shelf| shelf.library.refresh()).await?;
         self.report_problems()?;
 
         let mut asked: Vec<(&str, &str)> = self.attached.iter().map(|name| (name.as_str(), "")).collect();
+        let (mut invoked, mut words) = (None, request);
         if let Some((name, arguments)) = command
-            && self.shelf.library.get(name)?.is_some()
+            && let Some(skill) = self.shelf.library.get(name)?
         {
-            asked.push((name, arguments.trim()));
-        }
-        if asked.is_empty() && self.shelf.home.settings.skills.hints {
-            return self.route(request.to_owned(), "message", turn).await;
+            (invoked, words) = (Some(skill.id), arguments.trim());
+            asked.push((name, words));
         }
         let mut texts = Vec::new();
-        for (name, arguments) in asked {
+        for (name, arguments) in &asked {
             match self.invoke(name, arguments, turn).await {
                 Ok(text) => texts.push(text),
                 Err(error) => self.link.notice(format!("{error:#}")),
             }
         }
+        let routed = self.follow_routes(invoked, words, turn).await?;
+        if asked.is_empty() && self.shelf.home.settings.skills.hints {
+            texts.extend(self.route(request.to_owned(), "message", turn).await?);
+        }
+        texts.extend(routed);
         Ok((!texts.is_empty()).then(|| texts.join("\n\n")))
     }
 
     async fn on_result(&self, turn: &TurnContext, call: &ToolCall, output: &ToolOutput) -> Result<Option<String>> {
+        if call.name == "skill_view" && !output.failed {
+            return self.after_view(&serde_json::from_str(&call.arguments).unwrap_or_default(), turn).await;
+        }
         if !output.failed || call.name.starts_with("skill") || !self.shelf.home.settings.skills.hints {
             return Ok(None);
         }
@@ -190,23 +238,36 @@ impl Hook for Router {
         self.route(parts.collect::<Vec<_>>().join("\n"), "failure", turn).await
     }
 
+    fn carry_over(&self, turn: &TurnContext) -> Result<Option<String>> {
+        self.shelf.carry_routes(&turn.session)
+    }
+
+    async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
+        self.shelf.undo_routes(session, turn).map(|()| None)
+    }
+
     fn commands(&self) -> Vec<SlashCommand> {
+        self.shelf.library.unpack_bundled();
         let skills = self.shelf.library.glance().and_then(|()| self.shelf.library.list());
         let skills = skills.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default();
         let usable =
             |skill: &&Skill| self.shelf.shows(skill) && !matches!(skill.state, State::Archived | State::Quarantined);
         let command = |skill: &Skill| SlashCommand::new(&skill.name, "", &clip::line(&skill.description, 120));
         let own = SlashCommand::new("skills", "[TEXT]", "List skills, or find them for a task; /NAME uses one");
-        [own].into_iter().chain(skills.iter().filter(usable).map(command)).collect()
+        let routes = SlashCommand::new("routes", "[TEXT|off]", "Show, try or end the routing rules of skills in use");
+        [own, routes].into_iter().chain(skills.iter().filter(usable).map(command)).collect()
     }
 
-    async fn command(&self, _: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
-        let (name, arguments) = (name.to_owned(), arguments.to_owned());
-        self.shelf.off_thread(move |shelf| run_command(shelf, &name, &arguments)).await
+    async fn command(&self, session: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
+        let (session, name, arguments) = (session.clone(), name.to_owned(), arguments.to_owned());
+        self.shelf.off_thread(move |shelf| run_command(shelf, &session, &name, &arguments)).await
     }
 }
 
-fn run_command(shelf: &Shelf, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
+fn run_command(shelf: &Shelf, session: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
+    if name == "routes" {
+        return shelf.routes_command(session, arguments).map(|text| Some(SlashOutcome::Show(text)));
+    }
     if name == "skills" {
         return super::tools::list(shelf, arguments, "", 3_000).map(|text| Some(SlashOutcome::Show(text)));
     }

@@ -5,7 +5,7 @@ use habitus_config::clip;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Files, Skill, State};
 
-use super::{Shelf, missing, wording};
+use super::{Shelf, foreign, missing, wording};
 use crate::agent::TurnContext;
 
 const FILES_NAMED: usize = 30;
@@ -36,8 +36,11 @@ impl Shelf {
             (!lacking.is_empty()).then(|| wording("missing", &[("missing", &lacking)])),
             (!withheld.is_empty()).then(|| wording("withheld", &[("variables", &withheld)])),
             other_files(files).map(|names| wording("files", &[("files", &names)])),
+            foreign::settings(files),
         ];
-        let mut text = notes.into_iter().flatten().collect::<Vec<_>>().join("\n") + "\n" + &files.text(MAIN_FILE)?;
+        let main = files.text(MAIN_FILE)?;
+        let on_tools = foreign::notes(&main, &skill.needs.tools, |name| turn.agent.tools.get(name).is_some());
+        let mut text = notes.into_iter().flatten().chain(on_tools).chain([main]).collect::<Vec<_>>().join("\n");
         for prefix in ["", "HABITUS_", "CLAUDE_", "HERMES_"] {
             text = text.replace(&format!("${{{prefix}SKILL_DIR}}"), &folder);
             text = text.replace(&format!("${{{prefix}SESSION_ID}}"), &turn.session.id);
@@ -55,7 +58,9 @@ impl Shelf {
             clip::line(path, 200)
         );
         let text = files.text(path).with_context(|| format!("cannot show {}", skill.path.join(path).display()))?;
-        Ok(self.within(&text, turn.output_limit, skill, path))
+        let mut parts = foreign::notes(&text, &[], |name| turn.agent.tools.get(name).is_some());
+        parts.push(text);
+        Ok(self.within(&parts.join("\n"), turn.output_limit, skill, path))
     }
 
     /// Instructions are read from the top, so it is the end that gives way.
