@@ -1,0 +1,238 @@
+//! Jobs, with their scripts and chains. They arrive paused, so that nothing is sent twice.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use habitus_config::{clock, expand_tilde};
+use habitus_memory::OWNER;
+use habitus_skills::Files;
+use habitus_skills::format::slug;
+use serde_json::Value;
+
+use super::source::{Hermes, first, is_blank, list_of, text_of};
+use super::{Fate, Import, Kind, models};
+use crate::outbox::Target;
+use crate::protocol::Grant;
+use crate::schedule::{Spec, store};
+
+pub const FILE: &str = "cron/jobs.json";
+const PAUSED: &str = "since it was imported from Hermes";
+/// Leaves room for a number after it.
+const LONGEST_NAME: usize = 56;
+
+pub fn read(from: &Hermes) -> Result<Vec<Value>> {
+    let file = from.read_json(FILE)?;
+    let jobs = file.get("jobs").unwrap_or(&file);
+    ensure!(jobs.is_array() || is_blank(jobs), "it holds no list of jobs");
+    Ok(jobs.as_array().cloned().unwrap_or_default())
+}
+
+pub fn skills_of(job: &Value) -> Vec<String> {
+    list_of(first(job, &["skills", "skill"]))
+}
+
+fn valid_name(job: &Value) -> String {
+    let given = text_of(first(job, &["name", "prompt", "script", "id"])).unwrap_or_default();
+    let words = given.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).filter(|word| !word.is_empty());
+    let name = words.collect::<Vec<_>>().join(" ");
+    let name: String = name.trim_start_matches(|c: char| !c.is_alphanumeric()).chars().take(LONGEST_NAME).collect();
+    if name.is_empty() { "job".to_owned() } else { name.trim_end().to_owned() }
+}
+
+fn schedule(job: &Value) -> Result<String> {
+    let given = &job["schedule"];
+    let text = match given["kind"].as_str() {
+        Some("cron") => text_of(&given["expr"]),
+        Some("interval") => text_of(&given["minutes"]).map(|minutes| format!("every {minutes} minutes")),
+        Some("once") => text_of(&given["run_at"]),
+        _ => text_of(given),
+    };
+    text.context("it has no schedule")
+}
+
+impl Import {
+    pub(super) fn jobs(&mut self, skills: &HashSet<String>) -> Result<()> {
+        let jobs = read(&self.from)?;
+        let ours: BTreeMap<_, _> =
+            store::list(&self.home, None, u32::MAX)?.into_iter().map(|job| (job.name.to_lowercase(), job)).collect();
+        let (mut taken, mut names, mut new) = (HashSet::new(), BTreeMap::new(), Vec::new());
+        for job in &jobs {
+            let id = text_of(first(job, &["id", "job_id"])).unwrap_or_else(|| valid_name(job));
+            let is_same = |spec: &Spec| {
+                spec.prompt == text_of(&job["prompt"]).unwrap_or_default()
+                    && schedule(job).is_ok_and(|its| its == spec.schedule)
+            };
+            let is_free = |name: &String| {
+                !taken.contains(&name.to_lowercase())
+                    && ours.get(&name.to_lowercase()).is_none_or(|ours| is_same(&ours.spec))
+            };
+            let base = valid_name(job);
+            let mut choices = (1..).map(|number| if number == 1 { base.clone() } else { format!("{base} {number}") });
+            let name = self.became(Kind::Jobs, &id)?.or_else(|| choices.find(is_free)).unwrap_or_default();
+            taken.insert(name.to_lowercase());
+            let is_here = self.carry(Kind::Jobs, &name, &id, |import| {
+                if ours.contains_key(&name.to_lowercase()) {
+                    return Ok(Fate::AlreadyHere);
+                }
+                import.add_job(&name, job, skills)?;
+                new.push((name.clone(), list_of(&job["context_from"])));
+                Ok(Fate::Brought)
+            });
+            names.extend(is_here.then_some((id, name)));
+        }
+        // Only now, since a job may read one that comes after it.
+        for (name, sources) in new.iter().filter(|(_, sources)| !sources.is_empty()) {
+            self.part(Kind::Jobs, &format!("what {name} reads"), |import| import.chain(name, sources, &names));
+        }
+        if self.report.has_brought(Kind::Jobs) {
+            self.report.warn(
+                "Jobs arrive paused, so that nothing is sent twice. Pause each in Hermes, then run `habitus job resume NAME`.",
+            );
+        }
+        Ok(())
+    }
+
+    fn chain(&self, name: &str, sources: &[String], names: &BTreeMap<String, String>) -> Result<()> {
+        self.unless_dry(|| {
+            let job = store::find(&self.home, name)?;
+            let context_from = sources.iter().filter_map(|id| names.get(id).cloned()).collect();
+            store::edit(&self.home, &job, Spec { context_from, ..job.spec.clone() }).map(drop)
+        })?;
+        match sources.iter().find(|id| !names.contains_key(*id)) {
+            Some(id) => bail!("the job {id} did not come over"),
+            None => Ok(()),
+        }
+    }
+
+    fn add_job(&mut self, name: &str, job: &Value, skills: &HashSet<String>) -> Result<()> {
+        let mut spec = Spec {
+            prompt: self.from.secrets.mask(&text_of(&job["prompt"]).unwrap_or_default()).into_owned(),
+            schedule: schedule(job)?,
+            scheduled: clock::now(),
+            tz: self
+                .from
+                .timezone
+                .clone()
+                .filter(|theirs| Some(&**theirs) != self.home.settings.time_zone().iana_name()),
+            no_agent: job["no_agent"] == true,
+            ..Spec::default()
+        };
+        let is_over = job["state"] == "completed" || spec.upcoming(&self.home, clock::now(), 1)?.is_empty();
+        ensure!(!is_over, "it has no time left to run");
+        let mut changes = Vec::new();
+        spec.deliver = self.targets(job, &mut changes);
+        for skill in skills_of(job) {
+            match skills.contains(&slug(skill.rsplit('/').next().unwrap_or_default())) {
+                true => spec.skills.push(skill),
+                false => changes.push(format!("lost the skill {skill}, which is not here")),
+            }
+        }
+        if let Some(folder) = text_of(&job["workdir"]) {
+            spec.workdir = Some(expand_tilde(folder.as_ref())).filter(|folder| folder.is_dir());
+            changes
+                .extend(spec.workdir.is_none().then(|| format!("has a folder of its own, since {folder} is missing")));
+        }
+        if let Some(model) = text_of(&job["model"]) {
+            spec.model = match text_of(&job["provider"]) {
+                _ if !is_blank(&job["base_url"]) => None,
+                Some(provider) => models::plain_preset(&provider).map(|preset| format!("{preset}:{model}")),
+                None => Some(model.clone()),
+            };
+            changes.extend(spec.model.is_none().then(|| format!("uses the main model in place of {model}")));
+        }
+        if let Some(script) = text_of(&job["script"]) {
+            self.give_script(&script, &mut spec, &mut changes)?;
+        }
+        if spec.prompt.is_empty() && !spec.no_agent && !spec.skills.is_empty() {
+            spec.prompt = format!("Follow {}.", spec.skills.join(" and "));
+        }
+        ensure!(!spec.prompt.is_empty() || spec.script.is_some(), "it has neither a prompt nor a script");
+        if let Some(times) = job["repeat"]["times"].as_u64().filter(|_| job["schedule"]["kind"] != "once") {
+            changes.push(format!("no longer stops after {times} runs"));
+        }
+        changes.extend((!is_blank(&job["enabled_toolsets"])).then(|| "is no longer limited to some tools".to_owned()));
+        changes.extend((job["enabled"] == false).then(|| "was paused in Hermes too".to_owned()));
+
+        // A guest's job must not get the owner's memory. Only the owner's can have a script or a folder.
+        let [platform, user] = ["platform", "user_id"].map(|key| text_of(&job["origin"][key]));
+        let is_plain = spec.script.is_none() && spec.workdir.is_none();
+        let person =
+            platform.filter(|_| is_plain).map_or(OWNER.to_owned(), |it| self.person(&it, user.as_deref(), None));
+        self.unless_dry(|| store::add_paused(&self.home, name, &person, spec, PAUSED).map(drop))?;
+        if !changes.is_empty() {
+            self.report.warn(format!("The job {name} {}.", changes.join("; ")));
+        }
+        Ok(())
+    }
+
+    fn targets(&self, job: &Value, changes: &mut Vec<String>) -> Vec<Target> {
+        let origin = &job["origin"];
+        let (origin_platform, mut targets) = (text_of(&origin["platform"]).unwrap_or_default(), Vec::new());
+        let origin_place =
+            ["chat_id", "thread_id"].iter().filter_map(|key| text_of(&origin[key])).collect::<Vec<_>>().join(":");
+        let with_home_chats =
+            self.platforms.iter().filter(|(_, it)| it.has_home_chat).map(|(name, _)| format!("{name}:"));
+        let with_home_chats: Vec<_> = with_home_chats.collect();
+        let wanted = list_of(&job["deliver"])
+            .into_iter()
+            .flat_map(|it| if it == "all" { with_home_chats.clone() } else { vec![it] });
+        for wanted in wanted {
+            let (platform, place) = match wanted.split_once(':') {
+                Some((platform, place)) => (platform.to_lowercase(), place),
+                None if wanted == "origin" || wanted.eq_ignore_ascii_case(&origin_platform) => {
+                    (origin_platform.clone(), &*origin_place)
+                }
+                None => (wanted.to_lowercase(), ""),
+            };
+            let target = self.platforms.get(&platform).and_then(|it| format!("{}:{place}", it.gateway).parse().ok());
+            if target.is_none() && !["", "local", "cli"].contains(&&*platform) {
+                changes.push(format!("delivers to your terminal, since {platform} did not come over"));
+            }
+            targets.extend(Some(target.unwrap_or(Target::Local)).filter(|target| !targets.contains(target)));
+        }
+        targets
+    }
+
+    /// Hermes runs a script in its folder of scripts, where it may find others and keep files. So that folder becomes the
+    /// job's own or, if the job has another, goes among the skills, which every job can read.
+    fn give_script(&mut self, script: &str, spec: &mut Spec, changes: &mut Vec<String>) -> Result<()> {
+        let theirs = self.from.root.join("scripts");
+        let mut files = Files::read(&theirs).with_context(|| format!("cannot read {}", theirs.display()))?;
+        // A full path may be that of another machine.
+        let is_full = Path::new(script).is_absolute() || script.starts_with('~');
+        let path = script.split_once("/scripts/").filter(|_| is_full).map_or(script, |(_, path)| path);
+        let text = files.text(path).with_context(|| format!("its script is not in {}", theirs.display()))?;
+        let folder: PathBuf = match spec.workdir {
+            Some(_) => self.home.paths.skills().join(".hermes-scripts"),
+            None => spec.workdir.insert(self.home.paths.jobs().join("hermes-scripts")).clone(),
+        };
+        let present: Vec<_> =
+            files.iter().map(|(path, _)| path.to_owned()).filter(|path| folder.join(path).exists()).collect();
+        if present.iter().any(|other| other == path) {
+            let is_same = std::fs::read(folder.join(path)).ok().as_ref() == files.get(path).map(|file| &file.bytes);
+            ensure!(is_same, "{} holds another script of that name", folder.display());
+        }
+        for path in &present {
+            files.remove(path);
+        }
+        self.unless_dry(|| files.write_to(&folder))?;
+        let interpreter = if path.ends_with(".sh") || path.ends_with(".bash") { "bash" } else { "python3" };
+        spec.script = Some(format!("{interpreter} {}", shlex::try_quote(&folder.join(path).to_string_lossy())?));
+
+        let words: HashSet<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+        let is_ours_too = |name: &String| self.options.dry_run || self.from.variable(name) == self.home.env.get(name);
+        let named: Vec<_> = self
+            .from
+            .variable_names()
+            .into_iter()
+            .filter(|name| words.contains(&**name) && is_ours_too(name))
+            .collect();
+        changes.extend((!named.is_empty()).then(|| format!("is granted {}, which its script names", named.join(", "))));
+        spec.grant(named.into_iter().map(Grant::Variable));
+        if text.contains(".hermes") || text.contains("HERMES_HOME") {
+            changes.push("has a script that names Hermes's home, where it cannot write now".to_owned());
+        }
+        Ok(())
+    }
+}
