@@ -34,8 +34,9 @@ pub fn skills_of(job: &Value) -> Vec<String> {
 
 fn valid_name(job: &Value) -> String {
     let given = text_of(first(job, &["name", "prompt", "script", "id"])).unwrap_or_default();
-    let words = given.split(|c: char| !c.is_alphanumeric() && !"-_.".contains(c)).filter(|word| !word.is_empty());
-    let name = words.collect::<Vec<_>>().join(" ");
+    let spaced = given.replace(|c: char| c.is_ascii_punctuation() && !"-_.".contains(c), " ");
+    let kept = spaced.replace(|c: char| !c.is_alphanumeric() && !c.is_whitespace() && !c.is_ascii_punctuation(), "");
+    let name = kept.split_whitespace().collect::<Vec<_>>().join(" ");
     let name: String = name.trim_start_matches(|c: char| !c.is_alphanumeric()).chars().take(LONGEST_NAME).collect();
     if name.is_empty() { "job".to_owned() } else { name.trim_end().to_owned() }
 }

@@ -24,7 +24,7 @@ fn a_chain_with_scripts_arrives_paused_and_runs_without_the_old_home() {
     ]);
     world.json(&["config", "set", "learning.enabled", "false"]);
     let jobs = json!({"jobs": [
-        job("b", "Report: weekly!", json!({"prompt": "Line one\nline two", "context_from": ["a"], "script": "where.sh", "workdir": world.work()})),
+        job("b", "Re\u{301}port: weekly! ✅", json!({"prompt": "Line one\nline two", "context_from": ["a"], "script": "where.sh", "workdir": world.work()})),
         job("a", "meter", json!({"prompt": "", "script": "meter/read.py", "no_agent": true, "schedule": {"kind": "interval", "minutes": 90}})),
     ]});
     write(&world, "cron/jobs.json", jobs.to_string().replace("\\n", "\n"));
