@@ -26,3 +26,4 @@ mod providers;
 mod reach;
 mod sandbox;
 mod skills;
+mod study;
