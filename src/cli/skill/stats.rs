@@ -15,6 +15,8 @@ struct Row {
     name: String,
     state: State,
     habits: Vec<Summary>,
+    /// Counted by the agent that it was imported from, with no outcomes.
+    imported_uses: u32,
     #[serde(flatten)]
     stats: Stats,
 }
@@ -26,7 +28,10 @@ pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
             .iter()
             .map(|habit| habit.summary(&desk.home))
             .collect::<Result<_>>()?;
-        anyhow::Ok(Row { stats: ledger.stats(skill.id)?, habits, name: skill.name, state: skill.state })
+        let sql = "SELECT imported_uses FROM skills WHERE id = ?";
+        let imported_uses =
+            desk.home.db.read(|connection| Ok(connection.query_row(sql, [skill.id], |row| row.get(0))?))?;
+        anyhow::Ok(Row { stats: ledger.stats(skill.id)?, habits, imported_uses, name: skill.name, state: skill.state })
     };
     if let Some(name) = name {
         let row = row(desk.exact(name)?)?;
@@ -44,7 +49,7 @@ fn proofs(rows: &[Row]) -> String {
     habits.chain(rows.iter().filter_map(trial)).collect()
 }
 
-fn one(Row { name, state, stats, .. }: &Row) -> String {
+fn one(Row { name, state, stats, imported_uses, .. }: &Row) -> String {
     let row = |label: &str, runs: &Runs| {
         let seconds = runs.mean_ms.map(|ms| ms / 1e3);
         let counts = [runs.runs, runs.successes, runs.failures].map(|count| count.to_string());
@@ -54,8 +59,10 @@ fn one(Row { name, state, stats, .. }: &Row) -> String {
         [label.to_owned(), total, successes, failures, percent(runs.success_rate), steps, tokens, seconds]
     };
     let heading = ["", "runs", "succeeded", "failed", "success", "steps", "tokens", "seconds"].map(String::from);
+    let earlier =
+        if *imported_uses > 0 { format!(" ({imported_uses} more before it was imported)") } else { String::new() };
     format!(
-        "{name} ({state}): {}, {}, hit rate {}\n\n{}",
+        "{name} ({state}): {}{earlier}, {}, hit rate {}\n\n{}",
         counted(stats.uses, "use"),
         counted(stats.hints, "hint"),
         percent(stats.hit_rate),
