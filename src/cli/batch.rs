@@ -35,7 +35,10 @@ const FAILURES_SHOWN: u32 = 100;
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
-#[command(subcommand_negates_reqs = true, override_usage = "habitus batch [OPTIONS] <FILE>\n       habitus batch <COMMAND>")]
+#[command(
+    subcommand_negates_reqs = true,
+    override_usage = "habitus batch [OPTIONS] <FILE>\n       habitus batch <COMMAND>"
+)]
 pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,

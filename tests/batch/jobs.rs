@@ -2,17 +2,19 @@
 
 use super::nats::{Nats, Running};
 use super::*;
-use crate::support::{Daemon, wait_until};
+use crate::support::{Daemon, Receiver, wait_until};
 
 fn add_job(world: &World, prompt: &str, more: &[&str]) {
     world.json(&[&["job", "add", "far", prompt, "--schedule", "@yearly", "--worker"], more].concat());
 }
 
 #[test]
-fn without_nats_it_runs_here() {
+fn without_nats_or_offline_it_runs_here() {
     let world = obedient("learning: {enabled: false}");
     add_job(&world, "say here", &[]);
     assert_eq!(world.json(&["job", "run", "far"])["answer"], "here");
+    world.configure(&format!("learning: {{enabled: false}}\nworkers: {{url: 'nats://{}'}}", world.model.address()));
+    assert_eq!(world.json(&["job", "run", "far", "--offline"])["answer"], "here");
 }
 
 #[test]
@@ -40,6 +42,21 @@ fn its_skills_go_out_and_its_files_carry_over_and_session_come_back() {
     let asked = away.model.last_request().user_texts().remove(0);
     assert!(["Add one line.", "from-home", "seen 1"].iter().all(|text| asked.contains(text)), "{asked}");
     assert_eq!((home.read_home("jobs/1/tally"), home.model.requests().len()), ("x\nx\n".into(), 0));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_file_that_the_worker_attaches_by_its_own_path_is_delivered() {
+    let (nats, receiver) = (Nats::start(), Receiver::start());
+    let [home, away] = [(); 2].map(|()| nats.world(""));
+    add_job(&home, "Draw it", &["--deliver", &receiver.target()]);
+    away.model.respond("turn", |request| match request.results().pop() {
+        None => Step::call("terminal", json!({"command": "echo drawn > chart.txt; echo MEDIA:$PWD/chart.txt"})),
+        Some(result) => Step::text(result.lines().find(|line| line.starts_with("MEDIA:")).unwrap()),
+    });
+    let _worker = Running::worker(&away, "w", 1);
+    home.json(&["job", "run", "far"]);
+    assert_eq!(receiver.accepted()[0]["files"][0]["name"], "chart.txt");
 }
 
 #[test]
