@@ -27,6 +27,7 @@ def main(binary: Path) -> None:
     for _ in range(HOMES):
         for side, setting, expected in [("without", "false", False), ("with", "true", True)]:
             with scratch_world(binary, model, f"skills: {{bundled: {setting}}}") as world:
+                world.variables["HABITUS_BUNDLED_SKILLS"] = "on"
                 for label, message in MESSAGES.items():
                     figures[side][f"{label}_cpu_ms"].append(world.cpu_ms("run", "--no-learn", message))
                     figures[side][f"{label}_request_bytes"].append(len(model.requests[-1].raw))

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::format::MAIN_FILE;
 use crate::retrieval::best_first;
 use crate::terms::Analyzer;
-use crate::{Files, Library, Skill, SkillId};
+use crate::{Files, Library, Origin, Skill, SkillId};
 
 /// From this likeness on, two skills are taken to do one job.
 pub const NEAR_COPY: f32 = 0.7;
@@ -75,7 +75,8 @@ impl Library {
         let mut alike = Vec::new();
         for (id, _) in best_first(self.by_words(&text)?).into_iter().take(CANDIDATES) {
             let skill = self.by_id(id)?;
-            if Some(id) != except && skill.merged_into.is_none() {
+            let is_replaced = skill.origin == Origin::Bundled && self.get(&skill.name)?.is_some_and(|own| own.id != id);
+            if Some(id) != except && skill.merged_into.is_none() && !is_replaced {
                 let other = Portrait::of(analyzer, &self.main_file_at(skill.revision)?);
                 alike.push((skill, portrait.likeness(&other)));
             }

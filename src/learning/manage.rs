@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use habitus_memory::ToolSpec;
 use habitus_memory::journal::Kind;
 use habitus_skills::format::{MAIN_FILE, check_name, slug};
-use habitus_skills::{Author, Files};
+use habitus_skills::{Author, Files, Origin};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::block_in_place;
@@ -109,6 +109,10 @@ impl Curator {
         let name = slug(&arguments.name);
         check_name(if name.is_empty() { &arguments.name } else { &name })?;
         if let Some(skill) = self.library.get(&name)? {
+            ensure!(
+                skill.origin != Origin::Bundled,
+                "{name} is a bundled skill; give yours a name that says what is particular to it"
+            );
             let state = self.revive_if_resting(&skill)?.unwrap_or(skill.state);
             bail!(wording("exists", &[("name", &skill.name), ("state", state.as_str())]));
         }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{script, world, world_with};
 use crate::support::{Step, World};
@@ -107,6 +107,16 @@ fn the_owners_skill_of_the_same_name_wins_without_complaint() {
     assert_eq!(diagram(&world).unwrap()["origin"], "owner");
     world.json(&["skill", "remove", "diagram"]);
     assert_eq!(diagram(&world).unwrap()["origin"], "bundled");
+}
+
+#[test]
+fn a_copy_replaces_the_original_but_the_agent_must_choose_another_name() {
+    let world = world();
+    let create = json!({"action": "create", "name": "diagram", "content": "---\ndescription: Mine.\n---\nDraw."});
+    assert!(world.call("skill_manage", create).contains("diagram is a bundled skill"));
+    world.json(&["skill", "add", "habitus:bundled", "diagram"]);
+    assert_eq!(diagram(&world).unwrap()["origin"], "installed");
+    assert!(!world.habitus(&["skill", "verify", "diagram"]).stdout.contains("duplicates"));
 }
 
 #[test]

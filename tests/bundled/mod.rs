@@ -109,8 +109,12 @@ impl<'a> Job<'a> {
         let options = ["--schedule", "every day at 8:00", "--workdir", ".", "--skill", helper.skill];
         world.json(&[&["job", "add", "job", prompt], &options[..]].concat());
 
-        let content = "---\nname: the-job\ndescription: The job's task. Use on its schedule.\n---\n\
-            ## Goal\nThe message.\n## Steps\n1. Follow the attached skill.\n## Pitfalls\nNone.\n## Verification\nRead it.\n";
+        let content = format!(
+            "---\nname: the-job\ndescription: {prompt}. Use on the job's schedule.\n---\n## Goal\nThe message.\n\
+             ## Steps\n1. Run `{command}`. Add `--since MARK` if the last run left a state, and pass the new mark to \
+             `carry_over` as `state`.\n2. Answer with what it printed, without the mark. `[SILENT]` is the whole answer.\n\
+             ## Pitfalls\nAn error is not a lack of news: answer `[FAILED]`.\n## Verification\nRead it.\n"
+        );
         let file = |path: &str, line: &str| {
             let text = format!("#!/bin/sh\nexec {line}\n");
             (

@@ -99,6 +99,23 @@ fn a_digest_has_each_item_once_and_names_a_feed_that_is_down() {
 }
 
 #[test]
+fn a_busy_job_does_not_make_another_in_its_folder_repeat_itself() {
+    let (world, site) = (world(), Site::start());
+    let digest = Helper::of(&world, "feed-digest", "digest.py");
+    let run = |path: &str, items, mark: &mut String| {
+        let result = digest.result(&format!("{} --since '{mark}'", site.put(path, feed(items))));
+        *mark = mark_in(&result).unwrap().to_owned();
+        result.matches("Post").count()
+    };
+    let (mut hourly, mut daily) = (String::new(), String::new());
+    assert_eq!([run("/a", 1..=1, &mut hourly), run("/b", 20..=21, &mut daily)], [1, 2]);
+    for newest in 2..=6 {
+        assert_eq!(run("/a", 1..=newest, &mut hourly), 1);
+    }
+    assert_eq!(run("/b", 20..=22, &mut daily), 1);
+}
+
+#[test]
 fn a_digest_becomes_a_habit() {
     if !has_sandbox() {
         return;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use habitus_skills::ledger::Outcome;
-use habitus_skills::{Files, NEAR_COPY, Skill, State, likeness};
+use habitus_skills::{Files, NEAR_COPY, Origin, Skill, State, likeness};
 
 use crate::learning::Curator;
 use crate::learning::commands::commands_in;
@@ -49,6 +49,8 @@ impl Curator {
             let is_copy = match draft.base {
                 // Two skills that were already alike are for the sweep to merge.
                 Some(_) => alike >= NEAR_COPY && likeness(&old, &theirs) < NEAR_COPY && draft.absorbs.is_empty(),
+                // A bundled skill is general, so one that applies it to the owner's own task is no copy of it.
+                None if other.origin == Origin::Bundled => alike >= NEAR_COPY,
                 None => {
                     let same_commands = !commands.is_empty() && commands == commands_in(&theirs);
                     alike >= NEAR_COPY || same_commands || for_this_task.contains(&other.id)
