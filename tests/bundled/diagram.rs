@@ -23,7 +23,8 @@ fn a_codebase_is_mapped_from_its_imports() {
         let graph = diagram.run(&format!("imports {folder}"));
         graph
             .lines()
-            .filter_map(|line| line.contains("->").then(|| line.split(';').next().unwrap().trim().replace('"', "")))
+            .filter(|line| line.contains("->"))
+            .map(|line| line.split(';').next().unwrap().trim().replace('"', ""))
             .collect::<Vec<_>>()
     };
     assert_eq!(edges("app"), ["cli -> store", "cli -> web", "store -> cli", "web -> store"]);

@@ -13,7 +13,7 @@ fn contents(folder: &Path) -> BTreeMap<String, String> {
         let name = entry.file_name().into_string().unwrap();
         if !name.starts_with('.') {
             found.insert(name.clone(), fs::read_to_string(entry.path()).unwrap_or_default());
-            let inner = entry.path().is_dir().then(|| contents(&entry.path())).unwrap_or_default();
+            let inner = if entry.path().is_dir() { contents(&entry.path()) } else { BTreeMap::new() };
             found.extend(inner.into_iter().map(|(path, text)| (format!("{name}/{path}"), text)));
         }
     }
