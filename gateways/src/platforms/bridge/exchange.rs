@@ -103,7 +103,7 @@ impl Exchange {
         }
     }
 
-    pub async fn why_it_ended(&mut self) -> Fault {
+    async fn why_it_ended(&mut self) -> Fault {
         let Some(mut program) = self.program.take() else { return closed() };
         let ending = match timeout(EXIT_TIMEOUT, program.child.wait()).await {
             Ok(Ok(status)) => format!("the program ended ({status})"),
@@ -163,7 +163,8 @@ fn closed() -> Fault {
 async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::UnboundedReceiver<String>) {
     while let Some(line) = lines.recv().await {
         if output.write_all(line.as_bytes()).await.is_err() || output.flush().await.is_err() {
-            return;
+            // The reading end is about to learn why, which says more than a failed call would.
+            std::future::pending::<()>().await;
         }
     }
 }

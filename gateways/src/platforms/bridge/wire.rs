@@ -127,8 +127,12 @@ pub fn source(file: &RemoteFile) -> Source<'_> {
 pub fn decode_within(base64: &str, limit: u64) -> Outcome<Vec<u8>> {
     let unwrapped: String = base64.split_ascii_whitespace().collect();
     let data = BASE64_STANDARD.decode(unwrapped).map_err(|_| Fault::Refused("it is not valid Base64".into()))?;
-    match data.len() as u64 <= limit {
-        true => Ok(data),
+    check_size(data.len() as u64, limit).map(|()| data)
+}
+
+pub fn check_size(size: u64, limit: u64) -> Outcome<()> {
+    match size <= limit {
+        true => Ok(()),
         false => Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20)))),
     }
 }

@@ -12,8 +12,8 @@ use mail_parser::MessageParser;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::letter::{Letter, Screening};
-use super::{Email, HEARTBEAT, thread_key};
+use super::letter::{Letter, Screening, is_message_id};
+use super::{Email, HEARTBEAT};
 use crate::transport::Stream;
 use crate::{Content, Fault, Outcome};
 
@@ -143,7 +143,7 @@ impl Email {
         } else if arrived < cursor.since {
             return Ok(());
         }
-        let letter = match Letter::screen(head.header().unwrap_or_default(), self.address.as_ref(), &self.authserv_id) {
+        let letter = match self.screen(&head) {
             Screening::Passed(letter) => letter,
             Screening::Automatic => return Ok(()),
             Screening::Unproven { from, why } => {
@@ -168,11 +168,30 @@ impl Email {
                 &format!("{}:{uid}", inbox.validity),
             )
         };
-        let (incoming, thread) = letter.into_incoming(content);
-        if let Some(key) = thread_key(&incoming.at) {
-            post.keep(&key, &serde_json::to_string(&thread)?).await?;
+        post.receive(letter.into_incoming(content)).await
+    }
+
+    /// This person's mail with the id, or else their newest that follows it. It is looked up and not kept, since
+    /// nothing of a stranger's may be stored.
+    pub(super) async fn find_letter(&self, from: &str, id: &str) -> Outcome<Option<Letter>> {
+        if !is_message_id(id) {
+            return Ok(None);
         }
-        post.receive(incoming).await
+        let (mut inbox, quoted) = (self.open_inbox().await?, id.replace('\\', "\\\\").replace('"', "\\\""));
+        for header in ["Message-ID", "References"] {
+            for uid in inbox.search(&format!("HEADER {header} \"<{quoted}>\"")).await?.into_iter().rev().take(5) {
+                let Some(head) = inbox.fetch(uid, "BODY.PEEK[HEADER]", Fetch::header).await? else { continue };
+                match self.screen(&head) {
+                    Screening::Passed(letter) if letter.from == from => return Ok(Some(letter)),
+                    _ => {}
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn screen(&self, head: &Fetch) -> Screening {
+        Letter::screen(head.header().unwrap_or_default(), self.address.as_ref(), &self.authserv_id)
     }
 
     /// The locator is `VALIDITY:UID:INDEX`.

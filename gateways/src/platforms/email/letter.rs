@@ -27,7 +27,7 @@ pub enum Screening {
 /// The headers of a mail whose sender is proven.
 pub struct Letter {
     id: String,
-    from: String,
+    pub from: String,
     name: Option<String>,
     subject: String,
     /// Oldest first, and ending with the mail that it answers.
@@ -123,16 +123,19 @@ impl Letter {
         })
     }
 
-    /// The answer goes to `From` alone, never to `Reply-To` or `Cc`, so no mail is a group.
-    pub fn into_incoming(self, content: Content) -> (Incoming, Thread) {
-        let mut references = self.ancestors;
+    pub fn thread(&self) -> Thread {
+        let mut references = self.ancestors.clone();
         references.push(self.id.clone());
         if references.len() > MOST_REFERENCES {
             references.drain(1..=references.len() - MOST_REFERENCES);
         }
-        let at = Address { chat: self.from.clone(), thread: references.first().cloned() };
-        let incoming = Incoming { id: self.id, at, group: false, sender: self.from, sender_name: self.name, content };
-        (incoming, Thread { subject: self.subject, references })
+        Thread { subject: self.subject.clone(), references }
+    }
+
+    /// The answer goes to `From` alone, never to `Reply-To` or `Cc`, so no mail is a group.
+    pub fn into_incoming(self, content: Content) -> Incoming {
+        let at = Address { chat: self.from.clone(), thread: Some(self.ancestors.first().unwrap_or(&self.id).clone()) };
+        Incoming { id: self.id, at, group: false, sender: self.from, sender_name: self.name, content }
     }
 }
 

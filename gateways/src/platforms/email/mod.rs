@@ -15,9 +15,9 @@ use habitus_config::settings::Tls;
 use habitus_config::{clip, clock};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Body, MessageBuilder, MultiPart};
-use serde::{Deserialize, Serialize};
 
 use super::bridge::exchange::lock;
+use super::bridge::wire::check_size;
 use super::irc::server::Server;
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
@@ -57,8 +57,7 @@ struct Email {
     replies: Mutex<VecDeque<(i64, String)>>,
 }
 
-/// What a reply needs, from the newest mail of a thread.
-#[derive(Default, Deserialize, Serialize)]
+/// What a reply needs, from the mail that it answers.
 struct Thread {
     subject: String,
     /// Ends with that mail's own id.
@@ -83,10 +82,6 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     }))
 }
 
-fn thread_key(at: &Address) -> Option<String> {
-    at.thread.as_ref().map(|root| format!("thread:{} {root}", at.chat))
-}
-
 impl Email {
     /// A mail that starts a thread gets `title` as its subject.
     async fn deliver(
@@ -106,8 +101,12 @@ impl Email {
         let id = format!("{key}@{}", self.address.domain());
         let head = lettre::Message::builder().from(self.address.clone().into()).to(recipient.into());
         let head = head.message_id(Some(format!("<{id}>"))).raw_header(header("X-Auto-Response-Suppress", "All"));
-        let head = match self.thread(to).await? {
-            Some(thread) => reply(head, thread, answers),
+        let head = match &to.thread {
+            Some(root) => {
+                let parent = self.find_letter(&to.chat, answers.unwrap_or(root)).await?;
+                let gone = || Thread { subject: clip::line(title, 70), references: vec![root.clone()] };
+                reply(head, &parent.map_or_else(gone, |letter| letter.thread()))
+            }
             None => head.subject(clip::line(title, 70)).raw_header(header("Auto-Submitted", "auto-generated")),
         };
         let mail = head.multipart(body).map_err(|error| Fault::Refused(error.to_string()))?;
@@ -116,11 +115,6 @@ impl Email {
             lock(&self.replies).push_back((clock::now_ms(), to.chat.clone()));
         }
         Ok(id)
-    }
-
-    async fn thread(&self, at: &Address) -> Outcome<Option<Thread>> {
-        let Some(key) = thread_key(at) else { return Ok(None) };
-        Ok(self.context.post.recall(&key).await?.and_then(|kept| serde_json::from_str(&kept).ok()))
     }
 
     fn check_for_a_loop(&self, chat: &str) -> Outcome<()> {
@@ -169,10 +163,8 @@ impl Gateway for Email {
     }
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
-        match self.fetch_attachment(&file.locator).await? {
-            data if data.len() as u64 <= limit => Ok(data),
-            _ => Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20)))),
-        }
+        let data = self.fetch_attachment(&file.locator).await?;
+        check_size(data.len() as u64, limit).map(|()| data)
     }
 
     fn canonical_person(&self, id: &str) -> String {
@@ -180,14 +172,9 @@ impl Gateway for Email {
     }
 }
 
-fn reply(head: MessageBuilder, mut thread: Thread, answers: Option<&str>) -> MessageBuilder {
-    // A newer mail may have come since the one that this answers.
-    if let Some(parent) = answers.filter(|id| letter::is_message_id(id)) {
-        let known = thread.references.iter().position(|id| id == parent);
-        thread.references.truncate(known.unwrap_or(thread.references.len().saturating_sub(1)));
-        thread.references.push(parent.to_owned());
-    }
-    let ids: Vec<String> = thread.references.iter().map(|id| format!("<{id}>")).collect();
+fn reply(head: MessageBuilder, thread: &Thread) -> MessageBuilder {
+    let ids: Vec<String> =
+        thread.references.iter().filter(|id| letter::is_message_id(id)).map(|id| format!("<{id}>")).collect();
     let subject = format!("Re: {}", letter::without_re(&thread.subject));
     let head = head.subject(subject).raw_header(header("Auto-Submitted", "auto-replied"));
     match ids.last() {

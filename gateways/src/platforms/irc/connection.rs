@@ -64,11 +64,17 @@ impl Connection {
     }
 
     async fn ask_for_tls(mut self) -> Outcome<Stream> {
-        self.write("STARTTLS").await?;
+        // Asked first, since a server without it may not answer STARTTLS at all.
+        self.write("CAP LS 302").await?;
+        let mut is_offered = false;
         loop {
-            match self.read().await?.command.as_str() {
+            let line = self.read().await?;
+            is_offered |= line.command == "CAP" && line.last().split(' ').any(|name| name == "tls");
+            match line.command.as_str() {
+                "CAP" if line.param(2) == "*" => {}
+                "CAP" if is_offered => self.write("STARTTLS").await?,
                 "670" => return Ok(self.lines.into_inner()),
-                "691" | "421" | "451" => {
+                "CAP" | "691" | "421" | "451" => {
                     return Err(Fault::Setup("the server has no TLS on this port; use 6697, or set `tls: off`".into()));
                 }
                 _ => {}

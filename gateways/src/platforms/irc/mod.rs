@@ -116,7 +116,8 @@ impl Irc {
         if !line.source.contains('!') || !(group || target.eq_ignore_ascii_case(&connection.nick)) {
             return None;
         }
-        let account = line.tag("account").filter(|name| connection.has_accounts && is_name(name) && *name != "*");
+        let account =
+            line.tag("account").filter(|name| connection.has_accounts && is_name(name) && !name.contains(['*', '!']));
         let sender = account.unwrap_or(&line.source).to_ascii_lowercase();
         if account.is_some() && !group {
             let mut nicks = lock(&self.nicks);

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Me, items, text};
+use super::Me;
+use crate::platforms::common::Lenient;
 use crate::{Content, Message, RemoteFile, thumb};
 
 const ENCRYPTED: &str = "I cannot read this room: it is end-to-end encrypted, and Habitus does not support encrypted \
@@ -10,7 +11,7 @@ const ENCRYPTED: &str = "I cannot read this room: it is end-to-end encrypted, an
 
 pub fn thread(event: &Value) -> Option<String> {
     let relation = &event["content"]["m.relates_to"];
-    text(&relation["event_id"]).filter(|_| relation["rel_type"] == "m.thread")
+    relation["event_id"].filled().filter(|_| relation["rel_type"] == "m.thread")
 }
 
 pub fn content(event: &Value, me: &Me) -> Option<Content> {
@@ -18,7 +19,7 @@ pub fn content(event: &Value, me: &Me) -> Option<Content> {
     match event["type"].as_str()? {
         _ if relation["rel_type"] == "m.replace" || event["state_key"].is_string() => None,
         "m.reaction" => {
-            Some(Content::Thumb { up: thumb(relation["key"].as_str()?)?, on: text(&relation["event_id"])? })
+            Some(Content::Thumb { up: thumb(relation["key"].as_str()?)?, on: relation["event_id"].filled()? })
         }
         "m.room.encrypted" => Some(Content::Unreadable(ENCRYPTED.into())),
         "m.room.message" => message(&event["content"], me).map(Content::Message),
@@ -28,7 +29,7 @@ pub fn content(event: &Value, me: &Me) -> Option<Content> {
 
 fn message(content: &Value, me: &Me) -> Option<Message> {
     let (relation, body) = (&content["m.relates_to"], content["body"].as_str()?);
-    let replies_to = text(&relation["m.in_reply_to"]["event_id"]).filter(|_| relation["is_falling_back"] != true);
+    let replies_to = relation["m.in_reply_to"]["event_id"].filled().filter(|_| relation["is_falling_back"] != true);
     let (quote, body) = if replies_to.is_some() { split_fallback(body) } else { ("", body) };
     let (words, files) = match content["msgtype"].as_str()? {
         "m.text" | "m.emote" | "m.location" => (body, vec![]),
@@ -36,10 +37,10 @@ fn message(content: &Value, me: &Me) -> Option<Message> {
             let name = content["filename"].as_str().unwrap_or(body);
             let file = RemoteFile {
                 name: name.to_owned(),
-                mime: text(&content["info"]["mimetype"]),
+                mime: content["info"]["mimetype"].filled(),
                 size: content["info"]["size"].as_u64(),
                 voice: !content["org.matrix.msc3245.voice"].is_null(),
-                locator: text(&content["url"]).unwrap_or_default(),
+                locator: content["url"].filled().unwrap_or_default(),
             };
             let has_caption = name != body && !file.voice;
             (if has_caption { body } else { "" }, vec![file])
@@ -49,7 +50,7 @@ fn message(content: &Value, me: &Me) -> Option<Message> {
     };
     let answers_bot = quote.starts_with(&format!("> <{}>", me.id));
     let pill = format!("matrix.to/#/{}\"", me.id);
-    let is_mentioned = items(&content["m.mentions"]["user_ids"]).iter().any(|user| user == me.id.as_str())
+    let is_mentioned = content["m.mentions"]["user_ids"].items().iter().any(|user| user == me.id.as_str())
         || content["formatted_body"].as_str().is_some_and(|html| html.contains(&pill));
     let unaddressed = without_name(words, me, is_mentioned);
     Some(Message {

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::bridge::exchange::lock;
+use super::common::Lenient;
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{Answer, read_within};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
@@ -82,11 +83,11 @@ impl Matrix {
     async fn me(&self) -> Outcome<&Me> {
         let ask = async || {
             let account = or_null(self.get(&["account", "whoami"]).await)?;
-            let id = text(&account["user_id"]).ok_or_else(|| {
+            let id = account["user_id"].filled().ok_or_else(|| {
                 Fault::Setup(format!("gateways.{}.base_url is not a homeserver's client API", self.context.name))
             })?;
             let profile = or_null(self.get(&["profile", &id, "displayname"]).await)?;
-            Ok(Me { id, display_name: text(&profile["displayname"]) })
+            Ok(Me { id, display_name: profile["displayname"].filled() })
         };
         self.me.get_or_try_init(ask).await
     }
@@ -97,7 +98,7 @@ impl Matrix {
         content["m.mentions"] = json!({});
         let request = self.request(Method::PUT, &["rooms", room, "send", "m.room.message", transaction])?;
         let sent = call(request.json(&content)).await?;
-        text(&sent["event_id"]).ok_or_else(|| Fault::Passing("the homeserver gave no event id".into()))
+        sent["event_id"].required("event id")
     }
 
     async fn deliver(&self, to: &Address, key: &str, answers: Option<&str>, mut content: Value) -> Outcome<String> {
@@ -115,10 +116,14 @@ impl Matrix {
             _ => {}
         }
         let id = self.put_message(&room, key, content).await?;
-        if lock(&self.typing_in).remove(&room) {
-            let _ = self.set_typing(&room, json!({"typing": false})).await;
-        }
+        self.stop_typing(&room).await;
         Ok(id)
+    }
+
+    async fn stop_typing(&self, room: &str) {
+        if lock(&self.typing_in).remove(room) {
+            let _ = self.set_typing(room, json!({"typing": false})).await;
+        }
     }
 
     async fn set_typing(&self, room: &str, state: Value) -> Outcome<()> {
@@ -176,7 +181,10 @@ impl Gateway for Matrix {
             "msgtype": "m.text", "body": fallback, "m.new_content": new,
             "m.relates_to": {"rel_type": "m.replace", "event_id": id},
         });
-        self.put_message(&self.room_of(&at.chat).await?, &uuid::Uuid::new_v4().to_string(), content).await.map(drop)
+        let room = self.room_of(&at.chat).await?;
+        self.put_message(&room, &uuid::Uuid::new_v4().to_string(), content).await?;
+        self.stop_typing(&room).await;
+        Ok(())
     }
 
     async fn typing(&self, at: &Address) -> Outcome<()> {
@@ -236,12 +244,4 @@ fn formatted(text: &Text) -> Value {
 fn encoded(part: &str) -> percent_encoding::PercentEncode<'_> {
     const RESERVED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
     utf8_percent_encode(part, RESERVED)
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -3,7 +3,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Matrix, call, items, lock, or_null, text};
+use super::{Matrix, call, lock, or_null};
+use crate::platforms::common::Lenient;
 use crate::{Fault, Outcome};
 
 impl Matrix {
@@ -30,7 +31,7 @@ impl Matrix {
     async fn look_up_partner(&self, room: &str) -> Outcome<Option<String>> {
         let request = self.request(Method::GET, &["rooms", room, "members"])?.query(&[("not_membership", "leave")]);
         let (members, me) = (or_null(call(request).await)?, &self.me().await?.id);
-        let mut others = items(&members["chunk"]).iter().filter(|member| {
+        let mut others = members["chunk"].items().iter().filter(|member| {
             member["state_key"] != me.as_str()
                 && matches!(member["content"]["membership"].as_str(), Some("join" | "invite"))
         });
@@ -38,7 +39,7 @@ impl Matrix {
         let joining = self.state(room, "m.room.join_rules").await?;
         let history = self.state(room, "m.room.history_visibility").await?;
         let is_closed = matches!(joining["join_rule"].as_str(), None | Some("invite" | "knock" | "private"));
-        Ok(text(&other["state_key"]).filter(|_| is_closed && history["history_visibility"] != "world_readable"))
+        Ok(other["state_key"].filled().filter(|_| is_closed && history["history_visibility"] != "world_readable"))
     }
 
     async fn state(&self, room: &str, kind: &str) -> Outcome<Value> {
@@ -47,9 +48,9 @@ impl Matrix {
 
     /// The room in which this person last could be talked to in private, or a new one, without encryption.
     pub(super) async fn private_room(&self, person: &str) -> Outcome<String> {
-        let (post, key) = (&self.context.post, format!("room:{person}"));
+        let (post, key) = (&self.context.post, room_key(person));
         let joined = self.get(&["joined_rooms"]).await?;
-        let mut rooms: Vec<String> = items(&joined["joined_rooms"]).iter().filter_map(text).collect();
+        let mut rooms: Vec<String> = joined["joined_rooms"].items().iter().filter_map(Value::filled).collect();
         let last = post.recall(&key).await?;
         rooms.sort_by_key(|room| Some(room) != last.as_ref());
         for room in rooms {
@@ -71,6 +72,10 @@ impl Matrix {
     }
 }
 
+pub fn room_key(person: &str) -> String {
+    format!("room:{person}")
+}
+
 fn room_id(answer: &Value) -> Outcome<String> {
-    text(&answer["room_id"]).ok_or_else(|| Fault::Passing("the homeserver gave no room".into()))
+    answer["room_id"].required("room")
 }

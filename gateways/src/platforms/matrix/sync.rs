@@ -6,9 +6,12 @@ use habitus_config::clock;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Matrix, POLL, call, event, items, lock, or_null, text};
+use super::rooms::room_key;
+use super::{Matrix, POLL, call, event, lock, or_null};
+use crate::platforms::common::Lenient;
 use crate::{Address, Content, Fault, Incoming, Outcome};
 
+const TIMELINE: usize = 30;
 const PAGE: usize = 100;
 const MOST_PAGES: usize = 50;
 const JOIN_TIMEOUT: Duration = Duration::from_secs(45);
@@ -23,8 +26,12 @@ impl Matrix {
         let mut wait = Duration::ZERO;
         lock(&self.partners).clear();
         loop {
-            let batch = self.sync(since.as_deref(), wait).await?;
-            let next = text(&batch["next_batch"]).ok_or_else(|| Fault::Passing("the sync has no position".into()))?;
+            let batch = match self.sync(since.as_deref(), wait, if since.is_some() { TIMELINE } else { 1 }).await {
+                // It may be too large. What a shorter timeline leaves out is a gap, and is read in pages.
+                Err(Fault::Refused(_)) => self.sync(since.as_deref(), wait, 1).await?,
+                batch => batch?,
+            };
+            let next = batch["next_batch"].required("position")?;
             // The very first answer is history.
             if let Some(since) = &since {
                 for (room, news) in batch["rooms"]["join"].as_object().into_iter().flatten() {
@@ -42,13 +49,13 @@ impl Matrix {
         }
     }
 
-    async fn sync(&self, since: Option<&str>, wait: Duration) -> Outcome<Value> {
+    async fn sync(&self, since: Option<&str>, wait: Duration, timeline: usize) -> Outcome<Value> {
         let nothing = json!({"not_types": ["*"]});
         let filter = json!({
             "presence": nothing, "account_data": nothing,
             "room": {
                 "ephemeral": nothing, "account_data": nothing, "state": {"lazy_load_members": true},
-                "timeline": {"limit": if since.is_some() { 30 } else { 1 }},
+                "timeline": {"limit": timeline},
             },
         });
         let query = [("filter", filter.to_string()), ("timeout", wait.as_millis().to_string())];
@@ -76,7 +83,7 @@ impl Matrix {
             lock(&self.partners).remove(room);
         }
         for event in events.iter().filter(|event| event["sender"] != me.id.as_str()) {
-            let (Some(mut id), Some(sender)) = (text(&event["event_id"]), text(&event["sender"])) else { continue };
+            let (Some(mut id), Some(sender)) = (event["event_id"].filled(), event["sender"].filled()) else { continue };
             let Some(content) = event::content(event, me) else { continue };
             let group = self.partner(room).await?.as_ref() != Some(&sender);
             if matches!(content, Content::Unreadable(_)) {
@@ -88,8 +95,9 @@ impl Matrix {
                 }
             } else if !group {
                 post.warn(ENCRYPTED, None);
+                post.keep(&room_key(&sender), room).await?;
             }
-            let sender_name = text(&news_of_member(news, &sender)["content"]["displayname"]);
+            let sender_name = news_of_member(news, &sender)["content"]["displayname"].filled();
             let at = Address { chat: room.to_owned(), thread: event::thread(event) };
             post.receive(Incoming { id, at, group, sender, sender_name, content }).await?;
             post.alive();
@@ -100,8 +108,8 @@ impl Matrix {
     /// Everything since the last sync, oldest first, but nothing from before the bot was invited.
     async fn new_events(&self, room: &str, timeline: &Value, since: &str) -> Outcome<Vec<Value>> {
         let me = &self.me().await?.id;
-        let mut newest_first: Vec<Value> = items(&timeline["events"]).iter().rev().cloned().collect();
-        let mut from = text(&timeline["prev_batch"]).filter(|_| timeline["limited"] == true);
+        let mut newest_first: Vec<Value> = timeline["events"].items().iter().rev().cloned().collect();
+        let mut from = timeline["prev_batch"].filled().filter(|_| timeline["limited"] == true);
         for _ in 0..MOST_PAGES {
             if let Some(arrival) = newest_first.iter().position(|event| is_arrival(event, me)) {
                 newest_first.truncate(arrival + 1);
@@ -115,8 +123,8 @@ impl Matrix {
                 .query(&[("to", Some(since).filter(|_| !has_joined))]);
             let page = or_null(call(request).await)?;
             self.context.post.alive();
-            newest_first.extend_from_slice(items(&page["chunk"]));
-            from = text(&page["end"]).filter(|end| *end != token && !items(&page["chunk"]).is_empty());
+            newest_first.extend_from_slice(page["chunk"].items());
+            from = page["end"].filled().filter(|end| *end != token && !page["chunk"].items().is_empty());
         }
         if from.is_some() {
             let warning = format!("{room} had over {} events while away; older ones were skipped", PAGE * MOST_PAGES);
@@ -141,6 +149,6 @@ fn is_arrival(event: &Value, me: &str) -> bool {
 
 /// A sync has a sender's member event the first time that it has a message of theirs.
 fn news_of_member<'a>(news: &'a Value, member: &str) -> &'a Value {
-    let events = items(&news["state"]["events"]).iter().chain(items(&news["timeline"]["events"]));
+    let events = news["state"]["events"].items().iter().chain(news["timeline"]["events"].items());
     events.rev().find(|event| event["state_key"] == member).unwrap_or(&Value::Null)
 }

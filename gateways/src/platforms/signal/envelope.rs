@@ -4,6 +4,7 @@ use habitus_config::clip;
 use serde_json::{Value, json};
 
 use super::{GROUP, Signal, addressed};
+use crate::platforms::common::Lenient;
 use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
 
 /// Stands in the text for each mention.
@@ -43,7 +44,7 @@ impl Signal {
             let counts = is_bot(&reaction["targetAuthorNumber"]) && reaction["isRemove"] != true;
             return counts.then_some(Content::Thumb { up: thumb(emoji)?, on });
         }
-        let mut mentions: Vec<&Value> = data["mentions"].as_array().into_iter().flatten().collect();
+        let mut mentions: Vec<&Value> = data["mentions"].items().iter().collect();
         mentions.sort_by_key(|mention| mention["start"].as_u64());
         let mut names = mentions.iter().map(|mention| match mention["name"].as_str() {
             Some(name) if !is_bot(&mention["number"]) => format!("@{name}"),
@@ -51,8 +52,7 @@ impl Signal {
         });
         let pieces = data["message"].as_str().unwrap_or_default().split(PLACEHOLDER);
         let text: String = pieces.flat_map(|piece| [piece.to_owned(), names.next().unwrap_or_default()]).collect();
-        let files: Vec<_> =
-            data["attachments"].as_array().into_iter().flatten().filter_map(|it| file(it, at)).collect();
+        let files: Vec<_> = data["attachments"].items().iter().filter_map(|it| file(it, at)).collect();
         if text.trim().is_empty() && files.is_empty() && mentions.is_empty() {
             return None;
         }

@@ -12,7 +12,8 @@ use habitus_config::clip;
 use serde_json::{Value, json};
 
 use super::bridge::exchange::{Current, Exchange, FILE_LIMIT, lock};
-use super::bridge::wire::decode_within;
+use super::bridge::wire::{check_size, decode_within};
+use super::common::Lenient;
 use super::irc::server::Server;
 use crate::format::{Dialect, Layout, Span, Style, Unit, styled};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
@@ -96,7 +97,7 @@ impl Signal {
     async fn deliver(&self, to: &Address, params: Value) -> Outcome<u64> {
         let sent = self.call("send", addressed(to, params)).await?;
         // In a group, one member who cannot be reached must not make the others get it twice.
-        let results = sent["results"].as_array().map_or(&[][..], Vec::as_slice);
+        let results = sent["results"].items();
         match (results.first(), results.iter().any(|result| result["type"] == "SUCCESS")) {
             (Some(first), false) => Err(failure(first).unwrap_or_else(|| Fault::Passing("it was not sent".into()))),
             _ => sent["timestamp"].as_u64().ok_or_else(|| Fault::Refused("signal-cli gave no timestamp".into())),
@@ -124,10 +125,15 @@ impl Gateway for Signal {
 
     async fn identify(&self) -> Outcome<String> {
         let mut exchange = self.connect().await?;
-        let Ok(answer) = exchange.caller.call(self.request("listDevices", json!({}))).await else {
-            return Err(exchange.why_it_ended().await);
-        };
-        result_of(answer).map(|_| self.account.clone())
+        let caller = exchange.caller.clone();
+        let mut answer = std::pin::pin!(caller.call(self.request("listDevices", json!({}))));
+        loop {
+            tokio::select! {
+                biased;
+                answer = &mut answer => return result_of(answer?).map(|_| self.account.clone()),
+                event = exchange.event() => drop(event?),
+            }
+        }
     }
 
     async fn listen(&self) -> Outcome<()> {
@@ -168,9 +174,7 @@ impl Gateway for Signal {
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let limit = limit.min(FILE_LIMIT);
-        if file.size.is_some_and(|size| size > limit) {
-            return Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20))));
-        }
+        check_size(file.size.unwrap_or_default(), limit)?;
         let attachment = self.call("getAttachment", serde_json::from_str(&file.locator)?).await?;
         decode_within(attachment["data"].as_str().ok_or_else(|| Fault::Refused("signal-cli lacks it".into()))?, limit)
     }

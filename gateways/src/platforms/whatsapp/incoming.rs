@@ -6,6 +6,7 @@ use subtle::ConstantTimeEq;
 
 use super::{WhatsApp, explain};
 use crate::platforms::bridge::exchange::lock;
+use crate::platforms::common::Lenient;
 use crate::platforms::webhook::endpoint::{Call, Reply, hmac_sha256};
 use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
 
@@ -24,7 +25,7 @@ impl WhatsApp {
         let Ok(body) = serde_json::from_slice::<Value>(&call.body) else {
             return Ok((StatusCode::BAD_REQUEST, "the body is not JSON".into()));
         };
-        for change in items(&body["entry"]).flat_map(|entry| items(&entry["changes"])) {
+        for change in body["entry"].items().iter().flat_map(|entry| entry["changes"].items()) {
             let value = &change["value"];
             // One app's webhook serves all its numbers.
             if change["field"] == "messages" && value["metadata"]["phone_number_id"] == self.number_id.as_str() {
@@ -48,7 +49,7 @@ impl WhatsApp {
     async fn take_change(&self, value: &Value) -> Outcome<()> {
         let post = &self.context.post;
         // A send succeeds at once, and its failure comes here.
-        for status in items(&value["statuses"]) {
+        for status in value["statuses"].items() {
             match status["status"].as_str() {
                 Some("failed") => {
                     let warning = format!("a message was not delivered: {}", explain(&status["errors"][0]));
@@ -58,15 +59,16 @@ impl WhatsApp {
                 _ => {}
             }
         }
-        for message in items(&value["messages"]).filter(|message| message["group_id"].is_null()) {
+        for message in value["messages"].items().iter().filter(|message| message["group_id"].is_null()) {
             let (number, user) = (message["from"].as_str(), message["from_user_id"].as_str());
-            let (Some(id), Some(lasting), Some(content)) = (text(&message["id"]), user.or(number), content(message))
+            let (Some(id), Some(lasting), Some(content)) = (message["id"].filled(), user.or(number), content(message))
             else {
                 continue;
             };
             let sender = self.context.person_as_listed(self, lasting, number.filter(|_| user.is_some())).await?;
             let is_sender = |contact: &&Value| contact["user_id"] == lasting || contact["wa_id"] == lasting;
-            let sender_name = items(&value["contacts"]).find(is_sender).and_then(|it| text(&it["profile"]["name"]));
+            let sender_name =
+                value["contacts"].items().iter().find(is_sender).and_then(|it| it["profile"]["name"].filled());
             if !matches!(content, Content::Thumb { .. }) {
                 let mut newest = lock(&self.newest);
                 if newest.len() >= CHATS_REMEMBERED {
@@ -85,15 +87,18 @@ fn content(message: &Value) -> Option<Content> {
     let kind = message["type"].as_str()?;
     let (body, context) = (&message[kind], &message["context"]);
     let (words, files) = match kind {
-        "text" => (text(&body["body"]), vec![]),
-        "button" => (text(&body["text"]), vec![]),
-        "image" | "document" | "audio" | "video" | "sticker" => (text(&body["caption"]), vec![file(kind, body)?]),
+        "text" => (body["body"].filled(), vec![]),
+        "button" => (body["text"].filled(), vec![]),
+        "image" | "document" | "audio" | "video" | "sticker" => (body["caption"].filled(), vec![file(kind, body)?]),
         "location" => (Some(format!("Location: {}, {}", body["latitude"], body["longitude"])), vec![]),
         "interactive" => {
-            return Some(Content::Press { data: text(&body[body["type"].as_str()?]["id"])?, on: text(&context["id"]) });
+            return Some(Content::Press {
+                data: body[body["type"].as_str()?]["id"].filled()?,
+                on: context["id"].filled(),
+            });
         }
         "reaction" => {
-            return Some(Content::Thumb { up: thumb(body["emoji"].as_str()?)?, on: text(&body["message_id"])? });
+            return Some(Content::Thumb { up: thumb(body["emoji"].as_str()?)?, on: body["message_id"].filled()? });
         }
         "system" | "request_welcome" | "edit" | "revoke" => return None,
         _ => {
@@ -104,7 +109,7 @@ fn content(message: &Value) -> Option<Content> {
     };
     let is_forwarded = context["forwarded"] == true || context["frequently_forwarded"] == true;
     let (own, quoted) = if is_forwarded { (None, words) } else { (words, None) };
-    let replies_to = text(&context["id"]);
+    let replies_to = context["id"].filled();
     Some(Content::Message(Message { text: own.unwrap_or_default(), addressed: true, replies_to, quoted, files }))
 }
 
@@ -112,22 +117,14 @@ fn file(kind: &str, media: &Value) -> Option<RemoteFile> {
     let mime = media["mime_type"].as_str().and_then(|mime| mime.split(';').next());
     let extension = mime.and_then(|mime| mime.rsplit('/').next()).unwrap_or("bin");
     Some(RemoteFile {
-        name: text(&media["filename"]).unwrap_or_else(|| format!("{kind}.{extension}")),
+        name: media["filename"].filled().unwrap_or_else(|| format!("{kind}.{extension}")),
         mime: mime.map(str::to_owned),
         size: None,
         voice: media["voice"] == true,
-        locator: text(&media["id"])?,
+        locator: media["id"].filled()?,
     })
 }
 
 fn are_equal(given: &str, expected: &str) -> bool {
     given.as_bytes().ct_eq(expected.as_bytes()).into()
-}
-
-fn items(list: &Value) -> std::slice::Iter<'_, Value> {
-    list.as_array().map_or(&[][..], Vec::as_slice).iter()
-}
-
-fn text(value: &Value) -> Option<String> {
-    value.as_str().map(str::to_owned)
 }
