@@ -12,7 +12,7 @@ use crate::home::OpenHome;
 pub fn rows(home: &OpenHome, sql: &str, values: impl Params) -> Result<Vec<Value>> {
     home.db.read(|connection| {
         let mut query = connection.prepare_cached(sql)?;
-        let names: Vec<String> = query.column_names().into_iter().map(str::to_owned).collect();
+        let names: Vec<String> = query.column_names().map(str::to_owned).collect();
         let objects = query.query_and_then(values, |row| {
             let cells = names.iter().enumerate().map(|(column, name)| {
                 let value = match row.get_ref(column)? {
