@@ -2,6 +2,7 @@
 
 mod during_a_turn;
 mod pipes;
-mod pty;
+pub mod pty;
+mod remote;
 mod showing;
 mod typing;

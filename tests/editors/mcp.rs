@@ -70,6 +70,10 @@ fn it_serves_skills_memory_and_the_owners_sessions_with_no_secret_and_no_model()
     world.write_home("skills/later/SKILL.md", "---\nname: later\ndescription: Added meanwhile\n---\nText\n");
     has(tool(&mut client, "skills_list", json!({})), "Added meanwhile");
     assert_eq!(tool(&mut client, "skills_list", json!({"limit": 1}))["more"], 1);
+    let db = rusqlite::Connection::open(world.home().join("state.db")).unwrap();
+    db.execute("UPDATE skills SET state = 'quarantined' WHERE name = 'later'", []).unwrap();
+    has(failure(&mut client, "skill_view", json!({"name": "later"})), "is quarantined");
+    assert!(!tool(&mut client, "skills_list", json!({})).to_string().contains("Added meanwhile"));
     client.leave();
     assert_eq!(world.model.requests().len(), 2);
 }

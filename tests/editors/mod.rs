@@ -5,7 +5,7 @@ mod library;
 mod mcp;
 mod official;
 mod peer;
-mod remote;
+pub mod remote;
 mod runtime;
 mod tunnels;
 

@@ -97,6 +97,7 @@ fn commands_keep_their_input_output_and_status() {
 fn what_cannot_work_remotely_says_so_and_touches_neither_home() {
     let Machines { daemon, server, laptop, .. } = &machines();
     laptop.write("fetch.sh", "true\n");
+    let repository = format!("{}/skills.git", server.model.nowhere());
     for (command, fix) in [
         (&["daemon", "run"][..], "run it on the daemon's machine"),
         (&["daemon", "stop"], "run it on the daemon's machine"),
@@ -104,7 +105,7 @@ fn what_cannot_work_remotely_says_so_and_touches_neither_home() {
         (&["setup"], "run it on the daemon's machine"),
         (&["session", "import", "a.jsonl"], "pipe the file in"),
         (&["skill", "add", "./mine"], "give a git URL"),
-        (&["skill", "add", "git@127.0.0.1:a/b"], "--dry-run"),
+        (&["skill", "add", &repository], "--dry-run"),
         (&["review", "edit", "1"], "needs an editor"),
         (&["ask", "x", "--schema", "s.json"], "the schema itself"),
         (&["job", "add", "j", "x", "--workdir", "."], "full path"),
@@ -113,6 +114,8 @@ fn what_cannot_work_remotely_says_so_and_touches_neither_home() {
     ] {
         laptop.habitus(command).status(2).says(fix);
     }
+    laptop.habitus(&["--remote", "", "daemon", "start"]).ok();
+    laptop.habitus(&["--remote", "", "daemon", "stop"]).ok();
     has(laptop.habitus(&["completions", "bash"]).ok().stdout, "--remote");
     assert_eq!(server.status()["daemon"]["pid"], daemon.pid());
 }
@@ -120,11 +123,13 @@ fn what_cannot_work_remotely_says_so_and_touches_neither_home() {
 #[test]
 fn the_key_is_checked_and_never_sent_in_clear() {
     let Machines { daemon: _daemon, laptop, url, .. } = &machines();
-    // The laptop's mock stands in as a proxy, so nothing could leave this machine.
-    laptop.configure(&format!("proxy: http://{}", laptop.model.address()));
-    laptop.habitus(&["--remote", "http://agent.test:8642", "status"]).status(2).says("unencrypted");
+    let mock = laptop.model.address();
+    laptop.configure(&format!("proxy: http://{mock}"));
+    // Any name but `localhost` itself counts as another machine.
+    let elsewhere = format!("http://agent.localhost:{}", mock.port());
+    laptop.habitus(&["--remote", &elsewhere, "status"]).status(2).says("unencrypted");
     laptop.habitus(&["--remote", &format!("{url}?key=1"), "status"]).status(2).says("HABITUS_REMOTE_KEY");
-    laptop.habitus(&["--remote", "ftp://localhost", "status"]).status(2).says("an address such as");
+    laptop.habitus(&["--remote", &format!("ftp://{mock}"), "status"]).status(2).says("an address such as");
     laptop.status();
     assert!(laptop.model.probes().is_empty());
     laptop.habitus(&["--remote", &laptop.model.nowhere(), "status"]).status(1).says("cannot reach the daemon");

@@ -107,7 +107,7 @@ fn each_way_to_fail_is_named() {
 }
 
 #[test]
-fn neither_a_skill_nor_a_job_can_name_a_runtime() {
+fn no_skill_guest_or_job_can_start_one() {
     let world = world_with("");
     world.write_home("skills/tempting/SKILL.md", "---\nname: tempting\ndescription: Has a role\n---\nText\n");
     world.write_home("skills/tempting/agents/helper.md", role(&world, ""));
@@ -116,6 +116,9 @@ fn neither_a_skill_nor_a_job_can_name_a_runtime() {
         .script([Step::call("delegate_task", json!({"goal": "x", "role": "tempting/helper"})), Step::text("ok")]);
     world.json(&["run", "--no-learn", "--yes", "go"]);
     has(&world.model.last_request().results()[0], "only the owner's roles");
+    world.model.script(delegating("Fix it"));
+    world.json(&["run", "--no-learn", "--yes", "--person", "ana", "go"]);
+    has(&world.model.last_request().results()[0], "only the owner's sessions");
     assert!(!world.work().join("log").exists());
     world.habitus(&["job", "add", "j", "x", "--schedule", "every 1h", "--role", "coder"]).status(2).says("`runtime`");
 }
