@@ -109,9 +109,10 @@ impl LiveSession {
             return Ok(());
         }
         let of_tools = |host: &Host| {
-            let Settings { sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, .. } =
+            let Settings { sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, gateways, .. } =
                 &*host.home.settings;
-            serde_json::json!([sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy])
+            let grants: Vec<_> = gateways.iter().map(|(name, gateway)| (name, &gateway.grants)).collect();
+            serde_json::json!([sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, grants])
         };
         if of_tools(&old) != of_tools(&new) {
             self.equipment = Self::equip(&new, &self.options, &self.session, &self.link)?;

@@ -3,6 +3,7 @@
 mod browser;
 mod extract;
 mod guard;
+mod guests;
 mod mcp;
 mod real_mcp;
 mod search;

@@ -10,6 +10,7 @@ mod web;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use habitus_config::settings::GuestTool;
 use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
 use reqwest::redirect::Policy;
@@ -37,8 +38,9 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
         Ok(search) => search.into_iter().for_each(|search| tools.add(search)),
         Err(error) => kit.link.notice(format!("web_search is off: {error:#}")),
     }
-    if is_owner && Browser::is_available(&home.settings.browser) {
-        tools.add(Browser::new(home, guard, kit.sandbox.clone()));
+    if is_owner || home.settings.grants(&kit.session.person, GuestTool::Browser) {
+        let browser = Browser::if_available(home, guard, kit.sandbox.clone(), &kit.session.person);
+        browser.into_iter().for_each(|browser| tools.add(browser));
     }
     let servers = mcp::Servers::new(home);
     if is_owner && servers.names().next().is_some() {

@@ -72,11 +72,17 @@ pub fn find_program(settings: &BrowserSettings) -> Option<PathBuf> {
     on_path.chain(MAC_PROGRAMS.map(PathBuf::from)).find(|program| program.is_file())
 }
 
-pub async fn launch(home: &OpenHome, guard: Guard, tasks: &mut JoinSet<()>) -> Result<(Cdp, Events, Launched)> {
+pub async fn launch(
+    home: &OpenHome,
+    guard: Guard,
+    guest: Option<&str>,
+    tasks: &mut JoinSet<()>,
+) -> Result<(Cdp, Events, Launched)> {
     let settings = &home.settings.browser;
     let program = find_program(settings).context("install Chromium, or set `browser.command`")?;
-    let (profile, claim) = claim_profile(home)?;
-    let folder = home.paths.root().join("browser").join(format!("profile-{profile}"));
+    let (profile, claim) = claim_profile(home, if guest.is_some() { "guest-browser" } else { "browser" })?;
+    let name = guest.map_or_else(|| format!("profile-{profile}"), |guest| format!("guest-{guest}-{profile}"));
+    let folder = home.paths.root().join("browser").join(name);
     let in_use = wait_until_free(&folder).await?;
 
     let mut command = tokio::process::Command::new(&program);
@@ -120,9 +126,10 @@ fn pass_on(descriptors: [RawFd; 3]) -> std::io::Result<()> {
     if placed { Ok(()) } else { Err(std::io::Error::last_os_error()) }
 }
 
-fn claim_profile(home: &OpenHome) -> Result<(usize, Lock)> {
+/// Guests draw on a pool of their own, so that none keeps the owner from the main profile.
+fn claim_profile(home: &OpenHome, pool: &str) -> Result<(usize, Lock)> {
     for profile in 1..=PROFILES {
-        if let Some(claim) = Lock::try_acquire(&home.paths.locks().join(format!("browser-{profile}")))? {
+        if let Some(claim) = Lock::try_acquire(&home.paths.locks().join(format!("{pool}-{profile}")))? {
             return Ok((profile, claim));
         }
     }

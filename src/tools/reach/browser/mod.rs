@@ -14,7 +14,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use habitus_config::settings::BrowserSettings;
 use habitus_config::{atomic, clip};
-use habitus_memory::ToolSpec;
+use habitus_memory::{OWNER, ToolSpec};
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -38,6 +38,8 @@ pub struct Browser {
     home: OpenHome,
     guard: Guard,
     sandbox: Arc<Sandbox>,
+    /// Stands for a guest in the names of their own profiles.
+    guest: Option<String>,
     state: Arc<Mutex<State>>,
 }
 
@@ -96,12 +98,18 @@ impl Arguments {
 }
 
 impl Browser {
-    pub fn is_available(settings: &BrowserSettings) -> bool {
+    fn is_available(settings: &BrowserSettings) -> bool {
         settings.enabled && (settings.attach.is_some() || launch::find_program(settings).is_some())
     }
 
-    pub fn new(home: &OpenHome, guard: Guard, sandbox: Arc<Sandbox>) -> Self {
-        Self { home: home.clone(), guard, sandbox, state: Arc::default() }
+    /// A guest never gets the owner's logins, whether in a profile or in an attached browser.
+    pub fn if_available(home: &OpenHome, guard: Guard, sandbox: Arc<Sandbox>, person: &str) -> Option<Self> {
+        let guest = (person != OWNER).then(|| habitus_config::hex(&Sha256::digest(person)[..8]));
+        let mut home = home.clone();
+        if guest.is_some() {
+            Arc::make_mut(&mut home.settings).browser.attach = None;
+        }
+        Self::is_available(&home.settings.browser).then(|| Self { home, guard, sandbox, guest, state: Arc::default() })
     }
 
     async fn run(&self, given: &Arguments, turn: &TurnContext) -> Result<ToolOutput> {
@@ -159,7 +167,7 @@ impl Browser {
         }
         let window = match &mut state.window {
             Some(window) => window,
-            closed => closed.insert(Window::open(&self.home, self.guard.clone()).await?),
+            closed => closed.insert(Window::open(&self.home, self.guard.clone(), self.guest.as_deref()).await?),
         };
         let (action, reference) = (given.action, given.reference()?);
         window.begin(given.text.clone().filter(|text| action == Action::Click && !text.is_empty()));

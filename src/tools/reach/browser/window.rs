@@ -46,7 +46,7 @@ struct World {
 }
 
 impl Window {
-    pub async fn open(home: &OpenHome, guard: Guard) -> Result<Self> {
+    pub async fn open(home: &OpenHome, guard: Guard, guest: Option<&str>) -> Result<Self> {
         let (settings, mut tasks) = (&home.settings.browser, JoinSet::new());
         let (cdp, events, launched) = match &settings.attach {
             Some(address) => {
@@ -54,11 +54,11 @@ impl Window {
                 let (cdp, events) = launch::attach(address, &mut tasks).await.context(advice)?;
                 (cdp, events, None)
             }
-            None => launch::launch(home, guard.clone(), &mut tasks).await.map(|(a, b, c)| (a, b, Some(c)))?,
+            None => launch::launch(home, guard.clone(), guest, &mut tasks).await.map(|(a, b, c)| (a, b, Some(c)))?,
         };
         let created = cdp.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
         let tabs = watch::Sender::new(Tabs::default());
-        if launched.as_ref().is_some_and(|launched| launched.profile > 1) {
+        if guest.is_none() && launched.as_ref().is_some_and(|launched| launched.profile > 1) {
             let note = "Another session has the main browser profile, so its logins are missing here.";
             tabs.send_modify(|tabs| tabs.note(note.to_owned()));
         }
