@@ -166,6 +166,8 @@ pub fn main() -> ExitCode {
 
 fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
+    // SAFETY: no other thread has started. A child, such as a daemon, must not take up the address on its own.
+    unsafe { std::env::remove_var(ADDRESS_VARIABLE) };
     let global = cli.global;
     let run = || {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
@@ -208,7 +210,10 @@ async fn dispatch(Cli { command, session, global, remote }: Cli) -> Result<ExitC
         Command::Memory(command) => memory::run(command, global).await,
         Command::Skill(command) => skill::run(command, global).await,
         Command::Learning(command) => learning::run(command, global).await,
-        Command::Job(command) => job::run(*command, global).await,
+        // A daemon that is offline passes that on to the commands that it runs, but it runs the jobs itself.
+        Command::Job(command) => {
+            job::run(*command, Global { offline: global.offline && !remote::has_arrived(), ..global }).await
+        }
         Command::Daemon(command) => daemon::run(command, global).await,
         Command::Web(arguments) => web::run(arguments, global).await,
         Command::Pair(arguments) => pair::run(arguments, global).await,

@@ -21,8 +21,13 @@ const PASSED_ON: [&str; 18] = [
 /// The address that was given, unless the command is meant for this machine after all.
 pub fn address(given: Option<&str>) -> Option<&str> {
     // A script's commands belong to the run that started it, whatever the environment it inherited says.
-    let is_settled = [remote::ARRIVED_VARIABLE, SOCKET_VARIABLE].iter().any(|name| std::env::var_os(name).is_some());
+    let is_settled = has_arrived() || std::env::var_os(SOCKET_VARIABLE).is_some();
     given.filter(|address| !address.trim().is_empty() && !is_settled)
+}
+
+/// Whether the daemon is running this command for another machine.
+pub fn has_arrived() -> bool {
+    std::env::var_os(remote::ARRIVED_VARIABLE).is_some()
 }
 
 pub fn daemon_at(address: &str, global: Global) -> Result<Remote> {

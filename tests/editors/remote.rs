@@ -85,7 +85,7 @@ fn commands_keep_their_input_output_and_status() {
         "old",
     );
 
-    let project = server.write("../project/.keep", "").parent().unwrap().to_owned();
+    let project = server.write("../project/.keep", "").parent().unwrap().canonicalize().unwrap();
     server.model.script([Step::text("ok"), Step::error(400, "no such model")]);
     laptop.json(&["run", "--no-learn", "--workdir", "~/project", "hi"]);
     assert_eq!(server.json(&["session", "show"])["workdir"], json!(project));
