@@ -54,6 +54,19 @@ fn what_a_group_said_during_downtime_is_answered_in_order() {
 }
 
 #[test]
+fn a_reply_to_a_message_sent_before_the_first_start_is_answered_with_it_in_mind() {
+    on_each(&["feishu", "telegram", "discord", "slack"], |platform| {
+        let mut scene = Scene::set(platform, json!({}), false);
+        scene.push("The first report");
+        scene.stage.say("What is this?");
+        scene.world.model.script([Step::text("It is a report.")]);
+        scene.open();
+        scene.stage.wait_for_text(&scene.world, "It is a report.");
+        assert!(scene.heard().contains("The first report"), "{}", scene.heard());
+    });
+}
+
+#[test]
 fn feishu_renews_its_token_and_gets_round_what_it_refuses() {
     let mut scene = Scene::start("feishu");
     scene.exchange("With the first token.");
@@ -119,6 +132,11 @@ fn discord_resumes_where_it_can_and_spares_its_sessions() {
     scene.exchange("After Cloudflare's pause.");
     scene.wait_until_recorded();
     assert_eq!((scene.count("cloudflare"), scene.count("sessions")), (1, 2));
+
+    scene.stage.call("mention_role", json!({"text": "For the admins", "own": false}));
+    scene.answer("mention_role", json!({"text": "For the bot", "own": true}), "My role was mentioned.");
+    assert!(scene.heard().contains("): For the bot") && !scene.heard().contains("admins"), "{}", scene.heard());
+    scene.wait_until_recorded();
 
     scene.stage.get("expire_session");
     scene.stage.get("drop");

@@ -63,6 +63,11 @@ class Discord(ChatApp):
                 remaining = 1 if self.springs("few sessions") else 1000
                 limit = {"total": 1000, "remaining": remaining, "reset_after": 500, "max_concurrency": 1}
                 return {"url": self.server.ws_url, "shards": 1, "session_start_limit": limit}
+            case "GET", "guilds", _, "roles":
+                return [
+                    {"id": "530", "name": "admins"},
+                    {"id": "531", "name": "habitus", "tags": {"bot_id": BOT["id"]}},
+                ]
             case "POST", "users", "@me", "channels":
                 return {"id": PRIVATE[str(request.json()["recipient_id"])], "type": 1, "recipients": [OWNER]}
             case "POST", "channels", _, "typing":
@@ -212,6 +217,10 @@ class Discord(ChatApp):
 
     def say_in_group(self, text, mention, channel=GROUP):
         self.write(f"<@{BOT['id']}> {text}" if mention else text, OWNER, channel, mentions=[BOT] * mention)
+
+    def mention_role(self, text, own):
+        role = "531" if own else "530"
+        self.write(f"<@&{role}> {text}", OWNER, GROUP, mention_roles=[role])
 
     def say_in_thread(self, text):
         self.say_in_group(text, True, THREAD)

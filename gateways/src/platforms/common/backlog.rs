@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use habitus_config::clock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -31,8 +32,8 @@ pub struct Said {
 
 #[derive(Default, Deserialize, Serialize)]
 struct Mark {
-    /// Everything up to this time has been handed over. `None` before the first connection.
-    until: Option<u64>,
+    /// Everything up to this time has been handed over, or is from before the bot was first used.
+    until: u64,
     /// Where the bot was spoken to, the latest first.
     chats: Vec<Chat>,
     /// `None` until it has been loaded.
@@ -42,26 +43,30 @@ struct Mark {
 
 pub struct Backlog {
     post: Arc<dyn Post>,
+    /// Turns milliseconds since 1970 into the platform's unit.
+    time_of: fn(u64) -> u64,
     mark: Mutex<Mark>,
 }
 
 impl Backlog {
-    pub fn new(post: Arc<dyn Post>) -> Self {
-        Self { post, mark: Mutex::default() }
+    pub fn new(post: Arc<dyn Post>, time_of: fn(u64) -> u64) -> Self {
+        Self { post, time_of, mark: Mutex::default() }
     }
 
     /// Hands a message over, and notes how far the bot has read.
     pub async fn receive(&self, said: Said) -> Outcome<()> {
-        let is_for_bot = match &said.incoming.content {
-            Content::Message(message) => !said.chat.group || message.addressed,
-            _ => true,
+        let (is_for_bot, is_chatter) = match &said.incoming.content {
+            Content::Message(it) if said.chat.group && !it.addressed => {
+                (false, it.replies_to.is_none() && !it.text.starts_with('/'))
+            }
+            _ => (true, false),
         };
         self.post.receive(said.incoming).await?;
         let mut mark = self.mark().await?;
-        mark.until = Some(said.time);
+        mark.until = said.time;
         if is_for_bot {
             mark.put_first(said.chat);
-        } else if mark.stored_at.is_some_and(|at| at.elapsed() < CHATTER_SAVED_EVERY) {
+        } else if is_chatter && mark.stored_at.is_some_and(|at| at.elapsed() < CHATTER_SAVED_EVERY) {
             return Ok(());
         }
         self.store(&mut mark).await
@@ -77,19 +82,12 @@ impl Backlog {
         self.store(&mut mark).await
     }
 
-    /// Hands over, oldest first, what `history` finds after a time in each chat. The first connection reads nothing:
-    /// what was said before it was not meant for this agent.
-    pub async fn catch_up<F>(&self, now: u64, history: impl Fn(Chat, u64) -> F) -> Outcome<()>
+    /// Hands over, oldest first, what `history` finds after a time in each chat.
+    pub async fn catch_up<F>(&self, history: impl Fn(Chat, u64) -> F) -> Outcome<()>
     where
         F: Future<Output = Outcome<Vec<Said>>>,
     {
-        let mut mark = self.mark().await?;
-        let Some(until) = mark.until else {
-            mark.until = Some(now);
-            return self.store(&mut mark).await;
-        };
-        let chats = mark.chats.clone();
-        drop(mark);
+        let (until, chats) = self.mark().await.map(|mark| (mark.until, mark.chats.clone()))?;
         let (mut missed, mut unread) = (Vec::new(), None);
         for chat in chats {
             let id = chat.at.chat.clone();
@@ -120,7 +118,8 @@ impl Backlog {
         let mut mark = self.mark.lock().await;
         if mark.stored_at.is_none() {
             let stored = self.post.recall(KEY).await?.and_then(|text| serde_json::from_str(&text).ok());
-            *mark = Mark { stored_at: Some(Instant::now()), ..stored.unwrap_or_default() };
+            let first = || Mark { until: (self.time_of)(clock::now_ms().unsigned_abs()), ..Mark::default() };
+            *mark = Mark { stored_at: Some(Instant::now()), ..stored.unwrap_or_else(first) };
         }
         Ok(mark)
     }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use habitus_config::clock;
 use serde_json::{Value, json};
 
 use super::Discord;
@@ -23,7 +22,6 @@ const INTENTS: u32 = 1 << 9 | 1 << 10 | 1 << 12 | 1 << 13;
 const MESSAGE_CONTENT: u32 = 1 << 15;
 /// Discord resets the token of a bot that uses up the day's new sessions.
 const SPARE_SESSIONS: u64 = 20;
-const DISCORD_EPOCH_MS: u64 = 1_420_070_400_000;
 
 /// What outlasts a connection.
 #[derive(Default)]
@@ -141,8 +139,7 @@ impl Discord {
 
     async fn catch_up(&self) -> Outcome<()> {
         let Some(session) = self.session().filter(|session| !session.caught_up) else { return Ok(()) };
-        let now = clock::now_ms().unsigned_abs().saturating_sub(DISCORD_EPOCH_MS) << 22;
-        self.backlog.catch_up(now, |chat, after| self.history(&session.bot, chat, after)).await?;
+        self.backlog.catch_up(|chat, after| self.history(&session.bot, chat, after)).await?;
         self.update(|session| session.caught_up = true);
         Ok(())
     }

@@ -18,7 +18,8 @@ impl Discord {
         let group = event["guild_id"].is_string();
         match kind {
             "MESSAGE_CREATE" => {
-                if let Some(said) = said(bot, event, group) {
+                let role = self.own_role(bot, event).await;
+                if let Some(said) = said(bot, role.as_deref(), event, group) {
                     self.backlog.receive(said).await?;
                 }
             }
@@ -39,11 +40,22 @@ impl Discord {
         Ok(())
     }
 
+    /// Typing `@` offers the bot's role under the same name as the bot, and people pick either.
+    async fn own_role(&self, bot: &str, message: &Value) -> Option<String> {
+        let server = segment(message["guild_id"].text()).ok().filter(|_| message["mention_roles"][0].is_string())?;
+        if self.roles.get(server).is_none() {
+            let roles = self.get(&format!("/guilds/{server}/roles")).await.ok()?;
+            let own = roles.items().iter().find(|role| role["tags"]["bot_id"] == bot);
+            self.roles.put(server, own.map_or("", |role| role["id"].text()));
+        }
+        self.roles.get(server).filter(|role| message["mention_roles"].items().contains(&role.as_str().into()))
+    }
+
     pub(super) async fn history(&self, bot: &str, chat: Chat, mut after: u64) -> Outcome<Vec<Said>> {
         let mut found = Vec::new();
         for _ in 0..MOST_PAGES {
             let page = self.get(&format!("{}?after={after}&limit={PAGE}", messages(&chat.at)?)).await?;
-            found.extend(page.items().iter().filter_map(|message| said(bot, message, chat.group)));
+            found.extend(page.items().iter().filter_map(|message| said(bot, None, message, chat.group)));
             if page.items().len() < PAGE {
                 return Ok(found);
             }
@@ -54,7 +66,8 @@ impl Discord {
     }
 }
 
-fn said(bot: &str, message: &Value, group: bool) -> Option<Said> {
+/// `role` is the bot's own, if the message mentions that.
+fn said(bot: &str, role: Option<&str>, message: &Value, group: bool) -> Option<Said> {
     if !WRITTEN.contains(&message["type"].as_u64()?) || message["webhook_id"].is_string() {
         return None;
     }
@@ -71,8 +84,8 @@ fn said(bot: &str, message: &Value, group: bool) -> Option<Said> {
     let answers_bot = parent["author"]["id"] == bot;
     let forwarded = message["message_snapshots"][0]["message"]["content"].filled();
     let read = Message {
-        text: typed(bot, message),
-        addressed: answers_bot || message["mentions"].items().iter().any(|user| user["id"] == bot),
+        text: typed(bot, message).replace(&format!("<@&{}>", role.unwrap_or_default()), "").trim().to_owned(),
+        addressed: answers_bot || role.is_some() || message["mentions"].items().iter().any(|user| user["id"] == bot),
         replies_to: parent["id"].filled(),
         quoted: forwarded.or_else(|| filled(&typed(bot, parent)).filter(|_| !answers_bot)),
         files: attachments(message).map(describe).collect(),

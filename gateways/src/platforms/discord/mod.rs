@@ -11,7 +11,7 @@ use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::common::{Backlog, Chat, Lenient, Line, clipped, file_part, segment, shortened};
+use super::common::{Backlog, Chat, Lenient, Line, Recent, clipped, file_part, segment, shortened};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{Answer, read_within};
 use crate::{
@@ -27,7 +27,8 @@ pub const PLATFORM: Platform = Platform {
         Ok(Box::new(Discord {
             base: context.base_url("https://discord.com/api/v10")?,
             token: context.secret(&context.settings.token_env, TOKEN)?,
-            backlog: Backlog::new(context.post.clone()),
+            backlog: Backlog::new(context.post.clone(), |milliseconds| milliseconds.saturating_sub(EPOCH_MS) << 22),
+            roles: Recent::default(),
             state: Mutex::default(),
             context,
         }))
@@ -38,6 +39,8 @@ const TOKEN: &str = "DISCORD_BOT_TOKEN";
 const USER_AGENT: &str = concat!("DiscordBot (habitus, ", env!("CARGO_PKG_VERSION"), ")");
 /// Fetching a preview would tell the link's host whatever the address says.
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+/// An id starts with the time since this.
+const EPOCH_MS: u64 = 1_420_070_400_000;
 const BUTTONS_IN_A_ROW: usize = 5;
 /// For a 429 from Cloudflare, where asking again early leads to a ban.
 const UNEXPLAINED_PAUSE_S: f64 = 60.0;
@@ -47,6 +50,8 @@ struct Discord {
     base: String,
     token: String,
     backlog: Backlog,
+    /// The bot's own role in each server, or an empty id.
+    roles: Recent,
     state: Mutex<connection::State>,
 }
 

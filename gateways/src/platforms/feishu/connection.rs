@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use habitus_config::clock;
 use prost::Message;
 use serde_json::Value;
 use url::Url;
@@ -98,8 +97,7 @@ impl Feishu {
         let mut line = Line::open(&self.context, &address).await?;
         configure(&mut line, &endpoint["ClientConfig"]);
         line.establish();
-        let now = clock::now_ms().unsigned_abs();
-        self.backlog.catch_up(now, |chat, after| self.history(&bot, chat, after)).await?;
+        self.backlog.catch_up(|chat, after| self.history(&bot, chat, after)).await?;
         line.send(ping.frame()).await?;
 
         let mut parts = Parts::default();

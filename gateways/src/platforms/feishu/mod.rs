@@ -29,7 +29,7 @@ pub const PLATFORM: Platform = Platform {
     ],
     owner_hint: "your open_id for this app, which starts with ou_",
     open: |context| {
-        let (api, backlog) = (Api::new(&context)?, Backlog::new(context.post.clone()));
+        let (api, backlog) = (Api::new(&context)?, Backlog::new(context.post.clone(), |milliseconds| milliseconds));
         Ok(Box::new(Feishu { context, api, backlog }))
     },
 };

@@ -5,7 +5,6 @@ mod events;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use habitus_config::clock;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -72,8 +71,7 @@ impl Gateway for Slack {
                     let advice = "another program is connected with this app's token, and takes some of its messages";
                     let is_shared = envelope["num_connections"].as_u64() > Some(2);
                     self.context.post.warn("connections", is_shared.then_some(advice));
-                    let now = clock::now_ms().unsigned_abs() * 1000;
-                    self.backlog.catch_up(now, |chat, after| self.history(&bot, chat, after)).await?;
+                    self.backlog.catch_up(|chat, after| self.history(&bot, chat, after)).await?;
                 }
                 "disconnect" if envelope["reason"] == "link_disabled" => {
                     return Err(Fault::Setup("turn on Socket Mode in the Slack app's settings".into()));
@@ -152,7 +150,7 @@ impl Slack {
             let advice = format!("{TOKEN} takes the token that starts with xoxb-, and {APP_TOKEN} the one with xapp-");
             return Err(Fault::Setup(advice));
         }
-        let backlog = Backlog::new(context.post.clone());
+        let backlog = Backlog::new(context.post.clone(), |milliseconds| milliseconds * 1000);
         Ok(Self { base: context.base_url("https://slack.com/api")?, token, app_token, backlog, context })
     }
 
