@@ -37,6 +37,12 @@ impl Env {
         self.file.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// As if `.env` held this variable too.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.file.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
     /// Sets a variable in `.env`, leaving every other line as it is.
     pub fn store(home: &Home, name: &str, value: &str) -> Result<()> {
         ensure!(is_name(name), "`{name}` is not a variable name: use letters, digits and underscores");

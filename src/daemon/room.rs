@@ -194,6 +194,6 @@ pub(super) fn question_id(event: &Event) -> Option<u64> {
 }
 
 /// No to an approval, which a question takes as going unanswered.
-fn refusal(event: &Event) -> Option<Command> {
+pub(super) fn refusal(event: &Event) -> Option<Command> {
     question_id(event).map(|id| Command::Decide { id, decision: Decision::Deny })
 }

@@ -59,7 +59,8 @@ fn pieces<'a>(line: &Line, parcel: &'a Parcel) -> Vec<Piece<'a>> {
         .partition(|file| abilities.upload_limit > 0 && file.data.len() as u64 <= abilities.upload_limit);
     let why = match abilities.upload_limit {
         0 => format!("{} carries no files", line.platform.title),
-        limit => format!("the limit here is {:.1} MB", limit as f64 / 1e6),
+        limit @ ..1_000_000 => format!("the limit here is {} kB", limit / 1_000),
+        limit => format!("the limit here is {} MB", limit / 1_000_000),
     };
     let notes = too_large.iter().map(|file| format!("\n\n{}", left_out(file, &why)));
     let mut texts = split(&(parcel.text.clone() + &notes.collect::<String>()), &abilities.layout);

@@ -30,7 +30,7 @@ pub struct Line {
 impl Line {
     /// Checks the settings, and connects to nothing.
     pub fn open(home: &OpenHome, name: &str, post: Arc<dyn Post>) -> Outcome<Self> {
-        let gone = || Fault::Setup(format!("there is no gateway `{name}`; `habitus setup` connects one"));
+        let gone = || Fault::Refused(format!("there is no gateway `{name}`; `habitus setup` connects one"));
         let settings = home.settings.gateways.get(name).ok_or_else(gone)?.clone();
         if !is_gateway_name(name) {
             return Err(Fault::Setup(format!(

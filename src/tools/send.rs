@@ -24,6 +24,16 @@ pub fn equip(kit: &Kit, equipment: &mut Equipment) {
     }
 }
 
+pub fn spec() -> ToolSpec {
+    spec_from_markdown(NAME, include_str!("prompts/send_message.md"))
+}
+
+/// What a call with these arguments sends, and where. `None` if it sends nothing.
+pub fn message_in(arguments: &Value) -> Option<(Target, String)> {
+    let message = arguments["message"].as_str().filter(|_| arguments["action"] != "list")?;
+    Some((arguments["target"].as_str()?.parse().ok()?, message.to_owned()))
+}
+
 struct SendMessage {
     kit: Kit,
 }
@@ -97,7 +107,7 @@ impl SendMessage {
 #[async_trait]
 impl Tool for SendMessage {
     fn spec(&self) -> ToolSpec {
-        spec_from_markdown(NAME, include_str!("prompts/send_message.md"))
+        spec()
     }
 
     fn effect(&self, arguments: &Value) -> Effect {

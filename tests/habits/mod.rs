@@ -4,6 +4,7 @@ mod chat;
 mod flagship;
 mod proof;
 mod scripts;
+mod sends;
 
 use std::collections::HashMap;
 use std::io::BufReader;

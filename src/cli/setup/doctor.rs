@@ -13,7 +13,7 @@ use url::Url;
 
 use super::trial;
 use crate::cli::{Global, failure};
-use crate::daemon::{self, Host};
+use crate::daemon::{self, Host, gateways};
 use crate::home::OpenHome;
 use crate::net::{self, Proxies};
 use crate::sandbox::{self, Mode, Status};
@@ -43,7 +43,36 @@ async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
     for (name, model) in crate::model::other_models(&home.settings) {
         findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
     }
+    let checks = home
+        .settings
+        .gateways
+        .keys()
+        .map(|name| async move { Finding::new(&gateways::fault_subject(name), check_gateway(home, name).await) });
+    findings.extend(futures_util::future::join_all(checks).await);
     findings
+}
+
+/// A gateway that the daemon has connected is left alone, since some platforms allow a bot only one connection.
+async fn check_gateway(home: &OpenHome, name: &str) -> Result<String> {
+    let is_connected = |health: &gateways::Health| health.name == name && health.state == "connected";
+    let state = match gateways::health(home, home.daemon_is_up())?.iter().any(is_connected) {
+        true => "the daemon is connected to it".to_owned(),
+        false => match gateways::trial::identify(home, name).await {
+            Ok(bot) => format!("it accepts the bot {}", habitus_config::clip::line(&bot, 100)),
+            Err(error) => bail!(home.secrets.mask(&format!("{error:#}")).into_owned()),
+        },
+    };
+    let settings = &home.settings.gateways[name];
+    let is_paired = |account: &gateways::pairing::Account| account.gateway == name && account.person.is_some();
+    let is_used = settings.owner.is_some()
+        || settings.home_chat.is_some()
+        || !settings.allow.is_empty()
+        || !settings.groups.is_empty();
+    ensure!(
+        is_used || gateways::pairing::accounts(home)?.iter().any(is_paired),
+        "{state}, but nobody may talk to it; set gateways.{name}.owner, or run `habitus pair --owner`"
+    );
+    Ok(state)
 }
 
 pub(in crate::cli) async fn run(global: Global) -> Result<ExitCode> {
@@ -116,7 +145,7 @@ fn check_daemon(home: &OpenHome, offline: bool) -> Result<String> {
     // Skills have a check of their own.
     let failures = status.failures.iter().filter(|fault| fault.subject != "skills");
     let lines: Vec<_> = failures.map(|fault| format!("{}: {}", fault.subject, fault.message)).collect();
-    let fix = if status.daemon.is_none() && !status.next_jobs.is_empty() {
+    let fix = if status.daemon.is_none() && !(status.next_jobs.is_empty() && status.gateways.is_empty()) {
         "run `habitus daemon start`, and correct any other cause that is named"
     } else {
         "correct each cause that is named (`habitus logs` says more)"

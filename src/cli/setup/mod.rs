@@ -1,6 +1,7 @@
 //! `setup`, `doctor`, `completions` and `man`.
 
 mod doctor;
+mod gateway;
 mod trial;
 mod wizard;
 
@@ -16,8 +17,8 @@ use super::{Cli, Global};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Choose a provider, give its key, and test it with one call
-    Setup(wizard::Arguments),
+    /// Choose a model or connect a chat platform, and test it
+    Setup(Box<wizard::Arguments>),
     /// Check the installation, and say how to fix what is wrong
     Doctor,
     /// Print a shell's completion script
@@ -29,7 +30,7 @@ pub enum Command {
 pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     let mut generated = Vec::new();
     match command {
-        Command::Setup(arguments) => return wizard::run(arguments, global).await,
+        Command::Setup(arguments) => return wizard::run(*arguments, global).await,
         Command::Doctor => return doctor::run(global).await,
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut Cli::command(), "habitus", &mut generated)

@@ -10,7 +10,7 @@ use habitus_config::settings::ModelSettings;
 use habitus_config::{Env, Settings};
 use serde_json::{Value, json};
 
-use super::trial;
+use super::{gateway, trial};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
@@ -35,18 +35,24 @@ pub struct Arguments {
     /// The variable that holds the key
     #[arg(long, value_name = "NAME")]
     api_key_env: Option<String>,
-    /// Read the key from standard input, and store it in .env
+    /// Read the key from standard input, and store it in .env. A platform's secrets come one to a line
     #[arg(long)]
     key_stdin: bool,
     /// The model's window
     #[arg(long, value_name = "TOKENS")]
     context_length: Option<NonZeroU32>,
-    /// Save without the test call
+    /// Save without the test call or the test message
     #[arg(long)]
     no_test: bool,
+    #[command(flatten, next_help_heading = "Chat platforms")]
+    chat: gateway::Arguments,
 }
 
 pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Result<ExitCode> {
+    if arguments.chat.gateway.is_some() {
+        let Arguments { chat, base_url, key_stdin, no_test, .. } = arguments;
+        return gateway::run(chat, gateway::Shared { base_url, key_stdin, no_test }, global).await;
+    }
     let home = OpenHome::open()?;
     let named = arguments.provider.take().or(arguments.base_url.as_ref().map(|_| CUSTOM.to_owned()));
     let asks = named.is_none();
@@ -85,7 +91,12 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
     global.output().print(&result, || {
         let tested = outcome.as_ref().map(|line| format!("{line}.\n")).unwrap_or_default();
         format!("{tested}Saved in {}. Run `habitus` to chat.", file.display())
-    })
+    })?;
+    if asks && !global.json && home.settings.gateways.is_empty() {
+        gateway::offer(global).await
+    } else {
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 /// What `setup` does not ask about is kept while the server stays the same.
@@ -163,7 +174,7 @@ fn ask_server(arguments: &mut Arguments, preset: &Preset) -> Result<()> {
 }
 
 /// `None` for an empty answer, which takes the default.
-fn ask(question: &str, default: Option<&str>) -> Result<Option<String>> {
+pub(super) fn ask(question: &str, default: Option<&str>) -> Result<Option<String>> {
     let default = default.map(|default| format!(" [{default}]")).unwrap_or_default();
     write!(io::stderr(), "{question}{default}: ")?;
     let mut answer = String::new();
@@ -181,12 +192,12 @@ fn ask_key(is_set: bool, is_usual: bool) -> Result<Option<String>> {
     Ok(cleaned(&typed))
 }
 
-fn piped_key() -> Result<String> {
+pub(super) fn piped_key() -> Result<String> {
     let text = habitus_config::text::read_stream(io::stdin(), KEY_LIMIT).context("cannot read the key")?.text;
     cleaned(&text).ok_or_else(|| BadCall::new("--key-stdin was given, but standard input holds no key"))
 }
 
 /// Keys are pasted with spaces and quotes around them.
-fn cleaned(key: &str) -> Option<String> {
+pub(super) fn cleaned(key: &str) -> Option<String> {
     Some(key.trim().trim_matches(['"', '\'', '“', '”']).to_owned()).filter(|key| !key.is_empty())
 }

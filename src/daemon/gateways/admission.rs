@@ -103,6 +103,10 @@ fn turn_away(home: &OpenHome, line: &Line, incoming: &Incoming) -> Result<Admiss
         return Ok(Admission::Ignored);
     }
     tracing::info!(gateway, sender = clip::line(sender, 80), "turned a stranger away");
+    // A code could not be read there either.
+    if let Content::Unreadable(why) = &incoming.content {
+        return Ok(Admission::Told(why.clone()));
+    }
     Ok(Admission::Told(format!(
         "I talk only to people I know. Ask my owner for a pairing code, and send it here. Your id is `{}`.",
         clip::line(sender, 80).replace('`', "'")

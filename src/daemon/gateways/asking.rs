@@ -14,6 +14,7 @@ use super::pairing::random_code;
 use super::reply::fenced;
 use crate::outbox::{Framing, Target};
 use crate::protocol::{Command, Decision, Event};
+use crate::tools::memory::A_GUEST_SPOKE;
 
 const CODE_LENGTH: usize = 4;
 const LONGEST_LABEL: usize = 40;
@@ -140,7 +141,13 @@ impl Switchboard {
         let has_files = matches!(&letter.incoming.content, Content::Message(message) if !message.files.is_empty());
         let text = self.home().secrets.mask(letter.text()).into_owned();
         Ok(match (&ask.choices, decision_in(&text)) {
-            (Some(_), _) if !has_files => self.settle(&ask, Command::Answer { id: ask.id, text }),
+            (Some(_), _) if !has_files => {
+                if chat.is_group() && letter.person != OWNER {
+                    let journal = self.home().journal;
+                    journal.set_state(&journal.session_by_key(ask.root)?, A_GUEST_SPOKE, &true)?;
+                }
+                self.settle(&ask, Command::Answer { id: ask.id, text })
+            }
             (None, Some(decision)) if letter.person == OWNER => self.decide(&ask, decision),
             // Their mind is elsewhere, and the turn cannot hear them until it stops waiting.
             _ if chat.is_owners() || ask.choices.is_some() => {

@@ -19,7 +19,7 @@ use super::inbox::{self, Letter};
 use super::intake::{self, Intake};
 use super::reply::{fenced, trouble};
 use super::{Switchboard, commands};
-use crate::daemon::{Attachment, Joining, hosted};
+use crate::daemon::{Attachment, Joining, hosted, room};
 use crate::link::Attendance;
 use crate::outbox;
 use crate::protocol::{Command, Event, Input, SessionOptions, Which};
@@ -324,8 +324,9 @@ impl Conversation {
             Some(event @ (Event::Question { .. } | Event::Approval { .. })) => {
                 self.set_draft_aside().await?;
                 self.deadline = Instant::now() + ANSWER_PATIENCE;
+                let refusal = room::refusal(&event);
                 let put = self.board.put(&self.chat, session.root, &self.speaker, event).await;
-                put.inspect_err(|_| _ = self.board.refuse_all(&self.chat))?;
+                put.inspect_err(|_| refusal.into_iter().for_each(|refusal| self.command(refusal)))?;
             }
             Some(Event::TurnEnded(report)) => {
                 self.finish_draft().await;

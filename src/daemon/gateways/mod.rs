@@ -16,6 +16,7 @@ pub mod pairing;
 mod proposals;
 mod reply;
 mod switchboard;
+pub mod trial;
 mod voice;
 
 use anyhow::Result;

@@ -24,7 +24,7 @@ use crate::learning::{Curator, is_owner};
 use crate::outbox;
 use crate::sandbox::{Access, Sandbox};
 use crate::scripts::{Downloads, RUN};
-use crate::tools::reach;
+use crate::tools::{reach, send};
 
 const MOST_ATTEMPTS: u32 = 3;
 const MOST_DOCTORED: usize = 2;
@@ -40,8 +40,9 @@ pub fn is_due(curator: &Curator, session: &Session, work: &Work) -> Result<bool>
     if !succeeded || !is_owner(session) || session.shared || !curator.home.settings.learning.habits {
         return Ok(false);
     }
-    // In chat, this turn's own check has yet to run.
-    Ok(session.kind == Kind::Job || veteran(curator, work, SUCCESSES_IN_CHAT - 1)?.is_some())
+    // In chat, a habit has no recipients, and this turn's own check has yet to run.
+    let sends = work.steps.iter().any(|step| step.tool == send::NAME);
+    Ok(session.kind == Kind::Job || (!sends && veteran(curator, work, SUCCESSES_IN_CHAT - 1)?.is_some()))
 }
 
 /// The one skill that a turn in chat used, if it has a check and this many successes.
@@ -271,7 +272,8 @@ impl Lesson<'_> {
         if state["focus"].as_str().is_some_and(|focus| !focus.is_empty()) {
             return Ok(Err("the agent set a focus for the next run, which a script cannot".to_owned()));
         }
-        Ok(match Product::read(home, &work.answer, &before, &session.workdir, &session.workdir, &hidden) {
+        let product = Product::read(home, &work.answer, &before, &session.workdir, &session.workdir, &hidden);
+        Ok(match product.and_then(|product| product.with_sends(&conduct.sends, &session.workdir)) {
             Ok(agent) => {
                 let agent = Product { state: state["state"].as_str().map(str::to_owned), ..agent };
                 Ok(Take { before, downloads: conduct.downloads.clone(), agent, doctored: false })
@@ -370,6 +372,7 @@ impl Lesson<'_> {
         }
         let habit = &mut self.habit;
         habit.hosts = agreements.iter().flat_map(|agreement| agreement.hosts.clone()).collect();
+        habit.recipients = agreements.iter().flat_map(|agreement| agreement.recipients.clone()).collect();
         habit.outputs =
             agreements.iter().map(|agreement| agreement.outputs.clone()).reduce(|a, b| &a & &b).unwrap_or_default();
         habit.attempts = 0;
@@ -387,6 +390,7 @@ impl Lesson<'_> {
             State::Approved => self.scene.commission.is_job().then(|| wording("approved and failed", &[])),
             _ => {
                 self.habit.hosts = self.scene.conduct.hosts.clone();
+                self.habit.recipients = self.scene.conduct.recipients();
                 self.habit.set_state(
                     State::Proposed,
                     format!("nothing shows that the script does what the agent did, because {why}"),

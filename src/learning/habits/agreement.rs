@@ -22,7 +22,7 @@ pub type Unsettled = Vec<(String, String, String)>;
 pub fn outputs(agent: &Product, declared: &[String], conduct: &Conduct, prompt: &str) -> BTreeSet<PathBuf> {
     let is_named = |path: &Path| {
         path.file_name()
-            .is_some_and(|name| [prompt, &agent.text].iter().any(|text| text.contains(&*name.to_string_lossy())))
+            .is_some_and(|name| [prompt, &agent.all_text()].iter().any(|text| text.contains(&*name.to_string_lossy())))
     };
     let is_attached = |path: &Path| agent.attachments.iter().any(|file| path.ends_with(&file.name));
     let is_declared = |path: &Path| {
@@ -45,9 +45,16 @@ pub fn compare(
 ) -> Result<Unsettled> {
     let spoke = |product: &Product| if product.silent { "stayed silent" } else { "had something to say" };
     ensure!(agent.silent == script.silent, "the agent {}, but the script {}", spoke(agent), spoke(script));
+    let sent = |product: &Product| {
+        let each = product.messages.iter().map(|it| format!("a message with {} files to {}", it.files, it.to));
+        each.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "no message".to_owned())
+    };
+    let shape = |product: &Product| product.messages.iter().map(|it| (it.to.clone(), it.files)).collect::<Vec<_>>();
     ensure!(
-        log.sends.is_empty(),
-        "the script sent a message of its own, and the agent did not; what it prints is delivered"
+        shape(agent) == shape(script),
+        "besides the answer, which is delivered, the agent sent {}, and the script {}",
+        sent(agent),
+        sent(script)
     );
     let (attached, wanted) = (script.attachments.len(), agent.attachments.len());
     ensure!(attached == wanted, "the agent attached {wanted} files, and the script {attached}");
@@ -77,6 +84,9 @@ pub fn compare(
         Ok(())
     };
     texts("the answer", &agent.text, &script.text)?;
+    for (ours, theirs) in agent.messages.iter().zip(&script.messages) {
+        texts(&format!("the message to {}", ours.to), &ours.text, &theirs.text)?;
+    }
     if let (Some(ours), Some(theirs)) = (&agent.state, &script.state) {
         texts("the carry-over", ours, theirs)?;
     }
@@ -90,7 +100,8 @@ pub fn compare(
         ensure!(script.written.contains(path), "the agent wrote {}, and the script did not", path.display());
         files.push((path.display().to_string(), agent.file(path)?, script.file(path)?));
     }
-    let has_data = !figures::of(&agent.text).is_empty() || files.iter().any(|(_, ours, _)| !images::is_image(ours));
+    let has_data =
+        !figures::of(&agent.all_text()).is_empty() || files.iter().any(|(_, ours, _)| !images::is_image(ours));
     for (name, ours, theirs) in files.iter().filter(|(_, ours, theirs)| ours != theirs) {
         match (str::from_utf8(ours), str::from_utf8(theirs)) {
             // Two drawings of the same figures seldom have the same pixels. So the figures beside them must agree,

@@ -11,9 +11,10 @@ use url::Url;
 
 use crate::home::OpenHome;
 use crate::learning::work::Step;
+use crate::outbox::Target;
 use crate::scripts::Downloads;
 use crate::scripts::{host_of, links_in};
-use crate::tools::reach;
+use crate::tools::{reach, send};
 
 /// Commands that change something elsewhere. A script has no network, so one that is missed here cannot be copied,
 /// and one whose effect is mentioned in the answer will not agree.
@@ -28,6 +29,8 @@ pub struct Conduct {
     pub hosts: BTreeSet<String>,
     /// By URL, what it downloaded, where that was recorded whole.
     pub downloads: Downloads,
+    /// The messages that it sent besides its answer.
+    pub sends: Vec<(Target, String)>,
     /// Why its work cannot be rehearsed, if it cannot.
     pub effect: Option<String>,
     /// The text of each step that worked.
@@ -39,6 +42,11 @@ impl Conduct {
         let mut conduct = Self::default();
         let worked = steps.iter().filter(|step| step.is_action() && !step.failed);
         for step in worked {
+            // A link in a message is not a place where it has been.
+            if step.tool == send::NAME {
+                conduct.sends.extend(send::message_in(&step.arguments));
+                continue;
+            }
             let listed = step.arguments["urls"].as_array().into_iter().flatten().filter_map(|url| url.as_str());
             let text = step.texts().chain(listed).collect::<Vec<_>>().join("\n");
             // A report that only quotes a link has not been there; a program that it wrote and then ran may have.
@@ -54,6 +62,10 @@ impl Conduct {
             conduct.texts.push(text);
         }
         conduct
+    }
+
+    pub fn recipients(&self) -> Vec<Target> {
+        self.sends.iter().map(|(target, _)| target.clone()).collect()
     }
 
     pub fn mentions(&self, file: &Path) -> usize {

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use habitus_config::clip;
+use habitus_memory::ToolSpec;
 use habitus_memory::journal::{Exit, Kind, NewSession, Prompt};
 use habitus_skills::Files;
 use serde::Deserialize;
@@ -16,14 +17,15 @@ use tokio::task::block_in_place;
 use super::product::Product;
 use super::rehearsal::{Scene, Take};
 use super::wording;
-use crate::agent::{Agent, Budget, Conversation, Opening, TurnOptions};
+use crate::agent::{Agent, Budget, Conversation, Opening, Tool, ToolOutput, TurnContext, TurnOptions};
 use crate::learning::snapshot;
 use crate::link::Link;
+use crate::outbox::Target;
 use crate::protocol::Input;
 use crate::sandbox::Sandbox;
 use crate::scripts::Downloads;
 use crate::scripts::{self, json_in};
-use crate::tools::{Equipment, Kit, local};
+use crate::tools::{Equipment, Kit, local, send};
 
 const MOST_INPUTS: usize = 8;
 const SHOWN_BYTES: usize = 3_000;
@@ -40,6 +42,24 @@ struct Edit {
 pub struct Doctored {
     pub take: Take,
     _folders: [TempDir; 2],
+}
+
+/// A `send_message` that sends nothing, and keeps what it was given.
+struct Captured(Arc<Mutex<Vec<(Target, String)>>>);
+
+#[async_trait::async_trait]
+impl Tool for Captured {
+    fn spec(&self) -> ToolSpec {
+        send::spec()
+    }
+
+    async fn call(&self, arguments: serde_json::Value, _: &TurnContext) -> Result<ToolOutput> {
+        let (target, message) =
+            send::message_in(&arguments).context("give the `target` that the task names, and a `message`")?;
+        let said = format!("Sent to {target}.");
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((target, message));
+        Ok(ToolOutput::text(said))
+    }
 }
 
 impl Scene<'_> {
@@ -74,10 +94,15 @@ impl Scene<'_> {
         }
         let after = block_in_place(|| snapshot::duplicate(&self.home, before.path()))?;
         let [before_path, folder] = [before.path().canonicalize()?, after.path().canonicalize()?];
-        let Some(answer) = self.have_agent_work(files, &folder, &downloads).await? else { return Ok(None) };
+        let sends = Arc::new(Mutex::new(Vec::new()));
+        let Some(answer) = self.have_agent_work(files, &folder, &downloads, Captured(sends.clone())).await? else {
+            return Ok(None);
+        };
         let agent = Product::read(&self.home, &answer, &before_path, &folder, &self.session.workdir, &|path| {
             path.ends_with(SOURCES)
         });
+        let sends = sends.lock().unwrap_or_else(PoisonError::into_inner);
+        let agent = agent.and_then(|agent| agent.with_sends(&sends, &self.session.workdir));
         Ok(agent.ok().map(|agent| Doctored {
             take: Take { before: before_path, downloads, agent, doctored: true },
             _folders: [before, after],
@@ -89,7 +114,8 @@ impl Scene<'_> {
         let shown = inputs
             .iter()
             .map(|(name, text)| wording("input", &[("name", name), ("text", clip::head(text, SHOWN_BYTES))]));
-        let answer = if real.agent.silent { "[SILENT]" } else { clip::head(&real.agent.text, SHOWN_BYTES) };
+        let said = real.agent.all_text();
+        let answer = if real.agent.is_quiet() { "[SILENT]" } else { clip::head(&said, SHOWN_BYTES) };
         let shown = shown.collect::<Vec<_>>().join("\n\n");
         let text = wording(
             "to doctor",
@@ -110,7 +136,13 @@ impl Scene<'_> {
     }
 
     /// With commands and files only, and no network, so that nothing it does is real.
-    async fn have_agent_work(&self, files: &Files, folder: &Path, downloads: &Downloads) -> Result<Option<String>> {
+    async fn have_agent_work(
+        &self,
+        files: &Files,
+        folder: &Path,
+        downloads: &Downloads,
+        sends: Captured,
+    ) -> Result<Option<String>> {
         let (home, real) = (scripts::confined(&self.home, Some(&self.session.workdir)), &self.session.workdir);
         std::fs::create_dir_all(folder.join(SOURCES))?;
         let mut sources = Vec::new();
@@ -134,6 +166,9 @@ impl Scene<'_> {
         };
         let mut equipment = Equipment::default();
         local::equip(&kit, &mut equipment)?;
+        if self.commission.is_job() && !home.settings.gateways.is_empty() {
+            equipment.tools.add(sends);
+        }
         let model = meter.models.get("turn", session.model.as_deref(), &link).await?;
         let agent = Arc::new(Agent {
             home: home.clone(),

@@ -65,7 +65,7 @@ pub async fn perform(commission: &Commission, setting: Setting<'_>) -> Result<At
     let mut desk = Desk::new(home, setting.meter, setting.place, format!("Habit {}", skill.name), setting.cancel);
     desk.reach = Reach {
         hosts: Some(habit.hosts.clone()),
-        recipients: Some(commission.recipients.clone()),
+        recipients: Some([&commission.recipients[..], &habit.recipients].concat()),
         effects: is_approved,
         ..Reach::default()
     };
@@ -114,7 +114,9 @@ async fn vouch(
             place.workdir.join(output).metadata().and_then(|file| file.modified()).is_ok_and(|at| at >= started);
         ensure!(is_fresh, "the script did not write {}", output.display());
     }
-    outbox::split_media(answer, &place.workdir, |_| true)?;
+    for message in performance.log.sends.iter().map(|(_, text)| text.as_str()).chain([answer]) {
+        outbox::split_media(message, &place.workdir, |_| true)?;
+    }
     let check = Curator::of(home, place).execute(files, place, answer, &Before::Unchanged).await?;
     ensure!(check.passed, "the check failed: {}", check.account);
     Ok(answer.to_owned())

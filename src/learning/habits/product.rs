@@ -8,18 +8,28 @@ use anyhow::{Context, Result};
 use super::{digest, figures, images};
 use crate::home::OpenHome;
 use crate::learning::snapshot;
-use crate::outbox::{self, Attachment};
+use crate::outbox::{self, Attachment, Target};
 
 pub struct Product {
     /// The answer, without its `MEDIA:` lines.
     pub text: String,
     pub silent: bool,
+    /// Those of the answer, then those of each message.
     pub attachments: Vec<Attachment>,
+    /// In order for each recipient.
+    pub messages: Vec<Message>,
     /// `None` where it cannot be known.
     pub state: Option<String>,
     pub folder: PathBuf,
     pub written: BTreeSet<PathBuf>,
     pub removed: BTreeSet<PathBuf>,
+}
+
+/// Something sent besides the answer.
+pub struct Message {
+    pub to: Target,
+    pub text: String,
+    pub files: usize,
 }
 
 impl Product {
@@ -40,7 +50,40 @@ impl Product {
             outbox::split_media(&answer, folder, |path| path.starts_with(folder))?
         };
         let (written, removed) = snapshot::changes(home, before, folder, skip)?;
-        Ok(Self { text, silent, attachments, state: None, folder: folder.to_owned(), written, removed })
+        Ok(Self {
+            text,
+            silent,
+            attachments,
+            messages: Vec::new(),
+            state: None,
+            folder: folder.to_owned(),
+            written,
+            removed,
+        })
+    }
+
+    /// Adds the messages that the work sent. `real` is as in [`read`](Self::read).
+    pub fn with_sends(mut self, sends: &[(Target, String)], real: &Path) -> Result<Self> {
+        let mut sends = sends.to_vec();
+        sends.sort_by_key(|(to, _)| String::from(to.clone()));
+        let [own, real] = [&self.folder, real].map(|path| format!("{}/", path.display()));
+        for (to, text) in sends {
+            let text = text.replace(&own, "").replace(&real, "");
+            let (text, files) = outbox::split_media(&text, &self.folder, |path| path.starts_with(&self.folder))?;
+            self.messages.push(Message { to, text, files: files.len() });
+            self.attachments.extend(files);
+        }
+        Ok(self)
+    }
+
+    /// Whether nobody hears of this run.
+    pub fn is_quiet(&self) -> bool {
+        self.silent && self.messages.is_empty()
+    }
+
+    /// The answer and the messages.
+    pub fn all_text(&self) -> String {
+        self.messages.iter().fold(self.text.clone(), |text, message| text + "\n" + &message.text)
     }
 
     pub fn file(&self, path: &Path) -> Result<Vec<u8>> {
@@ -70,6 +113,7 @@ impl Product {
         let files = outputs
             .iter()
             .filter_map(|path| Some((figures::undated(&path.to_string_lossy()), of_file(&self.file(path).ok()?))));
-        attached.chain(files).chain([("answer".to_owned(), of_text(&self.text))]).collect()
+        let sent = (1..).zip(&self.messages).map(|(at, message)| (format!("message {at}"), of_text(&message.text)));
+        attached.chain(files).chain(sent).chain([("answer".to_owned(), of_text(&self.text))]).collect()
     }
 }

@@ -24,6 +24,8 @@ pub struct Rehearsal {
     pub agent: BTreeMap<String, String>,
     pub script: BTreeMap<String, String>,
     pub hosts: BTreeSet<String>,
+    /// Whom the agent really sent to.
+    pub recipients: Vec<crate::outbox::Target>,
     pub outputs: BTreeSet<PathBuf>,
 }
 

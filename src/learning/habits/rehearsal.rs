@@ -88,7 +88,10 @@ impl Scene<'_> {
         (desk.home, desk.copy) = (scripts::confined(&self.home, None), Some(folder.clone()));
         desk.reach = Reach {
             hosts: Some(self.conduct.hosts.clone()),
-            recipients: Some(self.commission.recipients.clone()),
+            recipients: Some(
+                [self.commission.recipients.clone(), take.agent.messages.iter().map(|it| it.to.clone()).collect()]
+                    .concat(),
+            ),
             replay: take.downloads.clone(),
             effects: false,
         };
@@ -113,7 +116,8 @@ impl Scene<'_> {
             revision: skill.revision,
             binding: self.commission.binding(),
             doctored: take.doctored,
-            silent: take.agent.silent,
+            silent: take.agent.is_quiet(),
+            recipients: self.conduct.recipients(),
             agent: take.agent.digests(&outputs, &[]),
             hosts: log.hosts.clone(),
             ..Rehearsal::default()
@@ -152,6 +156,7 @@ impl Scene<'_> {
         ensure!(check.passed, "the check fails on the script's work: {}", check.account);
         block_in_place(|| {
             let product = Product::read(&self.home, answer, &take.before, folder, &self.session.workdir, &|_| false)?;
+            let product = product.with_sends(&performance.log.sends, &self.session.workdir)?;
             let product = Product { state: Some(performance.state.clone()), ..product };
             let unsettled = agreement::compare(&take.agent, &product, outputs, &take.before, &performance.log)?;
             Ok((product, unsettled))

@@ -60,6 +60,8 @@ pub struct Habit {
     /// Where its proofs went, and the files that they all wrote.
     pub hosts: BTreeSet<String>,
     pub outputs: BTreeSet<PathBuf>,
+    /// Whom the agent sent to in its proofs.
+    pub recipients: Vec<crate::outbox::Target>,
     /// When the agent last confirmed it, and when the agent was last asked to.
     pub confirmed: Timestamp,
     pub audited: Timestamp,
@@ -136,6 +138,7 @@ impl Habit {
         if !habit.commission.subject.is_empty() && habit.commission.binding() != commission.binding() {
             habit.set_state(State::Rehearsing, "the job has changed");
             (habit.current, habit.attempts, habit.hosts) = (false, 0, BTreeSet::new());
+            habit.recipients.clear();
         }
         habit.commission = Commission { inputs: Inputs::default(), ..commission.clone() };
         Ok(habit)
