@@ -36,6 +36,15 @@ pub fn track<T>(home: &OpenHome, subject: &str, outcome: Result<T>) -> Option<T>
     outcome.ok()
 }
 
+/// Whether the cause is a disk that cannot be written just now. It goes by the words, since an error that has passed
+/// through a session's events has nothing else left.
+pub fn is_of_the_disk(error: &anyhow::Error) -> bool {
+    let signs =
+        ["disk is full", "disk I/O error", "database is locked", "No space left", "Disk quota", "File too large"];
+    let text = format!("{error:#}");
+    signs.iter().any(|sign| text.contains(sign))
+}
+
 pub fn standing(home: &OpenHome) -> Result<Vec<Fault>> {
     home.db.read(|connection| {
         let mut query = connection.prepare("SELECT subject, message, since FROM faults ORDER BY since")?;

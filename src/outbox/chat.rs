@@ -9,7 +9,7 @@ use rusqlite::{OptionalExtension, Params, params};
 use serde::{Deserialize, Serialize};
 
 use super::Attachment;
-use super::courier::Parcel;
+use super::courier::{Parcel, insist};
 use super::line::{Line, local_fault};
 use crate::home::OpenHome;
 
@@ -41,7 +41,7 @@ pub async fn post(home: &OpenHome, line: &Line, place: Option<&str>, parcel: &Pa
     let to = patiently(line.resolve(home, place)).await?;
     for (number, piece) in pieces(line, parcel).iter().enumerate().skip(parcel.pieces_sent) {
         let id = patiently(send(line, &to, parcel, number, piece)).await?;
-        record(home, line, &to, parcel, number, &id).map_err(local_fault)?;
+        insist(|| record(home, line, &to, parcel, number, &id)).await.map_err(local_fault)?;
     }
     Ok(())
 }

@@ -45,6 +45,7 @@ pub struct Parcel {
     pub pieces_sent: usize,
 }
 
+#[derive(Clone)]
 pub enum Refusal {
     /// The cause, and how long the receiver asked us to wait.
     Failed(String, Option<Duration>),
@@ -171,11 +172,21 @@ async fn deliver_to(home: &OpenHome, lines: &Lines, target: &str) -> Result<bool
     };
     while let Some(parcel) = next_parcel(home, target)? {
         match carrier.post(home, &parcel).await {
-            Ok(()) => mark_delivered(home, &parcel)?,
-            Err(refusal) => return put_off(home, &parcel, refusal).map(|()| true),
+            Ok(()) => insist(|| mark_delivered(home, &parcel)).await?,
+            Err(refusal) => return insist(|| put_off(home, &parcel, refusal.clone())).await.map(|()| true),
         }
     }
     Ok(true)
+}
+
+/// Waits out a full disk to record an attempt, which would otherwise be made again and again.
+pub(super) async fn insist(record: impl Fn() -> Result<()>) -> Result<()> {
+    loop {
+        match record() {
+            Err(error) if faults::is_of_the_disk(&error) => tokio::time::sleep(FIRST_WAIT).await,
+            outcome => return outcome,
+        }
+    }
 }
 
 enum Carrier {

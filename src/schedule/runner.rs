@@ -76,6 +76,7 @@ pub async fn perform(home: &OpenHome, sessions: &dyn Sessions, id: i64, interrup
     let products = match outcome {
         Ok(products) => Some(products),
         Err(error) => {
+            run.result.passing |= crate::faults::is_of_the_disk(&error);
             run.result.error = Some(match (interrupt.is_cancelled(), stop.is_cancelled()) {
                 (true, _) => "it was interrupted".to_owned(),
                 (_, true) => format!("it passed its time-out of {} seconds (--timeout)", time_limit.as_secs()),

@@ -70,6 +70,32 @@ fn kills_at_any_moment_lose_and_double_nothing() {
     assert_eq!(app.texts("me"), (0..32).map(|number| format!("Re: m{number}")).collect::<Vec<_>>());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn what_a_full_disk_held_up_is_answered_once_there_is_room() {
+    let Scene { _daemon: daemon, world, app } = scene("");
+    let limit_file_size = |bytes| {
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
+        // SAFETY: `limit` is a valid `rlimit`, and the process is this test's own child.
+        assert_eq!(unsafe { libc::prlimit(daemon.pid() as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) }, 0);
+    };
+    let (lost, release) = held(Step::text("This cannot be written"));
+    world.replies([lost]);
+    app.say("me", "one");
+    app.say("me", "two");
+    app.wait_for_acknowledgements();
+    wait_until("the turn has begun", || world.model.requests().len() == 1);
+    limit_file_size(0);
+    release.store(true, Ordering::SeqCst);
+    // Long enough for one more try, which must not cost a model call.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    assert_eq!((app.texts("me").len(), world.model.requests().len()), (0, 1));
+    limit_file_size(libc::RLIM_INFINITY);
+    app.wait_for("me", 2);
+    settle(&world);
+    assert_eq!(app.texts("me"), ["Re: one", "Re: two"]);
+}
+
 #[test]
 fn a_silent_connection_shows_in_status_and_is_restored_while_another_works() {
     let (app, other) = (Platform::start(), Platform::start());

@@ -53,9 +53,15 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
         let Arguments { chat, base_url, key_stdin, no_test, .. } = arguments;
         return gateway::run(chat, gateway::Shared { base_url, key_stdin, no_test }, global).await;
     }
-    let home = OpenHome::open()?;
+    let mut home = OpenHome::open()?;
     let named = arguments.provider.take().or(arguments.base_url.as_ref().map(|_| CUSTOM.to_owned()));
     let asks = named.is_none();
+    if asks && io::stdin().is_terminal() {
+        if let Some(status) = crate::cli::import::offer(&home, global).await? {
+            return Ok(status);
+        }
+        home = home.reload()?;
+    }
     let provider = match named {
         Some(provider) => provider,
         None if io::stdin().is_terminal() => ask_provider(&home)?,

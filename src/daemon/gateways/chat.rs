@@ -110,6 +110,11 @@ impl Chat {
         self.update(connection, &change, &[&answers])
     }
 
+    /// SQLite writes nothing for a change that changes nothing.
+    pub fn prove_writable(&self, home: &OpenHome) -> Result<()> {
+        home.db.write_synced(|transaction| self.update(transaction, "spoke = spoke + 1", &[]))
+    }
+
     pub fn end_work(&self, home: &OpenHome) -> Result<()> {
         home.db.write(|transaction| self.update(transaction, "working = 0, draft = NULL", &[]))
     }

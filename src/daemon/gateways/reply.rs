@@ -74,14 +74,21 @@ impl Switchboard {
 
     pub(super) fn answer(&self, chat: &Chat, session: &Session, report: &Report) -> Result<()> {
         let home = self.home();
-        let turn = unanswered(&home, chat, session)?.pop().map(|turn| turn.id);
+        let mut turns = unanswered(&home, chat, session)?;
+        let turn = turns.pop().map(|turn| turn.id);
+        self.answer_from_journal(chat, session, turns)?;
         self.speak(chat, session, &wording(&home, chat, report.exit, &report.answer, report.reason.as_deref()), turn)
     }
 
-    /// Answers the turns that had ended, unanswered, when the last daemon did.
+    /// Answers the turns whose answers a crash or a full disk kept from the outbox.
     pub(super) fn catch_up(&self, chat: &Chat, session: &Session) -> Result<()> {
+        self.answer_from_journal(chat, session, unanswered(&self.home(), chat, session)?)
+    }
+
+    fn answer_from_journal(&self, chat: &Chat, session: &Session, turns: Vec<Turn>) -> Result<()> {
         let home = self.home();
-        for turn in unanswered(&home, chat, session)? {
+        let is_owed = chat.standing(&home)?.working;
+        for turn in turns.into_iter().filter(|_| is_owed) {
             let messages = home.journal.turn_messages(session, turn.id)?.into_iter().map(|entry| entry.message);
             // An answer that the output limit cut comes in parts, with notes between them.
             let closing =

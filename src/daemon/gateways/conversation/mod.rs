@@ -1,10 +1,12 @@
 //! One chat and its session. Messages take their turns in order, while `/stop` and steering pass at once.
 
+mod events;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::{BoxFuture, FutureExt, OptionFuture};
 use habitus_gateways::Content;
 use habitus_memory::OWNER;
@@ -17,17 +19,18 @@ use super::chat::Chat;
 use super::draft::Draft;
 use super::inbox::{self, Letter};
 use super::intake::{self, Intake};
-use super::reply::{fenced, trouble};
 use super::{Switchboard, commands};
-use crate::daemon::{Attachment, Joining, hosted, room};
+use crate::daemon::{Attachment, Joining, hosted};
 use crate::link::Attendance;
-use crate::outbox;
-use crate::protocol::{Command, Event, Input, SessionOptions, Which};
+use crate::protocol::{Command, Input, SessionOptions, Which};
 use crate::tools::memory::A_GUEST_SPOKE;
+use crate::{faults, outbox};
 
 /// How long an idle chat keeps its session open, with its background processes.
 const LINGER: Duration = Duration::from_secs(600);
-const ANSWER_PATIENCE: Duration = Duration::from_secs(1_800);
+/// After a failure to write, work is taken up again this soon at first, and later less often.
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
 const MOST_WAITING: usize = 1_000;
 
 pub enum Mail {
@@ -58,15 +61,18 @@ pub struct Conversation {
     /// A message was sent to steer the turn, and starts the next if it came too late for that.
     steered: bool,
     draft: Option<Draft>,
+    /// When to take up what could not be written. No new message begins before that has worked.
+    retry: Option<Instant>,
+    retries: u32,
     /// When to give up on an answer, or to close.
     deadline: Instant,
 }
 
 impl Conversation {
     pub fn new(board: Arc<Switchboard>, chat: Chat) -> Self {
-        let (open, waiting, preparing, state, speaker, steered, draft) = Default::default();
+        let (open, waiting, preparing, state, speaker, steered, draft, retry, retries) = Default::default();
         let deadline = Instant::now() + LINGER;
-        Self { board, chat, open, waiting, preparing, state, speaker, steered, draft, deadline }
+        Self { board, chat, open, waiting, preparing, state, speaker, steered, draft, retry, retries, deadline }
     }
 
     pub async fn run(mut self, mut mail: mpsc::UnboundedReceiver<Mail>) {
@@ -77,7 +83,7 @@ impl Conversation {
                 && let Some(letter) = self.waiting.pop_front()
             {
                 if let Err(error) = self.begin(&letter).await {
-                    self.give_up(&letter, &error);
+                    self.give_up(letter, &error);
                 }
             }
             let events = OptionFuture::from(self.open.as_mut().map(|(_, attachment)| attachment.events.recv()));
@@ -94,9 +100,12 @@ impl Conversation {
                         && let Err(error) = intake.and_then(|intake| self.submit(&letter, intake, Command::Queue))
                     {
                         self.finish_draft().await;
-                        self.give_up(&letter, &error);
+                        self.give_up(letter, &error);
                     }
                     Ok(())
+                }
+                () = sleep_until(self.retry.unwrap_or(self.deadline)), if self.retry.is_some() && self.state == State::Idle => {
+                    self.recover().await
                 }
                 () = sleep_until(self.deadline) => {
                     if self.is_idle() && self.board.close(&self.chat, &mail) {
@@ -109,14 +118,22 @@ impl Conversation {
                     }
                 }
             };
-            if let Err(error) = outcome {
-                self.complain(None, &error);
+            match outcome {
+                Err(error) if faults::is_of_the_disk(&error) => self.stall(&error),
+                Err(error) => self.complain(None, &error),
+                Ok(()) => {}
             }
         }
     }
 
     fn is_idle(&self) -> bool {
-        self.state == State::Idle && self.preparing.is_none()
+        self.state == State::Idle && self.preparing.is_none() && self.retry.is_none()
+    }
+
+    fn stall(&mut self, error: &anyhow::Error) {
+        tracing::warn!(gateway = self.chat.gateway, "a chat waits until it can go on: {error:#}");
+        self.retry = Some(Instant::now() + (FIRST_RETRY * (1 + self.retries / 5)).min(LONGEST_RETRY));
+        self.retries += 1;
     }
 
     fn say(&self, text: &str) -> Result<()> {
@@ -130,7 +147,12 @@ impl Conversation {
         }
     }
 
-    fn give_up(&self, letter: &Letter, error: &anyhow::Error) {
+    /// A message that only the disk has failed keeps its place.
+    fn give_up(&mut self, letter: Letter, error: &anyhow::Error) {
+        if faults::is_of_the_disk(error) {
+            self.waiting.push_front(letter);
+            return self.stall(error);
+        }
         self.complain(letter.reply_id(), error);
         let _ = inbox::discard(&self.board.home(), letter.id);
     }
@@ -166,35 +188,45 @@ impl Conversation {
         Ok(session)
     }
 
+    /// Gives the answers that are owed, finishes a turn that was cut off, and passes on what waits in the session.
     async fn recover(&mut self) -> Result<()> {
         let home = self.board.home();
-        if self.chat.standing(&home)?.root.is_some() {
-            let session = self.open_session().await?;
-            self.board.catch_up(&self.chat, &session)?;
-            let work = hosted::unfinished(&home, session.root).inspect_err(|_| drop(self.chat.end_work(&home)))?.1;
-            if !work.is_empty() {
-                (self.state, self.steered) = (State::Working, work.len() > 1);
-                work.into_iter().for_each(|command| self.command(command));
-                return Ok(());
-            }
+        self.retry = None;
+        let Some(root) = self.chat.standing(&home).map(|standing| standing.root.filter(|_| standing.working))? else {
+            return self.chat.end_work(&home);
+        };
+        // Someone is at work in it from the terminal or the dashboard.
+        if self.board.daemon.hub.is_busy(root) {
+            self.retry = Some(Instant::now() + FIRST_RETRY);
+            return Ok(());
         }
-        self.chat.end_work(&home)
+        // No model is called for an answer that could not be kept.
+        self.chat.prove_writable(&home)?;
+        let session = self.open_session().await?;
+        self.board.catch_up(&self.chat, &session)?;
+        let work = hosted::unfinished(&home, root).inspect_err(|_| drop(self.chat.end_work(&home)))?.1;
+        if work.is_empty() {
+            return self.chat.end_work(&home);
+        }
+        (self.state, self.steered) = (State::Working, work.len() > 1);
+        work.into_iter().for_each(|command| self.command(command));
+        Ok(())
     }
 
     async fn arrive(&mut self, letter: Letter) -> Result<()> {
         let home = self.board.home();
         let command = commands::split(letter.text()).map(|(name, _)| name);
         if command.as_deref() == Some("stop") && !self.is_idle() {
+            self.command(Command::Stop);
             let dropped = self.waiting.drain(..).chain(self.preparing.take().map(|(letter, _)| letter));
             dropped.chain([letter]).try_for_each(|letter| inbox::discard(&home, letter.id))?;
             if self.state == State::Idle {
                 self.finish_draft().await;
                 return self.say("Stopped.");
             }
-            self.command(Command::Stop);
         } else if command.is_none() && self.can_steer(&letter) {
             let intake = Intake { input: Input::text(letter.text()), ..Intake::default() };
-            self.submit(&letter, intake, Command::Send).unwrap_or_else(|error| self.give_up(&letter, &error));
+            self.submit(&letter, intake, Command::Send).unwrap_or_else(|error| self.give_up(letter, &error));
             self.steered = true;
         } else if self.waiting.len() < MOST_WAITING {
             self.waiting.push_back(letter);
@@ -275,93 +307,5 @@ impl Conversation {
         }
         self.command(send(Input { receipt: Some(receipt), ..input }));
         intake.quoted.map_or(Ok(()), |quoted| home.journal.set_state(&session, intake::QUOTED, &quoted))
-    }
-
-    fn begin_draft(&mut self) {
-        let home = self.board.home();
-        if let (None, Ok(line)) = (&self.draft, self.board.lines.get(&home, &self.chat.gateway)) {
-            self.draft = Some(Draft::begin(home, line, self.chat.clone()));
-        }
-    }
-
-    async fn finish_draft(&mut self) -> String {
-        OptionFuture::from(self.draft.take().map(Draft::finish)).await.unwrap_or_default()
-    }
-
-    /// What was streamed so far becomes a message of its own, so that the answer still comes as news.
-    async fn set_draft_aside(&mut self) -> Result<()> {
-        let text = outbox::without_media(&self.finish_draft().await);
-        match self.chat.standing(&self.board.home())?.draft {
-            Some(_) if !text.is_empty() => self.board.speak(&self.chat, self.session()?, &text, None),
-            _ => Ok(()),
-        }
-    }
-
-    async fn hear(&mut self, event: Option<Event>) -> Result<()> {
-        let (home, session) = (self.board.home(), self.session()?.clone());
-        match event {
-            None => {
-                self.finish_draft().await;
-                self.open = None;
-                if std::mem::take(&mut self.state) != State::Idle {
-                    bail!("the session closed in the middle of its work; /resume finishes the turn");
-                }
-            }
-            Some(Event::TurnStarted) => {
-                self.state = State::Working;
-                self.begin_draft();
-            }
-            Some(Event::Text { text }) => self.draft.iter().for_each(|draft| draft.add(&text)),
-            Some(Event::Discard) => self.draft.iter().for_each(Draft::clear),
-            Some(Event::ToolStarted { .. }) => {
-                self.state = State::UsingTools;
-                if self.draft.as_ref().is_some_and(|draft| !draft.is_empty()) {
-                    self.set_draft_aside().await?;
-                }
-                self.begin_draft();
-            }
-            Some(Event::ToolFinished { .. }) => self.begin_draft(),
-            Some(event @ (Event::Question { .. } | Event::Approval { .. })) => {
-                self.set_draft_aside().await?;
-                self.deadline = Instant::now() + ANSWER_PATIENCE;
-                let refusal = room::refusal(&event);
-                let put = self.board.put(&self.chat, session.root, &self.speaker, event).await;
-                put.inspect_err(|_| refusal.into_iter().for_each(|refusal| self.command(refusal)))?;
-            }
-            Some(Event::TurnEnded(report)) => {
-                self.finish_draft().await;
-                self.board.asked.forget(&self.chat);
-                self.state = State::Working;
-                self.board.answer(&self.chat, &session, &report)?;
-            }
-            Some(Event::Info { text }) => {
-                let text = if text.trim().contains('\n') { fenced(&text) } else { text };
-                self.board.speak(&self.chat, &session, &text, None)?;
-            }
-            Some(Event::Error { text }) => {
-                self.finish_draft().await;
-                self.board.speak(&self.chat, &session, &trouble(&home, &self.chat, &text), None)?;
-            }
-            Some(Event::Learned { text }) if self.chat.is_owners() => self.say(&format!("✦ {text}"))?,
-            Some(Event::Idle { session: id, .. }) => self.rest(&id).await?,
-            Some(_) => {}
-        }
-        Ok(())
-    }
-
-    /// The session has nothing left to do. After `/new` or `/sessions` it is another one.
-    async fn rest(&mut self, id: &str) -> Result<()> {
-        let home = self.board.home();
-        self.finish_draft().await;
-        (self.state, self.deadline) = (State::Idle, Instant::now() + LINGER);
-        let session = home.journal.find_session(id)?;
-        self.chat.set_root(&home, session.root)?;
-        self.open.iter_mut().for_each(|(open, _)| *open = session.clone());
-        let is_running = || anyhow::Ok(home.journal.last_turn(&session)?.is_some_and(|turn| turn.ended.is_none()));
-        if std::mem::take(&mut self.steered) && (!home.journal.waiting(session.root)?.is_empty() || is_running()?) {
-            self.state = State::Working;
-            return Ok(());
-        }
-        self.chat.end_work(&home)
     }
 }
