@@ -13,6 +13,7 @@ pub mod store;
 mod tool;
 mod view;
 pub mod when;
+mod worker_run;
 
 use anyhow::Result;
 

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::conclusion::{self, Products};
 use super::job::{CarryOver, Job};
 use super::runs::{self, By, Run};
-use super::{Sessions, habit_run, script, store};
+use super::{Sessions, habit_run, script, store, worker_run};
 use crate::agent::Meter;
 use crate::home::OpenHome;
 use crate::learning::habits::Commission;
@@ -129,6 +129,7 @@ impl Attempt<'_> {
             Some(output) if output.skips_agent => String::new(),
             Some(output) if job.spec.no_agent => output.text,
             None if job.spec.no_agent => job.spec.prompt.clone(),
+            output if worker_run::applies(self) => worker_run::run(self, output.map(|output| output.text)).await?,
             output => habit_run::run(self, sessions, output.map(|output| output.text)).await?,
         };
         self.run.result.answer = answer.trim().to_owned();
