@@ -81,6 +81,9 @@ impl Line {
     pub async fn owners_chat(&self, home: &OpenHome) -> Outcome<Option<Address>> {
         for chat in owners_chats(home).map_err(local_fault)?.into_iter().filter(|chat| chat.gateway == self.name) {
             if self.person_of(home, &chat.sender).map_err(local_fault)?.is_some_and(|person| person == OWNER) {
+                if self.has_rooms() {
+                    return self.private_chat(&chat.sender).await.map(Some);
+                }
                 return Ok(Some(Address { thread: None, ..chat.at }));
             }
         }
@@ -94,8 +97,16 @@ impl Line {
         }
     }
 
-    /// Remembered, since on some platforms asking for it makes a new room.
+    /// On Matrix a private chat is a room like any other, which can gain a member or be left.
+    fn has_rooms(&self) -> bool {
+        self.platform.name == "matrix"
+    }
+
+    /// Remembered where it cannot change, which saves a call for each message.
     async fn private_chat(&self, person: &str) -> Outcome<Address> {
+        if self.has_rooms() {
+            return Ok(Address { chat: self.adapter.direct_chat(person).await?, thread: None });
+        }
         let key = format!("private chat with {person}");
         let chat = match self.values.recall(&key).await? {
             Some(chat) => chat,
@@ -134,7 +145,7 @@ impl Line {
 
     /// A Matrix room's id holds a colon, and the id of a thread starts with `$`.
     fn take_apart(&self, place: &str) -> Address {
-        let colon = if self.platform.name == "matrix" { place.find(":$") } else { place.find(':') };
+        let colon = if self.has_rooms() { place.find(":$") } else { place.find(':') };
         match colon.map(|at| place.split_at(at)) {
             Some((chat, thread)) => Address { chat: chat.to_owned(), thread: thread.get(1..).map(str::to_owned) },
             None => Address { chat: place.to_owned(), thread: None },

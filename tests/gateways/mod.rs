@@ -7,6 +7,7 @@ mod files;
 mod groups;
 mod people;
 mod platform;
+pub mod posts;
 mod replies;
 mod sending;
 mod setup;

@@ -65,13 +65,16 @@ fn secrets_go_into_the_env_file_and_a_second_gateway_gets_its_own_variable() {
 
 #[test]
 fn a_platform_with_no_standing_connection_is_sent_to_without_a_daemon_and_through_its_own_proxy() {
-    let (world, proxy) = (World::new(), crate::support::Receiver::start());
-    let address = proxy.target().replace("webhook:", "");
+    let (world, proxy) = (World::new(), super::posts::Posts::start());
+    let address = proxy.url();
     let entry = format!("{{reply_url: '{}', proxy: '{address}', owner: me}}", world.model.nowhere());
     world.configure(&format!("gateways: {{webhook: {entry}}}"));
     world.write_home(".env", "WEBHOOK_SECRET=first-secret-0123456789\n");
     world.habitus(&["send", "webhook", "By hand"]).ok();
     world.json(&["job", "add", "tea", "Kettle on", "--reminder", "--schedule", "@yearly", "--deliver", "webhook:me"]);
     world.json(&["job", "run", "tea"]);
-    assert_eq!((proxy.texts(), world.model.probes().len()), (vec!["By hand".to_owned(), "Kettle on".to_owned()], 0));
+    assert_eq!(
+        (proxy.messages(), world.model.probes().len()),
+        (vec!["me: By hand".to_owned(), "me: Kettle on".to_owned()], 0)
+    );
 }

@@ -3,14 +3,15 @@
 use serde_json::json;
 
 use super::{creates, habit, run, world_with_job};
-use crate::support::{Receiver, Step, World};
+use crate::gateways::posts::Posts;
+use crate::support::{Step, World};
 
 const SUM: &str = "echo $(($(paste -sd+ data.txt)))";
 
 /// The agent sends Ann the total, and has nothing to say itself. The review writes `script`.
-fn world(chats: &Receiver, script: &str) -> Option<World> {
+fn world(chats: &Posts, script: &str) -> Option<World> {
     let world = world_with_job("Add up data.txt, and send the total to webhook:ann", &[])?;
-    let url = chats.target().replace("webhook:", "");
+    let url = chats.url();
     world.configure(&format!("gateways: {{webhook: {{reply_url: '{url}', owner: me, allow: [ann]}}}}"));
     world.write_home(".env", "WEBHOOK_SECRET=a-secret-0123456789\n");
     for purpose in ["turn", "rehearse"] {
@@ -32,15 +33,14 @@ fn world(chats: &Receiver, script: &str) -> Option<World> {
 
 #[test]
 fn a_script_that_sends_what_the_agent_sent_is_proven_and_no_rehearsal_sends_anything() {
-    let chats = Receiver::start();
+    let chats = Posts::start();
     let Some(world) = world(&chats, r#"habitus send webhook:ann "Total $total""#) else { return };
     let by = ["3\n4\n", "3\n4\n", "5\n4\n"].map(|data| {
         world.write("data.txt", data);
         run(&world).0
     });
     assert_eq!(by, ["agent", "agent", "habit"], "{:#}", habit(&world));
-    assert_eq!(chats.texts(), ["Total 7", "Total 7", "Total 9"]);
-    assert!(chats.accepted().iter().all(|message| message["chat"] == "ann"));
+    assert_eq!(chats.messages(), ["ann: Total 7", "ann: Total 7", "ann: Total 9"]);
 }
 
 #[test]
@@ -50,12 +50,12 @@ fn a_wrong_missing_or_misdirected_message_disagrees() {
         ("", "the agent sent a message with 0 files to webhook:ann, and the script no message"),
         (r#"habitus send webhook:bob "Total $total""#, "it sent to webhook:bob"),
     ] {
-        let chats = Receiver::start();
+        let chats = Posts::start();
         let Some(world) = world(&chats, script) else { return };
         world.write("data.txt", "3\n4\n");
         run(&world);
         let disagreement = habit(&world)["rehearsals"][0]["disagreement"].to_string();
         assert!(disagreement.contains(reason), "{disagreement}");
-        assert_eq!(chats.texts(), ["Total 7"]);
+        assert_eq!(chats.messages(), ["ann: Total 7"]);
     }
 }
