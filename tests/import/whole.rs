@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::sessions::History;
 use super::{hermes, import, mentions, remarks, skill, with_hermes, write};
+use crate::chat::pty::Terminal;
 use crate::support::World;
 
 fn lived_in() -> World {
@@ -144,4 +145,23 @@ fn the_active_profile_is_the_usual_home() {
         with_hermes(&[("active_profile", "work\n"), ("SOUL.md", "At home."), ("profiles/work/SOUL.md", "At work.")]);
     import(&world);
     assert_eq!(world.read_home("SOUL.md"), "At work.");
+}
+
+#[test]
+fn setup_offers_the_import_until_it_has_been_done() {
+    let world = lived_in();
+    world.write_home("config.yaml", "");
+    write(&world, "config.yaml", format!("model: {{default: theirs, base_url: '{}'}}", world.model.url()));
+    let setup = |answer: &str| {
+        let terminal = Terminal::start(&world, &["setup"], 400);
+        terminal.sees("Import it?").keys(answer);
+        terminal
+    };
+    setup("n\n").sees("openrouter");
+    assert!(!world.home().join("SOUL.md").exists());
+
+    assert_eq!(setup("\n").wait_for_exit(), Some(0));
+    world.ask("hello");
+    assert_eq!(world.model.last_request().body["model"], "theirs");
+    assert!(!Terminal::start(&world, &["setup"], 400).sees("openrouter").raw().contains("Import it?"));
 }
