@@ -31,35 +31,37 @@ fn coach(request: &Recorded) -> Step {
     Step::calls(calls.chain([("terminal", json!({"command": after(last, "Then run: ")}))]))
 }
 
-/// Reads its brief, and hands in what its role's prompt asks for.
+/// Hands in what its role's prompt asks for. After the first week only the marker reads its brief, and the others go by
+/// `state.json` alone, which spares a hundred starts of Python.
 fn role(request: &Recorded) -> Step {
-    let (goal, results) = (request.user_texts().pop().unwrap(), request.results());
+    let (goal, results, prompt) = (request.user_texts().pop().unwrap(), request.results(), request.system());
+    let day: usize = after(&goal, "of day ").split('.').next().unwrap().parse().unwrap();
+    let (read_brief, marks) = (after(&goal, "First run: "), prompt.contains("You mark a learner's answers"));
     let brief = match &results[..] {
-        [] => return shell(after(&goal, "First run: ")),
+        [] => return shell(if marks || day <= 7 { read_brief } else { "printf 'state.json: '; cat state.json" }),
         [brief] => brief,
         [.., last] => {
             assert!(last.contains("Accepted."), "{last}");
             return Step::text("Handed in.");
         }
     };
-    let day: usize = after(brief, "Day ").split(' ').next().unwrap().parse().unwrap();
-    let draft = match request.system() {
-        prompt if prompt.contains("You write one day's lesson") => {
-            lesson(after(brief, "\nFocus: "), after(brief, "Required today: "))
-        }
-        prompt if prompt.contains("You set a short exam") => exam(&after(brief, "Its topic: `")[..24]).to_string(),
-        prompt if prompt.contains("You mark a learner's answers") => {
-            let waiting = brief.lines().filter_map(|line| line.parse::<Value>().ok());
-            let wrong = waiting.filter(|it| it["verdict"].is_null()).map(|it| it["id"].as_str().unwrap().to_owned());
-            analysis(&wrong.collect::<Vec<_>>()).to_string()
-        }
-        _ => {
-            let mut draft = steering(&topic(23.min(day * 24 / 42)), &format!("After day {day}: {}", "重试".repeat(47)));
-            draft["review"] = brief.contains("so add `review`").then_some("A fair week.").into();
-            draft.to_string()
-        }
+    let state: Value = after(brief, "state.json: ").parse().unwrap();
+    let draft = if marks {
+        let waiting = brief.lines().filter_map(|line| line.parse::<Value>().ok());
+        let wrong = waiting.filter(|it| it["verdict"].is_null()).map(|it| it["id"].as_str().unwrap().to_owned());
+        analysis(&wrong.collect::<Vec<_>>()).to_string()
+    } else if prompt.contains("You write one day's lesson") {
+        let ways = ["deduction", "analogy", "first-principles", "abstraction"].into_iter();
+        lesson(state["focus"]["text"].as_str().unwrap(), ways.min_by_key(|way| state["ways"][*way].as_u64()).unwrap())
+    } else if prompt.contains("You set a short exam") {
+        exam(state["focus"]["topic"].as_str().unwrap()).to_string()
+    } else {
+        let mut draft = steering(&topic(23.min(day * 24 / 42)), &format!("After day {day}: {}", "重试".repeat(47)));
+        assert_eq!(brief.contains("so add `review`"), day == 7);
+        draft["review"] = day.is_multiple_of(7).then_some("A fair week.").into();
+        draft.to_string()
     };
-    shell(&format!("{} - <<'EOF'\n{draft}\nEOF", after(brief, "and run: ")))
+    shell(&format!("{} - <<'EOF'\n{draft}\nEOF", read_brief.replace(" brief ", " submit ")))
 }
 
 fn day_zero(world: &World) {

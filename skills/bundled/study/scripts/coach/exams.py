@@ -6,8 +6,6 @@ import contextlib
 import os
 import re
 import signal
-import subprocess
-import tempfile
 
 from common import Problem
 
@@ -22,6 +20,10 @@ ONLY_PRINTS = re.compile(r"\s*(echo|printf)\b[^|;&$`<\n]*|\s*python3? -c .print\
 
 def run(course: Course, command: str) -> str:
     """What a question's command prints."""
+    # Slow to import, and only an exam needs them.
+    import subprocess
+    import tempfile
+
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         child = subprocess.Popen(
             ["bash", "-c", command],
