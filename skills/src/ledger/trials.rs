@@ -215,7 +215,8 @@ mod tests {
             let covers = |_: &u32| {
                 let pairs = (0..count).map(|_| (random.f64() < with, random.f64() < without));
                 let [low, high] = trial(pairs).success.interval.unwrap();
-                assert!(-1.0 <= low && high <= 1.0 && high - low < 3.5 / f64::from(count).sqrt());
+                let widest = 2.0 * Z / f64::from(count).sqrt() + 2.0 / f64::from(count);
+                assert!(-1.0 <= low && high <= 1.0 && high - low < widest);
                 (low..=high).contains(&(with - without))
             };
             let covered = (0..1000).filter(covers).count();
