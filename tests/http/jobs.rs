@@ -18,7 +18,7 @@ fn a_job_is_added_changed_run_and_removed() {
     assert_eq!(added, world.json(&["job", "show", "tea time"]));
     api.post("/v1/jobs", job).refused(400, "already");
     let path = "/v1/jobs/tea%20time";
-    api.send("PATCH", path, r#"{"deliver": ["pigeon"]}"#).refused(400, "`deliver`");
+    api.send("PATCH", path, r#"{"deliver": ["pigeon"]}"#).refused(400, "`pigeon` is not somewhere");
     let changed = api.send("PATCH", path, r#"{"prompt": "Coffee", "tz": null}"#).json(200);
     assert!(changed["tz"].is_null() && changed["no_agent"] == true);
 
