@@ -43,13 +43,14 @@ fn damage_to_any_file_of_the_index_is_repaired() {
     let world = World::new();
     import(&world, (0..50).map(|n| line(&format!("s{n}"), "user", &format!("word{n} and more"))));
     for number in 0..index_files(&world).len() {
-        for damage in 0..3 {
+        for damage in 0..4 {
             let Some(file) = index_files(&world).into_iter().nth(number) else { continue };
             let mut bytes = fs::read(&file).unwrap();
             let half = bytes.len() / 2;
             match damage {
                 0 => fs::remove_file(&file).unwrap(),
                 1 => fs::write(&file, &bytes[..half]).unwrap(),
+                2 => fs::write(&file, "damaged").unwrap(),
                 _ => {
                     bytes[..half].iter_mut().for_each(|byte| *byte ^= 0x55);
                     fs::write(&file, bytes).unwrap();

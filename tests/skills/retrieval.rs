@@ -110,11 +110,12 @@ fn a_damaged_or_deleted_index_is_rebuilt() {
     let found = || column(&world.json(&["skill", "find", "duplicate", "rows"]), "name");
     assert_eq!(found(), ["sales"]);
     let index = world.home().join("index/skills");
-    for ending in ["idx", "term", "fast", "json"] {
+    for (ending, length) in ["idx", "term", "fast", "json"].into_iter().flat_map(|it| [(it, usize::MAX), (it, 7)]) {
         let files = fs::read_dir(&index).unwrap().map(|entry| entry.unwrap().path());
         for file in files.filter(|file| file.extension().is_some_and(|own| own == ending)) {
             let mut bytes = fs::read(&file).unwrap();
             bytes.iter_mut().take(24).for_each(|byte| *byte = !*byte);
+            bytes.truncate(length);
             fs::write(&file, bytes).unwrap();
         }
         assert_eq!(found(), ["sales"], "{ending}");

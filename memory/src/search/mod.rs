@@ -9,13 +9,13 @@ mod query;
 mod rank;
 mod view;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use habitus_config::Home;
 use habitus_config::atomic::Lock;
+use habitus_config::damage::unless_damaged;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -183,9 +183,4 @@ impl Search {
         loaded.view = Some(View::new(stored, head, &self.db, &mut loaded.owners)?);
         Ok(())
     }
-}
-
-/// tantivy can panic on a damaged file.
-fn unless_damaged<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(anyhow!("it is damaged")))
 }

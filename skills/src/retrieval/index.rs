@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use habitus_config::atomic::Lock;
 use habitus_config::clip;
+use habitus_config::damage::unless_damaged;
 use tantivy::directory::MmapDirectory;
 use tantivy::fieldnorm::FieldNormReader;
 use tantivy::postings::Postings;
@@ -55,7 +56,7 @@ impl Snapshot {
         }
         let _lock = Lock::acquire(&library.home.locks().join("skill-index"))?;
         let folder = library.home.index().join("skills");
-        let segments = catch_up(library, &folder, &wanted).or_else(|error| {
+        let segments = unless_damaged(|| catch_up(library, &folder, &wanted)).or_else(|error| {
             tracing::warn!("rebuilding the index of skills: {error:#}");
             let _ = fs::remove_dir_all(&folder);
             catch_up(library, &folder, &wanted)
