@@ -6,6 +6,7 @@
 pub mod atomic;
 pub mod clip;
 pub mod clock;
+pub mod damage;
 mod env;
 mod home;
 pub mod logging;
@@ -13,6 +14,7 @@ mod secrets;
 pub mod settings;
 pub mod text;
 pub mod yaml;
+mod zones;
 
 pub use env::Env;
 pub use home::{Home, expand_tilde};

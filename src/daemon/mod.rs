@@ -3,6 +3,7 @@
 pub mod backup;
 pub mod client;
 mod driver;
+mod footprint;
 pub mod gateways;
 mod host;
 mod hosted;

@@ -27,6 +27,8 @@ use crate::{alarm, faults, learning, outbox, schedule};
 /// How often an idle daemon sees whether the weekly sweep, or a review that was put off, is due.
 const LEARNING_ROUND: SignedDuration = SignedDuration::from_hours(6);
 
+const IDLE_AFTER: Duration = Duration::from_secs(5);
+
 /// Time for the last events to reach their listeners before the daemon exits.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
@@ -230,6 +232,7 @@ impl Daemon {
                 tokio::select! {
                     () = self.shared.learner.notified() => {}
                     () = alarm::until(clock::now().checked_add(LEARNING_ROUND).ok()) => {}
+                    () = shrink_once_idle() => {}
                 }
             }
         };
@@ -243,6 +246,13 @@ impl Daemon {
         };
         tokio::join!(work, tell);
     }
+}
+
+/// Never returns.
+async fn shrink_once_idle() {
+    tokio::time::sleep(IDLE_AFTER).await;
+    super::footprint::shrink();
+    std::future::pending().await
 }
 
 /// Each busy session holds a lock file and a connection, and the usual limit of 1,024 is soon reached.

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 const MOST_LINKS: usize = 40;
 
+#[derive(Clone)]
 pub struct Resolved {
     /// Free of links and `..`.
     pub path: PathBuf,
@@ -18,6 +19,15 @@ pub fn resolve(path: &Path) -> Result<Resolved> {
     let mut resolved = Resolved { path: PathBuf::from("/"), links: Vec::new() };
     follow(path, &mut resolved)?;
     Ok(resolved)
+}
+
+impl Resolved {
+    /// Where a path that starts here leads, without looking at the way here again.
+    pub fn then(&self, path: &str) -> Result<Self> {
+        let mut resolved = self.clone();
+        follow(Path::new(path), &mut resolved)?;
+        Ok(resolved)
+    }
 }
 
 fn follow(path: &Path, so_far: &mut Resolved) -> Result<()> {
@@ -65,6 +75,10 @@ mod tests {
             );
             if let Ok(real) = path.canonicalize() {
                 assert_eq!(resolve(&path).unwrap().path, real);
+                assert_eq!(
+                    resolve(&path).unwrap().then("l/..").unwrap().path,
+                    resolve(&real.join("l/..")).unwrap().path
+                );
             }
         }
         assert_eq!(resolve(&root.join("missing/../gone/x")).unwrap().path, root.join("a/new/x"));

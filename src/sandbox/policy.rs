@@ -7,7 +7,7 @@ use anyhow::Result;
 use habitus_config::expand_tilde;
 use serde::{Deserialize, Serialize};
 
-use super::paths::resolve;
+use super::paths::{Resolved, resolve};
 use super::{Mode, Sandbox};
 
 /// Keys and logins, from the user's home folder.
@@ -110,8 +110,12 @@ impl Policy {
     }
 
     pub(super) fn set(&mut self, path: &Path, access: Access) {
+        self.set_resolved(resolve(path), access);
+    }
+
+    fn set_resolved(&mut self, resolved: Result<Resolved>, access: Access) {
         // A loop of links leads nowhere, so there is nothing to allow or to protect.
-        let Ok(resolved) = resolve(path) else { return };
+        let Ok(resolved) = resolved else { return };
         if access != Access::Write {
             self.links.extend(resolved.links);
         }
@@ -193,8 +197,10 @@ impl Sandbox {
     pub(super) fn protections(&self) -> Policy {
         let mut policy = Policy::default();
         if let Some(user) = std::env::home_dir() {
-            START_UP.iter().for_each(|path| policy.set(&user.join(path), Access::Read));
-            KEYS.iter().for_each(|path| policy.set(&user.join(path), Access::Hidden));
+            let resolved = resolve(&user);
+            let inside = |path| resolved.as_ref().map_or_else(|_| resolve(&user.join(path)), |user| user.then(path));
+            START_UP.iter().for_each(|path| policy.set_resolved(inside(path), Access::Read));
+            KEYS.iter().for_each(|path| policy.set_resolved(inside(path), Access::Hidden));
             // Without a login in it, it only says where packages come from.
             let npm = user.join(".npmrc");
             if habitus_config::text::read(&npm, 1 << 20).is_ok_and(|text| text.contains("_auth")) {

@@ -60,7 +60,7 @@ pub struct Settings {
 impl Settings {
     /// The configured time zone, else the machine's.
     pub fn time_zone(&self) -> jiff::tz::TimeZone {
-        self.timezone.as_ref().map_or_else(jiff::tz::TimeZone::system, |zone| zone.0.clone())
+        self.timezone.as_ref().map_or_else(crate::zones::of_this_machine, |zone| zone.0.clone())
     }
 }
 
@@ -72,9 +72,9 @@ impl TryFrom<String> for Zone {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        jiff::tz::TimeZone::get(name.trim())
+        crate::zones::named(name.trim())
             .map(Self)
-            .map_err(|_| format!("`{name}` is not a time zone; use a name such as Europe/Berlin or UTC"))
+            .ok_or_else(|| format!("`{name}` is not a time zone; use a name such as Europe/Berlin or UTC"))
     }
 }
 
