@@ -124,7 +124,8 @@ class World:
     @property
     def env(self) -> dict[str, str]:
         base = {"PATH": os.environ["PATH"], "HOME": str(self.root), "HABITUS_HOME": str(self.home), "TZ": "UTC"}
-        return base | self.variables
+        # Benchmarks count their own skills.
+        return base | {"HABITUS_BUNDLED_SKILLS": "off"} | self.variables
 
     def spawn(self, *arguments: str) -> subprocess.Popen[str]:
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL

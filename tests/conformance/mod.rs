@@ -1,6 +1,7 @@
 //! One suite that every adapter passes, and each platform's own traps.
 
 mod chatapps;
+mod garbled;
 mod openchat;
 pub mod stage;
 mod suite;

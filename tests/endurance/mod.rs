@@ -1,1 +1,7 @@
-//! To be written.
+//! The whole product over time: old homes, the promised interface, limits, and a year of faults.
+
+mod interface;
+mod limits;
+mod old_homes;
+#[cfg(target_os = "linux")]
+mod soak;

@@ -1,12 +1,15 @@
 """What every stage offers the suite, as JSON lines on stdio: `[method, arguments]` in, a result out."""
 
 import base64
+import contextlib
 import json
 import signal
 import sys
 import threading
 import time
 import traceback
+
+from . import garbling
 
 
 class Stage:
@@ -80,6 +83,16 @@ class Stage:
             self.throttle_next, self.quiet_until = False, time.monotonic() + 0.95
             self.throttled += 1
             return True
+
+    def garble(self, seed):
+        garbling.start(seed)
+
+    def garbled(self):
+        return garbling.count
+
+    def attempt(self, method, arguments):
+        with contextlib.suppress(Exception):
+            getattr(self, method)(**arguments)
 
     def refusals(self):
         return self.throttled

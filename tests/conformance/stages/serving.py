@@ -13,6 +13,8 @@ import traceback
 import urllib.parse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from . import garbling
+
 TEXT, BINARY, CLOSE, PING, PONG = 1, 2, 8, 9, 10
 
 
@@ -99,6 +101,7 @@ class Request(BaseHTTPRequestHandler):
             return
         status, body, headers = (*answer, {})[:3] if isinstance(answer, tuple) else (200, answer, {})
         if not isinstance(body, bytes):
+            body = [body, *garbling.copies(body, 1)][-1]
             body, headers = json.dumps(body).encode(), {"Content-Type": "application/json", **headers}
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
@@ -131,10 +134,11 @@ class WebSocket:
 
     def send(self, message):
         """Bytes go as a binary frame, text as it is, and anything else as JSON."""
-        if isinstance(message, bytes):
-            self.frame(BINARY, message)
-        else:
-            self.frame(TEXT, (message if isinstance(message, str) else json.dumps(message)).encode())
+        for each in [*garbling.copies(message, 30), message]:
+            if isinstance(each, bytes):
+                self.frame(BINARY, each)
+            else:
+                self.frame(TEXT, (each if isinstance(each, str) else json.dumps(each)).encode())
 
     def close(self, code=1000):
         self.frame(CLOSE, struct.pack(">H", code))

@@ -1,0 +1,70 @@
+//! Each sample in `homes/` was written by an earlier Habitus, and must open whole for good.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::support::{Step, World};
+
+/// How a search ranks may improve.
+const FREE_TO_CHANGE: [&str; 1] = ["score"];
+
+pub struct Sample {
+    pub world: World,
+    /// By command, what the Habitus that wrote the home reported.
+    pub reports: serde_json::Map<String, Value>,
+}
+
+fn archive(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/endurance/homes/format-{format}.tar.gz"))
+}
+
+pub fn open(format: u32) -> Sample {
+    let mut world = World::new();
+    let file = std::fs::File::open(archive(format)).expect("make this format's sample with homes/make.py");
+    tar::Archive::new(flate2::read::GzDecoder::new(file)).unpack(world.user()).unwrap();
+    world.configure("");
+    let mut saved: Value = serde_json::from_slice(&std::fs::read(world.user().join("reports.json")).unwrap()).unwrap();
+    world.set_env("HABITUS_NOW", saved["now"].as_str().unwrap());
+    let moved = saved["reports"].take().to_string();
+    let written_in = saved["root"].as_str().unwrap();
+    let moved = moved.replace(&format!("{written_in}/.habitus"), world.home().to_str().unwrap());
+    Sample { world, reports: serde_json::from_str(&moved).unwrap() }
+}
+
+pub fn todays_format() -> u32 {
+    let world = World::new();
+    world.status();
+    let db = rusqlite::Connection::open(world.home().join("state.db")).unwrap();
+    db.pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
+}
+
+/// Objects may have gained fields.
+#[track_caller]
+fn assert_kept(then: &Value, now: &Value, path: &str) {
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => {
+            let kept = then.iter().filter(|(name, _)| !FREE_TO_CHANGE.contains(&name.as_str()));
+            kept.for_each(|(name, value)| assert_kept(value, &now[name], &format!("{path}.{name}")));
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            then.iter().zip(now).for_each(|(then, now)| assert_kept(then, now, &format!("{path}[]")));
+        }
+        _ => assert_eq!(then, now, "{path}"),
+    }
+}
+
+#[test]
+fn a_home_of_every_format_opens_whole_and_goes_on() {
+    for format in 1..=todays_format() {
+        let Sample { world, reports } = open(format);
+        for (command, then) in &reports {
+            let now = world.json(&command.split(' ').collect::<Vec<_>>());
+            assert_kept(then, &now, &format!("format {format}: {command}"));
+        }
+        world.model.script([Step::text("Still here.")]);
+        world.json(&["run", "-c", "--no-learn", "And now?"]);
+        assert!(world.model.last_request().user_texts()[0].starts_with("The first message of the sample"));
+        assert!(world.model.last_request().system().contains("The locker is number 41"));
+    }
+}
