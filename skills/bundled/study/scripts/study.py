@@ -80,7 +80,7 @@ def submit(course: Course, role: str, file: Path | None) -> str:
         ways, today = ACCEPT[role](course, read(file or draft)), course.today
         today["done"] = list(dict.fromkeys([*today["done"], role]))
         today["ways"] = list(dict.fromkeys(today["ways"] + ways))
-        said = "Accepted."
+        said = "Accepted. Each command was run, and printed its key." if role == "exam" else "Accepted."
     progress.publish(course)
     # Left there, it could be handed in again tomorrow.
     draft.unlink(missing_ok=True)

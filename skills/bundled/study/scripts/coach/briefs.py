@@ -70,6 +70,7 @@ def brief(course: Course, role: str) -> str:
     topic = course.topic(focus["topic"])
     parts = [
         f"Day {day} of {DAYS}. state.json: {progress.state(course)}",
+        wording(course, "state"),
         f"Focus: {focus['text']}\nIts topic: `{topic['id']}`, {topic['title']}\nSources: {', '.join(topic['sources'])}",
         f"Source folder: {course.source}\nSource map: {course.folder / 'source-map.md'}",
         *{"content": for_content, "exam": for_exam, "errors": for_errors, "meta": for_meta}[role](course),
