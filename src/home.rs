@@ -37,6 +37,13 @@ impl OpenHome {
         Ok(Self::assemble(self.paths.clone(), Settings::load(&self.paths)?, Env::load(&self.paths)?, self.db.clone()))
     }
 
+    /// The same home with other settings, for one piece of work. Nothing is saved.
+    pub fn adjusted(&self, change: impl FnOnce(&mut Settings)) -> Self {
+        let mut settings = Settings::clone(&self.settings);
+        change(&mut settings);
+        Self { settings: settings.into(), ..self.clone() }
+    }
+
     fn assemble(paths: Home, settings: Settings, env: Env, db: Db) -> Self {
         let secrets = Secrets::gather(&env, &settings);
         logging::start(&paths, settings.log_level, secrets.clone());

@@ -15,7 +15,6 @@
 //! [`Builder::tool`] adds a tool of your own, and a [`Turn`] is an iterator over its [`Event`]s.
 
 #![warn(missing_docs)]
-#![allow(dead_code)]
 
 mod acp;
 mod agent;

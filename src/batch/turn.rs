@@ -1,11 +1,9 @@
 //! One task's turn, and its outcome.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use habitus_config::Settings;
 use habitus_config::settings::Dollars;
 use habitus_memory::journal::{Exit, Kind, NewSession, Session};
 use habitus_memory::transfer::trajectory::Trajectory;
@@ -69,12 +67,12 @@ impl Bench {
 
     /// A step limit replaces the setting. Tokens and dollars can only be lowered, since the keys are this home's.
     fn limited(&self, limits: &Limits) -> OpenHome {
-        let mut settings = Settings::clone(&self.host.home.settings);
-        let budget = &mut settings.budget;
-        budget.steps = limits.steps.unwrap_or(budget.steps);
-        budget.tokens = budget.tokens.into_iter().chain(limits.tokens).min();
-        budget.usd = budget.usd.map(|usd| usd.0).into_iter().chain(limits.usd).reduce(f64::min).map(Dollars);
-        OpenHome { settings: Arc::new(settings), ..self.host.home.clone() }
+        self.host.home.adjusted(|settings| {
+            let budget = &mut settings.budget;
+            budget.steps = limits.steps.unwrap_or(budget.steps);
+            budget.tokens = budget.tokens.into_iter().chain(limits.tokens).min();
+            budget.usd = budget.usd.map(|usd| usd.0).into_iter().chain(limits.usd).reduce(f64::min).map(Dollars);
+        })
     }
 
     fn options(&self, work: &Work, session: &Session) -> SessionOptions {

@@ -24,7 +24,6 @@ use crate::agent::prompt::fill;
 use crate::agent::{Agent, Budget, Conversation, Limits, Meter, Opening, Toolbox, TurnOptions};
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::sandbox::Sandbox;
 use crate::tools::{self, Equipment, Kit, memory};
 
 /// The name under which a review's session keeps the turn that it reviewed.
@@ -76,15 +75,7 @@ pub async fn run(
 }
 
 pub(super) fn toolbox(home: &OpenHome, meter: &Meter, session: &Session) -> Result<Toolbox> {
-    let kit = Kit {
-        home: home.clone(),
-        session: session.clone(),
-        meter: meter.clone(),
-        sandbox: Arc::new(Sandbox::for_session(home, session)?),
-        link: Link::detached(),
-        learn: false,
-        attached_skills: Vec::new(),
-    };
+    let kit = Kit::plain(home, session, meter, Link::detached())?;
     let mut equipment = Equipment::default();
     tools::skills::equip(&kit, &mut equipment)?;
     equipment.tools.add(memory::MemoryTool);

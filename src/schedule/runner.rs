@@ -1,6 +1,5 @@
 //! One run of a job: its script, then the agent, then its conclusion. A run that was cut off goes on where it was.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -102,11 +101,13 @@ async fn wait_for_lock(home: &OpenHome, job: i64) -> Result<Lock> {
 }
 
 fn home_for(home: &OpenHome, job: &Job) -> OpenHome {
-    let (mut settings, spec) = (habitus_config::Settings::clone(&home.settings), &job.spec);
-    settings.budget.steps = spec.max_steps.unwrap_or(settings.budget.steps);
-    settings.budget.tokens = spec.max_tokens.or(settings.budget.tokens);
-    settings.budget.usd = spec.max_usd.map(Dollars).or(settings.budget.usd);
-    Commission::granted(&OpenHome { settings: Arc::new(settings), ..home.clone() }, &spec.grants)
+    let spec = &job.spec;
+    let limited = home.adjusted(|settings| {
+        settings.budget.steps = spec.max_steps.unwrap_or(settings.budget.steps);
+        settings.budget.tokens = spec.max_tokens.or(settings.budget.tokens);
+        settings.budget.usd = spec.max_usd.map(Dollars).or(settings.budget.usd);
+    });
+    Commission::granted(&limited, &spec.grants)
 }
 
 impl Attempt<'_> {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use habitus_config::Settings;
 use habitus_config::clip;
 use habitus_memory::journal::{Kind, NewSession, Session, Usage};
 use serde_json::{Value, json};
@@ -180,16 +179,8 @@ impl Desk {
                 } else {
                     self.home.clone()
                 };
-                let sandbox = Arc::new(Sandbox::for_session(&home, &session)?);
-                let kit = Kit {
-                    home: home.clone(),
-                    session: session.clone(),
-                    meter: self.meter.clone(),
-                    sandbox: sandbox.clone(),
-                    link: self.link.clone(),
-                    learn: false,
-                    attached_skills: Vec::new(),
-                };
+                let kit = Kit::plain(&home, &session, &self.meter, self.link.clone())?;
+                let sandbox = kit.sandbox.clone();
                 let mut equipment = Equipment::default();
                 tools::equip(&kit, &mut equipment)?;
                 let tools = equipment.tools.only(|name, _| !WITHHELD.contains(&name));
@@ -307,13 +298,13 @@ impl Desk {
 /// The home with no network for commands, whatever its mode. Given the `real` folder of a rehearsal, that is hidden
 /// and nothing else is writable.
 pub fn confined(home: &OpenHome, real: Option<&PathBuf>) -> OpenHome {
-    let mut settings = Settings::clone(&home.settings);
-    (settings.sandbox.mode, settings.sandbox.network) = (settings.sandbox.mode.min(Mode::Workspace), false);
-    if let Some(real) = real {
-        settings.sandbox.writable.clear();
-        settings.sandbox.hidden.push(real.clone());
-    }
-    OpenHome { settings: Arc::new(settings), ..home.clone() }
+    home.adjusted(|settings| {
+        (settings.sandbox.mode, settings.sandbox.network) = (settings.sandbox.mode.min(Mode::Workspace), false);
+        if let Some(real) = real {
+            settings.sandbox.writable.clear();
+            settings.sandbox.hidden.push(real.clone());
+        }
+    })
 }
 
 fn read_whole(home: &OpenHome, path: &std::path::Path) -> Result<Vec<u8>> {

@@ -1,15 +1,13 @@
 //! `web_extract` as a script gets it: the download itself, from the hosts that the script may reach.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
-use habitus_config::Settings;
 use habitus_memory::OWNER;
 use regex::Regex;
 use url::Url;
 
 use super::Desk;
-use crate::home::OpenHome;
 use crate::tools::reach;
 
 /// A run's downloads are kept in memory, for the links in them and for its proof.
@@ -47,12 +45,12 @@ impl Desk {
     }
 
     async fn fetch(&mut self, url: &Url, host: &str, is_known: bool) -> Result<Vec<u8>> {
-        let mut settings = Settings::clone(&self.home.settings);
-        // A proof's hosts are those that the agent reached, if need be with `curl`, which may use the private network.
-        if is_known && self.reach.hosts.is_some() {
-            settings.web.allow_private.extend(host.to_owned().try_into().ok());
-        }
-        let home = OpenHome { settings: Arc::new(settings), ..self.home.clone() };
+        let home = self.home.adjusted(|settings| {
+            // A proof's hosts are those that the agent reached, if need be with `curl`, which may use the private network.
+            if is_known && self.reach.hosts.is_some() {
+                settings.web.allow_private.extend(host.to_owned().try_into().ok());
+            }
+        });
         // A link that was only found on the way is followed as a stranger would: public addresses, no credentials.
         let fetcher = reach::fetcher(&home, is_known && self.place.person == OWNER);
         fetcher.guard.check(url).await.inspect_err(|error| {

@@ -36,6 +36,15 @@ pub struct Kit {
     pub attached_skills: Vec<String>,
 }
 
+impl Kit {
+    /// For a session with no attached skills, from which nothing is learned.
+    pub fn plain(home: &OpenHome, session: &Session, meter: &Meter, link: Link) -> Result<Self> {
+        let sandbox = Arc::new(Sandbox::for_session(home, session)?);
+        let (home, session, meter) = (home.clone(), session.clone(), meter.clone());
+        Ok(Self { home, session, meter, sandbox, link, learn: false, attached_skills: Vec::new() })
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Equipment {
     pub tools: Toolbox,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use habitus_config::Settings;
 use habitus_config::settings::ModelSettings;
 
 use crate::agent::{Meter, Question};
@@ -16,10 +15,10 @@ const PURPOSE: &str = "test";
 /// A line on the model that answered. The embedded one is only looked at, since opening it may start a download.
 pub async fn call(home: &OpenHome, model: &ModelSettings, key: Option<String>, offline: bool) -> Result<String> {
     // A fallback would hide the fault.
-    let mut settings = Settings { model: model.clone(), fallback: Vec::new(), ..Settings::clone(&home.settings) };
-    settings.purposes.clear();
-    settings.requests.retries = settings.requests.retries.min(1);
-    let home = OpenHome { settings: settings.into(), ..home.clone() };
+    let home = home.adjusted(|settings| {
+        (settings.model, settings.fallback, settings.purposes) = (model.clone(), Vec::new(), Default::default());
+        settings.requests.retries = settings.requests.retries.min(1);
+    });
     let models = Arc::new(Models::with_key(home.clone(), offline, key));
     let outcome = if models.is_embedded().await? { embedded::describe(&home)? } else { ask(&home, &models).await? };
     Ok(match models.detection() {

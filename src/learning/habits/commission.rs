@@ -1,10 +1,9 @@
 //! The work that a habit is for, as its job describes it. Nothing here knows what a job is.
 
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use anyhow::Result;
-use habitus_config::Settings;
 use habitus_config::settings::HostRule;
 use habitus_memory::journal::Session;
 use habitus_skills::Skill;
@@ -70,21 +69,21 @@ impl Commission {
 
     /// The home with these grants in its settings.
     pub fn granted(home: &OpenHome, grants: &[Grant]) -> OpenHome {
-        let mut settings = Settings::clone(&home.settings);
-        for grant in grants.iter().cloned() {
-            match grant {
-                Grant::Folder(folder) => settings.sandbox.writable.push(folder),
-                Grant::Variable(name) => settings.sandbox.variables.push(name),
-                Grant::Host(host) => {
-                    let rule = HostRule::try_from(host).ok();
-                    // An empty `only` means every host.
-                    settings.web.only.extend(rule.clone().filter(|_| !home.settings.web.only.is_empty()));
-                    settings.web.allow_private.extend(rule);
+        home.adjusted(|settings| {
+            for grant in grants.iter().cloned() {
+                match grant {
+                    Grant::Folder(folder) => settings.sandbox.writable.push(folder),
+                    Grant::Variable(name) => settings.sandbox.variables.push(name),
+                    Grant::Host(host) => {
+                        let rule = HostRule::try_from(host).ok();
+                        // An empty `only` means every host.
+                        settings.web.only.extend(rule.clone().filter(|_| !home.settings.web.only.is_empty()));
+                        settings.web.allow_private.extend(rule);
+                    }
+                    Grant::Action(_) => {}
                 }
-                Grant::Action(_) => {}
             }
-        }
-        OpenHome { settings: Arc::new(settings), ..home.clone() }
+        })
     }
 
     /// Marks a session as the agent doing this work, so that a habit is drawn from it.

@@ -22,7 +22,6 @@ use crate::learning::snapshot;
 use crate::link::Link;
 use crate::outbox::Target;
 use crate::protocol::Input;
-use crate::sandbox::Sandbox;
 use crate::scripts::Downloads;
 use crate::scripts::{self, json_in};
 use crate::tools::{Equipment, Kit, local, send};
@@ -154,16 +153,7 @@ impl Scene<'_> {
             .journal
             .create_session(&NewSession { workdir: folder.to_owned(), ..self.session.child(Kind::Review) })?;
         let (meter, link) = (self.meter.clone(), Link::detached());
-        let sandbox = Arc::new(Sandbox::for_session(&home, &session)?);
-        let kit = Kit {
-            home: home.clone(),
-            session: session.clone(),
-            meter: meter.clone(),
-            sandbox,
-            link: link.clone(),
-            learn: false,
-            attached_skills: Vec::new(),
-        };
+        let kit = Kit::plain(&home, &session, &meter, link.clone())?;
         let mut equipment = Equipment::default();
         local::equip(&kit, &mut equipment)?;
         if self.commission.is_job() && !home.settings.gateways.is_empty() {
