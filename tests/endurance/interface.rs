@@ -100,6 +100,8 @@ fn every_json_field_stays() {
         "curator run --dry-run",
         "index",
         "batch tasks.jsonl",
+        "batch list",
+        "pair list",
         "status",
         "web",
     ];

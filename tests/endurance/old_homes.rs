@@ -23,7 +23,8 @@ pub fn open(format: u32) -> Sample {
     let mut world = World::new();
     let file = std::fs::File::open(archive(format)).expect("make this format's sample with homes/make.py");
     tar::Archive::new(flate2::read::GzDecoder::new(file)).unpack(world.user()).unwrap();
-    world.configure("");
+    let settings = world.read_home("config.yaml");
+    world.configure(settings.find("gateways:").map_or("", |at| &settings[at..]));
     let mut saved: Value = serde_json::from_slice(&std::fs::read(world.user().join("reports.json")).unwrap()).unwrap();
     world.set_env("HABITUS_NOW", saved["now"].as_str().unwrap());
     let moved = saved["reports"].take().to_string();

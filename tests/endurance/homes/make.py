@@ -48,6 +48,8 @@ REPORTS = [
     "job show total",
     "job history total",
     "usage",
+    "batch list",
+    "pair list",
 ]
 
 
@@ -79,6 +81,10 @@ def live(world):
     rows = [{"session": "imported", "at": "2026-05-01T08:00:00Z", "role": role, "text": said} for role, said in lines]
     (world.work / "old.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     world.json("session", "import", "old.jsonl")
+    (world.work / "old-tasks.jsonl").write_text('{"prompt": "hello"}\n')
+    world.json("batch", "old-tasks.jsonl")
+    world.json("config", "set", "gateways.notes", "{platform: bridge, command: [cat]}")
+    world.json("pair", "approve", "notes:4711")
     world.json("run", "--no-learn", "The first message of the sample")
 
 
