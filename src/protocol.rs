@@ -271,10 +271,12 @@ pub struct SlashCommand {
     pub name: String,
     pub arguments: String,
     pub about: String,
+    #[serde(skip)]
+    pub is_skill: bool,
 }
 
 impl SlashCommand {
     pub fn new(name: &str, arguments: &str, about: &str) -> Self {
-        Self { name: name.into(), arguments: arguments.into(), about: about.into() }
+        Self { name: name.into(), arguments: arguments.into(), about: about.into(), is_skill: false }
     }
 }

@@ -82,7 +82,7 @@ pub fn replayed(past: Past) -> SessionUpdate {
 }
 
 pub fn commands<'a>(commands: impl Iterator<Item = &'a SlashCommand>) -> SessionUpdate {
-    let available = commands.map(|SlashCommand { name, arguments, about }| {
+    let available = commands.map(|SlashCommand { name, arguments, about, .. }| {
         let hint = AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(arguments));
         AvailableCommand::new(name, clip::line(about, 200)).input((!arguments.is_empty()).then_some(hint))
     });

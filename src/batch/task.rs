@@ -33,6 +33,7 @@ pub struct Task {
 impl Task {
     /// Gives the line's id too, if it has one. A relative folder starts at `base`.
     pub fn parse(line: &str, base: &Path) -> Result<(Option<String>, Self)> {
+        ensure!(!line.starts_with('['), "it opens a JSON list; put one task on each line, as `jq -c '.[]'` does");
         ensure!(line.starts_with('{'), "it is not a JSON object; {FORM}");
         let fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
             anyhow!("{}; {FORM}", clip::line(&error.to_string().replace(" at line 1 ", " at "), 200))

@@ -26,12 +26,13 @@ const BUILT_IN: [(&str, &str, &str); 11] = [
     ("stop", "", "Stop this turn"),
 ];
 const SESSIONS_LISTED: u32 = 15;
-const MOST_IN_HELP: usize = 30;
+const MOST_IN_HELP: usize = 40;
 
 pub fn all(hooks: &[Arc<dyn Hook>]) -> Vec<SlashCommand> {
     let built_in = BUILT_IN.iter().map(|(name, arguments, about)| SlashCommand::new(name, arguments, about));
-    // Last hook first, which puts the long list of skills at the end.
-    built_in.chain(hooks.iter().rev().flat_map(|hook| hook.commands())).collect()
+    let mut commands: Vec<_> = built_in.chain(hooks.iter().rev().flat_map(|hook| hook.commands())).collect();
+    commands.sort_by_key(|command| command.is_skill);
+    commands
 }
 
 /// A line's command, in lower case and without its slash, and the rest.

@@ -112,9 +112,7 @@ impl Hermes {
 
 fn read_config(path: &Path) -> Result<Value> {
     let read = || {
-        let mut tree: serde_yaml::Value =
-            serde_yaml::from_str(&text::read_optional(path, LARGEST_FILE)?.unwrap_or_default())?;
-        tree.apply_merge()?;
+        let tree = habitus_config::yaml::parse_tree(&text::read_optional(path, LARGEST_FILE)?.unwrap_or_default())?;
         ensure!(tree.is_mapping() || tree.is_null(), "it does not hold keys and values");
         Ok(serde_json::to_value(tree)?)
     };

@@ -38,6 +38,8 @@ pub async fn run_first(attempt: &mut Attempt<'_>, command: &str) -> Result<Outpu
 
 async fn execute(attempt: &mut Attempt<'_>, command: &str) -> Result<Output> {
     let (spec, inputs) = (&attempt.job.spec, brief::inputs(attempt, None)?);
+    // The command may name a bundled skill's helper, in a home where nothing has needed one yet.
+    crate::tools::skills::library(&attempt.home, None).unpack_bundled();
     let mut desk = Desk::new(
         &attempt.home,
         &attempt.meter,

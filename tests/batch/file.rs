@@ -57,7 +57,7 @@ fn a_call_that_cannot_work_says_why_and_leaves_nothing() {
     let world = obedient("");
     batch(&world, &[]).status(2).says("cannot read tasks.jsonl");
     world.write("tasks.jsonl", "[\n  {\n    \"prompt\": \"say a\"\n  }\n]\n");
-    batch(&world, &[]).status(2).says("each line is like").says("no task that can be run");
+    batch(&world, &[]).status(2).says("opens a JSON list").says("each line is like").says("no task that can be run");
     assert!(!world.work().join("tasks.batch").exists());
     write_tasks(&world, counting(1));
     batch(&world, &["--workers"]).status(1).says("config set workers.url");

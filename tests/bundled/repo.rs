@@ -55,7 +55,6 @@ fn commits_are_told_by_kind_and_an_invented_one_fails_the_check() {
 #[ignore = "needs git"]
 fn as_a_jobs_script_it_tells_each_commit_once_with_no_model() {
     let world = world();
-    world.json(&["skill", "list"]);
     let command = format!("python3 {} ~/code", script(&world, "repo-digest/scripts/commits.py"));
     world.json(&["job", "add", "job", "--schedule", "@daily", "--script", &command]);
     let run = || world.json(&["job", "run", "job"])["answer"].to_string();

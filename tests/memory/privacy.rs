@@ -66,3 +66,11 @@ fn outside_text_is_still_outside_when_search_brings_it_back() {
     assert!(world.model.last_request().results()[1].contains("habitus review"));
     assert_eq!(entries(&world), [""; 0]);
 }
+
+#[test]
+fn the_owner_reads_and_writes_a_guests_memory_by_name() {
+    let world = World::new();
+    world.json(&["memory", "add", "--person", "telegram:7", "Keeps bees"]);
+    assert!(world.json(&["memory", "--person", "telegram:7", "show"]).to_string().contains("Keeps bees"));
+    assert!(!world.json(&["memory", "show"]).to_string().contains("Keeps bees"));
+}

@@ -22,7 +22,7 @@ pub fn parse<T: DeserializeOwned>(source: &str) -> Result<T> {
     })
 }
 
-fn parse_tree(source: &str) -> Result<Value> {
+pub fn parse_tree(source: &str) -> Result<Value> {
     let mut tree: Value = serde_yaml::from_str(source).map_err(|error| {
         match source.lines().enumerate().find_map(|(at, line)| Some((at + 1, invisible_mistake(line)?))) {
             Some((number, mistake)) => anyhow!("line {number}: {mistake}"),

@@ -64,7 +64,7 @@ pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) ->
         // A carriage return at the very end may be the first half of a line end.
         let ends = pending[from..].trim_end_matches('\r').rfind(['\n', '\r']).map_or(0, |at| from + at + 1);
         let complete = if last { pending.len() } else { ends };
-        for line in pending[..complete].lines().flat_map(|line| line.split('\r')) {
+        for line in pending[..complete].lines().flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r')) {
             number += 1;
             // Files that were joined together have a BOM in the middle.
             let line = line.trim_start_matches('\u{feff}').trim();
@@ -83,5 +83,24 @@ pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) ->
         }
         bytes.clear();
         file.take(CHUNK).read_to_end(&mut bytes)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_have_the_same_numbers_with_any_line_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let (mut file, mut numbers) = (tempfile::tempfile().unwrap(), Vec::new());
+            io::Write::write_all(&mut file, ["a", "", "b", "c", ""].join(end).as_bytes()).unwrap();
+            each(&file, |number, _| {
+                numbers.push(number);
+                Ok(())
+            })
+            .unwrap();
+            assert_eq!(numbers, [1, 3, 4], "{end:?}");
+        }
     }
 }

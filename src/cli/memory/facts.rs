@@ -22,7 +22,8 @@ pub struct Arguments {
     #[command(subcommand)]
     command: Option<Command>,
     /// Whose memory [default: the owner's]
-    #[arg(long, global = true, value_name = "NAME", value_parser = person)]
+    // Its id differs from that of the chat's --person, which a global option would fill too.
+    #[arg(id = "whose", long = "person", global = true, value_name = "NAME", value_parser = person)]
     person: Option<String>,
 }
 

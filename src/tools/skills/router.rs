@@ -252,7 +252,10 @@ impl Hook for Router {
         let skills = skills.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default();
         let usable =
             |skill: &&Skill| self.shelf.shows(skill) && !matches!(skill.state, State::Archived | State::Quarantined);
-        let command = |skill: &Skill| SlashCommand::new(&skill.name, "", &clip::line(&skill.description, 120));
+        let command = |skill: &Skill| SlashCommand {
+            is_skill: true,
+            ..SlashCommand::new(&skill.name, "", &clip::line(&skill.description, 120))
+        };
         let own = SlashCommand::new("skills", "[TEXT]", "List skills, or find them for a task; /NAME uses one");
         let routes = SlashCommand::new("routes", "[TEXT|off]", "Show, try or end the routing rules of skills in use");
         [own, routes].into_iter().chain(skills.iter().filter(usable).map(command)).collect()
