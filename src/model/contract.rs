@@ -43,6 +43,7 @@ pub struct Request<'a> {
     pub schema: Option<&'a Value>,
     pub max_output: Option<u32>,
     /// The turn's working folder, to whose real files the embedded model is held.
+    #[cfg_attr(not(feature = "embedded"), expect(dead_code, reason = "only the embedded model looks at it"))]
     pub workdir: Option<&'a Path>,
     /// Takes the streamed `Text`, `Reasoning` and `Discard` events, notices and progress.
     pub link: &'a Link,

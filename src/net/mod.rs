@@ -16,11 +16,12 @@ use crate::home::OpenHome;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// `proxy` replaces the general setting; `none` connects directly. It loads the TLS roots, so make it when needed.
+#[cfg(feature = "embedded")]
 pub fn client(home: &OpenHome, proxy: Option<&str>) -> Result<Client> {
     finish(builder(home, proxy)?)
 }
 
-/// What [`client`] is built from, for callers that need more of it.
+/// A client that follows the proxy settings, for callers to add to.
 pub fn builder(home: &OpenHome, proxy: Option<&str>) -> Result<ClientBuilder> {
     let proxies = Proxies::new(home, proxy)?;
     Ok(direct().proxy(reqwest::Proxy::custom(move |url| proxies.for_url(url).cloned())))
