@@ -84,7 +84,9 @@ pub fn without_copies(rows: Vec<Row>) -> Vec<Row> {
     let mut is_copy = vec![false; rows.len()];
     // Where the history that a compaction works on starts: at the copies that the last one made.
     let mut start = 0;
-    for at in (0..rows.len()).filter(|at| rows[*at].is_summary()) {
+    // An earlier summary may be among the copies.
+    let mut summaries = HashSet::new();
+    for at in (0..rows.len()).filter(|at| rows[*at].is_summary() && summaries.insert(rows[*at].identity())) {
         let (before, after) = (&rows[start..at], &rows[at + 1..]);
         let repeats_head = |count: &usize| same(&before[..*count], &before[before.len() - count..]);
         let head = (1..=MOST_KEPT.min(before.len() / 2)).rfind(repeats_head).unwrap_or(0);
