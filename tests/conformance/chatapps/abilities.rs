@@ -22,6 +22,7 @@ fn a_button_answers_a_question_and_a_thumb_reaches_the_ledger() {
 
         for (up, outcome) in [(false, "failure"), (true, "success")].into_iter().filter(|_| scene.stage.has("thumbs")) {
             scene.wait_until_recorded();
+            scene.wait("the turn is in the ledger", || scene.rows("ledger") == 1);
             scene.stage.call("thumb", json!({"up": up}));
             let rows = format!("ledger WHERE basis = 'feedback' AND outcome = '{outcome}'");
             scene.wait(&format!("the ledger has a {outcome}"), || scene.rows(&rows) == 1);

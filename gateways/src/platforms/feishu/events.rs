@@ -18,6 +18,10 @@ impl Feishu {
         match body["header"]["event_type"].text() {
             "im.message.receive_v1" => {
                 let Some(mut said) = self.said(bot, event) else { return Ok(()) };
+                // A press can come before the answer to the send that showed its button.
+                if !said.chat.group {
+                    self.note_private(&said.chat.at.chat).await?;
+                }
                 self.add_quote(bot, &mut said.incoming).await;
                 self.backlog.receive(said).await
             }

@@ -124,15 +124,20 @@ impl Feishu {
         self.api.send(Method::POST, &format!("{MESSAGES}?receive_id_type={id_type}"), &body).await
     }
 
-    /// Presses and reactions name only the `oc_` id, so the private ones among those are remembered.
     async fn sent(&self, to: &Address, message: Value) -> Outcome<String> {
         if let Some(chat) = message["chat_id"].filled().filter(|_| is_person(&to.chat)) {
-            if !self.is_private(&chat).await? {
-                self.context.post.keep(&format!("private/{chat}"), "yes").await?;
-            }
+            self.note_private(&chat).await?;
             self.backlog.watch(Chat { at: Address { chat, thread: None }, group: false }).await?;
         }
         message["message_id"].required("message id")
+    }
+
+    /// Presses and reactions name only the `oc_` id, so the private ones among those are remembered.
+    async fn note_private(&self, chat: &str) -> Outcome<()> {
+        match self.is_private(chat).await? {
+            true => Ok(()),
+            false => self.context.post.keep(&format!("private/{chat}"), "yes").await,
+        }
     }
 
     async fn is_private(&self, chat: &str) -> Outcome<bool> {
