@@ -45,7 +45,7 @@ fn list_fields(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
     let is_data = |name: &str| !name.starts_with(|c: char| c.is_ascii_lowercase()) || name.contains(['-', '/', '.']);
     let kind = match value {
         Value::Object(fields) => {
-            let shown = |name| if is_data(name) { "*" } else { name };
+            let shown = |name| if is_data(name) || path.ends_with("by_session") { "*" } else { name };
             return fields
                 .iter()
                 .for_each(|(name, value)| list_fields(&format!("{path}.{}", shown(name)), value, lines));

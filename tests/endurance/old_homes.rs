@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::support::{Step, World};
+use crate::support::{Step, World, wait_until};
 
 /// How a search ranks may improve.
 const FREE_TO_CHANGE: [&str; 1] = ["score"];
@@ -67,5 +67,22 @@ fn a_home_of_every_format_opens_whole_and_goes_on() {
         world.json(&["run", "-c", "--no-learn", "And now?"]);
         assert!(world.model.last_request().user_texts()[0].starts_with("The first message of the sample"));
         assert!(world.model.last_request().system().contains("The locker is number 41"));
+    }
+}
+
+#[test]
+fn an_upgrade_that_is_killed_at_any_moment_loses_nothing() {
+    for step in 0..12 {
+        let Sample { world, reports } = open(1);
+        let mut upgrade = world.spawn(&["status"]);
+        // The log appears when the database is opened, which is just before it is upgraded.
+        wait_until("the upgrade begins", || {
+            world.home().join("state.db-wal").exists() || upgrade.try_wait().unwrap().is_some()
+        });
+        std::thread::sleep(std::time::Duration::from_millis(step * 2));
+        let _ = (upgrade.kill(), upgrade.wait());
+        for command in ["session list", "memory history", "job history total"] {
+            assert_kept(&reports[command], &world.json(&command.split(' ').collect::<Vec<_>>()), command);
+        }
     }
 }
