@@ -20,15 +20,3 @@ pip_install() {
     [ -x "$CACHE/venv/bin/pip" ] || python3 -m venv "$CACHE/venv"
     "$CACHE/venv/bin/pip" install --quiet "$@"
 }
-
-# Real servers can be slow on a busy machine. Up to three failed tests are named, and run once more by themselves.
-with_one_retry() {
-    local log=$CACHE/tests.log failed
-    "$@" 2>&1 | tee "$log" && return
-    mapfile -t failed < <(sed -n 's/^test \(.*\) \.\.\. FAILED$/\1/p' "$log")
-    [ ${#failed[@]} -ge 1 ] && [ ${#failed[@]} -le 3 ] || return 1
-    # A program that crashed has no result line.
-    [ "$(grep -c '^error: test failed' "$log")" -eq "$(grep -c '^test result: FAILED' "$log")" ] || return 1
-    printf '\nFailed once, and to be mended even if it now passes: %s\n' "${failed[@]}"
-    cargo test --workspace -- --include-ignored --test-threads 1 --exact "${failed[@]}"
-}

@@ -13,7 +13,7 @@ pack() {
     local name=$1-$version-$platform
     local root=$staging/$name
     shift
-    cargo install --locked --no-track --path . --root "$root" "$@"
+    cargo install --locked --profile dist --no-track --path . --root "$root" "$@"
     mkdir -p dist "$root"/share/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d,doc/habitus}
     "$root/bin/habitus" man "$root/share/man/man1" >/dev/null
     "$root/bin/habitus" completions bash >"$root/share/bash-completion/completions/habitus"

@@ -6,9 +6,11 @@ use std::{env, fs, io};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=bundled");
-    let (top, mut code) = (Path::new("bundled"), String::from("&[\n"));
+    let top = Path::new("bundled");
+    let mut code = String::from("&[\n");
     for name in names_in(top)?.into_iter().filter(|name| top.join(name).join("SKILL.md").is_file()) {
-        let (mut digest, mut files) = (FNV_START, String::new());
+        let mut digest = FNV_START;
+        let mut files = String::new();
         for path in files_in(&top.join(&name))? {
             digest = fnv(digest, path.bytes().chain([0]).chain(fs::read(top.join(&name).join(&path))?));
             let place = format!("/bundled/{name}/{path}");

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use habitus_config::clock;
+use habitus_store::Db;
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,7 @@ pub struct Fault {
 
 /// Records the failure of `subject`, or clears it if `outcome` is a success.
 pub fn track<T>(home: &OpenHome, subject: &str, outcome: Result<T>) -> Option<T> {
-    let message = outcome.as_ref().err().map(|error| home.secrets.mask(&format!("{error:#}")).into_owned());
+    let message = outcome.as_ref().err().map(|error| home.config.secrets.mask(&format!("{error:#}")).into_owned());
     let recorded = home.db.write(|transaction| {
         Ok(match &message {
             None => transaction.prepare_cached("DELETE FROM faults WHERE subject = ?")?.execute([subject])?,
@@ -45,8 +46,8 @@ pub fn is_of_the_disk(error: &anyhow::Error) -> bool {
     signs.iter().any(|sign| text.contains(sign))
 }
 
-pub fn standing(home: &OpenHome) -> Result<Vec<Fault>> {
-    home.db.read(|connection| {
+pub fn standing(db: &Db) -> Result<Vec<Fault>> {
+    db.read(|connection| {
         let mut query = connection.prepare("SELECT subject, message, since FROM faults ORDER BY since")?;
         let faults = query.query_map([], |row| {
             Ok(Fault { subject: row.get(0)?, message: row.get(1)?, since: Some(clock::from_ms(row.get(2)?)) })
@@ -56,6 +57,6 @@ pub fn standing(home: &OpenHome) -> Result<Vec<Fault>> {
 }
 
 /// A daemon that starts finds out for itself what is still wrong.
-pub fn clear_all(home: &OpenHome) -> Result<()> {
-    home.db.write(|transaction| Ok(transaction.execute("DELETE FROM faults", []).map(drop)?))
+pub fn clear_all(db: &Db) -> Result<()> {
+    db.write(|transaction| Ok(transaction.execute("DELETE FROM faults", []).map(drop)?))
 }

@@ -4,75 +4,62 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use habitus_config::{Env, Home, Secrets, Settings, clock, logging};
-use habitus_memory::journal::Session;
-use habitus_memory::{Db, Journal};
+use habitus_config::{Config, Env, Home, Secrets, Settings, logging};
+use habitus_memory::Journal;
+use habitus_store::Db;
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct OpenHome {
-    pub paths: Home,
-    pub settings: Arc<Settings>,
-    pub env: Arc<Env>,
-    pub secrets: Arc<Secrets>,
+    pub config: Config,
     pub db: Db,
     pub journal: Journal,
 }
 
 impl OpenHome {
+    /// Opens the user's home, and starts logging to it.
     pub fn open() -> Result<Self> {
         let paths = Home::locate()?;
         let settings = Settings::load(&paths).or_else(|error| last_good_settings(&paths, error))?;
         let env = Env::load(&paths)?;
         let db = Db::open(&paths.database())?;
-        Ok(Self::assemble(paths, settings, env, db))
+        Ok(Self::new(Config::new(paths, settings, env), db).logging())
+    }
+
+    pub fn new(config: Config, db: Db) -> Self {
+        Self { config, journal: Journal::new(db.clone()), db }
     }
 
     /// The same home, with its settings and variables read again.
     pub fn reload(&self) -> Result<Self> {
-        Ok(Self::assemble(self.paths.clone(), Settings::load(&self.paths)?, Env::load(&self.paths)?, self.db.clone()))
+        let config = Config::load(self.config.paths.clone())?;
+        Ok(Self::new(config, self.db.clone()).logging())
     }
 
     /// The same home with other settings, for one piece of work. Nothing is saved.
     pub fn adjusted(&self, change: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = Settings::clone(&self.settings);
-        change(&mut settings);
-        Self { settings: settings.into(), ..self.clone() }
+        let mut home = self.clone();
+        change(Arc::make_mut(&mut home.config.settings));
+        home
     }
 
-    fn assemble(paths: Home, settings: Settings, env: Env, db: Db) -> Self {
-        let secrets = Secrets::gather(&env, &settings);
-        logging::start(&paths, settings.log_level, secrets.clone());
-        let journal = Journal::new(db.clone());
-        Self { paths, settings: settings.into(), env: env.into(), secrets: secrets.into(), db, journal }
+    fn logging(self) -> Self {
+        let Config { paths, settings, secrets, .. } = &self.config;
+        logging::start(paths, settings.log_level, Secrets::clone(secrets));
+        self
     }
 
     pub fn daemon_is_up(&self) -> bool {
-        connect(&self.paths).is_ok()
+        connect(&self.config.paths).is_ok()
     }
 
     /// Has the daemon, if there is one, look again at the jobs and the outbox. A call that says nothing does that.
     pub fn wake_daemon(&self) {
-        let _ = connect(&self.paths);
-    }
-
-    /// The time where the owner lives.
-    pub fn now(&self) -> jiff::ZonedDateTime {
-        clock::now().to_zoned_datetime(self.settings.time_zone())
-    }
-
-    /// A time as the owner would write it, to the minute.
-    pub fn local_time(&self, at: jiff::Timestamp) -> String {
-        at.to_zoned_datetime(self.settings.time_zone()).strftime("%F %H:%M").to_string()
-    }
-
-    /// The folder for a session's own files, which its tools may read. It may not exist yet.
-    pub fn files_of(&self, session: &Session) -> PathBuf {
-        self.paths.session_files().join(session.root.to_string())
+        let _ = connect(&self.config.paths);
     }
 }
 

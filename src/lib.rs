@@ -17,26 +17,27 @@
 #![warn(missing_docs)]
 
 mod acp;
+mod acp_lines;
 mod agent;
 mod alarm;
 mod batch;
+mod chat;
 mod cli;
 mod daemon;
 mod faults;
+mod habits;
 mod home;
 mod http;
 mod import;
+mod jobs;
 mod learning;
 mod library;
 mod link;
 mod mcp_server;
-mod model;
-mod net;
 mod outbox;
 mod protocol;
 mod remote;
-mod sandbox;
-mod schedule;
+mod runtime;
 mod scripts;
 mod tools;
 mod workers;

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use async_trait::async_trait;
+use habitus_model::{Listener, Update};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::protocol::{Command, Decision, Event, Grant, Input};
@@ -147,5 +149,26 @@ impl Link {
 
     fn inbox(&self) -> MutexGuard<'_, Inbox> {
         self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Listener for Link {
+    fn update(&self, update: Update) {
+        self.emit(match update {
+            Update::Text(text) => Event::Text { text },
+            Update::Reasoning(text) => Event::Reasoning { text },
+            Update::Discard => Event::Discard,
+            Update::Notice(text) => Event::Notice { text },
+            Update::Progress { label, done, total } => Event::Progress { label, done, total },
+        });
+    }
+
+    async fn confirm(&self, question: String) -> Option<bool> {
+        if self.attendance != Attendance::Attended {
+            return None;
+        }
+        let answer = self.ask(question, vec!["Yes".into(), "No".into()]).await.unwrap_or_default();
+        Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
     }
 }

@@ -1,13 +1,14 @@
-//! Commands in, events out: all that a way in knows of a session.
+//! Commands in, events out: all that a front end knows of a session.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use habitus_config::settings::McpServerSettings;
+use habitus_config::settings::{BudgetSettings, McpServerSettings};
 use habitus_memory::Image;
-use habitus_memory::journal::{Exit, Usage};
+use habitus_memory::journal::{Exit, TurnId, Usage};
+use habitus_sandbox::Permissions;
+pub use habitus_sandbox::{Decision, Grant};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -25,7 +26,7 @@ pub enum Which {
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct SessionOptions {
     pub which: Which,
-    /// The way in, such as `chat` or `run`.
+    /// The front end, such as `chat` or `run`.
     pub source: String,
     /// For a new session. An old one stays in its own folder.
     pub workdir: PathBuf,
@@ -50,26 +51,37 @@ pub struct SessionOptions {
     /// MCP servers beyond the configured ones, such as an editor brings. They are never stored.
     #[serde(default)]
     pub mcp_servers: BTreeMap<String, McpServerSettings>,
+    /// It gets only the tools that suit a batch.
+    #[serde(skip)]
+    pub in_batch: bool,
+    /// Like `in_batch` and `budget`, this holds only for a session that is opened in this process.
+    #[serde(skip)]
+    pub permissions: Permissions,
+    /// Each turn's limits, if not those of the settings.
+    #[serde(skip)]
+    pub budget: Option<BudgetSettings>,
 }
 
 impl SessionOptions {
     pub fn new(which: Which, source: &str, workdir: PathBuf, attendance: Attendance) -> Self {
-        let (model, person, shared, rejoin, granted, skills, tools, detailed, mcp_servers) = Default::default();
         Self {
             which,
             source: source.to_owned(),
             workdir,
             attendance,
-            model,
+            model: None,
             learn: true,
-            person,
-            shared,
-            rejoin,
-            granted,
-            skills,
-            tools,
-            detailed,
-            mcp_servers,
+            person: None,
+            shared: false,
+            rejoin: false,
+            granted: Vec::new(),
+            skills: Vec::new(),
+            tools: None,
+            detailed: false,
+            mcp_servers: BTreeMap::new(),
+            in_batch: false,
+            permissions: Permissions::default(),
+            budget: None,
         }
     }
 }
@@ -129,38 +141,7 @@ impl Input {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Decision {
-    Deny,
-    Once,
-    Session,
-    Always,
-}
-
-/// What the owner can allow a job beyond the usual limits.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Grant {
-    /// One action that needs approval, word for word.
-    Action(String),
-    Folder(PathBuf),
-    Host(String),
-    Variable(String),
-}
-
-impl fmt::Display for Grant {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Action(action) => write!(out, "`{action}`"),
-            Self::Folder(folder) => write!(out, "the folder {}", folder.display()),
-            Self::Host(host) => write!(out, "the host {host}"),
-            Self::Variable(name) => write!(out, "the variable {name}"),
-        }
-    }
-}
-
-/// Text in an event may come from a model or a web page, so a way in must not let it drive its display.
+/// Text in an event may come from a model or a web page, so a front end must not let it drive its display.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -185,6 +166,8 @@ pub enum Event {
         name: String,
         summary: String,
         depth: u8,
+        #[serde(default)]
+        activity: Activity,
     },
     /// `detail` is one line on how it went.
     ToolFinished {
@@ -195,7 +178,7 @@ pub enum Event {
     },
     /// The running call whose id starts with `turn:` changed a file. `None` is no file.
     Edited {
-        turn: i64,
+        turn: TurnId,
         path: PathBuf,
         before: Option<String>,
         after: Option<String>,
@@ -251,6 +234,20 @@ pub enum Event {
     TurnEnded(Report),
 }
 
+/// The kind of work that a tool does, for a display to choose an icon by.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Read,
+    Edit,
+    Search,
+    Execute,
+    Fetch,
+    Think,
+    #[default]
+    Other,
+}
+
 /// How a turn ended.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Report {
@@ -260,7 +257,8 @@ pub struct Report {
     /// Why it did not simply answer.
     pub reason: Option<String>,
     /// The cause is the provider, the network or a daily cap, so the same message may work later.
-    pub passing: bool,
+    #[serde(rename = "passing")]
+    pub may_retry: bool,
     pub steps: u32,
     pub usage: Usage,
 }

@@ -4,15 +4,14 @@ use std::path::{Path, PathBuf};
 
 /// Lowest first. A module may use those of earlier rows, and those of its own row.
 const LAYERS: &[&[&str]] = &[
-    &["protocol", "link", "home", "faults", "alarm"],
-    &["model", "net"],
+    &["protocol", "link", "home", "faults", "alarm", "acp_lines"],
     &["agent"],
-    &["sandbox", "outbox"],
+    &["outbox"],
     &["tools"],
     &["scripts"],
-    &["learning", "workers"],
-    &["schedule"],
-    &["daemon"],
+    &["learning", "habits", "workers"],
+    &["jobs"],
+    &["runtime", "chat", "daemon"],
     &["library", "remote", "http", "acp", "mcp_server", "batch", "import"],
     &["cli"],
 ];

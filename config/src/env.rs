@@ -91,7 +91,8 @@ fn parse(source: &str) -> Result<Vec<Entry>> {
                     let unclosed = || format!("line {}: the quote is never closed; add {closing}", first + 1);
                     let (number, next) = lines.next().with_context(unclosed)?;
                     value.push('\n');
-                    (last, part) = (number, next.chars());
+                    last = number;
+                    part = next.chars();
                 }
                 value
             }

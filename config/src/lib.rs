@@ -6,16 +6,18 @@
 pub mod atomic;
 pub mod clip;
 pub mod clock;
+mod config;
 pub mod damage;
 mod env;
 mod home;
 pub mod logging;
 mod secrets;
 pub mod settings;
+pub mod template;
 pub mod text;
 pub mod yaml;
-mod zones;
 
+pub use config::Config;
 pub use env::Env;
 pub use home::{Home, expand_tilde};
 pub use secrets::Secrets;

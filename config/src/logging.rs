@@ -45,7 +45,8 @@ struct LogFile {
 
 impl Write for LogFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let (length, today) = (line.len(), jiff::Timestamp::now().as_second() / 86_400);
+        let length = line.len();
+        let today = jiff::Timestamp::now().as_second() / 86_400;
         let before = if std::mem::replace(&mut self.day, today) == today { self.written } else { 0 };
         self.written = before + length;
         let line = match (before <= DAILY_LIMIT, self.written <= DAILY_LIMIT) {

@@ -77,7 +77,8 @@ impl Secrets {
         let mut restored = Vec::new();
         for Secret { value, placeholder } in self.known.iter().filter(|secret| edited.contains(&secret.placeholder)) {
             let count = |text: &str| text.matches(placeholder).count();
-            let (literal, shown) = (count(original), count(&masked));
+            let literal = count(original);
+            let shown = count(&masked);
             if literal > 0 {
                 ensure!(literal == shown, "the file holds both a secret and the text {placeholder}; edit it with sed");
                 continue;
@@ -186,7 +187,8 @@ fn substitute<'a, 'b>(text: &'a str, pairs: impl Iterator<Item = (&'b str, &'b s
     if ahead.is_empty() {
         return Cow::Borrowed(text);
     }
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
     while let Some(&(at, from, to)) = ahead.iter().min_by_key(|next| next.0) {
         result.extend([&text[done..at], to]);
         done = at + from.len();
@@ -257,7 +259,8 @@ mod tests {
             let text: String = (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let masked = secrets.mask(&text);
             assert!(!masked.contains("1234") && secrets.unmask(&masked) == text, "{text}");
-            let (mut streamed, mut held) = (String::new(), String::new());
+            let mut streamed = String::new();
+            let mut held = String::new();
             for character in text.chars() {
                 held.push(character);
                 if random.bool() {

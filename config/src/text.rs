@@ -103,7 +103,8 @@ fn count_multibyte(utf8: &[u8]) -> usize {
 fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
     let head = &bytes[..bytes.len().min(4096)];
     let zeros = |start: usize| head.iter().skip(start).step_by(2).filter(|&&byte| byte == 0).count();
-    let (even, odd) = (zeros(0), zeros(1));
+    let even = zeros(0);
+    let odd = zeros(1);
     if even.max(odd) * 8 < head.len() || head.is_empty() {
         return None;
     }

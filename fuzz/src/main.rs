@@ -9,9 +9,9 @@ mod chat_format;
 mod memory_file;
 #[path = "../../skills/src/format/mod.rs"]
 mod skill_format;
-#[path = "../../src/model/sse.rs"]
+#[path = "../../model/src/sse.rs"]
 mod sse;
-#[path = "../../src/schedule/when/mod.rs"]
+#[path = "../../src/jobs/when/mod.rs"]
 mod when;
 
 use chat_format::{Dialect, Layout, Unit};

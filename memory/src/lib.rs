@@ -1,9 +1,8 @@
-//! `state.db` and its migrations, the journal, the memory files and the search index.
+//! The journal, the memory files and the search index.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]
 
-mod db;
 pub mod erase;
 pub mod facts;
 pub mod journal;
@@ -13,7 +12,6 @@ pub mod search;
 pub mod transfer;
 mod words;
 
-pub use db::Db;
 pub use journal::Journal;
 pub use message::{Image, Message, Reasoning, Role, ToolCall, ToolSpec};
 pub use scope::Scope;

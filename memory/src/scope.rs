@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use habitus_config::Home;
+use habitus_store::Db;
 use rusqlite::{Connection, OptionalExtension};
 use serde::Serialize;
 
+use crate::OWNER;
 use crate::journal::Session;
-use crate::{Db, OWNER};
 
 /// No person's name may start with this.
 const GROUP: &str = "#";

@@ -173,7 +173,8 @@ impl Listing<'_> {
             let Some(Ok(path)) = entry.file_name().to_str().map(|name| clean_path(&format!("{prefix}{name}"))) else {
                 continue;
             };
-            let (place, kind) = (entry.path(), entry.file_type()?);
+            let place = entry.path();
+            let kind = entry.file_type()?;
             if kind.is_dir() {
                 self.walk(&place, &format!("{path}/"))?;
             } else if (!kind.is_symlink() || self.trusted || is_within(&place, self.top))

@@ -90,7 +90,8 @@ impl Editor {
             if wanted.replay {
                 past = self.place.history(&known.id).await.map_err(failed)?;
             }
-            (options.which, options.rejoin) = (Which::Id(known.id), true);
+            options.which = Which::Id(known.id);
+            options.rejoin = true;
         }
         let thread = Thread::open(self.place.clone(), options, wanted.session, connection, notes).await;
         let thread = thread.map_err(failed)?;

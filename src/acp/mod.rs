@@ -22,9 +22,9 @@ use agent_client_protocol::{Agent, Client, Error, on_receive_notification, on_re
 use anyhow::{Result, anyhow};
 
 use self::editor::{Editor, Wanted};
+use crate::acp_lines::acp_lines;
 use crate::protocol::SessionOptions;
 use crate::remote::Place;
-use crate::tools::reach::acp_lines;
 
 /// For stopped turns to record that they were. Learning that is cut off stays queued.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(3);

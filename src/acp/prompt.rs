@@ -11,7 +11,8 @@ use crate::protocol::Input;
 
 /// A mention stays where it was in the sentence. What it holds is outside text, like piped input.
 pub fn read(blocks: Vec<ContentBlock>) -> Result<Input> {
-    let (mut input, mut after_text) = (Input::default(), false);
+    let mut input = Input::default();
+    let mut after_text = false;
     for block in blocks {
         let is_text = matches!(block, ContentBlock::Text(_));
         let words = match block {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use agent_client_protocol::v1::schema::McpServer;
 use habitus_config::clip;
 use habitus_config::settings::McpServerSettings;
-
-use crate::net;
+use habitus_net as net;
 
 /// Their settings by name, and a line for each that is left out.
 pub fn settings_for(servers: Vec<McpServer>, is_remote: bool) -> (BTreeMap<String, McpServerSettings>, Vec<String>) {
-    let (mut usable, mut notes) = (BTreeMap::new(), Vec::new());
+    let mut usable = BTreeMap::new();
+    let mut notes = Vec::new();
     for server in servers {
         let (name, settings) = match server {
             McpServer::Stdio(server) => {

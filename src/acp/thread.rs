@@ -187,7 +187,10 @@ impl Thread {
 
     fn show(&mut self, event: Event) {
         match event {
-            Event::TurnStarted => (self.busy, self.speaking) = (true, false),
+            Event::TurnStarted => {
+                self.busy = true;
+                self.speaking = false;
+            }
             Event::Approval { id, action, rule } => self.ask_permission(id, action, &rule),
             Event::Question { id, text, choices } => {
                 let choices = choices.iter().zip(1..).map(|(choice, number)| format!("\n{number}. {choice}"));
@@ -240,7 +243,8 @@ impl Thread {
         let options = CHOICES.map(|(option, name, kind, _)| PermissionOption::new(option, name, kind));
         let asking =
             self.connection.send_request(RequestPermissionRequest::new(self.id.clone(), shown, options.into()));
-        let (connection, session) = (self.connection.clone(), self.id.clone());
+        let connection = self.connection.clone();
+        let session = self.id.clone();
         self.approvals.spawn(async move {
             let chosen = match asking.block_task().await.map(|response| response.outcome) {
                 Ok(RequestPermissionOutcome::Selected(chosen)) => {

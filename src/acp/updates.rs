@@ -10,7 +10,7 @@ use agent_client_protocol::v1::schema::{
 use habitus_config::clip;
 use serde_json::Value;
 
-use crate::protocol::{Event, SlashCommand};
+use crate::protocol::{Activity, Event, SlashCommand};
 use crate::remote::Past;
 
 /// Follows a session's calls, so that each gets its own diffs and output.
@@ -37,9 +37,9 @@ impl Calls {
             // Columns keep their layout only in a code block.
             Event::Info { text } => message(if text.contains("  ") { fenced(&text) } else { text }),
             Event::Plan { items } => SessionUpdate::Plan(Plan::new(items.into_iter().filter_map(plan_entry).collect())),
-            Event::ToolStarted { id, name, summary, depth } => {
+            Event::ToolStarted { id, name, summary, depth, activity } => {
                 self.running.push((id.clone(), Vec::new()));
-                SessionUpdate::ToolCall(call(id, &name, &summary, depth).status(ToolCallStatus::InProgress))
+                SessionUpdate::ToolCall(call(id, &name, &summary, depth, activity).status(ToolCallStatus::InProgress))
             }
             Event::Edited { turn, path, before, after } => {
                 let prefix = format!("{turn}:");
@@ -75,7 +75,9 @@ pub fn replayed(past: Past) -> SessionUpdate {
             let arguments = arguments.parse::<Value>().ok();
             let values = arguments.iter().filter_map(Value::as_object).flat_map(|map| map.values());
             let summary = clip::line(values.filter_map(Value::as_str).next().unwrap_or_default(), 300);
-            let call = call(id, &name, &summary, 0).status(status(failed)).content(output(&result));
+            let call = call(id, &name, &summary, 0, crate::tools::call::activity_of(&name))
+                .status(status(failed))
+                .content(output(&result));
             SessionUpdate::ToolCall(call.raw_input(arguments))
         }
     }
@@ -113,15 +115,15 @@ fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-fn call(id: String, name: &str, summary: &str, depth: u8) -> ToolCall {
-    let kind = match name {
-        "read_file" | "skill_view" => ToolKind::Read,
-        "write_file" | "patch" => ToolKind::Edit,
-        "search_files" | "session_search" | "skills_list" | "web_search" => ToolKind::Search,
-        "terminal" | "process" | "skill_run" => ToolKind::Execute,
-        "web_extract" | "browser" => ToolKind::Fetch,
-        "todo" | "delegate_task" => ToolKind::Think,
-        _ => ToolKind::Other,
+fn call(id: String, name: &str, summary: &str, depth: u8, activity: Activity) -> ToolCall {
+    let kind = match activity {
+        Activity::Read => ToolKind::Read,
+        Activity::Edit => ToolKind::Edit,
+        Activity::Search => ToolKind::Search,
+        Activity::Execute => ToolKind::Execute,
+        Activity::Fetch => ToolKind::Fetch,
+        Activity::Think => ToolKind::Think,
+        Activity::Other => ToolKind::Other,
     };
     let title = format!("{}{name} {summary}", "↳ ".repeat(depth.into()));
     ToolCall::new(id, title.trim_end()).kind(kind)
@@ -150,7 +152,8 @@ mod tests {
 
     #[test]
     fn no_output_gets_out_of_its_code_block() {
-        let (pieces, mut random) = (["`", "```", "\n", "~~~", " ", "![a](b)", "记"], fastrand::Rng::with_seed(5));
+        let pieces = ["`", "```", "\n", "~~~", " ", "![a](b)", "记"];
+        let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..2_000 {
             let text: String = (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
             let shown = fenced(&text);

@@ -34,7 +34,8 @@ type Resolved<'a> = Result<(&'a dyn Tool, Value), String>;
 
 pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[ToolCall]) -> Result<StepOutcome> {
     let resolved: Vec<_> = calls.iter().map(|call| (call, turn.agent.resolve(call))).collect();
-    let (mut hashes, mut steering) = (Vec::new(), Vec::new());
+    let mut hashes = Vec::new();
+    let mut steering = Vec::new();
     for (number, batch) in resolved.chunk_by(|a, b| is_read(&a.1) && is_read(&b.1)).enumerate() {
         if number > 0 {
             steering = turn.link.take_steering();
@@ -109,8 +110,10 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
     // Providers' ids are unique only within a session, and subagents share a link.
     let id = format!("{}:{}", turn.turn, call.id);
     let summary = resolved.as_ref().map(|(tool, arguments)| tool.summary(arguments)).unwrap_or_default();
-    let (name, summary) = (clip::line(&call.name, 64), clip::line(&summary, 300));
-    turn.link.emit(Event::ToolStarted { id: id.clone(), name: name.clone(), summary, depth: turn.depth });
+    let name = clip::line(&call.name, 64);
+    let summary = clip::line(&summary, 300);
+    let activity = resolved.as_ref().map(|(tool, _)| tool.traits().activity).unwrap_or_default();
+    turn.link.emit(Event::ToolStarted { id: id.clone(), name: name.clone(), summary, depth: turn.depth, activity });
 
     let started = Instant::now();
     let mut output = match resolved {
@@ -121,7 +124,7 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
         }
     };
     let ms = started.elapsed().as_millis() as u64;
-    if let std::borrow::Cow::Owned(masked) = home.secrets.mask(&output.text) {
+    if let std::borrow::Cow::Owned(masked) = home.config.secrets.mask(&output.text) {
         output.text = masked;
     }
     turn.link.emit(Event::ToolFinished { id, failed: output.failed, detail: detail(&output), ms });
@@ -137,8 +140,8 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
     }
     let hash = (!output.waiting).then(|| hash_of(call, resolved, &output));
     let text = if output.text.trim().is_empty() { "(no output)".to_owned() } else { output.text };
-    let text = long_text::fit(text, turn.output_limit, &home.files_of(&turn.session));
-    let appended = home.secrets.mask(&appended.join("\n")).into_owned();
+    let text = long_text::fit(text, turn.output_limit, &turn.session.files_folder(&home.config.paths));
+    let appended = home.config.secrets.mask(&appended.join("\n")).into_owned();
     (
         Message {
             appended,

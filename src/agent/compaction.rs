@@ -30,7 +30,7 @@ impl Compactor {
         // Compacting a borrowed history would throw away the cache hit that it was borrowed for.
         let real_working_size = match conversation.extends_another() {
             true => real_window / 5 * 4,
-            false => agent.home.settings.compaction.working_tokens.get().min(real_window / 2),
+            false => agent.home.config.settings.compaction.working_tokens.get().min(real_window / 2),
         };
         Self { real_window, real_working_size, scale: 1.0, retry_above: 0 }
     }
@@ -66,13 +66,15 @@ impl Compactor {
 
     /// The room for messages before compaction starts. A large prompt must not squeeze it to nothing.
     fn room(&self, conversation: &Conversation) -> u32 {
-        let (working, prompt) = ((f64::from(self.real_working_size) / self.scale) as u32, conversation.prompt_tokens());
+        let working = (f64::from(self.real_working_size) / self.scale) as u32;
+        let prompt = conversation.prompt_tokens();
         working.saturating_sub(prompt).max(working / 2).min(self.ceiling().saturating_sub(prompt))
     }
 
     /// Called before every request. Says whether the conversation got smaller.
     pub async fn make_room(&mut self, turn: &TurnContext, conversation: &mut Conversation) -> Result<bool> {
-        let (before, room) = (conversation.tokens(), self.room(conversation));
+        let before = conversation.tokens();
+        let room = self.room(conversation);
         let share = |percent: u32| (u64::from(room) * u64::from(percent) / 100) as u32;
         let prompt = conversation.prompt_tokens();
         if before <= (prompt + room).max(self.retry_above.min(self.ceiling())) {
@@ -90,12 +92,13 @@ impl Compactor {
         }
         // What is left is the last step's own calls, such as the whole text of a file that was written.
         if let (Ok(once), true) = (&summarised, conversation.tokens() > self.ceiling()) {
-            let (once, all) = (*once, conversation.messages().len());
+            let once = *once;
+            let all = conversation.messages().len();
             let again = summary::replace_history(turn, conversation, all, share(20), self.real_window).await;
             summarised = again.map(|again| once || again);
         }
         if let Err(error) = &summarised {
-            let error = turn.agent.home.secrets.mask(&format!("{error:#}")).into_owned();
+            let error = turn.agent.home.config.secrets.mask(&format!("{error:#}")).into_owned();
             tracing::warn!(session = conversation.session.id, "the summary failed: {error}");
             turn.link.notice(format!("Could not summarise the conversation, so all of it is kept: {error}"));
             turn.trace("compaction", json!({"error": error}));
@@ -128,7 +131,8 @@ impl Compactor {
 
 /// Where the newest whole steps begin that fit in `tokens`. The last step counts as recent whatever its size.
 fn start_of_recent(conversation: &Conversation, tokens: u32) -> usize {
-    let (mut start, mut total) = (None, 0u32);
+    let mut start = None;
+    let mut total = 0u32;
     for (at, (message, record)) in conversation.messages().iter().zip(conversation.records()).enumerate().rev() {
         total = total.saturating_add(record.tokens);
         if total > tokens && start.is_some() {

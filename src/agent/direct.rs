@@ -7,11 +7,11 @@ use async_trait::async_trait;
 use habitus_config::clip;
 use habitus_memory::journal::{Exit, Prompt, Session};
 use habitus_memory::{Message, Role, ToolCall};
+use habitus_model::{Model, ModelError, ModelInfo, Reply, Request};
 use serde_json::Value;
 
 use super::{Agent, Conversation, Meter, ToolOutput, Toolbox, TurnContext, TurnOptions};
 use crate::home::OpenHome;
-use crate::model::{Model, ModelError, ModelInfo, Reply, Request};
 
 /// A script gets whole results, but the journal keeps only this much of each.
 const JOURNALLED_BYTES: usize = 4_000;
@@ -78,7 +78,7 @@ impl DirectTurn {
     /// Commits a call before anything is done about it. [`Self::answer`] must follow.
     pub fn announce(&mut self, name: &str, arguments: &Value) -> Result<()> {
         self.calls += 1;
-        let arguments = self.context.agent.home.secrets.mask(&arguments.to_string()).into_owned();
+        let arguments = self.context.agent.home.config.secrets.mask(&arguments.to_string()).into_owned();
         let arguments = if arguments.len() <= JOURNALLED_BYTES {
             arguments
         } else {
@@ -89,7 +89,7 @@ impl DirectTurn {
     }
 
     pub fn answer(&mut self, output: &ToolOutput) -> Result<()> {
-        let text = self.context.agent.home.secrets.mask(&output.text);
+        let text = self.context.agent.home.config.secrets.mask(&output.text);
         for call in self.conversation.unanswered_calls() {
             let result =
                 Message { outside: true, ..Message::result(&call, clip::head(&text, JOURNALLED_BYTES), output.failed) };
@@ -106,10 +106,8 @@ impl DirectTurn {
 
 impl Drop for DirectTurn {
     fn drop(&mut self) {
-        let (exit, journal) = (
-            if self.context.cancel.is_cancelled() { Exit::Interrupted } else { Exit::Answered },
-            self.context.agent.home.journal.clone(),
-        );
+        let exit = if self.context.cancel.is_cancelled() { Exit::Interrupted } else { Exit::Answered };
+        let journal = self.context.agent.home.journal.clone();
         let closed = self.answer(&ToolOutput::failure("The script ended first."));
         if let Err(error) = closed.and_then(|()| journal.end_turn(&self.context.session, self.context.turn, exit, None))
         {

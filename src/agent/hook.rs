@@ -4,9 +4,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 use habitus_memory::ToolCall;
 use habitus_memory::journal::{Session, TurnId};
+use habitus_model::ModelInfo;
 
 use super::{ToolOutput, TurnContext};
-use crate::model::ModelInfo;
 use crate::protocol::{Input, Report, SlashCommand};
 
 /// During a turn, a hook's error is shown to the person and the turn goes on.
@@ -70,7 +70,7 @@ pub enum SlashOutcome {
 pub(super) fn tolerate<T: Default>(turn: &TurnContext, outcome: Result<T>) -> T {
     outcome.unwrap_or_else(|error| {
         tracing::warn!(session = turn.session.id, "{error:#}");
-        turn.link.notice(turn.agent.home.secrets.mask(&format!("{error:#}")));
+        turn.link.notice(turn.agent.home.config.secrets.mask(&format!("{error:#}")));
         T::default()
     })
 }

@@ -16,7 +16,8 @@ pub fn fit(text: String, limit: usize, folder: &Path) -> String {
         return text;
     }
     let room = limit.saturating_sub(NOTE_BYTES);
-    let (head, tail) = (clip::head(&text, room * 2 / 3), clip::tail(&text, room / 3));
+    let head = clip::head(&text, room * 2 / 3);
+    let tail = clip::tail(&text, room / 3);
     // Whole lines read better, unless that would cost most of what is shown.
     let head = head.rsplit_once('\n').map(|parts| parts.0).filter(|lines| lines.len() > head.len() / 2).unwrap_or(head);
     let tail = tail.split_once('\n').map(|parts| parts.1).filter(|lines| lines.len() > tail.len() / 2).unwrap_or(tail);

@@ -7,13 +7,14 @@ use anyhow::{Result, bail};
 use habitus_config::clock;
 use habitus_memory::journal::{Charge, ModelCall, Prompt, Usage};
 use habitus_memory::{Message, Role};
+use habitus_model::{Model, ModelError, ModelInfo, Models, Reply, Request, Stop};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::TurnContext;
+use super::daily_cap::daily_cap;
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::model::{Model, ModelError, ModelInfo, Models, Reply, Request, Stop, daily_cap};
 
 #[derive(Clone)]
 pub struct Meter {
@@ -48,7 +49,7 @@ impl Meter {
     pub async fn ask(&self, question: Question<'_>) -> Result<String> {
         let Question { purpose, instructions, text, schema, max_output, turn } = question;
         let prompt = Prompt { tools: Vec::new(), tiers: [instructions.to_owned(), String::new(), String::new()] };
-        let messages = [Message::new(Role::User, self.home.secrets.mask(text))];
+        let messages = [Message::new(Role::User, self.home.config.secrets.mask(text))];
         let reply =
             self.aside(Call { purpose, prompt: &prompt, messages: &messages, schema, max_output }, turn).await?;
         match reply.stop {
@@ -93,8 +94,18 @@ impl Meter {
         };
         let cache_key = &cache_key(prompt);
         let workdir = turn.map(|turn| turn.session.workdir.as_path());
-        let request =
-            Request { purpose, cache_key, prompt, messages, schema, max_output, workdir, link, charge: &charge };
+        let request = Request {
+            purpose,
+            cache_key,
+            prompt,
+            messages,
+            schema,
+            max_output,
+            workdir,
+            listener: Arc::new(link.clone()),
+            daily_cap: &|model| self.daily_cap(model),
+            charge: &charge,
+        };
         let reply = model.complete(&request).await;
         (reply, last.into_inner().unwrap_or_else(PoisonError::into_inner).1)
     }
@@ -105,7 +116,7 @@ impl Meter {
         }
         let (session, turn) = turn.map(|turn| (turn.session.id.clone(), turn.turn)).unzip();
         let call = ModelCall { at: clock::now(), session, turn, purpose: purpose.to_owned(), charge, ms };
-        if let Err(error) = self.home.journal.record_call(&self.home.now().date().to_string(), &call) {
+        if let Err(error) = self.home.journal.record_call(&self.home.config.now().date().to_string(), &call) {
             tracing::error!("cannot record spending: {error:#}");
         }
     }

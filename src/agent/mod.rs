@@ -4,6 +4,7 @@ mod budget;
 mod calls;
 mod compaction;
 mod conversation;
+mod daily_cap;
 mod direct;
 mod guard;
 mod hook;
@@ -14,25 +15,27 @@ pub mod prompt;
 mod recovery;
 mod summary;
 mod tool;
+mod traits;
 mod turn;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use habitus_memory::journal::{Session, TurnId};
-use tokio_util::sync::CancellationToken;
-
 pub use budget::{Budget, Limits};
 pub use conversation::{Conversation, estimate_tokens};
+pub use daily_cap::daily_cap;
 pub use direct::DirectTurn;
+use habitus_memory::journal::{Session, TurnId};
+use habitus_model::Model;
 pub use hook::{Hook, SlashOutcome};
 pub use meter::{Meter, Question};
+use tokio_util::sync::CancellationToken;
 pub use tool::{Effect, Tool, ToolOutput, Toolbox, arguments, spec_from_markdown};
+pub use traits::{ForScripts, ForSmallModels, Traits};
 pub use turn::{Opening, TurnOptions};
 
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::model::Model;
 
 /// Everything that a turn runs with.
 #[derive(Clone)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use habitus_config::template::{fill, section};
 use habitus_config::{clip, text};
 use habitus_memory::journal::{Prompt, Session};
 use habitus_memory::{Message, Role};
@@ -13,23 +14,6 @@ use crate::link::Link;
 /// SOUL.md and AGENTS.md may each be this long; past it they are cut, and the person is told.
 const INSTRUCTIONS_BYTES: usize = 32 * 1024;
 const FILE_LIMIT: u64 = 16 << 20;
-
-/// Puts values in a template's `{name}` slots. A value is never searched for slots itself.
-pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let mut pieces = template.trim().split('{');
-    let mut filled = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let slot = piece.split_once('}').and_then(|(name, rest)| Some((values.iter().find(|v| v.0 == name)?.1, rest)));
-        filled.extend(slot.map_or(["{", piece], Into::into));
-    }
-    filled
-}
-
-/// The part of a Markdown file under the heading `## name`, so that short related prompts can share a file.
-pub fn section(markdown: &'static str, name: &str) -> &'static str {
-    let mut sections = markdown.split("\n## ").filter_map(|section| section.split_once('\n'));
-    sections.find(|(heading, _)| *heading == name).expect("a bundled prompt has this section").1.trim()
-}
 
 /// One of the runtime's notes, filled in.
 pub(super) fn wording(name: &str, values: &[(&str, &str)]) -> String {
@@ -52,7 +36,7 @@ impl Agent {
         let context =
             [Some(fill(include_str!("prompts/context.md"), &place)), self.project_instructions(session, link)];
         let mut volatile = self.prompt_sections(session, link).await;
-        volatile.push(wording("today", &[("date", &self.home.now().strftime("%A %F (%Q)").to_string())]));
+        volatile.push(wording("today", &[("date", &self.home.config.now().strftime("%A %F (%Q)").to_string())]));
         let join = |parts: [Option<String>; 2]| parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         let tiers = [join(stable), join(context), volatile.join("\n\n")];
         Ok(Prompt { tools: self.tools.specs(), tiers })
@@ -60,7 +44,7 @@ impl Agent {
 
     /// The owner's SOUL.md, if there is one.
     pub fn soul(&self, link: &Link) -> Result<Option<String>> {
-        self.instructions(&self.home.paths.soul_file(), link)
+        self.instructions(&self.home.config.paths.soul_file(), link)
     }
 
     /// What the hooks put in the volatile tier.
@@ -93,20 +77,10 @@ impl Agent {
         let Some(whole) = text::read_optional(path, FILE_LIMIT)? else { return Ok(None) };
         // A quarter of the window at most.
         let room = INSTRUCTIONS_BYTES.min(self.model.info().context_length as usize);
-        let whole = self.home.secrets.mask(whole.trim());
+        let whole = self.home.config.secrets.mask(whole.trim());
         if whole.len() > room {
             link.notice(format!("Only the first {room} bytes of {} fit in the prompt; shorten it.", path.display()));
         }
         Ok(Some(clip::head(&whole, room).to_owned()).filter(|text| !text.is_empty()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_is_never_taken_for_a_slot() {
-        assert_eq!(fill("{a} {\"b\": {b}} {c}", &[("a", "{b}"), ("b", "2")]), "{b} {\"b\": 2} {c}");
     }
 }

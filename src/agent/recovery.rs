@@ -28,7 +28,8 @@ impl Agent {
 
 /// The parts of an answer, cut at the output limit, that the model was last asked to continue.
 pub fn parts_of_answer(mut messages: &[Message]) -> String {
-    let (request, mut parts) = (wording("continue", &[]), String::new());
+    let request = wording("continue", &[]);
+    let mut parts = String::new();
     while let [earlier @ .., part, note] = messages
         && note.role == Role::Note
         && note.text == request

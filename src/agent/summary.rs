@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 use habitus_config::clip;
+use habitus_config::template::fill;
 use habitus_memory::journal::Prompt;
 use habitus_memory::{Message, Role};
+use habitus_model::Stop;
 use serde_json::json;
 
 use super::hook::tolerate;
 use super::meter::Call;
-use super::prompt::{fill, note};
+use super::prompt::note;
 use super::{Conversation, Question, TurnContext, estimate_tokens};
-use crate::model::Stop;
 
 const LONGEST_SUMMARY_TOKENS: u32 = 2_000;
 const ARGUMENT_CHARS: usize = 300;
@@ -24,7 +25,8 @@ pub async fn replace_history(
     tokens: u32,
     own_window: u32,
 ) -> Result<bool> {
-    let (messages, records) = (conversation.messages(), conversation.records());
+    let messages = conversation.messages();
+    let records = conversation.records();
     let opening = records.iter().position(|record| record.turn == Some(turn.turn));
     let is_request =
         |at: usize| Some(at) == opening || (records[at].turn == Some(turn.turn) && messages[at].role == Role::User);
@@ -40,7 +42,7 @@ pub async fn replace_history(
     let window = window_for("compact", turn, own_window).await?;
     let mut parts = vec![summarise(turn, earlier, window, tokens).await?];
     parts.extend(turn.agent.hooks.iter().filter_map(|hook| tolerate(turn, hook.carry_over(turn))));
-    let text = turn.agent.home.secrets.mask(&parts.join("\n\n")).into_owned();
+    let text = turn.agent.home.config.secrets.mask(&parts.join("\n\n")).into_owned();
     let summary = Message { outside: earlier.iter().any(|m| m.outside), ..note("summary", &[("summary", &text)]) };
     conversation.continue_in_child(&summary, &kept)?;
     Ok(true)
@@ -74,7 +76,7 @@ async fn summarise(turn: &TurnContext, messages: &[Message], window: u32, tokens
 /// person's word.
 async fn flush_facts(turn: &TurnContext, messages: &[Message], own_window: u32) -> Result<()> {
     let agent = &turn.agent;
-    let keepers = agent.tools.only(|_, tool| tool.keeps_facts());
+    let keepers = agent.tools.only(|_, traits| traits.keeps_facts);
     if agent.purpose != "turn" || agent.model.info().small || keepers.names().count() == 0 {
         return Ok(());
     }
@@ -114,7 +116,8 @@ fn transcribe(message: &Message) -> String {
 /// Joins passages into pieces of at most about `tokens` each, splitting any that is longer.
 fn pieces(passages: impl Iterator<Item = String>, tokens: u32) -> Vec<String> {
     let tokens = tokens.max(200);
-    let (mut pieces, mut used) = (Vec::<String>::new(), 0);
+    let mut pieces = Vec::<String>::new();
+    let mut used = 0;
     for passage in passages {
         let mut rest = passage.as_str();
         while !rest.is_empty() {

@@ -9,7 +9,7 @@ use habitus_memory::{Image, ToolSpec};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::TurnContext;
+use super::{Traits, TurnContext};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -25,6 +25,8 @@ pub enum Effect {
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
+    fn traits(&self) -> Traits;
+
     fn effect(&self, _arguments: &Value) -> Effect {
         Effect::Write
     }
@@ -38,11 +40,6 @@ pub trait Tool: Send + Sync {
     /// An error goes to the model as a failed result, so it should say what to do instead.
     /// Soon after `turn.cancel` fires the future is dropped, and that must end whatever it started.
     async fn call(&self, arguments: Value, turn: &TurnContext) -> Result<ToolOutput>;
-
-    /// Whether it saves facts for later sessions. Such tools get a last call before history is summarised.
-    fn keeps_facts(&self) -> bool {
-        false
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -105,8 +102,8 @@ impl Toolbox {
         self.0.iter().find(|(spec, _)| spec.name == name).map(|(spec, tool)| (&**spec, &**tool))
     }
 
-    pub fn only(&self, keep: impl Fn(&str, &dyn Tool) -> bool) -> Self {
-        Self(self.0.iter().filter(|(spec, tool)| keep(&spec.name, &**tool)).cloned().collect())
+    pub fn only(&self, keep: impl Fn(&str, Traits) -> bool) -> Self {
+        Self(self.0.iter().filter(|(spec, tool)| keep(&spec.name, tool.traits())).cloned().collect())
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

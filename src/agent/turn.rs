@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail};
 use habitus_memory::journal::{Exit, TurnId};
 use habitus_memory::{Message, Role};
+use habitus_model::{ModelError, Reply, Stop};
 use tokio_util::sync::CancellationToken;
 
 use super::compaction::Compactor;
@@ -17,7 +18,6 @@ use super::meter::Call;
 use super::prompt::{note, wording};
 use super::{Agent, Budget, Conversation, TurnContext, calls, long_text, recovery};
 use crate::link::Link;
-use crate::model::{ModelError, Reply, Stop};
 use crate::protocol::{Event, Input, Report};
 
 /// Replies in a row that are empty, cut or malformed before the turn gives up.
@@ -45,16 +45,16 @@ struct Ending {
     exit: Exit,
     answer: String,
     reason: Option<String>,
-    passing: bool,
+    may_retry: bool,
 }
 
 impl Ending {
     fn answered(answer: String) -> Self {
-        Self { exit: Exit::Answered, answer, reason: None, passing: false }
+        Self { exit: Exit::Answered, answer, reason: None, may_retry: false }
     }
 
     fn unanswered(exit: Exit, reason: impl Into<String>) -> Self {
-        Self { exit, answer: String::new(), reason: Some(reason.into()), passing: false }
+        Self { exit, answer: String::new(), reason: Some(reason.into()), may_retry: false }
     }
 }
 
@@ -81,20 +81,21 @@ impl Agent {
         let resumed = matches!(opening, Opening::Resume(_));
         let mut turn = Turn::begin(self, conversation, opening, options)?;
         let ending = turn.run(resumed).await.unwrap_or_else(|error| Ending {
-            passing: matches!(error.downcast_ref(), Some(ModelError::Failed(_))),
+            may_retry: matches!(error.downcast_ref(), Some(ModelError::Failed(_))),
             ..Ending::unanswered(Exit::Failed, format!("{error:#}"))
         });
         Ok(turn.end(ending).await)
     }
 
     fn user_message(&self, input: Input, conversation: &Conversation, compactor: &Compactor) -> Message {
-        let mask = |text: &str| self.home.secrets.mask(text).into_owned();
+        let mask = |text: &str| self.home.config.secrets.mask(text).into_owned();
         let mut message =
             Message { images: input.images, receipt: input.receipt, ..Message::new(Role::User, mask(&input.text)) };
         if !input.context.trim().is_empty() {
-            let folder = self.home.files_of(&conversation.session);
+            let folder = conversation.session.files_folder(&self.home.config.paths);
             let shown = long_text::fit(mask(input.context.trim_end()), compactor.context_limit(conversation), &folder);
-            (message.context, message.outside) = (wording("context", &[("text", &shown)]), true);
+            message.context = wording("context", &[("text", &shown)]);
+            message.outside = true;
         }
         message
     }
@@ -111,7 +112,9 @@ impl<'a> Turn<'a> {
         agent.answer_open_calls(conversation)?;
         let turn = match opening {
             Opening::Message(input) => conversation.begin_turn(agent.user_message(input, conversation, &compactor))?,
-            Opening::Note(text) => conversation.begin_turn(Message::new(Role::Note, agent.home.secrets.mask(&text)))?,
+            Opening::Note(text) => {
+                conversation.begin_turn(Message::new(Role::Note, agent.home.config.secrets.mask(&text)))?
+            }
             Opening::Resume(turn) => turn,
         };
         let first = conversation.records().iter().position(|record| record.turn == Some(turn));
@@ -131,7 +134,8 @@ impl<'a> Turn<'a> {
             budget,
             saw_outside_text: Arc::new(AtomicBool::new(outside)),
         };
-        let (guard, cut_answer) = (RepeatGuard::default(), recovery::parts_of_answer(conversation.messages()));
+        let guard = RepeatGuard::default();
+        let cut_answer = recovery::parts_of_answer(conversation.messages());
         Ok(Self {
             context,
             conversation,
@@ -163,7 +167,7 @@ impl<'a> Turn<'a> {
             }
             self.steer(self.context.link.take_steering())?;
             if let Some(reason) = self.context.agent.meter.daily_cap(self.context.agent.model.info())? {
-                return Ok(Ending { passing: true, ..Ending::unanswered(Exit::Limit, reason) });
+                return Ok(Ending { may_retry: true, ..Ending::unanswered(Exit::Limit, reason) });
             }
             if let Err(reason) = self.context.budget.take_step() {
                 return self.report_on_limit(reason).await;
@@ -190,7 +194,8 @@ impl<'a> Turn<'a> {
 
     /// Whatever varies is appended to the message, so that the prompt before it never changes.
     async fn append_hints(&mut self) -> Result<()> {
-        let (turn, agent) = (&self.context, &self.context.agent);
+        let turn = &self.context;
+        let agent = &self.context.agent;
         let mut hints = Vec::new();
         for hook in &agent.hooks {
             let Some(hint) = turn.cancel.run_until_cancelled(hook.on_message(turn)).await else { break };
@@ -198,9 +203,9 @@ impl<'a> Turn<'a> {
         }
         // A small model takes a stray line for part of the question.
         if !agent.model.info().small {
-            hints.push(wording("time", &[("time", &agent.home.now().strftime("%a %F %H:%M").to_string())]));
+            hints.push(wording("time", &[("time", &agent.home.config.now().strftime("%a %F %H:%M").to_string())]));
         }
-        self.conversation.append_to_opening(agent.home.secrets.mask(&hints.join("\n")).into_owned())
+        self.conversation.append_to_opening(agent.home.config.secrets.mask(&hints.join("\n")).into_owned())
     }
 
     /// One reply, after making room for the request. `None` if the turn was stopped first.
@@ -217,11 +222,13 @@ impl<'a> Turn<'a> {
     }
 
     async fn request_within_window(&mut self) -> Result<Reply> {
-        let (turn, agent) = (&self.context, &self.context.agent);
+        let turn = &self.context;
+        let agent = &self.context.agent;
         self.compactor.make_room(turn, self.conversation).await?;
         let mut overflows = 0;
         loop {
-            let (prompt, messages) = (&self.conversation.prompt, self.conversation.messages());
+            let prompt = &self.conversation.prompt;
+            let messages = self.conversation.messages();
             let call = Call { purpose: agent.purpose, prompt, messages, schema: None, max_output: None };
             let (reply, used) = agent.meter.complete(&*agent.model, call, Some(turn), &turn.link).await;
             let error = match reply {
@@ -297,7 +304,7 @@ impl<'a> Turn<'a> {
 
     /// Commits a reply, unless it has nothing in it that a provider would take back.
     fn record(&mut self, mut reply: Reply) -> Result<Reply> {
-        let secrets = &self.context.agent.home.secrets;
+        let secrets = &self.context.agent.home.config.secrets;
         let message = &mut reply.message;
         message.role = Role::Assistant;
         for text in message.calls.iter_mut().map(|call| &mut call.arguments).chain([&mut message.text]) {
@@ -339,18 +346,19 @@ impl<'a> Turn<'a> {
     }
 
     async fn end(self, mut ending: Ending) -> Report {
-        let (turn, session) = (&self.context, &self.conversation.session);
+        let turn = &self.context;
+        let session = &self.conversation.session;
         let home = &turn.agent.home;
-        ending.reason = ending.reason.map(|reason| home.secrets.mask(&reason).into_owned());
+        ending.reason = ending.reason.map(|reason| home.config.secrets.mask(&reason).into_owned());
         // With a result missing, as after a full disk, the turn stays open so that `resume` can finish it.
         if self.conversation.unanswered_calls().is_empty()
             && let Err(error) = home.journal.end_turn(session, turn.turn, ending.exit, ending.reason.as_deref())
             && ending.exit != Exit::Failed
         {
-            (ending.exit, ending.reason) =
-                (Exit::Failed, Some(format!("cannot record the end of the turn: {error:#}")));
+            ending.exit = Exit::Failed;
+            ending.reason = Some(format!("cannot record the end of the turn: {error:#}"));
         }
-        let Ending { exit, answer, reason, passing } = ending;
+        let Ending { exit, answer, reason, may_retry } = ending;
         tracing::info!(
             session = session.id,
             purpose = turn.agent.purpose,
@@ -364,7 +372,7 @@ impl<'a> Turn<'a> {
             answer,
             exit,
             reason,
-            passing,
+            may_retry,
             steps: self.steps,
             usage: turn.budget.usage(),
         };

@@ -54,8 +54,12 @@ mod tests {
     fn tasks_of_one_size_pass_the_total_by_less_than_one_however_many_may_run_at_once() {
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..300 {
-            let (limit, cost, parallel) = (random.u64(1..50_000), random.u64(50..3_000), random.usize(1..300));
-            let (total, mut spent, mut running) = (Total { tokens: Some(limit), usd: None }, Spent::default(), 0);
+            let limit = random.u64(1..50_000);
+            let cost = random.u64(50..3_000);
+            let parallel = random.usize(1..300);
+            let total = Total { tokens: Some(limit), usd: None };
+            let mut spent = Spent::default();
+            let mut running = 0;
             loop {
                 while running < parallel && total.admits(&spent, running) {
                     running += 1;

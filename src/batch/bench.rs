@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use habitus_config::settings::{Backend, MemoryProviderSettings};
-use habitus_config::{Home, Settings, clip, expand_tilde};
-use habitus_memory::{Db, Journal};
+use habitus_config::{Config, Home, Settings, clip, expand_tilde};
+use habitus_sandbox::TempFolder;
+use habitus_store::Db;
 use tokio::sync::Mutex;
 
-use crate::daemon::{Host, raise_open_file_limit};
+use crate::daemon::raise_open_file_limit;
 use crate::home::OpenHome;
 use crate::link::Attendance;
-use crate::sandbox::TempFolder;
+use crate::runtime::Host;
 use crate::tools::skills;
 use crate::workers::{Carried, blocking};
 
@@ -41,7 +42,7 @@ pub struct Bench {
 impl Workshop {
     pub fn new(host: Host, attendance: Attendance, learn: bool) -> Result<Self> {
         ensure!(
-            host.home.settings.terminal.backend == Backend::Local,
+            host.home.config.settings.terminal.backend == Backend::Local,
             "each task needs a folder of its own, so terminal.backend must be local; run `habitus worker` on the other machine"
         );
         raise_open_file_limit();
@@ -49,7 +50,8 @@ impl Workshop {
     }
 
     pub(super) async fn bench(&self, skills: &[Carried]) -> Result<Arc<Bench>> {
-        let (host, attendance) = (self.host.clone(), self.attendance);
+        let host = self.host.clone();
+        let attendance = self.attendance;
         if self.learn {
             return Ok(Arc::new(Bench { host, attendance, skills: Vec::new(), scratch: None }));
         }
@@ -71,15 +73,16 @@ impl Workshop {
 
 impl Bench {
     fn new(owners: &Host, attendance: Attendance, skills: Vec<Carried>) -> Result<Self> {
-        let scratch = TempFolder::new(&owners.home.paths)?;
-        let (paths, db) = (Home::at(scratch.path())?, Db::in_memory()?);
+        let scratch = TempFolder::new(&owners.home.config.paths)?;
+        let paths = Home::at(scratch.path())?;
+        let db = Db::in_memory()?;
         for Carried { name, files } in &skills {
             let is_name = Path::new(name).file_name() == Some(name.as_ref());
             ensure!(is_name, "`{}` is not a skill's name", clip::line(name, 80));
             files.unpack(&paths.skills().join(name))?;
         }
-        let (settings, journal) = (Arc::new(shut_off(&owners.home)), Journal::new(db.clone()));
-        let home = OpenHome { paths, settings, db, journal, ..owners.home.clone() };
+        let settings = Arc::new(shut_off(&owners.home.config));
+        let home = OpenHome::new(Config { paths, settings, ..owners.home.config.clone() }, db);
         let library = skills::library(&home, None);
         library.refresh()?;
         skills.iter().try_for_each(|skill| library.require(&skill.name).map(drop))?;
@@ -95,18 +98,21 @@ impl Bench {
 
     /// A place for a working folder that is hidden from other tasks.
     pub(super) fn private_folder(&self) -> PathBuf {
-        self.host.home.paths.jobs().join(uuid::Uuid::new_v4().simple().to_string())
+        self.host.home.config.paths.jobs().join(uuid::Uuid::new_v4().simple().to_string())
     }
 }
 
 /// The owner's settings, less whatever leads to their memory and skills.
-fn shut_off(owners: &OpenHome) -> Settings {
-    let (mut settings, paths) = (Settings::clone(&owners.settings), &owners.paths);
+fn shut_off(owners: &Config) -> Settings {
+    let mut settings = Settings::clone(&owners.settings);
+    let paths = &owners.paths;
     settings.learning.enabled = false;
     settings.memory.provider = MemoryProviderSettings::default();
     settings.mcp.retain(|name, _| owners.settings.memory.provider.server.as_ref() != Some(name));
     settings.skills.folders.clear();
-    (settings.skills.project, settings.skills.bundled, settings.skills.hints) = (false, false, false);
+    settings.skills.project = false;
+    settings.skills.bundled = false;
+    settings.skills.hints = false;
 
     // The sandbox hides the home that it is given, which is now another.
     let sandbox = &mut settings.sandbox;

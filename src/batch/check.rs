@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Result;
 use habitus_config::clip;
 use habitus_memory::journal::Session;
+use habitus_sandbox::{Confined, Sandbox, TempFolder};
 
 use crate::home::OpenHome;
-use crate::sandbox::{Confined, Sandbox, TempFolder};
 use crate::workers::{Check, Work, blocking};
 
 pub const SKILL_CHECK: &str = "scripts/check";
@@ -37,8 +37,11 @@ fn has_words(answer: &str, expected: &str) -> bool {
         _ => false,
     };
     answer.match_indices(&expected).any(|(at, _)| {
-        let (mut before, mut after) = (answer[..at].chars().rev(), answer[at + expected.len()..].chars());
-        let (first, previous, earlier) = (expected.chars().next(), before.next(), before.next());
+        let mut before = answer[..at].chars().rev();
+        let mut after = answer[at + expected.len()..].chars();
+        let first = expected.chars().next();
+        let previous = before.next();
+        let earlier = before.next();
         let is_negated =
             previous == Some('-') && first.is_some_and(|c| c.is_ascii_digit()) && !earlier.is_some_and(is_in_word);
         !is_negated
@@ -48,8 +51,10 @@ fn has_words(answer: &str, expected: &str) -> bool {
 }
 
 async fn run(home: &OpenHome, session: &Session, check: &Check, answer: &str) -> Result<Option<String>> {
-    let scratch = TempFolder::new(&home.paths)?;
-    let (script, place, own) = (scratch.path().join(SKILL_CHECK), scratch.path().to_owned(), check.clone());
+    let scratch = TempFolder::new(&home.config.paths)?;
+    let script = scratch.path().join(SKILL_CHECK);
+    let place = scratch.path().to_owned();
+    let own = check.clone();
     blocking(move || {
         own.skill.map_or(Ok(()), |skill| skill.unpack(&place))?;
         fs::create_dir_all(place.join("scripts"))?;
@@ -61,7 +66,7 @@ async fn run(home: &OpenHome, session: &Session, check: &Check, answer: &str) ->
     .await?;
     // Running the file itself can fail with "text file busy" while other tasks start processes.
     let interpreter = check.script.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or("/bin/sh");
-    let seconds = home.settings.learning.check_seconds.get();
+    let seconds = home.config.settings.learning.check_seconds.get();
     let confined = Confined {
         arguments: vec!["-c".into(), format!("exec {interpreter} \"$0\"").into(), script.clone().into()],
         stdin: answer.into(),
@@ -69,7 +74,7 @@ async fn run(home: &OpenHome, session: &Session, check: &Check, answer: &str) ->
         readable: vec![scratch.path().to_owned()],
         ..Confined::new("/bin/sh", &session.workdir)
     };
-    let finished = Sandbox::for_session(home, session)?.run(confined).await?;
+    let finished = Sandbox::for_session(&home.config, &home.db, session).run(confined).await?;
     let ending = match finished.status {
         Some(0) => return Ok(None),
         Some(status) => format!("its check failed with status {status}"),

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
+use habitus_config::Config;
 use habitus_memory::journal::{Exit, Session};
 use habitus_memory::transfer::trajectory::{self, Trajectory};
 use habitus_skills::{Ledger, ledger};
@@ -20,13 +21,13 @@ pub enum Format {
     Sharegpt,
 }
 
-fn write(home: &OpenHome, format: Format, trajectory: &Trajectory, metadata: Value, out: &mut dyn Write) -> Result<()> {
+fn write(config: &Config, format: Format, trajectory: &Trajectory, metadata: Value, out: &mut dyn Write) -> Result<()> {
     let mut line = match format {
         Format::Openai => trajectory.openai(),
         Format::Sharegpt => trajectory.sharegpt(),
     };
     line["metadata"] = metadata;
-    trajectory::mask(&mut line, &home.secrets);
+    trajectory::mask(&mut line, &config.secrets);
     Ok(writeln!(out, "{line}")?)
 }
 
@@ -36,16 +37,17 @@ pub fn batch(batch: &Batch, format: Format, outcomes: &[Outcome], out: &mut dyn 
         let is_wanted = if outcomes.is_empty() { done.steps > 0 } else { outcomes.contains(&done.outcome) };
         let Some(trajectory) = is_wanted.then(|| batch.trajectory(row)).transpose()?.flatten() else { return Ok(()) };
         let mut metadata = report::label(row);
-        (metadata["outcome"], metadata["steps"], metadata["usage"]) =
-            (json!(done.outcome), json!(done.steps), json!(done.usage));
-        write(&batch.home, format, &trajectory, metadata, out)
+        metadata["outcome"] = json!(done.outcome);
+        metadata["steps"] = json!(done.steps);
+        metadata["usage"] = json!(done.usage);
+        write(&batch.home.config, format, &trajectory, metadata, out)
     })
 }
 
 pub fn session(home: &OpenHome, session: &Session, format: Format, out: &mut dyn Write) -> Result<()> {
-    let first = home.journal.session_by_key(session.root)?;
+    let first = home.journal.first_in_lineage(session.lineage)?;
     let metadata = json!({"id": first.id, "title": first.title, "outcome": outcome_of(home, session)?});
-    write(home, format, &Trajectory::of(&home.db, session)?, metadata, out)
+    write(&home.config, format, &Trajectory::of(&home.db, session)?, metadata, out)
 }
 
 /// That of its last turn with a known outcome, since thanks or a correction comes in the turn after the work.

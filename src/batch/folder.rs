@@ -21,7 +21,7 @@ pub fn name_for(id: &str) -> String {
 /// Makes it anew, without whatever an earlier try left there.
 pub fn prepare(folder: &Path, task: &Task) -> Result<()> {
     let prepare = || {
-        ensure!(crate::sandbox::remove_folder(folder), "cannot remove what an earlier try left");
+        ensure!(habitus_sandbox::remove_folder(folder), "cannot remove what an earlier try left");
         fs::create_dir_all(folder)?;
         task.folder.as_deref().map_or(Ok(()), |source| copy(source, folder))?;
         for (path, text) in &task.files {
@@ -42,7 +42,8 @@ fn copy(source: &Path, folder: &Path) -> Result<()> {
     let mut walk = ignore::WalkBuilder::new(source);
     for entry in walk.standard_filters(false).filter_entry(|entry| !is_batch(entry.path())).build().skip(1) {
         let from = entry?.into_path();
-        let (to, kind) = (folder.join(from.strip_prefix(source)?), from.symlink_metadata()?.file_type());
+        let to = folder.join(from.strip_prefix(source)?);
+        let kind = from.symlink_metadata()?.file_type();
         let copied = match () {
             () if kind.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to),
             () if kind.is_dir() => fs::create_dir(to),

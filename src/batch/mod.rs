@@ -1,4 +1,4 @@
-//! Batches, paired trials, trajectories and the worker process. They drive the one loop, as every way in does.
+//! Batches, paired trials, trajectories and the worker process. They drive the one loop, as every front end does.
 
 mod allowance;
 mod bench;

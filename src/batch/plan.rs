@@ -76,7 +76,9 @@ impl Plan {
         home.db.write(|transaction| {
             Ok(transaction.execute("UPDATE batch_tasks SET position = NULL WHERE batch = ?", [&batch.id])?)
         })?;
-        let (mut lot, mut bytes, mut repeats) = (Vec::new(), 0, HashMap::new());
+        let mut lot = Vec::new();
+        let mut bytes = 0;
+        let mut repeats = HashMap::new();
         let mut store = |lot: &mut Vec<Line>, planned: &mut Planned| {
             home.db.write(|transaction| {
                 lot.drain(..).try_for_each(|line| self.store(transaction, batch, line, &mut repeats, planned))
@@ -87,7 +89,7 @@ impl Plan {
                 return Ok(());
             }
             bytes += text.as_ref().map_or(0, |text| text.len());
-            match text.and_then(|text| self.read(&home.secrets.mask(text), &mut planned)) {
+            match text.and_then(|text| self.read(&home.config.secrets.mask(text), &mut planned)) {
                 Ok((id, task)) => lot.push(Line { number, id, task }),
                 Err(error) => planned.refuse(number, format!("{error:#}")),
             }
@@ -181,7 +183,7 @@ impl Plan {
             planned.runs += 1;
             ensure!(planned.runs <= MOST_RUNS, "a batch holds at most {MOST_RUNS} runs; split the file");
             let shaping = planned.compared.as_ref().filter(|_| arm == Some(true) || !is_judged(&task));
-            let revision = shaping.map_or(0, |compared| compared.skill.revision);
+            let revision = shaping.map_or(0, |compared| compared.skill.revision.0);
             let digest = content.clone().chain_update(revision.to_le_bytes()).finalize()[..16].to_vec();
             let name = run_name(&id, round, arm);
             upsert.execute(params![

@@ -55,7 +55,9 @@ pub(super) fn label(row: &Row) -> Value {
 /// Writes `results.jsonl` anew, in the order of the tasks file, and concludes a trial that is complete.
 pub fn report(batch: &Batch, planned: &Planned, stopped: Option<Halt>) -> Result<Report> {
     let results = batch.folder.join("results.jsonl");
-    let (mut usage, mut pairs, mut with) = (Usage::default(), Pairs::default(), None);
+    let mut usage = Usage::default();
+    let mut pairs = Pairs::default();
+    let mut with = None;
     let mut write = || {
         // Beside the results, and as readable as any other new file.
         let draft = batch.folder.join(".results");
@@ -81,7 +83,8 @@ pub fn report(batch: &Batch, planned: &Planned, stopped: Option<Halt>) -> Result
 
     let counts = batch.counts()?;
     let conclude = |(compared, figures): (&super::plan::Compared, Trial)| {
-        let (skill, recorded) = (&compared.skill, counts.pending == 0);
+        let skill = &compared.skill;
+        let recorded = counts.pending == 0;
         let curator = Curator::new(&batch.home, std::env::current_dir().ok().as_deref());
         let action = if recorded { curator.conclude_trial(skill, &batch.id, &figures)? } else { None };
         anyhow::Ok(Tried {
@@ -92,7 +95,8 @@ pub fn report(batch: &Batch, planned: &Planned, stopped: Option<Halt>) -> Result
         })
     };
     let trial = planned.compared.as_ref().zip(pairs.trial()).map(conclude).transpose()?;
-    let (folder, bad_lines) = (batch.folder.clone(), planned.bad_lines.clone());
+    let folder = batch.folder.clone();
+    let bad_lines = planned.bad_lines.clone();
     Ok(Report { batch: batch.id.clone(), folder, results, counts, bad_lines, stopped, usage, trial })
 }
 

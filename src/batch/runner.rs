@@ -67,8 +67,13 @@ struct Ran {
 
 impl Runner {
     pub async fn run(self: &Arc<Self>, mut tell: impl FnMut(Progress)) -> Result<Option<Halt>> {
-        let (mut counts, mut spent) = (self.batch.counts()?, self.batch.spent()?);
-        let (mut running, mut position, mut errors, mut halt, mut awaited) = (JoinSet::new(), 0, 0, None, None);
+        let mut counts = self.batch.counts()?;
+        let mut spent = self.batch.spent()?;
+        let mut running = JoinSet::new();
+        let mut position = 0;
+        let mut errors = 0;
+        let mut halt = None;
+        let mut awaited = None;
         loop {
             while halt.is_none()
                 && !self.stop.is_cancelled()
@@ -123,8 +128,9 @@ impl Runner {
             // It keeps its ticket, since a result may have come just too late.
             _ => return Ok(Ran { row, usage: Usage::default(), done: None }),
         };
-        let (usage, trajectory) = (done.usage, done.trajectory.take());
-        done.reason = done.reason.map(|reason| self.batch.home.secrets.mask(&reason).into_owned());
+        let usage = done.usage;
+        let trajectory = done.trajectory.take();
+        done.reason = done.reason.map(|reason| self.batch.home.config.secrets.mask(&reason).into_owned());
         let ran_dry = done.exit == Some(Exit::Limit) && left.is_reached(usage.tokens(), usage.usd.unwrap_or(0.0));
         let was_cut = done.outcome != Outcome::Success && (ran_dry || done.exit == Some(Exit::Interrupted));
         let done = (!was_cut).then_some(done);
@@ -136,7 +142,8 @@ impl Runner {
     }
 
     async fn perform(&self, row: &mut Row, left: Total) -> Result<Option<(Done, Option<Receipt>)>> {
-        let (folder, task) = (self.batch.folder_of(row), std::mem::take(&mut row.task));
+        let folder = self.batch.folder_of(row);
+        let task = std::mem::take(&mut row.task);
         let place = folder.clone();
         let task = blocking(move || folder::prepare(&place, &task).map(|()| task)).await?;
         let limits = Limits { tokens: left.tokens, usd: left.usd, ..self.limits };

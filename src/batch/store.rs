@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use habitus_config::atomic::{self, Lock};
-use habitus_config::{clock, text};
+use habitus_config::{Config, clock, text};
 use habitus_memory::journal::Usage;
 use habitus_memory::transfer::trajectory::Trajectory;
 use jiff::Timestamp;
@@ -96,9 +96,9 @@ fn marked(folder: &Path) -> Result<Option<String>> {
     Ok(text::read_optional(&folder.join(MARKER), 100)?.map(|id| id.trim().to_owned()))
 }
 
-fn lock(home: &OpenHome, folder: &Path) -> Result<Lock> {
+fn lock(config: &Config, folder: &Path) -> Result<Lock> {
     let name = habitus_config::hex(&Sha256::digest(folder.as_os_str().as_encoded_bytes())[..8]);
-    Lock::try_acquire(&home.paths.locks().join(format!("batch-{name}")))?
+    Lock::try_acquire(&config.paths.locks().join(format!("batch-{name}")))?
         .with_context(|| format!("another process is running the batch in {}", folder.display()))
 }
 
@@ -115,9 +115,10 @@ impl Batch {
         let real = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
         let folder =
             real.with_context(|| format!("cannot make {}; choose another folder with --out", folder.display()))?;
-        let (lock, path) = (lock(home, &folder)?, folder.to_string_lossy());
+        let lock = lock(&home.config, &folder)?;
+        let path = folder.to_string_lossy();
         ensure!(
-            !folder.starts_with(home.paths.root()),
+            !folder.starts_with(home.config.paths.root()),
             "tasks cannot work inside the home; choose a folder with --out"
         );
         let id = match marked(&folder)? {
@@ -174,7 +175,7 @@ impl Batch {
 
     /// Its files stay.
     pub fn remove(&self) -> Result<()> {
-        let _lock = lock(&self.home, &self.folder)?;
+        let _lock = lock(&self.home.config, &self.folder)?;
         self.home.db.write_synced(|transaction| delete(transaction, "id = ?", [&self.id]))
     }
 
@@ -214,8 +215,10 @@ impl Batch {
             Ok(query.query_row(params![self.id, position, finished], |row| row.try_into()).optional()?)
         })?;
         let Some((key, position, name, id, line, round, arm, task, ticket, result)) = found else { return Ok(None) };
-        let (task, result): (String, Option<String>) = (task, result);
-        let (task, done) = (serde_json::from_str(&task)?, result.as_deref().map(serde_json::from_str).transpose()?);
+        let task: String = task;
+        let result: Option<String> = result;
+        let task = serde_json::from_str(&task)?;
+        let done = result.as_deref().map(serde_json::from_str).transpose()?;
         Ok(Some(Row { key, position, name, id, line, round, arm, task, ticket, done }))
     }
 

@@ -38,7 +38,8 @@ impl Task {
         let fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
             anyhow!("{}; {FORM}", clip::line(&error.to_string().replace(" at line 1 ", " at "), 200))
         })?;
-        let (mut id, mut task) = (None, Self::default());
+        let mut id = None;
+        let mut task = Self::default();
         for (given, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
             let name = given.trim().to_lowercase();
             let text = || match &value {
@@ -96,7 +97,8 @@ mod tests {
         let (id, task) = Task::parse(whole, Path::new("/")).unwrap();
         assert_eq!((id.unwrap(), task.prompt, task.expect.unwrap()), ("7".into(), "é记".into(), "42".into()));
         assert_eq!((task.skills, task.extra.len()), (vec!["s".to_owned()], 1));
-        let (mut random, pieces) = (fastrand::Rng::with_seed(6), ['.', '/', '"', '记', '{', ',', '\\']);
+        let mut random = fastrand::Rng::with_seed(6);
+        let pieces = ['.', '/', '"', '记', '{', ',', '\\'];
         for _ in 0..5000 {
             let mut line: Vec<char> = whole.chars().collect();
             for _ in 0..random.usize(1..4) {

@@ -13,33 +13,16 @@ use tokio_util::sync::CancellationToken;
 use super::bench::Bench;
 use super::check;
 use crate::home::OpenHome;
+use crate::jobs::Sessions;
 use crate::learning::Curator;
 use crate::protocol::{Command, Event, Input, Report, SessionHandle, SessionOptions, Which};
-use crate::schedule::Sessions;
 use crate::workers::{Done, Limits, Outcome, Work};
-
-/// The others would write to a home that is about to be thrown away, or speak for the owner.
-const TOOLS: [&str; 14] = [
-    "terminal",
-    "process",
-    "read_file",
-    "write_file",
-    "patch",
-    "search_files",
-    "web_search",
-    "web_extract",
-    "browser",
-    "mcp",
-    "todo",
-    "delegate_task",
-    "skills_list",
-    "skill_view",
-];
 
 impl Bench {
     /// An error means that the turn could not begin.
     pub(super) async fn perform(&self, work: &Work, folder: &Path, stop: &CancellationToken) -> Result<Done> {
-        let (home, started) = (self.limited(&work.limits), Instant::now());
+        let home = self.limited(&work.limits);
+        let started = Instant::now();
         let (kind, source) = if work.job { (Kind::Job, "job") } else { (Kind::Conversation, "batch") };
         let new = NewSession { kind, model: work.model.clone(), ..NewSession::conversation(source, folder.to_owned()) };
         let session = home.journal.create_session(&new)?;
@@ -76,13 +59,13 @@ impl Bench {
     }
 
     fn options(&self, work: &Work, session: &Session) -> SessionOptions {
-        let is_wanted = |tool: &String| work.tools.as_ref().is_none_or(|wanted| wanted.contains(tool));
-        let tools = (!self.is_owners()).then(|| TOOLS.into_iter().map(String::from).filter(is_wanted).collect());
+        let tools = work.tools.clone().filter(|_| !self.is_owners());
         let which = Which::Id(session.id.clone());
         SessionOptions {
             learn: self.is_owners(),
             skills: work.skills.iter().map(|skill| skill.name.clone()).collect(),
             tools,
+            in_batch: !self.is_owners(),
             ..SessionOptions::new(which, &session.source, session.workdir.clone(), self.attendance)
         }
     }
@@ -93,7 +76,9 @@ async fn follow(handle: SessionHandle, input: Input, seconds: Option<u64>, stop:
     let SessionHandle { commands, mut events, mut task, .. } = handle;
     commands.send(Command::Send(input))?;
     let mut time_out = std::pin::pin!(tokio::time::sleep(seconds.map_or(Duration::MAX, Duration::from_secs)));
-    let (mut outcome, mut stopping, mut opened) = (None, false, false);
+    let mut outcome = None;
+    let mut stopping = false;
+    let mut opened = false;
     loop {
         let event = tokio::select! {
             event = events.recv() => Some(event.context("the session closed early")?),
@@ -115,7 +100,8 @@ async fn follow(handle: SessionHandle, input: Input, seconds: Option<u64>, stop:
     let too_late = format!("it passed its time-out of {} seconds (--timeout)", seconds.unwrap_or_default());
     let mut report = outcome.with_context(|| format!("{too_late} before the model was ready"))??;
     if report.exit == Exit::Interrupted && !stop.is_cancelled() {
-        (report.exit, report.reason) = (Exit::Limit, Some(too_late));
+        report.exit = Exit::Limit;
+        report.reason = Some(too_late);
     }
     Ok(report)
 }
@@ -130,7 +116,7 @@ async fn judge(
 ) -> (Outcome, Option<String>) {
     let reason = report.reason.clone();
     match report.exit {
-        _ if report.passing => (Outcome::Error, reason),
+        _ if report.may_retry => (Outcome::Error, reason),
         Exit::Interrupted => (Outcome::Error, reason),
         Exit::Failed => (Outcome::Failure, reason),
         Exit::Answered if work.check.is_none() && work.expect.is_none() => (Outcome::Unknown, None),
@@ -162,6 +148,6 @@ fn enter_in_ledger(home: &OpenHome, session: &Session, outcome: Outcome) -> Resu
 fn throw_away(home: &OpenHome, session: &Session) -> Result<()> {
     let sql = "WITH RECURSIVE family (id) AS (VALUES (?) UNION SELECT s.id FROM sessions s JOIN family ON s.parent = family.id)
                DELETE FROM sessions WHERE id IN family";
-    let _ = std::fs::remove_dir_all(home.files_of(session));
+    let _ = std::fs::remove_dir_all(session.files_folder(&home.config.paths));
     home.db.write(|transaction| Ok(transaction.prepare_cached(sql)?.execute([&session.id]).map(drop)?))
 }

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
+use habitus_sandbox as sandbox;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::Workshop;
 use super::bench::Bench;
 use crate::home::OpenHome;
-use crate::sandbox;
 use crate::workers::{Claim, Done, Inbox, Outcome, blocking};
 
 pub struct Worker {
@@ -55,7 +55,8 @@ impl Worker {
 
     async fn slot(self: Arc<Self>) -> Result<u64> {
         let _others_follow = self.closing.clone().drop_guard();
-        let (mut handed_in, mut errors) = (0, 0);
+        let mut handed_in = 0;
+        let mut errors = 0;
         while let Some(claim) = self.closing.run_until_cancelled(self.inbox.next()).await.transpose()? {
             let unwanted = CancellationToken::new();
             let handled = tokio::select! {
@@ -68,11 +69,14 @@ impl Worker {
                 never = claim.keep(|| unwanted.cancel()) => match never {},
             };
             match handled {
-                Ok(was_needed) => (handed_in, errors) = (handed_in + u64::from(was_needed), 0),
+                Ok(was_needed) => {
+                    handed_in = handed_in + u64::from(was_needed);
+                    errors = 0;
+                }
                 // The fault may be this worker's, such as a wrong key, so it leaves the queue to the others for a while.
                 Err(error) => {
                     (self.tell)(
-                        self.home.secrets.mask(&format!("Task {} failed: {error:#}", claim.ticket)).into_owned(),
+                        self.home.config.secrets.mask(&format!("Task {} failed: {error:#}", claim.ticket)).into_owned(),
                     );
                     errors += 1;
                     self.closing.run_until_cancelled(tokio::time::sleep(back_off(errors))).await;
@@ -84,7 +88,7 @@ impl Worker {
 
     /// Says whether it handed a result in.
     async fn handle(&self, claim: &Claim, unwanted: &CancellationToken) -> Result<bool> {
-        let attempts = u32::from(self.home.settings.workers.attempts.get());
+        let attempts = u32::from(self.home.config.settings.workers.attempts.get());
         if !claim.is_wanted().await? {
             claim.finish().await;
             return Ok(false);
@@ -106,7 +110,7 @@ impl Worker {
         if done.outcome != Outcome::Error {
             return claim.hand_in(done, desk.as_ref().map(|desk| &*desk.folder)).await.map(|()| true);
         }
-        let reason = self.home.secrets.mask(&done.reason.take().unwrap_or_default()).into_owned();
+        let reason = self.home.config.secrets.mask(&done.reason.take().unwrap_or_default()).into_owned();
         if claim.attempt < attempts {
             claim.give_back(back_off(claim.attempt)).await;
         } else {

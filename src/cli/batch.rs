@@ -21,8 +21,8 @@ use super::{BadCall, Global, session};
 use crate::batch::export::{self, Format};
 use crate::batch::{self, Batch, Counts, Halt, Plan, Planned, Progress, Report, Runner, Site, Total, Workshop};
 use crate::home::OpenHome;
+use crate::jobs::when;
 use crate::link::Attendance;
-use crate::schedule::when;
 use crate::tools::skills;
 use crate::workers::{Limits, Outcome, Queue};
 
@@ -139,18 +139,20 @@ pub async fn run(Arguments { command, file, options }: Arguments, global: Global
     let home = OpenHome::open()?;
     match command {
         Command::List => {
-            let (mut listed, mut lines) = (Vec::new(), String::new());
+            let mut listed = Vec::new();
+            let mut lines = String::new();
             for batch in Batch::all(&home)? {
                 let counts = batch.counts()?;
                 lines += &format!(
                     "{}  {}  {}: {counts}\n",
                     batch.id,
-                    home.local_time(batch.created),
+                    home.config.local_time(batch.created),
                     batch.folder.display()
                 );
                 let mut row = json!(counts);
-                (row["batch"], row["folder"], row["created"]) =
-                    (json!(batch.id), json!(batch.folder), json!(batch.created));
+                row["batch"] = json!(batch.id);
+                row["folder"] = json!(batch.folder);
+                row["created"] = json!(batch.created);
                 listed.push(row);
             }
             let none = "No batches yet. Run one with `habitus batch tasks.jsonl`.";
@@ -204,7 +206,7 @@ async fn start(file: &Path, options: Options, global: Global) -> Result<ExitCode
         return Err(BadCall::new("tasks from standard input need a folder; give one with --out"));
     }
     let plan = plan(&home, file, &options).map_err(BadCall::new)?;
-    let tasks = lines::open(file, &home.paths).map_err(BadCall::new)?;
+    let tasks = lines::open(file, &home.config.paths).map_err(BadCall::new)?;
     let (site, parallel) = match options.workers {
         true => (Site::Workers(Queue::open(&home).await?.into()), OFFERED_TO_WORKERS),
         false => (Site::Here(Workshop::new(host, attendance(options.yes), options.learn)?.into()), PARALLEL_HERE),
@@ -215,7 +217,8 @@ async fn start(file: &Path, options: Options, global: Global) -> Result<ExitCode
     let planned = planned.or_else(|error| batch.discard_if_empty().and(Err(BadCall::new(error))))?;
     options.retry.iter().try_for_each(|outcome| batch.reopen(*outcome))?;
 
-    let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let stop = CancellationToken::new();
+    let mut signals = Signals::listen()?;
     let on_signal = stop.clone();
     tokio::spawn(async move {
         signals.next().await;

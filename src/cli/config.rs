@@ -24,7 +24,8 @@ pub enum Command {
 }
 
 pub(super) fn run(command: Command, global: Global) -> Result<ExitCode> {
-    let (home, output) = (Home::locate()?, global.output());
+    let home = Home::locate()?;
+    let output = global.output();
     match command {
         Command::Path => {
             output.print(&json!({"path": home.config_file()}), || home.config_file().display().to_string())
@@ -49,7 +50,8 @@ pub(super) fn run(command: Command, global: Global) -> Result<ExitCode> {
 }
 
 fn get(home: &Home, key: &str) -> Result<Value> {
-    let (settings, env) = (Settings::load(home)?, Env::load(home)?);
+    let settings = Settings::load(home)?;
+    let env = Env::load(home)?;
     let mut value = match is_variable(key) {
         true => env.get(key).with_context(|| format!("{key} is not set"))?.into(),
         false => settings.get(key)?,

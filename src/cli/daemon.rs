@@ -36,7 +36,8 @@ pub enum Command {
 }
 
 pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
-    let (paths, output) = (Home::locate()?, global.output());
+    let paths = Home::locate()?;
+    let output = global.output();
     match command {
         Command::Run => unreachable!("`main` runs the daemon, since it must outlast the runtime"),
         Command::Start => {

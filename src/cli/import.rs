@@ -61,7 +61,7 @@ async fn bring(home: OpenHome, folder: PathBuf, options: Options, global: Global
 /// Asks whether to import a Hermes home that never was. Gives a status if that brought a model, so that setup is done.
 pub(super) async fn offer(home: &OpenHome, global: Global) -> Result<Option<ExitCode>> {
     let folder = import::usual_home();
-    if !import::is_home(&folder) || import::was_imported(home, &folder)? {
+    if !import::is_home(&folder) || import::was_imported(&home.db, &folder)? {
         return Ok(None);
     }
     write!(io::stderr(), "Found Hermes Agent in {}. Import it? It is left as it is. [Y/n] ", folder.display())?;
@@ -72,7 +72,7 @@ pub(super) async fn offer(home: &OpenHome, global: Global) -> Result<Option<Exit
     }
     let status = bring(home.clone(), folder, Options::default(), global).await;
     let status = status.inspect_err(|error| progress(format!("error: {error:#}"))).ok();
-    let brought_model = home.reload()?.settings.model != home.settings.model;
+    let brought_model = home.reload()?.config.settings.model != home.config.settings.model;
     if brought_model {
         progress("\n`habitus doctor` tests the model, and `habitus` starts a chat.");
     }

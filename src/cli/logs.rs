@@ -28,7 +28,8 @@ pub struct Arguments {
 pub(super) async fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let folder = Home::locate()?.logs();
     std::fs::create_dir_all(&folder)?;
-    let (mut lines, mut position) = (Vec::new(), None);
+    let mut lines = Vec::new();
+    let mut position = None;
     for file in files(&folder)?.into_iter().rev() {
         let (older, end) = read_from(&file, file.metadata()?.len().saturating_sub(TAIL_BYTES))?;
         position.get_or_insert((file, end));
@@ -60,7 +61,8 @@ pub(super) async fn run(arguments: &Arguments, global: Global) -> Result<ExitCod
         for file in files(&folder)?.into_iter().filter(|file| *file >= current).collect::<Vec<_>>() {
             let (text, end) = read_from(&file, if file == current { offset } else { 0 })?;
             shown = shown.and_then(|()| text.lines().try_for_each(show));
-            (current, offset) = (file, end);
+            current = file;
+            offset = end;
         }
         if shown.is_ok() {
             changes.changed().await?;
@@ -79,7 +81,8 @@ fn files(folder: &Path) -> Result<Vec<PathBuf>> {
 
 /// The whole lines from `start` on, and where they end.
 fn read_from(path: &Path, start: u64) -> Result<(String, u64)> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
     file.seek(SeekFrom::Start(start))?;
     file.read_to_end(&mut bytes)?;
     let whole = bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);

@@ -31,14 +31,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
-
-use crate::daemon::{Host, SessionOptions, Which};
-use crate::home::OpenHome;
-use crate::link::Attendance;
-use crate::remote::{ADDRESS_VARIABLE, Declined, Place};
 use failure::BadCall;
 use output::Output;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::home::OpenHome;
+use crate::link::Attendance;
+use crate::protocol::{SessionOptions, Which};
+use crate::remote::{ADDRESS_VARIABLE, Declined, Place};
+use crate::runtime::Host;
 
 /// A personal agent that proves what it learns. With no command, it opens a chat.
 #[derive(Parser)]
@@ -155,7 +156,7 @@ enum Command {
 pub fn run_helper_if_asked() -> Option<ExitCode> {
     let is_habitus = || std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("habitus"));
     let is_for_script = || std::env::var_os(crate::scripts::wire::SOCKET_VARIABLE).is_some() && is_habitus();
-    let helped = crate::sandbox::run_helper_if_asked().or_else(crate::tools::reach::run_parser_if_asked);
+    let helped = habitus_sandbox::run_helper_if_asked().or_else(crate::tools::web::run_parser_if_asked);
     helped.or_else(|| is_for_script().then(run_command_line))
 }
 

@@ -4,13 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use habitus_config::Config;
 use habitus_memory::OWNER;
 use jiff::SignedDuration;
 use serde_json::json;
 
 use super::output::progress;
 use super::{BadCall, Global};
-use crate::daemon::gateways::pairing::{self, Account};
+use crate::chat::pairing::{self, Account};
 use crate::home::OpenHome;
 use crate::outbox::{Line, Target};
 
@@ -72,32 +73,33 @@ impl Who {
 }
 
 pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
-    let (home, output) = (OpenHome::open()?, global.output());
+    let home = OpenHome::open()?;
+    let output = global.output();
     match arguments.command {
         None => invite(&home, arguments.who.person()?, arguments.minutes, global),
         Some(Command::List) => {
-            let accounts = pairing::accounts(&home)?;
-            output.print(&accounts, || list(&home, &accounts))
+            let accounts = pairing::accounts(&home.db)?;
+            output.print(&accounts, || list(&home.config, &accounts))
         }
         Some(Command::Approve { account, who }) => {
             let (line, id) = find(&home, &account).map_err(|error| BadCall::new(format!("{error:#}")))?;
-            let person = pairing::approve(&home, &line.name, &id, who.person()?)?;
+            let person = pairing::approve(&home.db, &line.name, &id, who.person()?)?;
             let result = json!({"gateway": line.name, "id": id, "person": person});
             output.print(&result, || format!("Paired {}:{id} as {person}.", line.name))
         }
         Some(Command::Remove { who }) => remove(&home, who.trim(), global),
         Some(Command::Cancel) => {
-            let count = pairing::cancel_all(&home)?;
+            let count = pairing::cancel_all(&home.db)?;
             output.print(&json!({"cancelled": count}), || format!("Codes withdrawn: {count}."))
         }
     }
 }
 
 fn invite(home: &OpenHome, person: Option<&str>, minutes: u16, global: Global) -> Result<ExitCode> {
-    if home.settings.gateways.is_empty() {
+    if home.config.settings.gateways.is_empty() {
         return Err(BadCall::new("no chat platform is set up; run `habitus setup --gateway PLATFORM` first"));
     }
-    let invitation = pairing::invite(home, person, SignedDuration::from_mins(minutes.into()))?;
+    let invitation = pairing::invite(&home.db, person, SignedDuration::from_mins(minutes.into()))?;
     if !home.daemon_is_up() {
         progress("The daemon is not running, so nothing hears the code yet: run `habitus daemon start`.");
     }
@@ -107,7 +109,8 @@ fn invite(home: &OpenHome, person: Option<&str>, minutes: u16, global: Global) -
         None => "talks to it as a new guest (for an account of your own, use --owner)".to_owned(),
     };
     global.output().print(&invitation, || {
-        let (code, until) = (&invitation.code, home.local_time(invitation.expires));
+let code = &invitation.code;
+let until = home.config.local_time(invitation.expires);
         format!("{code}\n\nSend `/pair {code}` to the bot in a private chat. It works once, until {until}.\nWhoever sends it {becomes}.")
     })
 }
@@ -124,8 +127,10 @@ fn find(home: &OpenHome, account: &str) -> Result<(Line, String)> {
 
 fn remove(home: &OpenHome, who: &str, global: Global) -> Result<ExitCode> {
     let account = find(home, who).ok();
-    let removed =
-        pairing::remove(home, &account.as_ref().map_or(who.to_owned(), |(line, id)| format!("{}:{id}", line.name)))?;
+    let removed = pairing::remove(
+        &home.db,
+        &account.as_ref().map_or(who.to_owned(), |(line, id)| format!("{}:{id}", line.name)),
+    )?;
     match account {
         Some((line, id)) if line.person_of(home, &id)?.is_some() => {
             progress(format!("{who} may still talk: take them out of gateways.{} in config.yaml.", line.name));
@@ -138,11 +143,11 @@ fn remove(home: &OpenHome, who: &str, global: Global) -> Result<ExitCode> {
     global.output().print(&json!({"removed": removed}), || format!("Accounts unpaired: {removed}."))
 }
 
-fn list(home: &OpenHome, accounts: &[Account]) -> String {
+fn list(config: &Config, accounts: &[Account]) -> String {
     let line = |Account { gateway, id, name, person, at }: &Account| {
         let standing = person.as_ref().map_or("turned away".to_owned(), |person| format!("paired as {person}"));
         let account = habitus_config::clip::line(&format!("{gateway}:{id}"), 340);
-        format!("{}  {account}  {standing}  {name}", home.local_time(*at)).trim_end().to_owned() + "\n"
+        format!("{}  {account}  {standing}  {name}", config.local_time(*at)).trim_end().to_owned() + "\n"
     };
     match accounts {
         [] => "Nobody is paired, and no stranger has written.".to_owned(),

@@ -14,8 +14,7 @@ use super::failure::{self, BadCall};
 use super::output::progress;
 use super::signals::Signals;
 use super::{Global, SessionArguments};
-use crate::daemon::{SessionHandle, SessionOptions};
-use crate::protocol::{Command, Event, Input, Report};
+use crate::protocol::{Command, Event, Input, Report, SessionHandle, SessionOptions};
 use crate::remote::Place;
 
 const PIPED_LIMIT: u64 = 64 << 20;
@@ -103,7 +102,9 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
     let mut view = TurnView::new(streams);
     commands.send(command)?;
     let mut commands = Some(commands);
-    let (mut outcome, mut idle_seen, mut stopping) = (None, false, false);
+    let mut outcome = None;
+    let mut idle_seen = false;
+    let mut stopping = false;
     let mut ended = false;
     while !(ended && events.is_empty()) {
         let event = tokio::select! {

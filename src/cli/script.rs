@@ -89,7 +89,8 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
 
 async fn as_owner(request: Request, global: Global) -> Result<Vec<u8>> {
     let host = global.host()?;
-    let (home, place) = (&host.home, Session::stand_in(Kind::Conversation, OWNER, std::env::current_dir()?));
+    let home = &host.home;
+    let place = Session::stand_in(Kind::Conversation, OWNER, std::env::current_dir()?);
     let mut desk = Desk::new(home, &host.meter, &place, "From the command line".to_owned(), &CancellationToken::new());
     desk.reach = Reach { effects: true, ..Reach::default() };
     let result = desk.handle(request).await?;

@@ -44,7 +44,7 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
             let sessions =
                 home.journal.recent_sessions(None, all, limit.unwrap_or(if global.json { u32::MAX } else { 50 }))?;
             let line = |session: &Session| {
-                format!("{}  {}  {}\n", session.id, home.local_time(session.updated), session.title)
+                format!("{}  {}  {}\n", session.id, home.config.local_time(session.updated), session.title)
             };
             global.output().print(&sessions, || match sessions.is_empty() {
                 true => "No sessions yet. Start one with `habitus`.".to_owned(),
@@ -85,11 +85,11 @@ fn show(home: &OpenHome, session: &Session, trace: bool, global: Global) -> Resu
         "{}  {}\n{}, in {}\n",
         session.id,
         session.title,
-        home.local_time(session.created),
+        home.config.local_time(session.created),
         session.workdir.display()
     );
     text.extend(session.parent.iter().map(|parent| format!("From session {parent}\n")));
-    let newest = home.journal.newest_in_line(session.root)?;
+    let newest = home.journal.newest_in_lineage(session.lineage)?;
     if newest.key != session.key {
         report["continued_in"] = json!(newest.id);
         text += &format!("Summarised, and continued in {}\n", newest.id);
@@ -131,7 +131,8 @@ fn entry_text(entry: &Entry) -> String {
 
 /// One turn's model calls and the runtime's notes, as JSON and as a timeline.
 fn trace_turn(home: &OpenHome, session: &Session, turn: &Turn) -> Result<(Value, String)> {
-    let (calls, notes) = (home.journal.calls_of_turn(session, turn.id)?, home.journal.notes(turn.id)?);
+    let calls = home.journal.calls_of_turn(session, turn.id)?;
+    let notes = home.journal.notes(turn.id)?;
     let steps = calls.iter().map(|call| {
         (call.at, format!("{:<11}{:>7} ms  {}  {}", call.purpose, call.ms, call.charge.model, call.charge.usage))
     });
@@ -155,10 +156,11 @@ fn trace_turn(home: &OpenHome, session: &Session, turn: &Turn) -> Result<(Value,
     let mut traced = json!(turn);
     let ending = turn.reason.as_deref().or(traced["exit"].as_str()).unwrap_or("unfinished");
     let mut text =
-        format!("{}  {ending}{}\n", home.local_time(turn.started), if turn.undone { " (undone)" } else { "" });
+        format!("{}  {ending}{}\n", home.config.local_time(turn.started), if turn.undone { " (undone)" } else { "" });
     for (at, line) in timeline {
         text += &format!("  {:>7.2}s  {line}\n", at.duration_since(turn.started).as_secs_f64());
     }
-    (traced["steps"], traced["notes"]) = (json!(calls), json!(notes));
+    traced["steps"] = json!(calls);
+    traced["notes"] = json!(notes);
     Ok((traced, text))
 }

@@ -3,24 +3,27 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use habitus_config::Config;
 
 use super::Global;
 use crate::daemon::client;
 use crate::daemon::status::{self, Status};
-use crate::home::OpenHome;
 
 pub(super) fn run(global: Global) -> Result<ExitCode> {
     let host = global.host()?;
-    let status = status::gather(&host, client::vitals(&host.home.paths)?)?;
-    global.output().print(&status, || render(&host.home, &status))
+    let status = status::gather(&host, client::vitals(&host.home.config.paths)?)?;
+    global.output().print(&status, || render(&host.home.config, &status))
 }
 
-fn render(home: &OpenHome, status: &Status) -> String {
+fn render(config: &Config, status: &Status) -> String {
     let mut rows =
         vec![("Model", if status.model.is_empty() { "chosen at first use".to_owned() } else { status.model.clone() })];
     match &status.daemon {
         Some(daemon) => {
-            rows.push(("Daemon", format!("running since {} (process {})", home.local_time(daemon.since), daemon.pid)));
+            rows.push((
+                "Daemon",
+                format!("running since {} (process {})", config.local_time(daemon.since), daemon.pid),
+            ));
             rows.extend(daemon.http.clone().map(|url| ("HTTP", url)));
             rows.push((
                 "Sessions",
@@ -32,7 +35,7 @@ fn render(home: &OpenHome, status: &Status) -> String {
     let next = status.next_jobs.iter().map(|job| format!("\n{job}"));
     rows.push(("Jobs", status.jobs.to_string() + &next.collect::<String>()));
     let gateways = status.gateways.iter().map(|gateway| {
-        let since = gateway.since.map(|since| format!(" since {}", home.local_time(since))).unwrap_or_default();
+        let since = gateway.since.map(|since| format!(" since {}", config.local_time(since))).unwrap_or_default();
         format!("{}: {}{since}", gateway.name, gateway.state)
     });
     rows.push(("Gateways", gateways.collect::<Vec<_>>().join("\n")));
@@ -49,7 +52,7 @@ fn render(home: &OpenHome, status: &Status) -> String {
     ));
     rows.push(("Today", status.today.to_string()));
     let failures = status.failures.iter().map(|fault| {
-        let since = fault.since.map(|since| format!(" (since {})", home.local_time(since))).unwrap_or_default();
+        let since = fault.since.map(|since| format!(" (since {})", config.local_time(since))).unwrap_or_default();
         format!("{}{since}: {}", fault.subject, fault.message)
     });
     rows.push((

@@ -46,11 +46,13 @@ pub(super) fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     let session =
         arguments.session.as_ref().map(|id| home.journal.find_session(id)).transpose().map_err(BadCall::new)?;
-    let since = arguments.days.map(|days| home.now().date().saturating_sub(i32::from(days - 1).days()).to_string());
-    let filter = SpendingFilter { since: since.unwrap_or_default(), root: session.map(|session| session.root) };
+    let since =
+        arguments.days.map(|days| home.config.now().date().saturating_sub(i32::from(days - 1).days()).to_string());
+    let filter = SpendingFilter { since: since.unwrap_or_default(), lineage: session.map(|session| session.lineage) };
 
     let total = home.journal.total_spending(&filter)?;
-    let (mut report, mut text) = (json!(total), format!("Total: {total}\n"));
+    let mut report = json!(total);
+    let mut text = format!("Total: {total}\n");
     for (by, name, grouping) in TABLES {
         let mut rows = home.journal.spending(&filter, grouping)?;
         report[format!("by_{name}")] = Value::from_iter(rows.iter().map(|(name, totals)| (name, json!(totals))));

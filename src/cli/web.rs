@@ -31,7 +31,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     if arguments.logout {
-        let ended = login::end_all(&home)?;
+        let ended = login::end_all(&home.db)?;
         return global.output().print(&json!({"ended": ended}), || "Every browser is logged out.".to_owned());
     }
     if arguments.base.as_ref().is_some_and(|base| !matches!(base.scheme(), "http" | "https") || base.path() != "/") {
@@ -39,7 +39,7 @@ pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
     }
     let own = daemon_address(&home, global)?;
     let mut url = arguments.base.unwrap_or(own);
-    url.set_query(Some(&format!("token={}", login::new_link(&home)?)));
+    url.set_query(Some(&format!("token={}", login::new_link(&home.db)?)));
     if !global.json {
         progress(format!("This link logs in once, within {} minutes:", login::LINK_LIFE.as_mins()));
         if !arguments.no_open && stdout().is_terminal() {
@@ -51,13 +51,13 @@ pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
 
 /// Starts the daemon if none is running.
 fn daemon_address(home: &OpenHome, global: Global) -> Result<Url> {
-    anyhow::ensure!(home.settings.http.enabled, "the dashboard needs the HTTP API; set http.enabled to true");
-    let vitals = match client::vitals(&home.paths)? {
+    anyhow::ensure!(home.config.settings.http.enabled, "the dashboard needs the HTTP API; set http.enabled to true");
+    let vitals = match client::vitals(&home.config.paths)? {
         Some(vitals) => vitals,
-        None => super::daemon::start(&home.paths, global)
+        None => super::daemon::start(&home.config.paths, global)
             .inspect(|_| progress("Started the daemon; `habitus daemon stop` stops it."))?,
     };
-    let fault = faults::standing(home)?.into_iter().find(|fault| fault.subject == "http");
+    let fault = faults::standing(&home.db)?.into_iter().find(|fault| fault.subject == "http");
     let address = vitals.http.with_context(|| {
         let cause = fault.map_or_else(|| "it was turned off when the daemon started".to_owned(), |fault| fault.message);
         format!("the daemon serves no HTTP: {cause}. Then restart it with `habitus daemon stop`")

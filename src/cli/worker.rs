@@ -30,13 +30,16 @@ pub struct Arguments {
 
 pub async fn run(Arguments { parallel, name, yes }: Arguments, global: Global) -> Result<ExitCode> {
     let host = global.host()?;
-    let (home, name) = (host.home.clone(), name.unwrap_or_else(|| format!("{}:{}", machine(), std::process::id())));
+    let home = host.home.clone();
+    let name = name.unwrap_or_else(|| format!("{}:{}", machine(), std::process::id()));
     let queue = Queue::open(&home).await?;
     // A worker with no model would only use up the tasks' attempts.
     host.meter.models.get("turn", None, &Link::detached()).await?;
-    let (workshop, inbox) = (Workshop::new(host, attendance(yes), false)?, queue.inbox().await?);
+    let workshop = Workshop::new(host, attendance(yes), false)?;
+    let inbox = queue.inbox().await?;
 
-    let (stop, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let stop = CancellationToken::new();
+    let mut signals = Signals::listen()?;
     let closing = stop.child_token();
     let on_signals = (closing.clone(), stop.clone());
     tokio::spawn(async move {

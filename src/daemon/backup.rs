@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use habitus_config::{Home, clock};
-use habitus_memory::Db;
+use habitus_store::Db;
 use rusqlite::{Connection, OpenFlags};
 
 use super::client;
@@ -36,9 +36,7 @@ fn scratch(paths: &Home) -> Result<tempfile::TempDir> {
 pub fn create(paths: &Home, file: &Path) -> Result<()> {
     let scratch = scratch(paths)?;
     let copy = scratch.path().join(DATABASE);
-    // One read transaction, so the copy is of one moment and holds no writer up.
-    Db::open(&paths.database())?
-        .read(|connection| Ok(connection.execute("VACUUM INTO ?", [copy.to_string_lossy()])?))?;
+    Db::open(&paths.database())?.copy_to(&copy)?;
     pack(paths, &copy, file)
 }
 

@@ -24,7 +24,8 @@ fn call(paths: &Home, request: &Request, patience: Option<Duration>) -> Result<O
         stream.set_read_timeout(patience)?;
         stream.write_all(&wire::line(request)?)?;
         // Byte by byte, since the events that follow are not ours to read.
-        let (mut line, mut byte) = (Vec::new(), [0]);
+        let mut line = Vec::new();
+        let mut byte = [0];
         while byte != *b"\n" {
             stream.read_exact(&mut byte)?;
             line.extend(byte);
@@ -63,7 +64,7 @@ pub fn await_run(paths: &Home, run: i64) -> Result<bool> {
 }
 
 /// `None` if there is no daemon that can take the session.
-pub(super) fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<SessionHandle>> {
+pub fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<SessionHandle>> {
     // A folder whose name is not Unicode cannot be sent, but works in this process.
     let Ok(request) = Request::attach(options) else { return Ok(None) };
     let (room, stream) = match call(paths, &request, Some(PATIENCE))? {
@@ -75,7 +76,8 @@ pub(super) fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<Se
     };
     stream.set_nonblocking(true)?;
     let stream = tokio::net::UnixStream::from_std(stream)?;
-    let ((commands, outgoing), (incoming, events)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let (commands, outgoing) = mpsc::unbounded_channel();
+    let (incoming, events) = mpsc::unbounded_channel();
     let paths = paths.clone();
     let slash_commands = move || match call(&paths, &Request::SlashCommands { room }, Some(PATIENCE)) {
         Ok(Some((Response::SlashCommands(commands), _))) => commands,

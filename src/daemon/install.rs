@@ -4,9 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use habitus_config::Home;
+use habitus_config::template::fill;
 use sha2::{Digest, Sha256};
-
-use crate::agent::prompt::fill;
 
 pub struct Service {
     pub path: PathBuf,
@@ -17,7 +16,8 @@ pub struct Service {
 
 pub fn service(paths: &Home) -> Result<Service> {
     let user = std::env::home_dir().context("cannot find your home folder: set HOME")?;
-    let (program, home) = (std::env::current_exe()?.display().to_string(), paths.root().display().to_string());
+    let program = std::env::current_exe()?.display().to_string();
+    let home = paths.root().display().to_string();
     let search_path = std::env::var("PATH").unwrap_or_default();
     // Each home has a daemon of its own.
     let is_default = user.join(".habitus").canonicalize().is_ok_and(|default| default == paths.root());

@@ -9,25 +9,25 @@ use anyhow::{Context, Result, ensure};
 use habitus_config::atomic::Lock;
 use habitus_config::clock;
 use habitus_memory::OWNER;
+use habitus_memory::journal::LineageId;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::gateways::{self, Switchboard};
-use super::hub::Hub;
+use super::socket;
 use super::wire::{self, Response, Vitals};
-use super::{Attachment, Host, Joining, hosted, socket};
+use crate::chat::{self, Switchboard};
 use crate::home::OpenHome;
+use crate::jobs::runs::{self, Run};
 use crate::link::{Attendance, Link};
 use crate::protocol::{Event, SessionOptions};
-use crate::schedule::runs::{self, Run};
-use crate::{alarm, faults, learning, outbox, schedule};
+use crate::runtime::hub::Hub;
+use crate::runtime::{Attachment, Host, Joining, hosted};
+use crate::{alarm, faults, jobs, learning, outbox};
 
 /// How often an idle daemon sees whether the weekly sweep, or a review that was put off, is due.
 const LEARNING_ROUND: SignedDuration = SignedDuration::from_hours(6);
-
-const IDLE_AFTER: Duration = Duration::from_secs(5);
 
 /// Time for the last events to reach their listeners before the daemon exits.
 const LAST_WORDS: Duration = Duration::from_millis(200);
@@ -82,34 +82,34 @@ impl Ending {
 impl Daemon {
     /// Becomes the home's one daemon, and picks up the sessions that the last one left unfinished.
     pub fn open(mut host: Host) -> Result<Self> {
-        let lock = Lock::try_acquire(&host.home.paths.locks().join("daemon"))?;
+        let lock = Lock::try_acquire(&host.home.config.paths.locks().join("daemon"))?;
         let lock = lock.context("a daemon is already running for this home; see `habitus status`")?;
         raise_open_file_limit();
         let learner = Arc::new(Notify::new());
         host.learner = Some(learner.clone());
-        let (homes, ending) =
-            (watch::Sender::new(host.home.clone()), Mutex::new(Ending { lock: Some(lock), ..Ending::default() }));
+        let homes = watch::Sender::new(host.home.clone());
+        let ending = Mutex::new(Ending { lock: Some(lock), ..Ending::default() });
         let shared =
             Shared { host: Mutex::new(host), homes, learner, since: clock::now(), http: OnceLock::new(), ending };
         let daemon = Self { hub: Arc::default(), stopping: CancellationToken::new(), shared: Arc::new(shared) };
         let home = daemon.host().home;
-        faults::clear_all(&home)?;
-        let in_chats = gateways::reset(&home)?;
+        faults::clear_all(&home.db)?;
+        let in_chats = chat::reset(&home.db)?;
         // A chat takes up its own session, since it must hear the answer.
-        for root in hosted::left_open(&home)?.into_iter().filter(|root| !in_chats.contains(root)) {
-            let id = home.journal.session_by_key(root)?.id;
-            faults::track(&home, &format!("session {id}"), daemon.pick_up(&home, root));
+        for lineage in hosted::left_open(&home.db)?.into_iter().filter(|lineage| !in_chats.contains(lineage)) {
+            let id = home.journal.first_in_lineage(lineage)?.id;
+            faults::track(&home, &format!("session {id}"), daemon.pick_up(&home, lineage));
         }
         Ok(daemon)
     }
 
-    fn pick_up(&self, home: &OpenHome, root: i64) -> Result<()> {
-        let (options, work) = hosted::unfinished(home, root)?;
+    fn pick_up(&self, home: &OpenHome, lineage: LineageId) -> Result<()> {
+        let (options, work) = hosted::unfinished(home, lineage)?;
         if work.is_empty() {
-            return hosted::release(home, root);
+            return hosted::release(&home.db, lineage);
         }
         let attachment = self.attach(options, Joining::Never)?;
-        work.into_iter().for_each(|command| attachment.seat.send(command));
+        work.into_iter().for_each(|command| attachment.subscription.send(command));
         Ok(())
     }
 
@@ -124,14 +124,14 @@ impl Daemon {
         self.shared.homes.send_replace(home);
     }
 
-    /// Opens a session, or takes a seat in one that is open. Its work goes on when the attachment is dropped.
+    /// Opens a session, or takes a subscription in one that is open. Its work goes on when the attachment is dropped.
     pub fn attach(&self, options: SessionOptions, joining: Joining) -> Result<Attachment> {
         ensure!(!self.stopping.is_cancelled(), "the daemon is stopping; try again in a moment");
         self.hub.attach(&self.host(), options, joining)
     }
 
     /// Has the clock and the outbox look at the database again.
-    pub(super) fn look_again(&self) {
+    pub fn look_again(&self) {
         self.shared.homes.send_modify(|_| ());
     }
 
@@ -140,7 +140,7 @@ impl Daemon {
         let mut homes = self.shared.homes.subscribe();
         loop {
             let home = homes.borrow_and_update().clone();
-            let run = runs::by_id(&home, id)?.context("the job was removed")?;
+            let run = runs::by_id(&home.db, id)?.context("the job was removed")?;
             if run.ended.is_some() {
                 return Ok(run);
             }
@@ -177,17 +177,17 @@ impl Daemon {
 
     /// Works until it is told to stop, then gives running work its time to finish.
     pub async fn serve(&self) -> Result<Ending> {
-        let (host, homes) = (self.host(), &self.shared.homes);
+        let host = self.host();
+        let homes = &self.shared.homes;
         let mut parts = JoinSet::new();
         parts.spawn(super::watch::start(self.clone()));
-        parts.spawn(socket::serve(socket::bind(&host.home.paths)?, self.clone()));
+        parts.spawn(socket::serve(socket::bind(&host.home.config.paths)?, self.clone()));
         let switchboard = Switchboard::new(self.clone());
         parts.spawn(switchboard.clone().start(homes.subscribe()));
         parts.spawn(outbox::run(homes.subscribe(), switchboard.lines.clone()));
         parts.spawn(self.clone().show_local_mail());
         parts.spawn(self.clone().learn(switchboard));
-        let mut jobs =
-            tokio::spawn(schedule::clock::run(homes.subscribe(), Arc::new(host.clone()), self.stopping.clone()));
+        let mut jobs = tokio::spawn(jobs::clock::run(homes.subscribe(), Arc::new(host.clone()), self.stopping.clone()));
         tracing::info!(pid = std::process::id(), version = wire::VERSION, "daemon started");
 
         // Each part runs for good. Without one the daemon would fail silently, so it exits and is restarted.
@@ -198,10 +198,10 @@ impl Daemon {
             _ = &mut jobs => true,
         };
         ensure!(!broke, "a part of the daemon crashed, which is a bug; see `habitus logs`");
-        let grace = Duration::from_secs(self.host().home.settings.daemon.stop_grace.into());
+        let grace = Duration::from_secs(self.host().home.config.settings.daemon.stop_grace.into());
         let finished = tokio::time::timeout(grace, async { tokio::join!(self.hub.quiet(), &mut jobs) }).await.is_ok();
         tokio::time::sleep(LAST_WORDS).await;
-        let _ = std::fs::remove_file(host.home.paths.socket());
+        let _ = std::fs::remove_file(host.home.config.paths.socket());
         tracing::info!(finished, "daemon stopped");
         Ok(std::mem::take(&mut *self.shared.ending.lock().unwrap_or_else(PoisonError::into_inner)))
     }
@@ -232,7 +232,6 @@ impl Daemon {
                 tokio::select! {
                     () = self.shared.learner.notified() => {}
                     () = alarm::until(clock::now().checked_add(LEARNING_ROUND).ok()) => {}
-                    () = shrink_once_idle() => {}
                 }
             }
         };
@@ -246,13 +245,6 @@ impl Daemon {
         };
         tokio::join!(work, tell);
     }
-}
-
-/// Never returns.
-async fn shrink_once_idle() {
-    tokio::time::sleep(IDLE_AFTER).await;
-    super::footprint::shrink();
-    std::future::pending().await
 }
 
 /// Each busy session holds a lock file and a connection, and the usual limit of 1,024 is soon reached.

@@ -9,12 +9,13 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::hub::Seat;
+use super::Daemon;
 use super::wire::{self, Request, Response};
-use super::{Attachment, Daemon, Joining};
 use crate::home;
+use crate::jobs::runs;
 use crate::protocol::{SessionOptions, SlashCommand};
-use crate::schedule::runs;
+use crate::runtime::hub::Subscription;
+use crate::runtime::{Attachment, Joining};
 
 /// Above the largest piped input, escaped as JSON.
 const LONGEST_LINE: u64 = 160 << 20;
@@ -26,9 +27,10 @@ impl Daemon {
         self.attach(options, joining)
     }
 
-    /// What lists the slash commands of a seat's session. That may wait for the disk.
-    pub fn slash_commands(&self, seat: &Seat) -> impl Fn() -> Vec<SlashCommand> + Clone + Send + use<> {
-        let (hub, room) = (self.hub.clone(), seat.room);
+    /// What lists the slash commands of a subscription's session. That may wait for the disk.
+    pub fn slash_commands(&self, subscription: &Subscription) -> impl Fn() -> Vec<SlashCommand> + Clone + Send + use<> {
+        let hub = self.hub.clone();
+        let room = subscription.room;
         move || hub.slash_commands(room)
     }
 }
@@ -106,12 +108,12 @@ async fn relay(
     mut reader: BufReader<OwnedReadHalf>,
     mut writer: OwnedWriteHalf,
 ) -> Result<()> {
-    writer.write_all(&wire::line(&Response::Attached { room: attachment.seat.room })?).await?;
+    writer.write_all(&wire::line(&Response::Attached { room: attachment.subscription.room })?).await?;
     let receive = async {
         while let Some(command) = read(&mut reader).await? {
-            attachment.seat.send(command);
+            attachment.subscription.send(command);
         }
-        attachment.seat.leave_when_idle();
+        attachment.subscription.leave_when_idle();
         std::future::pending().await
     };
     let send = async {

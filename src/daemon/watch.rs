@@ -28,8 +28,8 @@ enum Area {
 }
 
 fn watched(paths: &Home) -> Vec<(Area, PathBuf)> {
-    let (settings, folders) =
-        ([paths.config_file(), paths.env_file()], [paths.skills(), paths.roles(), paths.memories()]);
+    let settings = [paths.config_file(), paths.env_file()];
+    let folders = [paths.skills(), paths.roles(), paths.memories()];
     let own = settings
         .map(|file| (Area::Settings, file))
         .into_iter()
@@ -45,8 +45,8 @@ fn watched(paths: &Home) -> Vec<(Area, PathBuf)> {
 pub fn start(daemon: Daemon) -> impl Future<Output = ()> {
     let home = daemon.host().home;
     let (sender, mut changes) = mpsc::unbounded_channel();
-    let watcher = faults::track(&home, "watching for edits", watch(&home.paths, sender));
-    faults::track(&home, "settings", keep_copy(&home.paths, &home.paths.config_file()));
+    let watcher = faults::track(&home, "watching for edits", watch(&home.config.paths, sender));
+    faults::track(&home, "settings", keep_copy(&home.config.paths, &home.config.paths.config_file()));
     async move {
         let _watcher = watcher;
         let mut areas = BTreeSet::from([Area::Skills, Area::Roles, Area::Memory]);
@@ -90,7 +90,7 @@ fn take_up(daemon: &Daemon, area: Area) {
     match area {
         Area::Settings => faults::track(&home, "settings", reload(daemon, &home)),
         Area::Skills => faults::track(&home, "skills", skills::problems(&home, None).and_then(all_well)),
-        Area::Roles => faults::track(&home, "roles", all_well(check_roles(&home.paths))),
+        Area::Roles => faults::track(&home, "roles", all_well(check_roles(&home.config.paths))),
         Area::Memory => faults::track(&home, "memory", take_in_memory(&home)),
     };
 }
@@ -98,7 +98,7 @@ fn take_up(daemon: &Daemon, area: Area) {
 fn reload(daemon: &Daemon, home: &OpenHome) -> Result<()> {
     daemon.replace_home(home.reload().context("the last good settings stay in force")?);
     tracing::info!("settings reloaded");
-    keep_copy(&home.paths, &home.paths.config_file())
+    keep_copy(&home.config.paths, &home.config.paths.config_file())
 }
 
 pub(super) fn take_in_memory(home: &OpenHome) -> Result<()> {

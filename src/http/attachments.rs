@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use habitus_config::{atomic, clip};
 use habitus_memory::journal::{Entry, Session};
 use habitus_memory::{OWNER, Role};
+use habitus_sandbox::Sandbox;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
@@ -14,7 +15,6 @@ use super::call::Call;
 use super::chat_request::wording;
 use super::failure::{Failure, Outcome};
 use crate::agent::image;
-use crate::sandbox::Sandbox;
 
 const MOST_FILES: usize = 20;
 const LONGEST_NAME: usize = 150;
@@ -28,7 +28,7 @@ pub fn save(call: &Call, session: &Session) -> Result<Vec<String>> {
     let store = |(name, bytes): (String, Vec<u8>)| {
         // A folder for each, so that two files may have one name.
         let folder = format!("upload-{}", clip::head(&super::random_secret(), 8));
-        let path = call.home.files_of(session).join(folder).join(name);
+        let path = session.files_folder(&call.home.config.paths).join(folder).join(name);
         atomic::write_private(&path, bytes)?;
         Ok(wording("attached", &[("path", &path.to_string_lossy())]))
     };
@@ -48,13 +48,16 @@ fn decode(file: &Value) -> Result<(String, Vec<u8>)> {
 
 /// Only what is plainly a picture is shown; all else is a download, so that no file is ever run as a page.
 pub fn fetch(call: &Call) -> Outcome<Response> {
-    let (session, id) = (call.session(call.subject())?, call.number::<i64>()?);
+    let session = call.session(call.subject())?;
+    let id = call.number::<i64>()?;
     let sql =
         "SELECT * FROM messages WHERE id = ?2 AND session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1)";
-    let found = call
-        .home
-        .db
-        .read(|it| it.prepare_cached(sql)?.query_and_then([session.root, id], Entry::from_row)?.next().transpose())?;
+    let found = call.home.db.read(|it| {
+        it.prepare_cached(sql)?
+            .query_and_then(rusqlite::params![session.lineage, id], Entry::from_row)?
+            .next()
+            .transpose()
+    })?;
     let message = found.ok_or_else(|| Failure::missing(format!("this session has no message {id}")))?.message;
     let (name, bytes) = match (call.field("image").as_u64(), call.text("path")) {
         (Some(place), None) => {
@@ -86,7 +89,7 @@ fn names(text: &str, path: &str) -> bool {
 
 /// As the session's own tools would, so that an answer cannot hand out what its work could not read.
 fn read(call: &Call, session: &Session, path: &str) -> Result<Vec<u8>> {
-    let real = Sandbox::for_session(&call.home, session)?.readable(path)?;
+    let real = Sandbox::for_session(&call.home.config, &call.home.db, session).readable(path)?;
     let file = real.metadata()?;
     ensure!(file.is_file(), "it is not a regular file");
     ensure!(file.len() <= LARGEST_DOWNLOAD, "it is over {} MB, so open it on the machine", LARGEST_DOWNLOAD >> 20);

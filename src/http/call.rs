@@ -90,11 +90,11 @@ impl Call {
 
     /// Where sessions work unless they are told otherwise.
     pub fn workspace(&self) -> Outcome<PathBuf> {
-        if let Some(chosen) = &self.home.settings.http.workdir {
+        if let Some(chosen) = &self.home.config.settings.http.workdir {
             return folder(chosen, "http.workdir");
         }
         // Folders under jobs/ are the only ones in the home that the sandbox lets a session write to.
-        let own = self.home.paths.jobs().join("http");
+        let own = self.home.config.paths.jobs().join("http");
         Ok(std::fs::create_dir_all(&own).and_then(|()| own.canonicalize()).map_err(anyhow::Error::from)?)
     }
 }

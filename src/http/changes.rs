@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::response::{Response, sse};
 use futures_util::stream;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::call::Call;
 use super::failure::Outcome;
@@ -47,12 +47,9 @@ const TOPICS: [(&str, &str); 6] = [
     ("failures", "SELECT (SELECT group_concat(message) FROM faults), (SELECT total(attempts) FROM learning_queue)"),
 ];
 
-/// Changes with any write, by this process or another.
-const WRITES: &str = "SELECT data_version, total_changes() FROM pragma_data_version";
-
 struct Watch {
     daemon: Daemon,
-    writes: Vec<Value>,
+    writes: Option<habitus_store::ChangeMark>,
     /// A digest for each topic, and one more for the approvals.
     digests: [u64; TOPICS.len() + 1],
 }
@@ -60,7 +57,8 @@ struct Watch {
 impl Watch {
     /// The topics that have changed since the last look.
     fn look(&mut self) -> Result<Vec<&'static str>> {
-        let (home, mut changed) = (self.daemon.host().home, Vec::new());
+        let home = self.daemon.host().home;
+        let mut changed = Vec::new();
         let mut compare = |place: usize, topic, state: String| {
             let mut hasher = DefaultHasher::new();
             state.hash(&mut hasher);
@@ -68,10 +66,10 @@ impl Watch {
                 changed.push(topic);
             }
         };
-        let writes = rows(&home, WRITES, [])?;
+        let writes = Some(home.db.change_mark()?);
         if writes != self.writes {
             for (place, (topic, sql)) in TOPICS.into_iter().enumerate() {
-                compare(place, topic, json!(rows(&home, sql, [])?).to_string());
+                compare(place, topic, json!(rows(&home.db, sql, [])?).to_string());
             }
             self.writes = writes;
         }
@@ -82,10 +80,10 @@ impl Watch {
 
 /// The first event names every topic, so a listener that comes back misses nothing.
 pub async fn follow(call: Call) -> Outcome<Response> {
-    let watch = Watch { daemon: call.api.daemon.clone(), writes: Vec::new(), digests: Default::default() };
+    let watch = Watch { daemon: call.api.daemon.clone(), writes: None, digests: Default::default() };
     Ok(event_stream(stream::unfold(watch, |mut watch| async move {
         loop {
-            if !watch.writes.is_empty() {
+            if watch.writes.is_some() {
                 watch.daemon.stopping.run_until_cancelled(tokio::time::sleep(PERIOD)).await?;
             }
             let looked = tokio::task::spawn_blocking(move || (watch.look(), watch)).await.ok()?;

@@ -14,10 +14,10 @@ use super::chat_request::{ChatRequest, Fingerprint, SESSION_HEADER, SOURCE};
 use super::failure::{Failure, Outcome};
 use super::sessions;
 use super::speech::{LONGEST_PREFACE, Speech};
-use crate::daemon::{Attachment, Joining};
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::protocol::{Command, Event, Report};
+use crate::runtime::{Attachment, Joining};
 
 const MODEL: &str = "habitus";
 const SKILLS_HEADER: &str = "x-habitus-skills";
@@ -37,7 +37,8 @@ pub fn model(call: &Call) -> Outcome {
 }
 
 pub async fn complete(call: Call) -> Outcome<Response> {
-    let (streamed, with_usage) = (call.flag("stream"), call.field("stream_options")["include_usage"] == true);
+    let streamed = call.flag("stream");
+    let with_usage = call.field("stream_options")["include_usage"] == true;
     let mut turn = call.blocking(Turn::start).await?;
     // Skills have been suggested by the time of the first news, and a failure until then can still have its status.
     let mut news = turn.next().await;
@@ -64,8 +65,8 @@ pub async fn complete(call: Call) -> Outcome<Response> {
 }
 
 fn stream_turn(turn: Turn, first: News, chunks: Chunks) -> Response {
-    let (opening, secrets) =
-        (chunks.delta(json!({"role": "assistant", "content": ""}), None), turn.home.secrets.clone());
+    let opening = chunks.delta(json!({"role": "assistant", "content": ""}), None);
+    let secrets = turn.home.config.secrets.clone();
     let rest = stream::unfold(turn, |mut turn| async move {
         let news = if turn.ended { None } else { Some(turn.next().await) };
         news.map(|news| (news, turn))
@@ -95,7 +96,8 @@ impl Chunks {
             vec![self.delta(json!({"content": rest}), None), self.delta(json!({}), Some(finish_reason(&report)))];
         if self.with_usage {
             let mut last = self.envelope.clone();
-            (last["choices"], last["usage"]) = (json!([]), usage(&report.usage));
+            last["choices"] = json!([]);
+            last["usage"] = usage(&report.usage);
             chunks.push(last);
         }
         chunks
@@ -147,7 +149,7 @@ impl Turn {
         let attachment =
             sessions::attach(call, &request.session(call)?, SOURCE, Attendance::Unattended, Joining::Never)?;
         let (input, fingerprint) = request.into_input();
-        attachment.seat.send(Command::Queue(input));
+        attachment.subscription.send(Command::Queue(input));
         // An answer that a program will parse must have nothing else in it.
         let is_prose = call.field("response_format")["type"].as_str().is_none_or(|form| form == "text");
         let speech = Speech::new(if call.flag("stream") && is_prose { LONGEST_PREFACE } else { usize::MAX });
@@ -189,10 +191,11 @@ impl Turn {
             Exit::Interrupted => StatusCode::CONFLICT,
             Exit::Limit if report.answer.is_empty() => StatusCode::TOO_MANY_REQUESTS,
             Exit::Answered | Exit::Limit => {
-                let (session, rest) = (&self.attachment.seat.session, self.speech.conclude(&report.answer));
+                let session = &self.attachment.subscription.session;
+                let rest = self.speech.conclude(&report.answer);
                 let stored = self.home.journal.last_turn(session).and_then(|turn| {
                     turn.map_or(Ok(()), |turn| {
-                        self.fingerprint.clone().store(&self.home, session, turn.id, &self.speech.content)
+                        self.fingerprint.clone().store(&self.home.journal, session, turn.id, &self.speech.content)
                     })
                 });
                 if let Err(error) = stored {
@@ -205,7 +208,8 @@ impl Turn {
     }
 
     fn headers(&self) -> anyhow::Result<HeaderMap> {
-        let (journal, session) = (&self.home.journal, &self.attachment.seat.session);
+        let journal = &self.home.journal;
+        let session = &self.attachment.subscription.session;
         let turn = journal.last_turn(session)?.filter(|_| self.started);
         let notes = turn.map(|turn| journal.notes(turn.id)).transpose()?.unwrap_or_default();
         let hints =
@@ -226,7 +230,7 @@ impl Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         if !self.ended {
-            self.attachment.seat.send(Command::Stop);
+            self.attachment.subscription.send(Command::Stop);
         }
     }
 }

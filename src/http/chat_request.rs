@@ -3,8 +3,9 @@
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use habitus_config::clip;
-use habitus_memory::journal::{Exit, NewSession, Session, TurnId};
-use habitus_memory::{Image, Message, Role};
+use habitus_config::template::{fill, section};
+use habitus_memory::journal::{Exit, LineageId, NewSession, Session, TurnId};
+use habitus_memory::{Image, Journal, Message, Role};
 use rusqlite::OptionalExtension;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -12,7 +13,6 @@ use sha2::{Digest, Sha256};
 use super::call::Call;
 use super::failure::Outcome;
 use crate::agent::image;
-use crate::agent::prompt::{fill, section};
 use crate::home::OpenHome;
 use crate::protocol::Input;
 
@@ -80,12 +80,12 @@ impl ChatRequest {
     fn record_earlier(&self, home: &OpenHome, session: &Session) -> Result<()> {
         let Some(first) = self.earlier.first() else { return Ok(()) };
         let asked = self.earlier.iter().find(|message| message.role == Role::User).unwrap_or(&self.last);
-        home.journal.set_title(session, &clip::line(&home.secrets.mask(&asked.text), TITLE_CHARACTERS))?;
+        home.journal.set_title(session, &clip::line(&home.config.secrets.mask(&asked.text), TITLE_CHARACTERS))?;
         // Some providers refuse a conversation that the assistant opens.
         let preface = (first.role == Role::Assistant).then(|| Message::new(Role::Note, wording("earlier", &[])));
         let mut turn = None;
         for message in preface.iter().chain(&self.earlier) {
-            let message = Message { text: home.secrets.mask(&message.text).into_owned(), ..message.clone() };
+            let message = Message { text: home.config.secrets.mask(&message.text).into_owned(), ..message.clone() };
             match turn {
                 None => turn = Some(home.journal.begin_turn(session, &message)?.0),
                 Some(turn) => home.journal.append(session, turn, &message).map(drop)?,
@@ -121,22 +121,23 @@ impl Fingerprint {
         BASE64_STANDARD.encode(self.0.finalize())
     }
 
-    pub fn store(mut self, home: &OpenHome, session: &Session, turn: TurnId, answer: &str) -> Result<()> {
+    pub fn store(mut self, journal: &Journal, session: &Session, turn: TurnId, answer: &str) -> Result<()> {
         self.add(&Message::new(Role::Assistant, answer));
-        home.journal.set_state(session, FINGERPRINT, &(self.finish(), turn))
+        journal.set_state(session, FINGERPRINT, &(self.finish(), turn))
     }
 
-    /// Only one request gets a session, and none does if the session has moved on by another way in.
+    /// Only one request gets a session, and none does if the session has moved on by another front end.
     fn claim(self, home: &OpenHome) -> Result<Option<Session>> {
-        let (fingerprint, journal) = (self.finish(), &home.journal);
+        let fingerprint = self.finish();
+        let journal = &home.journal;
         let sql = "DELETE FROM session_state WHERE name = ?1
                    AND root = (SELECT max(root) FROM session_state WHERE name = ?1 AND value ->> 0 = ?2)
                    RETURNING root, value ->> 1";
-        let found: Option<(i64, TurnId)> = home.db.write(|transaction| {
+        let found: Option<(LineageId, TurnId)> = home.db.write(|transaction| {
             Ok(transaction.query_row(sql, [FINGERPRINT, fingerprint.as_str()], |row| row.try_into()).optional()?)
         })?;
-        let Some((root, turn)) = found else { return Ok(None) };
-        let session = journal.newest_in_line(root)?;
+        let Some((lineage, turn)) = found else { return Ok(None) };
+        let session = journal.newest_in_lineage(lineage)?;
         Ok(journal.last_turn(&session)?.is_some_and(|last| last.id == turn).then_some(session))
     }
 }
@@ -146,7 +147,8 @@ fn is_blank(message: &Message) -> bool {
 }
 
 fn read_message(given: &Value) -> Result<Message> {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     match &given["content"] {
         Value::Null => {}
         Value::String(text) => texts.push(text.as_str()),

@@ -8,8 +8,8 @@ use axum::response::{IntoResponse, Response};
 use habitus_config::{Secrets, clip};
 use serde_json::{Value, json};
 
-use crate::daemon::QueueFull;
-use crate::schedule::store::NoSuchJob;
+use crate::jobs::store::NoSuchJob;
+use crate::runtime::QueueFull;
 
 const LONGEST_MESSAGE: usize = 4096;
 

@@ -32,7 +32,8 @@ fn related(call: &Call, label: &str) -> Outcome<Vec<Fact>> {
 
 fn records(call: &Call) -> Outcome<BTreeMap<(SkillId, KindId), [u32; 4]>> {
     Ok(call.home.db.read(|connection| {
-        let (mut query, mut records) = (connection.prepare_cached(EDGES)?, BTreeMap::<_, [u32; 4]>::new());
+        let mut query = connection.prepare_cached(EDGES)?;
+        let mut records = BTreeMap::<_, [u32; 4]>::new();
         for row in query.query_map([], |row| <(SkillId, KindId, u32, u32, u32, u32)>::try_from(row))? {
             let (skill, kind, uses, successes, failures, learned) = row?;
             let sums = records.entry((skill, kind)).or_default();
@@ -45,8 +46,10 @@ fn records(call: &Call) -> Outcome<BTreeMap<(SkillId, KindId), [u32; 4]>> {
 /// Every skill is in it, whether or not a task has led to it yet.
 pub fn show(call: &Call) -> Outcome {
     let library = library(call)?;
-    let (skills, kinds) = (library.list()?, library.graph().kinds(call.limit(1_000).min(MOST_KINDS))?);
-    let (mut nodes, mut edges) = (Vec::new(), Vec::new());
+    let skills = library.list()?;
+    let kinds = library.graph().kinds(call.limit(1_000).min(MOST_KINDS))?;
+    let mut nodes = Vec::new();
+    let mut edges = Vec::new();
     nodes.extend(
         kinds
             .iter()
@@ -81,10 +84,11 @@ pub fn show(call: &Call) -> Outcome {
 }
 
 pub fn kind(call: &Call) -> Outcome {
-    let (home, id) = (&call.home, call.number::<KindId>()?);
+    let home = &call.home;
+    let id = call.number::<KindId>()?;
     let first =
         "SELECT substr(text, 1, 400) AS text FROM messages WHERE id = (SELECT min(message) FROM tasks WHERE kind = ?)";
-    let first = rows(home, first, [id])?.pop().ok_or_else(|| Failure::missing(format!("there is no kind {id}")))?;
+    let first = rows(&home.db, first, [id])?.pop().ok_or_else(|| Failure::missing(format!("there is no kind {id}")))?;
     let label = clip::line(first["text"].as_str().unwrap_or_default(), 100);
     let latest = "SELECT sessions.id AS session, messages.at, substr(messages.text, 1, 200) AS text
         FROM tasks JOIN messages ON messages.id = tasks.message JOIN sessions ON sessions.key = messages.session
@@ -93,7 +97,7 @@ pub fn kind(call: &Call) -> Outcome {
     Ok(json!({
         "id": id,
         "label": label,
-        "tasks": rows(home, latest, [id, TASKS_SHOWN])?,
+        "tasks": rows(&home.db, latest, rusqlite::params![id, TASKS_SHOWN])?,
         "tools": Value::from_iter(tools),
         "memories": related(call, &label)?,
     }))

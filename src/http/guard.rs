@@ -13,6 +13,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
+use habitus_config::Config;
 use habitus_config::settings::HttpSettings;
 use subtle::ConstantTimeEq;
 
@@ -36,14 +37,15 @@ type Found = (&'static Route, Vec<String>);
 pub async fn serve(api: Arc<Api>, found: Outcome<Found>, request: Request) -> Response {
     let home = api.daemon.host().home;
     let name = found.as_ref().map_or("other", |(route, _)| route.path);
-    let outcome = match check_caller(&api, &home.settings.http, request.headers()) {
+    let outcome = match check_caller(&api, &home.config.settings.http, request.headers()) {
         Ok(origin) if request.method() == Method::OPTIONS && origin.is_some() => {
             (origin, Ok(preflight(request.headers())))
         }
         Ok(origin) => (origin, handle(&api, &home, found, request).await),
         Err(failure) => (None, Err(failure)),
     };
-    let (origin, mut response) = (outcome.0, outcome.1.unwrap_or_else(|failure| failure.respond(&home.secrets)));
+    let origin = outcome.0;
+    let mut response = outcome.1.unwrap_or_else(|failure| failure.respond(&home.config.secrets));
     api.tally.count(name, response.status());
     let headers = response.headers_mut();
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -60,9 +62,11 @@ pub async fn serve(api: Arc<Api>, found: Outcome<Found>, request: Request) -> Re
 }
 
 async fn handle(api: &Arc<Api>, home: &OpenHome, found: Outcome<Found>, request: Request) -> Outcome<Response> {
-    let (settings, (mut head, body)) = (&home.settings.http, request.into_parts());
+    let settings = &home.config.settings.http;
+    let (mut head, body) = request.into_parts();
     let access = found.as_ref().map_or(Access::Owner, |(route, _)| route.access);
-    let is_owner = has_key(home, &head.headers) || (access == Access::Owner && has_login(api, home, &head).await?);
+    let is_owner =
+        has_key(&home.config, &head.headers) || (access == Access::Owner && has_login(api, home, &head).await?);
     if is_owner { &api.keyed } else { &api.unkeyed }.take(settings.requests_per_minute, Instant::now())?;
     if !is_owner && access.is_private() {
         let message = format!("send `Authorization: Bearer KEY`, with the {KEY_VARIABLE} from the home's .env");
@@ -122,24 +126,26 @@ fn preflight(asked: &HeaderMap) -> Response {
     (StatusCode::NO_CONTENT, headers).into_response()
 }
 
-fn has_key(home: &OpenHome, headers: &HeaderMap) -> bool {
+fn has_key(config: &Config, headers: &HeaderMap) -> bool {
     let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    given.zip(home.env.get(KEY_VARIABLE)).is_some_and(|((scheme, given), key)| {
+    given.zip(config.env.get(KEY_VARIABLE)).is_some_and(|((scheme, given), key)| {
         scheme.eq_ignore_ascii_case("bearer") && bool::from(given.trim().as_bytes().ct_eq(key.as_bytes()))
     })
 }
 
 async fn has_login(api: &Api, home: &OpenHome, head: &Parts) -> Outcome<bool> {
     let Some(cookie) = Cookie::of(api, &head.headers) else { return Ok(false) };
-    let (stored, _permit) = (home.clone(), api.threads.acquire().await);
+    let stored = home.clone();
+    let _permit = api.threads.acquire().await;
     match tokio::task::spawn_blocking(move || cookie.is_good(&stored).then_some(cookie)).await {
-        Ok(Some(cookie)) => cookie.check_sender(home, &head.method, &head.headers).map(|()| true),
+        Ok(Some(cookie)) => cookie.check_sender(&home.config, &head.method, &head.headers).map(|()| true),
         _ => Ok(false),
     }
 }
 
 async fn read_body(body: Body, limit: usize) -> Outcome<Bytes> {
-    let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+    let mut chunks = body.into_data_stream();
+    let mut whole = Vec::new();
     while let Some(chunk) = chunks.next().await {
         let chunk = chunk.map_err(|error| Failure::bad(format!("the body was cut off: {error}")))?;
         if whole.len() + chunk.len() > limit {

@@ -9,18 +9,19 @@ use sha2::{Digest, Sha256};
 
 use super::call::{self, Call};
 use super::failure::{Failure, Outcome};
+use crate::jobs::runs::{self, Request};
+use crate::jobs::{Job, JobView, Spec, store, when};
 use crate::protocol::Grant;
-use crate::schedule::runs::{self, Request};
-use crate::schedule::{Job, JobView, Spec, store, when};
 
 const MOST_TIMES: u32 = 1_000;
 
 pub fn find(call: &Call) -> Outcome<Job> {
-    Ok(store::find(&call.home, call.subject())?)
+    Ok(store::find(&call.home.db, call.subject())?)
 }
 
 fn view(call: &Call, job: Job) -> Value {
-    let (version, last) = (version(&job.spec), runs::history(&call.home, &job, 1).ok().and_then(|mut runs| runs.pop()));
+    let version = version(&job.spec);
+    let last = runs::history(&call.home.db, &job, 1).ok().and_then(|mut runs| runs.pop());
     let mut shown = json!(JobView::of(&call.home, job));
     shown["version"] = version.into();
     shown["last_run"] =
@@ -58,7 +59,7 @@ fn changed(call: &Call, old: &Spec) -> Outcome<Spec> {
 }
 
 pub fn list(call: &Call) -> Outcome {
-    Ok(store::list(&call.home, None, call.limit(u32::MAX))?.into_iter().map(|job| view(call, job)).collect())
+    Ok(store::list(&call.home.db, None, call.limit(u32::MAX))?.into_iter().map(|job| view(call, job)).collect())
 }
 
 pub fn add(call: &Call) -> Outcome {
@@ -100,18 +101,19 @@ pub fn allow(call: &Call) -> Outcome {
 
 pub fn next_times(call: &Call) -> Outcome {
     let spec = changed(call, &Spec::default())?;
-    let (zone, times) =
-        (spec.zone(&call.home)?, spec.upcoming(&call.home, clock::now(), call.limit(3).min(MOST_TIMES) as usize)?);
+    let zone = spec.zone(&call.home.config)?;
+    let times = spec.upcoming(&call.home.config, clock::now(), call.limit(3).min(MOST_TIMES) as usize)?;
     Ok(times.into_iter().map(|at| when::show(at, &zone)).collect())
 }
 
 pub fn history(call: &Call) -> Outcome {
-    Ok(json!(runs::history(&call.home, &find(call)?, call.limit(20))?))
+    Ok(json!(runs::history(&call.home.db, &find(call)?, call.limit(20))?))
 }
 
 pub fn show_run(call: &Call) -> Outcome {
-    let (job, id) = (find(call)?, call.number::<i64>()?);
-    let run = runs::by_id(&call.home, id)?.filter(|run| run.job == job.id);
+    let job = find(call)?;
+    let id = call.number::<i64>()?;
+    let run = runs::by_id(&call.home.db, id)?.filter(|run| run.job == job.id);
     run.map(|run| json!(run))
         .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("`{}` has no run {id}", job.name)))
 }
@@ -121,7 +123,8 @@ pub fn request(call: &Call, job: &Job, request: Request) -> Outcome<i64> {
 }
 
 pub async fn run(call: Call) -> Outcome<Response> {
-    let (daemon, waits) = (call.api.daemon.clone(), call.flag("wait"));
+    let daemon = call.api.daemon.clone();
+    let waits = call.flag("wait");
     let kind = if waits { Request::Manual } else { Request::Background };
     let id = call.blocking(move |call| request(call, &find(call)?, kind)).await?;
     Ok(match waits {

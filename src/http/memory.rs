@@ -19,11 +19,13 @@ fn scope(call: &Call) -> Outcome<Scope> {
 }
 
 fn text(call: &Call) -> Option<String> {
-    call.text("text").map(|text| call.home.secrets.mask(text).into_owned())
+    call.text("text").map(|text| call.home.config.secrets.mask(text).into_owned())
 }
 
 pub fn show(call: &Call) -> Outcome {
-    let (facts, scope, mut report) = (memory::facts(&call.home), scope(call)?, json!({}));
+    let facts = memory::facts(&call.home);
+    let scope = scope(call)?;
+    let mut report = json!({});
     for (name, target) in TARGETS {
         let live = facts.live(&scope, target)?;
         report[name] = json!({"chars": facts::size(&live), "limit": facts.limit(target), "entries": live});
@@ -56,7 +58,9 @@ pub fn remove(call: &Call) -> Outcome {
 
 /// The name by which an edit finds the fact in the path.
 fn entry(call: &Call) -> Outcome<String> {
-    let (facts, scope, id) = (memory::facts(&call.home), scope(call)?, call.number::<i64>()?);
+    let facts = memory::facts(&call.home);
+    let scope = scope(call)?;
+    let id = call.number::<i64>()?;
     let all = [facts.live(&scope, Target::Memory)?, facts.live(&scope, Target::User)?, facts.archived(&scope)?];
     match all.iter().flatten().find(|fact| fact.id == id) {
         None => Err(Failure::missing(format!("this person's memory has no fact {id}"))),
@@ -79,15 +83,16 @@ pub fn undo(call: &Call) -> Outcome {
 }
 
 pub fn forget(call: &Call) -> Outcome {
-    let (facts, text, dry_run) =
-        (memory::facts(&call.home), call.text("text").unwrap_or_default().trim(), call.flag("dry_run"));
+    let facts = memory::facts(&call.home);
+    let text = call.text("text").unwrap_or_default().trim();
+    let dry_run = call.flag("dry_run");
     if !erase::is_specific(text) {
         return Err(Failure::bad("that would match far too much; give the fact itself, or a telling part of it"));
     }
     let mut warning = None;
     if let Some(provider) = Provider::configured(&call.home).filter(|_| !dry_run) {
         let withdrawn = Handle::current().block_on(provider.withdraw(&erase::facts_holding(&facts, text)?));
-        warning = withdrawn.err().map(|error| call.home.secrets.mask(&format!("{error:#}")).into_owned());
+        warning = withdrawn.err().map(|error| call.home.config.secrets.mask(&format!("{error:#}")).into_owned());
     }
     let mut report = json!(erase::forget(&facts, text, dry_run)?);
     report["warning"] = json!(warning);
@@ -95,7 +100,9 @@ pub fn forget(call: &Call) -> Outcome {
 }
 
 fn write(call: &Call, edit: Edit, pinned: bool) -> Outcome {
-    let (facts, scope, source) = (memory::facts(&call.home), scope(call)?, Source::by(Author::Owner, "over HTTP"));
+    let facts = memory::facts(&call.home);
+    let scope = scope(call)?;
+    let source = Source::by(Author::Owner, "over HTTP");
     let written = match pinned {
         true => facts.write_pinned(&scope, &edit, &source)?,
         false => facts.write(&scope, &[edit], &source, &Trust::default())?,
@@ -118,7 +125,7 @@ pub fn tell_provider(home: &OpenHome) {
 }
 
 pub fn search(call: &Call) -> Outcome {
-    let query = Query::parse(call.text("q").unwrap_or_default(), &call.home.settings.time_zone());
+    let query = Query::parse(call.text("q").unwrap_or_default(), &call.home.config.settings.time_zone());
     let limit = (call.limit(10) as usize).clamp(1, MOST_RESULTS);
     let request = Request { query, scope: scope(call)?, limit, in_view: None };
     Ok(json!(memory::find(&call.home, &call.api.search, &request)?))

@@ -66,14 +66,14 @@ struct Api {
 /// Starts serving in the background until the daemon stops, and gives the address; `None` if it is turned off.
 pub async fn start(daemon: &Daemon) -> Result<Option<SocketAddr>> {
     let home = daemon.host().home;
-    if !home.settings.http.enabled {
+    if !home.config.settings.http.enabled {
         return Ok(None);
     }
-    if home.env.get(KEY_VARIABLE).is_none() {
-        Env::store(&home.paths, KEY_VARIABLE, &format!("hab-{}", random_secret()))?;
+    if home.config.env.get(KEY_VARIABLE).is_none() {
+        Env::store(&home.config.paths, KEY_VARIABLE, &format!("hab-{}", random_secret()))?;
         daemon.replace_home(home.reload()?);
     }
-    let wanted = &home.settings.http.listen;
+    let wanted = &home.config.settings.http.listen;
     let listener = listen(wanted).await.with_context(|| {
         format!("cannot listen on `{wanted}`; set http.listen to a free address, as in 127.0.0.1:8643")
     })?;
@@ -84,7 +84,7 @@ pub async fn start(daemon: &Daemon) -> Result<Option<SocketAddr>> {
         keyed: guard::Allowance::default(),
         unkeyed: guard::Allowance::default(),
         tally: reports::Tally::default(),
-        search: Search::new(&home.paths, &home.db),
+        search: Search::new(&home.config.paths, &home.db),
         threads: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
     }));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -8,7 +8,8 @@ use super::route::{Access, Field, Kind, Route};
 use super::{responses, routes};
 
 pub fn document(_: &Call) -> Outcome {
-    let (mut paths, mut schemas) = (json!({}), responses::schemas());
+    let mut paths = json!({});
+    let mut schemas = responses::schemas();
     for route in routes::ALL {
         paths[route.path][route.verb.name()] = operation(route, &mut schemas);
     }

@@ -36,7 +36,7 @@ const DAY: &str = "SELECT ?1 AS day, coalesce(sum(tokens), 0) AS tokens, total(u
 /// With all that `status` gives.
 pub fn show(call: &Call) -> Outcome {
     let mut report = super::reports::status(call)?;
-    report["library"] = rows(&call.home, COUNTS, [])?.pop().into();
+    report["library"] = rows(&call.home.db, COUNTS, [])?.pop().into();
     report["approvals"] = super::sessions::approvals(call)?;
     report["learned"] = learned(call)?;
     report["days"] = days(call)?;
@@ -45,10 +45,12 @@ pub fn show(call: &Call) -> Outcome {
 
 /// Newest first.
 fn learned(call: &Call) -> Outcome {
-    let (home, since, most) = (&call.home, clock::now_ms() - WEEK_MS, MOST_LEARNED as i64);
-    let mut all = rows(home, SKILLS, [since, most])?;
-    all.extend(rows(home, FACTS, params![since, most, OWNER])?);
-    all.extend(rows(home, HABITS, [since, most])?);
+    let home = &call.home;
+    let since = clock::now_ms() - WEEK_MS;
+    let most = MOST_LEARNED as i64;
+    let mut all = rows(&home.db, SKILLS, [since, most])?;
+    all.extend(rows(&home.db, FACTS, params![since, most, OWNER])?);
+    all.extend(rows(&home.db, HABITS, [since, most])?);
     all.sort_by_cached_key(|it| std::cmp::Reverse(it["at"].as_str().and_then(|at| at.parse::<jiff::Timestamp>().ok())));
     all.truncate(MOST_LEARNED);
     Ok(all.into())
@@ -60,7 +62,7 @@ fn days(call: &Call) -> Outcome {
     if !(1..=MOST_DAYS).contains(&count) {
         return Err(Failure::bad(format!("`days` must be from 1 to {MOST_DAYS}")));
     }
-    let today = call.home.now().date();
-    let day = |ago: i32| Ok(json!(rows(&call.home, DAY, [today.saturating_sub(ago.days()).to_string()])?.pop()));
+    let today = call.home.config.now().date();
+    let day = |ago: i32| Ok(json!(rows(&call.home.db, DAY, [today.saturating_sub(ago.days()).to_string()])?.pop()));
     (0..count as i32).rev().map(day).collect::<Outcome<Value>>()
 }

@@ -9,15 +9,15 @@ use super::call::Call;
 use super::failure::{Failure, Outcome};
 use super::memory::tell_provider;
 use super::revisions::{check_seen, number_in_use};
+use crate::habits::Habit;
 use crate::learning::Curator;
-use crate::learning::habits::Habit;
 use crate::scripts::RUN;
 use crate::tools::{memory, skills};
 
 /// A memory's id starts with `m`, and a habit's with `h`.
 enum Waiting {
     /// With the skill that it changes, and the number of the revision that it was drawn up on.
-    Skill(i64, Option<(i64, u32)>),
+    Skill(i64, Option<(habitus_skills::SkillId, u32)>),
     Memory(facts::Proposal),
     Habit(Box<Habit>),
 }
@@ -34,11 +34,12 @@ fn of_memory(proposal: &facts::Proposal) -> Value {
 }
 
 pub fn list(call: &Call) -> Outcome {
-    let (home, curator) = (&call.home, Curator::new(&call.home, None));
+    let home = &call.home;
+    let curator = Curator::new(&call.home, None);
     let skills = if call.flag("brief") { curator.outlines() } else { curator.proposals() }?;
     let mut all: Vec<_> = skills.iter().map(|it| of_kind("skill", json!(it))).collect();
     all.extend(memory::facts(home).proposals()?.iter().map(of_memory));
-    for habit in Habit::proposed(home)? {
+    for habit in Habit::proposed(&home.db)? {
         all.push(of_kind("habit", json!(habit.summary(home)?)));
     }
     Ok(all.into())
@@ -53,14 +54,15 @@ pub fn show(call: &Call) -> Outcome {
 }
 
 fn waiting(call: &Call) -> Outcome<Waiting> {
-    let (home, id) = (&call.home, call.subject());
+    let home = &call.home;
+    let id = call.subject();
     let sql = "SELECT p.id, r.skill, r.number FROM skill_proposals p
                LEFT JOIN skill_revisions r ON r.id = p.draft ->> '$.base[1]' WHERE p.id = ? AND NOT rejected";
     let read = |row: &rusqlite::Row| Ok(Waiting::Skill(row.get(0)?, row.get::<_, Option<_>>(1)?.zip(row.get(2)?)));
     let found = if id.starts_with('m') {
         memory::facts(home).proposals()?.into_iter().find(|it| format!("m{}", it.id) == id).map(Waiting::Memory)
     } else if id.starts_with('h') {
-        Habit::proposed(home)?.into_iter().find(|habit| habit.id() == id).map(|habit| Waiting::Habit(habit.into()))
+        Habit::proposed(&home.db)?.into_iter().find(|habit| habit.id() == id).map(|habit| Waiting::Habit(habit.into()))
     } else {
         home.db.read(|connection| Ok(connection.query_row(sql, [id], read).optional()?))?
     };
@@ -80,7 +82,8 @@ fn subject(call: &Call, waiting: &Waiting) -> Outcome<Option<Skill>> {
 
 /// What would be approved, and the revision that it is based on.
 pub fn text(call: &Call) -> Outcome {
-    let (waiting, library) = (waiting(call)?, skills::library(&call.home, None));
+    let waiting = waiting(call)?;
+    let library = skills::library(&call.home, None);
     let (text, revision) = match &waiting {
         Waiting::Skill(id, base) => {
             (Curator::new(&call.home, None).proposed_text(*id)?, base.map(|(_, number)| number))
@@ -95,8 +98,9 @@ pub fn text(call: &Call) -> Outcome {
 }
 
 pub fn approve(call: &Call) -> Outcome {
-    let (home, waiting) = (&call.home, waiting(call)?);
-    let edited = call.text("text").map(|text| home.secrets.mask(text));
+    let home = &call.home;
+    let waiting = waiting(call)?;
+    let edited = call.text("text").map(|text| home.config.secrets.mask(text));
     if edited.as_ref().is_some_and(|text| text.trim().is_empty()) {
         return Err(Failure::bad("`text` is empty, so nothing was changed"));
     }

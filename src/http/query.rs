@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use habitus_config::clock;
+use habitus_store::Db;
 use rusqlite::Params;
 use rusqlite::types::ValueRef;
 use serde_json::{Value, json};
 
-use crate::home::OpenHome;
-
 /// Each row as an object with its columns' names. A column named `at` holds a time.
-pub fn rows(home: &OpenHome, sql: &str, values: impl Params) -> Result<Vec<Value>> {
-    home.db.read(|connection| {
+pub fn rows(db: &Db, sql: &str, values: impl Params) -> Result<Vec<Value>> {
+    db.read(|connection| {
         let mut query = connection.prepare_cached(sql)?;
         let names: Vec<String> = query.column_names().map(str::to_owned).collect();
         let objects = query.query_and_then(values, |row| {

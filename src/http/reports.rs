@@ -54,11 +54,11 @@ pub fn usage(call: &Call) -> Outcome {
     let first_day = |days: u64| {
         let before = u16::try_from(days).ok().and_then(|days| days.checked_sub(1));
         let before = before.ok_or_else(|| Failure::bad(format!("`days` must be from 1 to {}", u16::MAX)))?;
-        Outcome::<String>::Ok(call.home.now().date().saturating_sub(i32::from(before).days()).to_string())
+        Outcome::<String>::Ok(call.home.config.now().date().saturating_sub(i32::from(before).days()).to_string())
     };
     let filter = SpendingFilter {
         since: call.field("days").as_u64().map(first_day).transpose()?.unwrap_or_default(),
-        root: call.text("session").map(|id| call.session(id)).transpose()?.map(|session| session.root),
+        lineage: call.text("session").map(|id| call.session(id)).transpose()?.map(|session| session.lineage),
     };
     let mut report = json!(call.home.journal.total_spending(&filter)?);
     for (name, grouping) in TABLES {
@@ -74,7 +74,9 @@ pub async fn metrics(call: Call) -> Outcome<Response> {
 }
 
 fn measure(call: &Call) -> Outcome<Page> {
-    let (status, daemon, mut page) = (standing(call)?, &call.api.daemon, Page(String::new()));
+    let status = standing(call)?;
+    let daemon = &call.api.daemon;
+    let mut page = Page(String::new());
     let (open, busy) = daemon.hub.counts();
     page.gauge("start_time_seconds", "When the daemon started", daemon.vitals().since.as_millisecond() / 1000);
     page.gauge("sessions_open", "Sessions that the daemon has open", open);

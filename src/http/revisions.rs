@@ -23,7 +23,7 @@ const VERDICTS: &str = "SELECT said.value AS verdict FROM trace, json_each(trace
 
 /// 0 if none is.
 pub fn number_in_use(library: &Library, skill: &Skill) -> Outcome<u32> {
-    Ok(if skill.revision == 0 { 0 } else { library.revision(skill.revision)?.number })
+    Ok(if skill.revision == habitus_skills::RevisionId::NONE { 0 } else { library.revision(skill.revision)?.number })
 }
 
 /// Refuses a change that was decided on while looking at another revision than the one in use.
@@ -45,7 +45,7 @@ fn numbered(history: &[Revision], number: u64) -> Outcome<&Revision> {
 
 fn compared(call: &Call, library: &Library, skill: &Skill, old: RevisionId, new: &Revision) -> Outcome {
     let values = params![skill.name, new.source.turn, new.source.session, new.at.as_millisecond()];
-    let verdicts = rows(&call.home, VERDICTS, values)?.into_iter().map(|mut row| row["verdict"].take());
+    let verdicts = rows(&call.home.db, VERDICTS, values)?.into_iter().map(|mut row| row["verdict"].take());
     let mut shown = json!(new);
     shown["diff"] = library.files_at(old)?.diff(&library.files_at(new.id)?).into();
     shown["gate"] = verdicts.collect();
@@ -59,9 +59,10 @@ pub fn history(call: &Call) -> Outcome {
 
 pub fn show(call: &Call) -> Outcome {
     let (library, skill) = find_exact(call)?;
-    let (history, number) = (library.history(&skill)?, call.number::<u64>()?);
+    let history = library.history(&skill)?;
+    let number = call.number::<u64>()?;
     let old = match call.field("from").as_u64().unwrap_or(number.saturating_sub(1)) {
-        0 => 0,
+        0 => habitus_skills::RevisionId::NONE,
         from => numbered(&history, from)?.id,
     };
     compared(call, &library, &skill, old, numbered(&history, number)?)
@@ -70,8 +71,9 @@ pub fn show(call: &Call) -> Outcome {
 pub fn add(call: &Call) -> Outcome {
     let (library, skill) = find_exact(call)?;
     check_seen(call, &library, &skill)?;
-    let (path, text) = (call.text("file").unwrap_or(MAIN_FILE), call.text("text").unwrap_or_default());
-    owner::edit(&call.home, &library, &skill, path, text)?;
+    let path = call.text("file").unwrap_or(MAIN_FILE);
+    let text = call.text("text").unwrap_or_default();
+    owner::edit(&call.home.db, &library, &skill, path, text)?;
     afresh(call, &library, &skill)
 }
 
@@ -92,12 +94,20 @@ pub fn undo(call: &Call) -> Outcome {
 pub fn trial(call: &Call) -> Outcome {
     let (library, skill) = find(call)?;
     let (skill, _) = library.load(&skill)?;
-    let (good, revision) = (library.last_good(&skill)?, library.revision(skill.revision)?);
+    let good = library.last_good(&skill)?;
+    let revision = library.revision(skill.revision)?;
     let uses = library.ledger().uses(skill.id, USES_COUNTED)?;
     let count =
         |ending| uses.iter().filter(|it| it.skill == Some((skill.id, skill.revision)) && it.outcome == ending).count();
-    let mut shown: Value = compared(call, &library, &skill, good.as_ref().map_or(0, |good| good.id), &revision)?;
-    (shown["successes"], shown["failures"]) = (count(Ending::Success).into(), count(Ending::Failure).into());
+    let mut shown: Value = compared(
+        call,
+        &library,
+        &skill,
+        good.as_ref().map_or(habitus_skills::RevisionId::NONE, |good| good.id),
+        &revision,
+    )?;
+    shown["successes"] = count(Ending::Success).into();
+    shown["failures"] = count(Ending::Failure).into();
     shown["last_good"] = json!(good.map(|good| good.number));
     Ok(shown)
 }

@@ -134,7 +134,9 @@ pub struct Route {
 
 impl Route {
     pub const fn new(verb: Verb, path: &'static str, summary: &'static str, handler: Handler) -> Self {
-        let (access, status, media_types) = (Access::Owner, StatusCode::OK, &["application/json"]);
+        let access = Access::Owner;
+        let status = StatusCode::OK;
+        let media_types = &["application/json"];
         Self { verb, path, summary, handler, access, status, media_types, groups: &[], lenient: false }
     }
 

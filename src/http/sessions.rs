@@ -15,9 +15,9 @@ use super::attachments;
 use super::call::{self, Call};
 use super::chat_request::image_from_url;
 use super::failure::{Failure, Outcome};
-use crate::daemon::{Attachment, Joining};
 use crate::link::Attendance;
 use crate::protocol::{Command, Event, Input, SessionOptions, Which};
+use crate::runtime::{Attachment, Joining};
 use crate::tools::memory;
 
 const SOURCE: &str = "http";
@@ -34,19 +34,21 @@ pub fn create(call: &Call) -> Outcome {
     let model = call.text("model").map(str::to_owned);
     let session = journal.create_session(&NewSession { model, ..NewSession::conversation(SOURCE, workdir) })?;
     if let Some(title) = call.text("title") {
-        journal.set_title(&session, &habitus_config::clip::line(&call.home.secrets.mask(title), LONGEST_TITLE))?;
+        journal
+            .set_title(&session, &habitus_config::clip::line(&call.home.config.secrets.mask(title), LONGEST_TITLE))?;
     }
     Ok(json!(journal.session_by_key(session.key)?))
 }
 
 pub fn show(call: &Call) -> Outcome {
-    let (journal, session) = (&call.home.journal, call.session(call.subject())?);
+    let journal = &call.home.journal;
+    let session = call.session(call.subject())?;
     let mut report = json!(session);
-    report["busy"] = call.api.daemon.hub.is_busy(session.root).into();
-    report["waiting"] = journal.waiting(session.root)?.len().into();
+    report["busy"] = call.api.daemon.hub.is_busy(session.lineage).into();
+    report["waiting"] = journal.waiting(session.lineage)?.len().into();
     report["turns"] = json!(journal.turns(&session)?);
     report["messages"] = journal.transcript(&session)?.iter().map(message).collect();
-    let newest = journal.newest_in_line(session.root)?;
+    let newest = journal.newest_in_lineage(session.lineage)?;
     if newest.key != session.key {
         report["continued_in"] = newest.id.into();
     }
@@ -55,14 +57,17 @@ pub fn show(call: &Call) -> Outcome {
 
 pub fn message(Entry { message, at, turn, undone, .. }: &Entry) -> Value {
     let mut shown = json!(message);
-    (shown["role"], shown["text"]) = (json!(message.role), json!(message.text));
-    (shown["at"], shown["turn"], shown["undone"]) = (json!(at), json!(turn), json!(undone));
+    shown["role"] = json!(message.role);
+    shown["text"] = json!(message.text);
+    shown["at"] = json!(at);
+    shown["turn"] = json!(turn);
+    shown["undone"] = json!(undone);
     shown
 }
 
 pub fn delete(call: &Call) -> Outcome {
     let session = call.session(call.subject())?;
-    if call.api.daemon.hub.is_busy(session.root) {
+    if call.api.daemon.hub.is_busy(session.lineage) {
         return Err(Failure::new(StatusCode::CONFLICT, "the session is in the middle of a turn; stop it first"));
     }
     let deleted = erase::delete_sessions(&memory::facts(&call.home), &[session]);
@@ -98,17 +103,17 @@ pub fn post(call: &Call) -> Outcome {
     if input.text.trim().is_empty() && input.context.trim().is_empty() && input.images.is_empty() {
         return Err(Failure::bad("the message is empty"));
     }
-    let seat = join(call)?.seat;
-    if call.flag("steer") { seat.steer(input) } else { seat.post(input) }?;
-    Ok(json!({"session": seat.session.id}))
+    let subscription = join(call)?.subscription;
+    if call.flag("steer") { subscription.steer(input) } else { subscription.post(input) }?;
+    Ok(json!({"session": subscription.session.id}))
 }
 
 pub fn command(call: &Call) -> Outcome {
     let line = call.text("line").filter(|line| line.starts_with('/'));
     let line = line.ok_or_else(|| Failure::bad("`line` must start with a slash, as in /help"))?.to_owned();
-    let seat = join(call)?.seat;
-    seat.send(Command::Slash { line });
-    Ok(json!({"session": seat.session.id}))
+    let subscription = join(call)?.subscription;
+    subscription.send(Command::Slash { line });
+    Ok(json!({"session": subscription.session.id}))
 }
 
 pub async fn events(call: Call) -> Outcome<Response> {
@@ -128,7 +133,8 @@ pub async fn events(call: Call) -> Outcome<Response> {
 }
 
 pub async fn remote(mut call: Call) -> Outcome<Response> {
-    let (workspace, upgrade) = (call.workspace()?, call.upgrade.take());
+    let workspace = call.workspace()?;
+    let upgrade = call.upgrade.take();
     crate::remote::accept(call.api.daemon.clone(), workspace, &call.headers, upgrade).map_err(Failure::bad)
 }
 
@@ -140,7 +146,7 @@ pub fn event_stream(events: impl Stream<Item = sse::Event> + Send + 'static) -> 
 
 pub fn stop(call: &Call) -> Outcome {
     let session = call.session(call.subject())?;
-    call.api.daemon.hub.stop(session.root);
+    call.api.daemon.hub.stop(session.lineage);
     Ok(json!({"session": session.id}))
 }
 
@@ -154,7 +160,8 @@ pub fn approvals(call: &Call) -> Outcome {
 }
 
 pub fn settle(call: &Call) -> Outcome {
-    let (session, id) = (call.session(call.subject())?, call.number::<u64>()?);
+    let session = call.session(call.subject())?;
+    let id = call.number::<u64>()?;
     let reply = |asked: &Event| {
         anyhow::Ok(if matches!(asked, Event::Question { .. }) {
             Command::Answer { id, text: call.text("text").context("this is a question; answer it with `text`")?.into() }
@@ -164,6 +171,6 @@ pub fn settle(call: &Call) -> Outcome {
         })
     };
     let gone = || Failure::new(StatusCode::NOT_FOUND, format!("nothing with the id {id} waits in this session"));
-    call.api.daemon.hub.settle(session.root, id, reply).ok_or_else(gone)??;
+    call.api.daemon.hub.settle(session.lineage, id, reply).ok_or_else(gone)??;
     Ok(json!({"session": session.id, "id": id}))
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::failure::{Failure, Outcome};
 use super::revisions::number_in_use;
-use crate::learning::habits::Habit;
+use crate::habits::Habit;
 use crate::learning::{self, owner};
 use crate::tools::skills;
 
@@ -44,7 +44,7 @@ pub fn find_exact(call: &Call) -> Outcome<(Library, Skill)> {
 
 fn view(call: &Call, skill: &Skill) -> Value {
     let mut shown = json!(skill);
-    shown["missing"] = json!(skills::missing(&call.home, skill));
+    shown["missing"] = json!(skills::missing(&call.home.config, skill));
     shown["habit"] = Habit::ready_for(&call.home, skill).is_ok_and(|habit| habit.is_some()).into();
     shown
 }
@@ -53,7 +53,8 @@ fn view(call: &Call, skill: &Skill) -> Value {
 pub fn afresh(call: &Call, library: &Library, skill: &Skill) -> Outcome {
     let skill = library.by_id(skill.id)?;
     let mut shown = view(call, &skill);
-    (shown["revision"], shown["removed"]) = (number_in_use(library, &skill)?.into(), skill.removed.into());
+    shown["revision"] = number_in_use(library, &skill)?.into();
+    shown["removed"] = skill.removed.into();
     Ok(shown)
 }
 
@@ -86,17 +87,20 @@ pub fn show(call: &Call) -> Outcome {
     let mut shown = afresh(call, &library, &skill)?;
     shown["text"] = text.map_err(Failure::missing)?.into();
     shown["files"] = files.iter().map(|(path, _)| path).collect();
-    (shown["used_by"], shown["problem"]) = (json!(library.holders(&skill)?), json!(skill.problem));
+    shown["used_by"] = json!(library.holders(&skill)?);
+    shown["problem"] = json!(skill.problem);
     Ok(shown)
 }
 
 pub fn stats(call: &Call) -> Outcome {
     let (library, skill) = find_exact(call)?;
-    let (ledger, home) = (library.ledger(), &call.home);
+    let ledger = library.ledger();
+    let home = &call.home;
     let habits =
-        Habit::of_skill(home, &skill)?.iter().map(|habit| habit.summary(home)).collect::<Result<Vec<_>, _>>()?;
+        Habit::of_skill(&home.db, &skill)?.iter().map(|habit| habit.summary(home)).collect::<Result<Vec<_>, _>>()?;
     let mut report = json!(ledger.stats(skill.id)?);
-    (report["latest"], report["habits"]) = (json!(ledger.uses(skill.id, call.limit(100))?), json!(habits));
+    report["latest"] = json!(ledger.uses(skill.id, call.limit(100))?);
+    report["habits"] = json!(habits);
     Ok(report)
 }
 

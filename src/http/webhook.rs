@@ -10,7 +10,7 @@ use subtle::ConstantTimeEq;
 use super::call::Call;
 use super::failure::{Failure, Outcome};
 use super::{KEY_VARIABLE, jobs};
-use crate::schedule::runs::Request;
+use crate::jobs::runs::Request;
 
 const LONGEST_DELIVERY_ID: usize = 200;
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -25,7 +25,7 @@ fn sign(secret: &str, parts: &[&[u8]]) -> String {
 /// It follows from the name alone, so that a stranger cannot learn which jobs there are.
 fn secret(call: &Call) -> Option<String> {
     let name = call.subject().trim().to_ascii_lowercase();
-    Some(sign(&call.home.env.get(KEY_VARIABLE)?, &[b"webhook:", name.as_bytes()]))
+    Some(sign(&call.home.config.env.get(KEY_VARIABLE)?, &[b"webhook:", name.as_bytes()]))
 }
 
 pub fn describe(call: &Call) -> Outcome {

@@ -54,7 +54,8 @@ pub fn message(role: &str, content: &str, calls: &str, call_id: String, tool: St
 }
 
 fn read_parts(parts: &Value) -> (String, Vec<Image>) {
-    let (mut texts, mut images) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut images = Vec::new();
     let listed = parts.as_array().or(parts["content"].as_array());
     for part in listed.map_or(std::slice::from_ref(parts), Vec::as_slice) {
         texts.extend(part.as_str().or(part["text"].as_str()).map(str::to_owned));
@@ -87,7 +88,8 @@ pub fn without_copies(rows: Vec<Row>) -> Vec<Row> {
     // An earlier summary may be among the copies.
     let mut summaries = HashSet::new();
     for at in (0..rows.len()).filter(|at| rows[*at].is_summary() && summaries.insert(rows[*at].identity())) {
-        let (before, after) = (&rows[start..at], &rows[at + 1..]);
+        let before = &rows[start..at];
+        let after = &rows[at + 1..];
         let repeats_head = |count: &usize| same(&before[..*count], &before[before.len() - count..]);
         let head = (1..=MOST_KEPT.min(before.len() / 2)).rfind(repeats_head).unwrap_or(0);
         let said = &before[..before.len() - head];
@@ -109,7 +111,8 @@ pub fn without_copies(rows: Vec<Row>) -> Vec<Row> {
 
 /// Providers refuse a call with no result, and a result with no call. The first is dropped, and the second stands alone.
 pub fn paired(rows: Vec<Row>) -> Vec<Row> {
-    let (mut rows, mut paired) = (rows.into_iter().peekable(), Vec::new());
+    let mut rows = rows.into_iter().peekable();
+    let mut paired = Vec::new();
     while let Some(mut row) = rows.next() {
         row.message.call_id.clear();
         let is_result = |next: &Row| next.message.role == Role::Tool && next.undone == row.undone;
@@ -121,7 +124,8 @@ pub fn paired(rows: Vec<Row>) -> Vec<Row> {
             if call.id.is_empty() {
                 call.id = format!("call_{}_{number}", row.id);
             }
-            (result.message.call_id, result.message.tool) = (call.id.clone(), call.name.clone());
+            result.message.call_id = call.id.clone();
+            result.message.tool = call.name.clone();
             row.message.calls.push(call);
             answers.push(result);
         }
@@ -145,10 +149,13 @@ mod tests {
     fn however_often_a_session_was_compacted_each_message_is_there_once() {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..300 {
-            let (mut stored, mut live, mut said) = (Vec::new(), Vec::<Message>::new(), Vec::new());
+            let mut stored = Vec::new();
+            let mut live = Vec::<Message>::new();
+            let mut said = Vec::new();
             for round in 0..random.usize(1..5) {
                 if round > 0 {
-                    let (head, tail) = (&live[..random.usize(..4)], &live[live.len() - random.usize(..5)..]);
+                    let head = &live[..random.usize(..4)];
+                    let tail = &live[live.len() - random.usize(..5)..];
                     live = [head, &[Message::new(Role::Note, format!("summary {round}"))], tail].concat();
                     stored.extend(live.clone());
                     said.push(format!("summary {round}"));
@@ -178,7 +185,8 @@ mod tests {
                 }
             };
             let given: Vec<_> = (0..8).map(&mut any).collect();
-            let (paired, mut open) = (paired(rows(given)), Vec::new());
+            let paired = paired(rows(given));
+            let mut open = Vec::new();
             assert_eq!(paired.len(), 8);
             for Row { message, .. } in paired {
                 assert_eq!(message.call_id, open.pop().unwrap_or_default());

@@ -12,9 +12,9 @@ use serde_json::Value;
 
 use super::source::{Hermes, first, is_blank, list_of, text_of};
 use super::{Fate, Import, Kind, models};
+use crate::jobs::{Spec, store};
 use crate::outbox::Target;
 use crate::protocol::Grant;
-use crate::schedule::{Spec, store};
 
 pub const FILE: &str = "cron/jobs.json";
 const PAUSED: &str = "since it was imported from Hermes";
@@ -56,8 +56,10 @@ impl Import {
     pub(super) fn jobs(&mut self, skills: &HashSet<String>) -> Result<()> {
         let jobs = read(&self.from)?;
         let ours: BTreeMap<_, _> =
-            store::list(&self.home, None, u32::MAX)?.into_iter().map(|job| (job.name.to_lowercase(), job)).collect();
-        let (mut taken, mut names, mut new) = (HashSet::new(), BTreeMap::new(), Vec::new());
+            store::list(&self.home.db, None, u32::MAX)?.into_iter().map(|job| (job.name.to_lowercase(), job)).collect();
+        let mut taken = HashSet::new();
+        let mut names = BTreeMap::new();
+        let mut new = Vec::new();
         for job in &jobs {
             let id = text_of(first(job, &["id", "job_id"])).unwrap_or_else(|| valid_name(job));
             let is_same = |spec: &Spec| {
@@ -96,7 +98,7 @@ impl Import {
 
     fn chain(&self, name: &str, sources: &[String], names: &BTreeMap<String, String>) -> Result<()> {
         self.unless_dry(|| {
-            let job = store::find(&self.home, name)?;
+            let job = store::find(&self.home.db, name)?;
             let context_from = sources.iter().filter_map(|id| names.get(id).cloned()).collect();
             store::edit(&self.home, &job, Spec { context_from, ..job.spec.clone() }).map(drop)
         })?;
@@ -115,11 +117,11 @@ impl Import {
                 .from
                 .timezone
                 .clone()
-                .filter(|theirs| Some(&**theirs) != self.home.settings.time_zone().iana_name()),
+                .filter(|theirs| Some(&**theirs) != self.home.config.settings.time_zone().iana_name()),
             no_agent: job["no_agent"] == true,
             ..Spec::default()
         };
-        let is_over = job["state"] == "completed" || spec.upcoming(&self.home, clock::now(), 1)?.is_empty();
+        let is_over = job["state"] == "completed" || spec.upcoming(&self.home.config, clock::now(), 1)?.is_empty();
         ensure!(!is_over, "it has no time left to run");
         let mut changes = Vec::new();
         spec.deliver = self.targets(job, &mut changes);
@@ -169,7 +171,8 @@ impl Import {
 
     fn targets(&self, job: &Value, changes: &mut Vec<String>) -> Vec<Target> {
         let origin = &job["origin"];
-        let (origin_platform, mut targets) = (text_of(&origin["platform"]).unwrap_or_default(), Vec::new());
+        let origin_platform = text_of(&origin["platform"]).unwrap_or_default();
+        let mut targets = Vec::new();
         let origin_place =
             ["chat_id", "thread_id"].iter().filter_map(|key| text_of(&origin[key])).collect::<Vec<_>>().join(":");
         let with_home_chats =
@@ -205,8 +208,8 @@ impl Import {
         let path = script.split_once("/scripts/").filter(|_| is_full).map_or(script, |(_, path)| path);
         let text = files.text(path).with_context(|| format!("its script is not in {}", theirs.display()))?;
         let folder: PathBuf = match spec.workdir {
-            Some(_) => self.home.paths.skills().join(".hermes-scripts"),
-            None => spec.workdir.insert(self.home.paths.jobs().join("hermes-scripts")).clone(),
+            Some(_) => self.home.config.paths.skills().join(".hermes-scripts"),
+            None => spec.workdir.insert(self.home.config.paths.jobs().join("hermes-scripts")).clone(),
         };
         let present: Vec<_> =
             files.iter().map(|(path, _)| path.to_owned()).filter(|path| folder.join(path).exists()).collect();
@@ -222,7 +225,8 @@ impl Import {
         spec.script = Some(format!("{interpreter} {}", shlex::try_quote(&folder.join(path).to_string_lossy())?));
 
         let words: HashSet<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
-        let is_ours_too = |name: &String| self.options.dry_run || self.from.variable(name) == self.home.env.get(name);
+        let is_ours_too =
+            |name: &String| self.options.dry_run || self.from.variable(name) == self.home.config.env.get(name);
         let named: Vec<_> = self
             .from
             .variable_names()

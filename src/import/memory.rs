@@ -15,7 +15,7 @@ impl Import {
         let theirs = self.part(Kind::Files, SOUL, |import| import.from.read(SOUL)).flatten();
         let Some(theirs) = theirs.filter(|text| !text.trim().is_empty()) else { return };
         self.carry(Kind::Files, SOUL, SOUL, |import| {
-            let path = import.home.paths.soul_file();
+            let path = import.home.config.paths.soul_file();
             let ours = text::read_optional(&path, 16 << 20)?.unwrap_or_default();
             if ours.trim() == theirs.trim() {
                 return Ok(Fate::AlreadyHere);
@@ -35,9 +35,10 @@ impl Import {
             let lines: Vec<&str> = text.lines().collect();
             let mut seen = std::collections::HashSet::new();
             for entry in lines.split(|line| line.trim() == "§").map(|entry| entry.join("\n")) {
-                let entry = self.home.secrets.mask(&self.from.secrets.mask(entry.trim())).into_owned();
+                let entry = self.home.config.secrets.mask(&self.from.secrets.mask(entry.trim())).into_owned();
                 if !entry.is_empty() && seen.insert(entry.clone()) {
-                    let (name, key) = (clip::line(&entry, 60), hex(&Sha256::digest(&entry)[..16]));
+                    let name = clip::line(&entry, 60);
+                    let key = hex(&Sha256::digest(&entry)[..16]);
                     self.carry(Kind::Memories, &name, &key, |import| import.add_fact(target, entry));
                 }
             }
@@ -49,7 +50,7 @@ impl Import {
         if self.options.dry_run {
             return Ok(Fate::Brought);
         }
-        let facts = Facts::new(&self.home.paths, &self.home.db, &self.home.settings.memory);
+        let facts = Facts::new(&self.home.config.paths, &self.home.db, &self.home.config.settings.memory);
         let source = Source::by(Author::Agent, "imported from Hermes");
         let written = facts.write(&Scope::person(OWNER), &[Edit::Add { target, text }], &source, &Trust::default())?;
         match written.outcomes.into_iter().next() {

@@ -16,13 +16,14 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use habitus_config::atomic::Lock;
-use rusqlite::{OptionalExtension, params};
-
-use crate::home::OpenHome;
+use habitus_store::Db;
 use report::Kind;
 pub use report::Report;
+use rusqlite::{OptionalExtension, params};
 use source::Hermes;
 pub use source::{is_home, usual_home};
+
+use crate::home::OpenHome;
 
 #[derive(Default)]
 pub struct Options {
@@ -48,11 +49,11 @@ enum Fate {
 pub fn hermes(home: &OpenHome, folder: &Path, options: Options) -> Result<Report> {
     let from = Hermes::open(folder)?;
     ensure!(
-        !home.paths.root().starts_with(&from.root),
+        !home.config.paths.root().starts_with(&from.root),
         "{} is, or holds, the Habitus home; name the folder of Hermes",
         from.root.display()
     );
-    let _lock = Lock::acquire(&home.paths.locks().join("import.lock"))?;
+    let _lock = Lock::acquire(&home.config.paths.locks().join("import.lock"))?;
     let report = Report::new(&from.root, options.dry_run);
     let mut import = Import { home: home.clone(), from, options, report, platforms: BTreeMap::new() };
     import.models();
@@ -67,14 +68,14 @@ pub fn hermes(home: &OpenHome, folder: &Path, options: Options) -> Result<Report
     import.part(Kind::Jobs, jobs::FILE, |import| import.jobs(&skills));
     import.part(Kind::Sessions, sessions::FILE, Import::sessions);
     import.list_the_rest();
-    import.report.mask(|text| import.home.secrets.mask(&import.from.secrets.mask(text)).into_owned());
+    import.report.mask(|text| import.home.config.secrets.mask(&import.from.secrets.mask(text)).into_owned());
     Ok(import.report)
 }
 
 /// Whether anything has ever been brought over from this folder.
-pub fn was_imported(home: &OpenHome, folder: &Path) -> Result<bool> {
+pub fn was_imported(db: &Db, folder: &Path) -> Result<bool> {
     let source = folder.canonicalize()?.display().to_string();
-    home.db.read(|connection| Ok(connection.prepare("SELECT 1 FROM imports WHERE source = ?")?.exists([source])?))
+    db.read(|connection| Ok(connection.prepare("SELECT 1 FROM imports WHERE source = ?")?.exists([source])?))
 }
 
 impl Import {

@@ -3,12 +3,12 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, bail, ensure};
+use habitus_model::presets::{self, CUSTOM};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::source::{first, is_blank, text_of};
 use super::{Import, Kind};
-use crate::model::presets::{self, CUSTOM};
 
 /// Providers that Hermes reaches by a login or a cloud's own signing, whatever address is set beside them.
 const WITHOUT_KEYS: [&str; 6] = ["nous", "codex", "oauth", "copilot", "bedrock", "vertex"];
@@ -80,13 +80,15 @@ impl Import {
             self.set(Kind::Settings, &["model"], model);
         }
 
-        let (mut entries, mut fallbacks) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut fallbacks = Vec::new();
         for key in ["fallback_providers", "fallback_model"] {
             let given = self.from.take(key);
             entries.extend(given.as_array().cloned().unwrap_or_else(|| vec![given]));
         }
         for (entry, number) in entries.iter().filter(|entry| !is_blank(entry)).zip(1..) {
-            let (name, label) = (format!("fallback {number}"), format!("FALLBACK_{number}"));
+            let name = format!("fallback {number}");
+            let label = format!("FALLBACK_{number}");
             let model = self.part(Kind::Settings, &name, |import| import.model(entry, &label, &named));
             fallbacks.extend(model.filter(|model| !fallbacks.contains(model)));
         }
@@ -110,7 +112,8 @@ impl Import {
     }
 
     fn defined_providers(&self) -> Vec<Defined> {
-        let (map, list) = (&self.from.config["providers"], &self.from.config["custom_providers"]);
+        let map = &self.from.config["providers"];
+        let list = &self.from.config["custom_providers"];
         let in_map = map.as_object().into_iter().flatten().map(|(key, entry)| ("providers", key.clone(), entry));
         let in_list = list.as_array().into_iter().flatten().zip(0..);
         let in_list = in_list.map(|(entry, at)| ("custom_providers", at.to_string(), entry));

@@ -60,7 +60,8 @@ impl Import {
             }
             Reading { import: self, platform, blocks }.carry(&everywhere);
         }
-        let (variables, config) = (self.from.variable_names(), &self.from.config);
+        let variables = self.from.variable_names();
+        let config = &self.from.config;
         let is_used = |name: &&str| {
             let of_it = |end: &str| format!("{}_{end}", name.to_uppercase());
             ["ALLOWED_USERS", "HOME_CHANNEL", "ENABLED"].iter().any(|end| variables.contains(&of_it(end)))
@@ -114,7 +115,8 @@ impl Reading<'_> {
     fn take(&mut self, end: &str) -> Option<String> {
         let is_token = self.platform.fields.get("token_env").is_some_and(|token| token == end);
         let written = self.take_key(&if is_token { "token".to_owned() } else { end.to_lowercase() });
-        let (variable, from) = (self.variable(end), &mut self.import.from);
+        let variable = self.variable(end);
+        let from = &mut self.import.from;
         // A secret's variable is taken when it is stored.
         let given =
             if Secrets::is_secret_name(&variable) { from.variable(&variable) } else { from.take_variable(&variable) };
@@ -166,7 +168,8 @@ impl Reading<'_> {
     }
 
     fn connection(&mut self) -> serde_json::Map<String, Value> {
-        let (platform, mut settings) = (self.platform, serde_json::Map::new());
+        let platform = self.platform;
+        let mut settings = serde_json::Map::new();
         for (key, end) in &platform.fields {
             let Some(value) = self.take(end) else { continue };
             let value = match platform.ports.get(key).and_then(|port| self.take(port)) {

@@ -91,14 +91,15 @@ impl Import {
         if !file.exists() {
             return Ok(());
         }
-        let scratch = tempfile::Builder::new().prefix(".habitus-").tempdir_in(self.home.paths.root())?;
+        let scratch = tempfile::Builder::new().prefix(".habitus-").tempdir_in(self.home.config.paths.root())?;
         let database = open(&file, scratch.path()).context("cannot open it")?;
         // Parents come before their children.
         let sessions = database.prepare("SELECT * FROM sessions ORDER BY started_at, rowid");
         let mut sessions = sessions.context("cannot read it; if Hermes is running, stop it and try again")?;
         let sessions: Vec<_> = sessions.query_map([], |row| Ok(Columns::of(row)))?.collect::<Result<_, _>>()?;
 
-        let (mut lines, mut read) = (BufWriter::new(tempfile::tempfile_in(scratch.path())?), Vec::new());
+        let mut lines = BufWriter::new(tempfile::tempfile_in(scratch.path())?);
+        let mut read = Vec::new();
         let mut people = HashMap::new();
         for session in &sessions {
             let id = session.text("id");
@@ -155,7 +156,7 @@ impl Import {
         let asked = rows.iter().map(|row| &row.message).find(|message| message.role == Role::User);
         let title = session.filled("title").or(asked.map(|message| message.text.as_str()));
         let mask = |text: &str| self.from.secrets.mask(text).into_owned();
-        let title = title.map(|title| clip::line(&self.home.secrets.mask(&mask(title)), 60));
+        let title = title.map(|title| clip::line(&self.home.config.secrets.mask(&mask(title)), 60));
         for Row { at, message, undone, .. } in rows {
             let mut details = message.clone();
             details.calls.iter_mut().for_each(|call| call.arguments = mask(&call.arguments));
@@ -181,8 +182,12 @@ impl Import {
     /// Gives the number of new messages.
     fn store(&mut self, lines: &std::fs::File, sessions: &[Columns]) -> Result<usize> {
         let home = &self.home;
-        let importer =
-            Importer { db: &home.db, secrets: &home.secrets, zone: home.settings.time_zone(), person: OWNER };
+        let importer = Importer {
+            db: &home.db,
+            secrets: &home.config.secrets,
+            zone: home.config.settings.time_zone(),
+            person: OWNER,
+        };
         let imported =
             importer.import(lines).context("not all sessions were imported; run it again to add the rest")?;
         home.db.write(|transaction| {
@@ -190,7 +195,7 @@ impl Import {
                 transaction.prepare("UPDATE sessions SET workdir = ? WHERE id = ? AND workdir = '' AND person = ?")?;
             sessions.iter().try_for_each(|it| Ok(place.execute([it.text("cwd"), it.text("id"), OWNER]).map(drop)?))
         })?;
-        if let Err(error) = Search::new(&home.paths, &home.db).update(false) {
+        if let Err(error) = Search::new(&home.config.paths, &home.db).update(false) {
             self.report.warn(format!("The sessions are not indexed yet ({error:#}); run `habitus index`."));
         }
         Ok(imported.messages.try_into()?)

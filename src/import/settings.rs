@@ -30,28 +30,28 @@ impl Import {
         self.carry(kind, name, &key, |import| {
             let alone = steps.iter().rev().fold(value.clone(), |inner, step| json!({*step: inner}));
             let wanted = yaml::parse::<Settings>(&serde_yaml::to_string(&alone)?)?.get(&key)?;
-            let ours = import.home.settings.get(&key).ok();
+            let ours = import.home.config.settings.get(&key).ok();
             if ours.as_ref() == Some(&wanted) {
                 return Ok(Fate::AlreadyHere);
             }
             ensure!(ours == Settings::default().get(&key).ok(), "you have set it differently here, and yours stays");
             let written = text_of(&value).unwrap_or_else(|| value.to_string());
-            import.unless_dry(|| Settings::store(&import.home.paths, &[(&key, &written)]))?;
+            import.unless_dry(|| Settings::store(&import.home.config.paths, &[(&key, &written)]))?;
             Ok(Fate::Brought)
         })
     }
 
     fn has_other_value(&self, name: &str, value: &str) -> bool {
-        self.home.env.in_file().any(|(ours, held)| ours == name && !held.is_empty() && held != value)
+        self.home.config.env.in_file().any(|(ours, held)| ours == name && !held.is_empty() && held != value)
     }
 
     fn store_variable(&mut self, name: &str, key: &str, value: &str) {
         self.carry(Kind::Variables, name, key, |import| {
             ensure!(!import.has_other_value(name, value), "it has another value here, and yours stays");
-            if import.home.env.in_file().any(|held| held == (name, value)) {
+            if import.home.config.env.in_file().any(|held| held == (name, value)) {
                 return Ok(Fate::AlreadyHere);
             }
-            import.unless_dry(|| Env::store(&import.home.paths, name, value)).map(|()| Fate::Brought)
+            import.unless_dry(|| Env::store(&import.home.config.paths, name, value)).map(|()| Fate::Brought)
         });
     }
 
@@ -72,8 +72,9 @@ impl Import {
             let Some(value) = self.from.variable(&name).filter(|_| !self.from.is_taken(&name)) else { continue };
             // An address beside a key redirects that key, and the owner may have one of their own here.
             let key = name.strip_suffix("_BASE_URL").map(|provider| format!("{provider}_API_KEY"));
-            let redirects = key
-                .is_some_and(|key| self.home.env.get(&key).is_some_and(|ours| Some(ours) != self.from.variable(&key)));
+            let redirects = key.is_some_and(|key| {
+                self.home.config.env.get(&key).is_some_and(|ours| Some(ours) != self.from.variable(&key))
+            });
             if redirects || ITS_OWN.iter().any(|start| name.starts_with(start)) || platforms::is_setting(&name) {
                 unused.push(name);
             } else {

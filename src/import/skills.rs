@@ -76,15 +76,20 @@ impl Records {
 impl Import {
     /// Gives the names that jobs can now use.
     pub(super) fn skills(&mut self) -> Result<HashSet<String>> {
-        let (root, library) = (self.from.root.join("skills"), skills::library(&self.home, None));
+        let root = self.from.root.join("skills");
+        let library = skills::library(&self.home, None);
         library.refresh()?;
-        let (mut found, mut archived, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut found = Vec::new();
+        let mut archived = Vec::new();
+        let mut seen = HashSet::new();
         find(&root, &[], &mut seen, &mut found)?;
         find(&root.join(".archive"), &[], &mut seen, &mut archived)?;
         // Of archived copies with one name, the latest has a time after it, and so sorts last.
         found.extend(archived.into_iter().rev().map(|found| Found { is_archived: true, ..found }));
 
-        let (records, mut names, mut shipped) = (self.records(), HashSet::new(), Vec::new());
+        let records = self.records();
+        let mut names = HashSet::new();
+        let mut shipped = Vec::new();
         for found in &found {
             let place = found.folder.strip_prefix(&self.from.root).unwrap_or(&found.folder).display().to_string();
             let read = |_: &mut Self| {
@@ -117,7 +122,8 @@ impl Import {
     fn records(&mut self) -> Records {
         let mut read =
             |path: &str| self.part(Kind::Skills, path, |import| import.from.read_json(path)).unwrap_or_default();
-        let (usage, hub) = (read("skills/.usage.json"), read("skills/.hub/lock.json"));
+        let usage = read("skills/.usage.json");
+        let hub = read("skills/.hub/lock.json");
         let manifest = self.from.read("skills/.bundled_manifest").ok().flatten().unwrap_or_default();
         let entries = manifest.lines().map(|line| line.split_once(':').unwrap_or((line, "")));
         Records {
@@ -138,7 +144,8 @@ impl Import {
         mut files: Files,
         records: &Records,
     ) -> Result<Fate> {
-        let (name, usage) = (slug(&document.name), &records.usage[&document.name]);
+        let name = slug(&document.name);
+        let usage = &records.usage[&document.name];
         let value_of =
             |key: &str| self.from.expanded(key.split('.').fold(&records.settings, |inner, step| &inner[step]));
         let values: BTreeMap<_, _> =
@@ -196,7 +203,7 @@ impl Import {
         let needs = document.needs();
         let is_ours_too = |variable: &&String| {
             let theirs = self.from.variable(variable);
-            theirs.is_some() && (self.options.dry_run || theirs == self.home.env.get(variable))
+            theirs.is_some() && (self.options.dry_run || theirs == self.home.config.env.get(variable))
         };
         let variables: Vec<_> = needs.variables.iter().filter(is_ours_too).collect();
         if !variables.is_empty() {

@@ -121,7 +121,9 @@ fn read_config(path: &Path) -> Result<Value> {
 
 /// Hermes accepts raw line breaks and tabs within strings, as hand edits leave them.
 fn escape_controls(json: &str) -> String {
-    let (mut escaped, mut in_string, mut after_backslash) = (String::with_capacity(json.len()), false, false);
+    let mut escaped = String::with_capacity(json.len());
+    let mut in_string = false;
+    let mut after_backslash = false;
     for character in json.chars() {
         match character {
             '\0'..='\x1f' if in_string => escaped += &format!("\\u{:04x}", u32::from(character)),

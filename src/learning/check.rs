@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use habitus_config::clip;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, Session};
+use habitus_sandbox::{Confined, Sandbox};
 use habitus_skills::ledger::Outcome;
 use habitus_skills::{Files, Skill};
 use tokio::task::block_in_place;
@@ -16,7 +17,6 @@ use super::Curator;
 use super::gate::Proof;
 use super::snapshot::{self, Before};
 use super::work::Work;
-use crate::sandbox::{Confined, Sandbox};
 
 pub const CHECK: &str = "scripts/check";
 const OUTPUT_SHOWN: usize = 800;
@@ -46,7 +46,7 @@ pub struct Run {
 }
 
 impl Curator {
-    pub(super) fn example(&self, session: &Session, work: &Work) -> Result<Example> {
+    pub fn example(&self, session: &Session, work: &Work) -> Result<Example> {
         // A turn is in the ledger if learning was on, and then any write would have left a snapshot.
         let was_watched = !work.acted() || !self.library.ledger().of_turn(work.turn)?.is_empty();
         let before = snapshot::before(&self.home, work.turn, was_watched)?;
@@ -54,12 +54,12 @@ impl Curator {
     }
 
     /// The last work that a skill did well or, failing that, the work that it was drawn from.
-    pub(super) fn last_example(&self, skill: &Skill) -> Result<Option<Example>> {
+    pub fn last_example(&self, skill: &Skill) -> Result<Option<Example>> {
         let uses = self.library.ledger().uses(skill.id, USES_SEARCHED)?.into_iter();
         let successes = uses.filter(|entry| entry.outcome == Outcome::Success).map(|entry| (entry.session, entry.turn));
         let sources = self.library.history(skill)?.into_iter().filter_map(|it| it.source.session.zip(it.source.turn));
         let mut turns: Vec<_> = successes.chain(sources).collect();
-        turns.sort_by_key(|(_, turn)| -turn);
+        turns.sort_by_key(|(_, turn)| std::cmp::Reverse(*turn));
         for (session, turn) in turns {
             if let Some((session, work)) = Work::recall(&self.home.journal, &session, turn)?
                 && session.workdir.is_dir()
@@ -71,18 +71,19 @@ impl Curator {
     }
 
     /// The check on the finished work. An error means that it could not be run at all.
-    pub(super) async fn run_check(&self, files: &Files, example: &Example) -> Result<Run> {
+    pub async fn run_check(&self, files: &Files, example: &Example) -> Result<Run> {
         self.execute(files, &example.session, &example.answer, &Before::Unchanged).await
     }
 
     /// A check is worth something only if it passes on the finished work, and fails where nothing was done.
-    pub(super) async fn prove_check(&self, files: &Files, example: &Example) -> Proof {
+    pub async fn prove_check(&self, files: &Files, example: &Example) -> Proof {
         let both = async {
             let after = self.run_check(files, example).await?;
             if !after.passed {
                 return Ok(Proof::Failed(format!("{CHECK} fails on the finished work: {}", after.account)));
             }
-            let (session, mut folder) = (&example.session, &example.before);
+            let session = &example.session;
+            let mut folder = &example.before;
             let mut before = self.execute(files, session, "", folder).await;
             // The snapshot may have been cleared away, or be one that the sandbox cannot put in the folder's place.
             if before.is_err() && matches!(folder, Before::Copy(_)) {
@@ -105,18 +106,19 @@ impl Curator {
         both.await.unwrap_or_else(|error| Proof::Impossible(format!("its check could not be run ({error:#})")))
     }
 
-    pub(super) async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
-        let sandbox = Sandbox::for_session(&self.home, session)?;
+    pub async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
+        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, session);
         ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
         let scratch = block_in_place(|| self.lay_out(files))?;
-        let (skill, seconds) = (scratch.path().join("skill"), self.home.settings.learning.check_seconds.get());
+        let skill = scratch.path().join("skill");
+        let seconds = self.home.config.settings.learning.check_seconds.get();
 
         let workdir = session.workdir.clone();
         let (start, snapshot, hidden) = match folder {
             Before::Unchanged => (workdir, None, Vec::new()),
             Before::Copy(copy) => (workdir, Some(copy.clone()), Vec::new()),
             // A folder such as `~` may hold the very programs that the check runs, so it stays in view.
-            Before::Unknown if self.home.paths.root().starts_with(&workdir) => {
+            Before::Unknown if self.home.config.paths.root().starts_with(&workdir) => {
                 (scratch.path().join("empty"), None, Vec::new())
             }
             Before::Unknown => (scratch.path().join("empty"), None, vec![workdir]),
@@ -149,7 +151,7 @@ impl Curator {
 
     /// A scratch folder with the skill's files, which may not be in the library yet, and an empty folder.
     fn lay_out(&self, files: &Files) -> Result<tempfile::TempDir> {
-        let parent = snapshot::scratch_folder(&self.home.paths);
+        let parent = snapshot::scratch_folder(&self.home.config.paths);
         fs::create_dir_all(&parent)?;
         let scratch = tempfile::tempdir_in(parent)?;
         fs::create_dir(scratch.path().join("empty"))?;

@@ -21,7 +21,9 @@ pub struct Line<'a> {
 
 /// The lines of a Markdown file, without its headings and fences.
 pub fn lines(markdown: &str) -> Vec<Line<'_>> {
-    let (mut fence, mut in_pitfalls, mut lines) = (None, false, Vec::new());
+    let mut fence = None;
+    let mut in_pitfalls = false;
+    let mut lines = Vec::new();
     for text in markdown.lines().map(str::trim) {
         if let Some(language) = text.strip_prefix("```").or(text.strip_prefix("~~~")) {
             fence = fence.xor(Some(language.trim()));
@@ -151,7 +153,8 @@ impl<'a> Record<'a> {
         }
         let code = line.code();
         if code.is_empty() && line.fence.is_none() {
-            let (prose, failed) = (squeeze(line.text), self.failed.iter().map(|command| squeeze(command)));
+            let prose = squeeze(line.text);
+            let failed = self.failed.iter().map(|command| squeeze(command));
             let worked = |command: &str| self.worked.iter().any(|other| squeeze(other).contains(command));
             return failed.filter(|command| command.contains(' ')).find(|it| mentions(&prose, it) && !worked(it));
         }
@@ -250,7 +253,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let mut text = || (0..random.usize(..14)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
         for _ in 0..3_000 {
-            let (skill, steps) = (text(), [ran(&text(), true, &text()), ran(&text(), false, "")]);
+            let skill = text();
+            let steps = [ran(&text(), true, &text()), ran(&text(), false, "")];
             let blamed = lines(&skill).iter().filter_map(|line| Record::of(&steps).only_failed(line)).count();
             assert!(blamed <= skill.lines().count());
             assert!(!follows(&skill, &steps[1]) || skill.contains('`'));

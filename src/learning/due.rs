@@ -1,16 +1,17 @@
 //! Working through the queue, within the outer loop's own budget.
 
 use anyhow::Result;
-use habitus_config::{clip, clock};
+use habitus_config::{Config, clip, clock};
+use habitus_model::ModelInfo;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::queue::{self, Claim, Queued, Task};
-use super::{Curator, Sweep, habits, review, snapshot};
+use super::{Curator, Sweep, review, snapshot};
 use crate::agent::Meter;
+use crate::habits;
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::model::ModelInfo;
 use crate::protocol::Event;
 
 /// Reviews that other processes left, done at one go. A long backlog must not keep `run` from exiting.
@@ -28,9 +29,9 @@ pub fn check_budget(home: &OpenHome, meter: &Meter, model: &ModelInfo) -> Result
         return Err(OverBudget(reason).into());
     }
     let sql = "SELECT total(input - cached + output) FROM spending WHERE day = ? AND purpose IN ('review', 'merge', 'judge', 'doctor', 'rehearse')";
-    let today = home.now().date().to_string();
+    let today = home.config.now().date().to_string();
     let spent: f64 = home.db.read(|connection| Ok(connection.query_row(sql, [today], |row| row.get(0))?))?;
-    match home.settings.learning.daily_tokens {
+    match home.config.settings.learning.daily_tokens {
         most if spent >= most as f64 => {
             Err(OverBudget(format!("learning has used its {most} tokens for today (learning.daily_tokens)")).into())
         }
@@ -39,10 +40,10 @@ pub fn check_budget(home: &OpenHome, meter: &Meter, model: &ModelInfo) -> Result
 }
 
 /// Says what was learned, in one line.
-pub fn tell(home: &OpenHome, link: &Link, mut news: Vec<String>) {
+pub fn tell(config: &Config, link: &Link, mut news: Vec<String>) {
     news.retain(|item| !item.is_empty());
     if !news.is_empty() {
-        let mut text = clip::line(&home.secrets.mask(&news.join("; ")), LONGEST_NEWS);
+        let mut text = clip::line(&config.secrets.mask(&news.join("; ")), LONGEST_NEWS);
         if let Some(first) = text.get_mut(..1) {
             first.make_ascii_uppercase();
         }
@@ -54,7 +55,7 @@ pub fn tell(home: &OpenHome, link: &Link, mut news: Vec<String>) {
 /// Does the learning that is due, and tells `link` what came of it with `Event::Learned`.
 /// With nothing due it makes no model call. What `cancel` cuts short stays queued.
 pub async fn work_due(home: &OpenHome, meter: &Meter, link: &Link, cancel: &CancellationToken) -> Result<()> {
-    if !home.settings.learning.enabled {
+    if !home.config.settings.learning.enabled {
         return Ok(());
     }
     let mut inherited = 0;
@@ -66,20 +67,20 @@ pub async fn work_due(home: &OpenHome, meter: &Meter, link: &Link, cancel: &Canc
             _ => return claim.put_off(home, 0, "it was interrupted"),
         }
     }
-    if snapshot::any_kept(home) {
+    if snapshot::any_kept(&home.config) {
         block_in_place(|| snapshot::clear_old(home))?;
     }
     let curator = Curator::new(home, None);
     if curator.sweep_is_due()?
         && let Some(report) = cancel.run_until_cancelled(curator.sweep(meter, Sweep::Weekly)).await
     {
-        tell(home, link, report?.and_then(|report| report.headline()).into_iter().collect());
+        tell(&home.config, link, report?.and_then(|report| report.headline()).into_iter().collect());
     }
     Ok(())
 }
 
 async fn perform(home: &OpenHome, meter: &Meter, queued: &Queued, cancel: &CancellationToken) -> Result<Vec<String>> {
-    let session = home.journal.newest_in_line(queued.root)?;
+    let session = home.journal.newest_in_lineage(queued.lineage)?;
     match &queued.task {
         Task::Check => Curator::of(home, &session).check_turn(&session, queued.turn).await,
         Task::Habit => habits::advance(home, meter, &session, queued.turn, cancel).await,
@@ -93,13 +94,13 @@ async fn perform(home: &OpenHome, meter: &Meter, queued: &Queued, cancel: &Cance
 fn conclude(home: &OpenHome, link: &Link, claim: Claim, outcome: Result<Vec<String>>) -> Result<()> {
     let error = match outcome {
         Ok(news) => {
-            claim.finish(home)?;
-            tell(home, link, news);
+            claim.finish(&home.db)?;
+            tell(&home.config, link, news);
             return Ok(());
         }
         Err(error) => error,
     };
-    let reason = home.secrets.mask(&format!("{error:#}")).into_owned();
+    let reason = home.config.secrets.mask(&format!("{error:#}")).into_owned();
     let what = if matches!(claim.queued.task, Task::Check) { "A skill's check" } else { "The review" };
     tracing::warn!(session = claim.queued.session, "{what} did not finish: {reason}");
     if error.is::<OverBudget>() {

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use habitus_config::clip;
+use habitus_config::template::fill;
 use habitus_memory::facts::{Edit, Target};
 use habitus_skills::format::{MAIN_FILE, slug};
 use habitus_skills::{Author, Document};
@@ -15,7 +16,6 @@ use super::review::{Cause, memory_news};
 use super::triggers::Trigger;
 use super::work::{Evidence, Step, Work};
 use super::{Curator, wording};
-use crate::agent::prompt::fill;
 use crate::agent::{Meter, Question};
 use crate::tools::memory;
 
@@ -32,7 +32,8 @@ struct Form {
 }
 
 pub async fn review(curator: &Curator, meter: &Meter, evidence: &Evidence, cause: Cause<'_>) -> Result<Vec<String>> {
-    let (home, work) = (&curator.home, evidence.work());
+    let home = &curator.home;
+    let work = evidence.work();
     let used_a_skill = curator.library.ledger().of_turn(work.turn)?.iter().any(|entry| entry.skill.is_some());
     let may_hold_skill = !matches!(cause.trigger, Trigger::Remember | Trigger::CheckFailed)
         && work.actions().any(|step| !step.failed)
@@ -94,7 +95,8 @@ async fn ask(meter: &Meter, said: &str, work: &Work) -> Result<Form> {
 
 /// A small model invents things, so most of a fact must be the person's own words.
 fn is_grounded(fact: &str, said: &str) -> bool {
-    let (fact, said) = (fact.to_lowercase(), said.to_lowercase());
+    let fact = fact.to_lowercase();
+    let said = said.to_lowercase();
     let mut parts = Vec::new();
     for word in fact.split(|c: char| !c.is_alphanumeric()) {
         match word.is_ascii() {

@@ -15,42 +15,43 @@ use super::due::tell;
 use super::queue::{self, Task};
 use super::triggers::{self, Reaction, Trigger};
 use super::work::{Evidence, Work};
-use super::{Curator, habits, is_owner, snapshot};
+use super::{Curator, is_owner, snapshot};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
-use crate::outbox;
 use crate::protocol::{Report, SlashCommand};
-use crate::tools::Kit;
+use crate::tools::ToolContext;
+use crate::{habits, outbox};
 
 const REVIEWED_THROUGH: &str = "reviewed_through";
 const LONGEST_NOTE: usize = 2_000;
 
 pub struct Learner {
-    kit: Kit,
+    context: ToolContext,
     curator: Curator,
 }
 
 impl Learner {
-    pub fn new(kit: &Kit) -> Self {
-        Self { kit: kit.clone(), curator: Curator::of(&kit.home, &kit.session) }
+    pub fn new(context: &ToolContext) -> Self {
+        Self { context: context.clone(), curator: Curator::of(&context.home, &context.session) }
     }
 
     /// The session's turns before `turn` that still stand.
     fn turns_before(&self, session: &Session, turn: TurnId) -> Result<Vec<TurnId>> {
-        let turns = self.kit.home.journal.turns(session)?;
+        let turns = self.context.home.journal.turns(session)?;
         Ok(turns.iter().filter(|earlier| earlier.id < turn && !earlier.undone).map(|earlier| earlier.id).collect())
     }
 
     fn queue_review(&self, session: &Session, turn: TurnId, trigger: Trigger, note: &str) -> Result<()> {
-        let home = &self.kit.home;
-        let note = clip::head(&home.secrets.mask(note), LONGEST_NOTE).to_owned();
-        queue::push(home, turn, &Task::Review { trigger, note })?;
+        let home = &self.context.home;
+        let note = clip::head(&home.config.secrets.mask(note), LONGEST_NOTE).to_owned();
+        queue::push(&home.db, turn, &Task::Review { trigger, note })?;
         home.journal.set_state(session, REVIEWED_THROUGH, &turn)?;
         home.journal.note(turn, "review", &json!({"trigger": trigger}))
     }
 
     /// Gates what the agent itself wrote with `skill_manage`, now that there is finished work to test it on.
     async fn gate_stage(&self, turn: &TurnContext, exit: Exit) -> Result<()> {
-        let (session, journal) = (&turn.session, &self.kit.home.journal);
+        let session = &turn.session;
+        let journal = &self.context.home.journal;
         let mut stage = Stage::load(journal, session, Some(turn.turn))?;
         if stage.drafts.is_empty() {
             return Ok(());
@@ -66,7 +67,7 @@ impl Learner {
             news.push(gated.with_context(|| format!("Stopped, so {} was not saved.", draft.name))??.to_string());
         }
         turn.trace("gate", json!(news));
-        tell(&self.kit.home, &turn.link, news);
+        tell(&self.context.home.config, &turn.link, news);
         Ok(())
     }
 
@@ -81,7 +82,7 @@ impl Learner {
         if outcome == Outcome::Failure && !note.is_empty() {
             self.queue_review(session, turn, Trigger::Correction, note)?;
         }
-        tell(&self.kit.home, &self.kit.link, news);
+        tell(&self.context.home.config, &self.context.link, news);
         Ok(match names.is_empty() {
             true => format!("Noted as a {outcome}. That turn used no skill."),
             false => format!("Noted as a {outcome} for {}.", names.join(", ")),
@@ -99,7 +100,7 @@ impl Curator {
 #[async_trait]
 impl Hook for Learner {
     async fn on_message(&self, turn: &TurnContext) -> Result<Option<String>> {
-        if !self.kit.learn {
+        if !self.context.learn {
             return Ok(None);
         }
         let is_the_owner_speaking = is_owner(&turn.session) && turn.session.kind == Kind::Conversation;
@@ -109,9 +110,10 @@ impl Hook for Learner {
             let outcome = if reaction == Reaction::Thanks { Outcome::Success } else { Outcome::Failure };
             let curator = self.curator.clone();
             let news = spawn_blocking(move || curator.judge(previous, outcome, Basis::Reply)).await??;
-            tell(&self.kit.home, &turn.link, news);
+            tell(&self.context.home.config, &turn.link, news);
         }
-        let (programs, curator) = (self.curator.newly_installed()?, self.curator.clone());
+        let programs = self.curator.newly_installed()?;
+        let curator = self.curator.clone();
         if programs.is_empty() {
             return Ok(None);
         }
@@ -119,11 +121,12 @@ impl Hook for Learner {
     }
 
     async fn before_write(&self, turn: &TurnContext, _: &ToolCall) -> Result<()> {
-        if !self.kit.learn {
+        if !self.context.learn {
             return Ok(());
         }
-        let (kit, id) = (self.kit.clone(), turn.top_turn);
-        let take = move || snapshot::take(&kit.home, id, &kit.session.workdir, &kit.sandbox);
+        let context = self.context.clone();
+        let id = turn.top_turn;
+        let take = move || snapshot::take(&context.home, id, &context.session.workdir, &context.sandbox);
         if let Some(reason) = spawn_blocking(take).await?.context("cannot take a snapshot of the folder")? {
             turn.trace("snapshot", json!({"skipped": reason}));
         }
@@ -131,19 +134,21 @@ impl Hook for Learner {
     }
 
     async fn on_end(&self, turn: &TurnContext, report: &Report) -> Result<()> {
-        let (session, journal) = (&turn.session, &self.kit.home.journal);
+        let session = &turn.session;
+        let journal = &self.context.home.journal;
         // An outage says nothing of a skill, and teaches nothing.
-        let was_outage = report.passing || (session.kind == Kind::Job && outbox::failure_in(&report.answer).is_some());
-        if self.kit.learn && !was_outage {
+        let was_outage =
+            report.may_retry || (session.kind == Kind::Job && outbox::failure_in(&report.answer).is_some());
+        if self.context.learn && !was_outage {
             let work = Work::read(journal, session, turn.turn, Some(report.exit))?;
-            let news = self.curator.record_turn(session, &work, report, &self.kit.attached_skills)?;
-            tell(&self.kit.home, &turn.link, news);
+            let news = self.curator.record_turn(session, &work, report, &self.context.attached_skills)?;
+            tell(&self.context.home.config, &turn.link, news);
             let earlier = self.turns_before(session, turn.turn)?;
             let reviewed: TurnId = journal.state(session, REVIEWED_THROUGH)?.unwrap_or_default();
             let unreviewed = 1 + earlier.iter().filter(|id| **id > reviewed).count();
             let forms_habit = habits::is_due(&self.curator, session, &work)?;
             if forms_habit {
-                queue::push(&self.kit.home, turn.turn, &Task::Habit)?;
+                queue::push(&self.context.home.db, turn.turn, &Task::Habit)?;
             }
             // After a model's failure a review would fail too, and after a stop the person wants nothing more.
             if matches!(report.exit, Exit::Answered | Exit::Limit)
@@ -158,8 +163,9 @@ impl Hook for Learner {
     }
 
     async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
-        queue::drop_turn(&self.kit.home, turn)?;
-        let (curator, session) = (self.curator.clone(), session.clone());
+        queue::drop_turn(&self.context.home.db, turn)?;
+        let curator = self.curator.clone();
+        let session = session.clone();
         spawn_blocking(move || curator.unlearn(&session, turn)).await?
     }
 
@@ -175,8 +181,8 @@ impl Hook for Learner {
         if !matches!(name, "learn" | "good" | "bad") {
             return Ok(None);
         }
-        ensure!(self.kit.learn, "learning is off here; leave out --no-learn, and set learning.enabled to true");
-        let last = self.kit.home.journal.last_turn(session)?.filter(|turn| turn.ended.is_some());
+        ensure!(self.context.learn, "learning is off here; leave out --no-learn, and set learning.enabled to true");
+        let last = self.context.home.journal.last_turn(session)?.filter(|turn| turn.ended.is_some());
         let turn = last
             .with_context(|| {
                 format!("/{name} is about a finished turn, and this session has none; continue one with -c")

@@ -13,7 +13,9 @@ use tokio::task::block_in_place;
 use super::draft::{Draft, Stage, Withdrawal};
 use super::work::Evidence;
 use super::{Curator, wording};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
+use crate::tools::call::SKILL_MANAGE;
 
 const MOST_SKILLS: usize = 8;
 const MOST_WRITES: usize = 32;
@@ -135,7 +137,10 @@ impl Curator {
                 draft.absorbs.retain(|other| *other != absorbed);
                 draft.absorbs.push(absorbed);
             }
-            (Action::Delete, Some(_), None) => (draft.withdrawal, draft.writes) = (Some(Withdrawal::Remove), [].into()),
+            (Action::Delete, Some(_), None) => {
+                draft.withdrawal = Some(Withdrawal::Remove);
+                draft.writes = [].into();
+            }
             _ => {
                 draft.withdrawal = None;
                 let (path, text) = arguments.write(&draft.files(&self.library)?)?;
@@ -155,7 +160,17 @@ impl Curator {
 #[async_trait]
 impl Tool for SkillManage {
     fn spec(&self) -> ToolSpec {
-        spec_from_markdown("skill_manage", include_str!("prompts/skill_manage.md"))
+        spec_from_markdown(SKILL_MANAGE, include_str!("prompts/skill_manage.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_subagents: false,
+            for_scripts: ForScripts::No,
+            for_batches: false,
+            for_reviews: true,
+            ..Traits::new(Activity::Other)
+        }
     }
 
     fn effect(&self, _: &Value) -> Effect {
@@ -170,8 +185,10 @@ impl Tool for SkillManage {
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         ensure!(turn.depth == 0, "a subagent cannot change skills; say in your answer what is worth keeping");
         let arguments: Arguments = arguments(given)?;
-        let (session, journal) = (&turn.session, &turn.agent.home.journal);
-        let (curator, in_review) = (Curator::of(&turn.agent.home, session), session.kind == Kind::Review);
+        let session = &turn.session;
+        let journal = &turn.agent.home.journal;
+        let curator = Curator::of(&turn.agent.home, session);
+        let in_review = session.kind == Kind::Review;
         block_in_place(|| {
             let mut stage = Stage::load(journal, session, (!in_review).then_some(turn.turn))?;
             let draft = curator.stage(&mut stage, &arguments)?;

@@ -17,7 +17,7 @@ use crate::agent::{Meter, Question};
 const LONGEST_MERGED: usize = 24_000;
 
 impl Curator {
-    pub(super) async fn merge(&self, meter: &Meter, keeper: &Skill, absorbed: &Skill) -> Result<Verdict> {
+    pub async fn merge(&self, meter: &Meter, keeper: &Skill, absorbed: &Skill) -> Result<Verdict> {
         let refused = |fault: &str| Ok(Verdict::Refused { name: keeper.name.clone(), faults: vec![fault.to_owned()] });
         let text_of = |skill: &Skill| self.library.main_file_at(skill.revision)?.text(MAIN_FILE);
         let both = format!("<skill>\n{}</skill>\n\n<skill>\n{}</skill>", text_of(keeper)?, text_of(absorbed)?);
@@ -42,8 +42,9 @@ impl Curator {
     }
 
     /// What a merge would lose of the skills that go into it.
-    pub(super) fn lost_in_merge(&self, draft: &Draft, files: &Files) -> Result<Vec<String>> {
-        let (mut lost, merged) = (Vec::new(), squeeze(&files.text(MAIN_FILE).unwrap_or_default()));
+    pub fn lost_in_merge(&self, draft: &Draft, files: &Files) -> Result<Vec<String>> {
+        let mut lost = Vec::new();
+        let merged = squeeze(&files.text(MAIN_FILE).unwrap_or_default());
         for (_, revision) in draft.base.iter().filter(|_| !draft.absorbs.is_empty()).chain(&draft.absorbs) {
             let source = self.library.files_at(*revision)?;
             let text = source.text(MAIN_FILE)?;
@@ -62,7 +63,7 @@ impl Curator {
     }
 
     /// Every check of either skill must pass, among the merged files, on the last good work of each.
-    pub(super) async fn prove_merge(&self, draft: &Draft, files: &Files) -> Result<Proof> {
+    pub async fn prove_merge(&self, draft: &Draft, files: &Files) -> Result<Proof> {
         let mut sources = Vec::new();
         for (skill, revision) in draft.base.iter().chain(&draft.absorbs) {
             sources.push((self.library.by_id(*skill)?, self.library.files_at(*revision)?));

@@ -2,60 +2,56 @@
 //!
 //! During a turn, [`hook`] only takes notes and queues tasks. [`work_due`] does them afterwards.
 
-mod check;
-mod commands;
-mod draft;
-mod due;
+pub mod check;
+pub mod commands;
+pub mod draft;
+pub mod due;
 mod form;
-mod gate;
-pub mod habits;
+pub mod gate;
 mod hook;
-mod manage;
+pub mod manage;
 mod merge;
 pub mod owner;
 mod proposals;
-mod queue;
-mod review;
+pub mod queue;
+pub mod review;
 mod setup_faults;
-mod snapshot;
+pub mod snapshot;
 mod sweep;
-mod trial;
+pub mod trial;
 mod triggers;
 mod unlearn;
-mod uses;
+pub mod uses;
 mod verify;
-mod work;
+pub mod work;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use habitus_config::template::{fill, section};
 use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
 use habitus_skills::Library;
 
 pub use self::due::work_due;
 pub use self::proposals::Proposal;
-
 pub use self::queue::backlog;
 pub use self::sweep::Sweep;
 pub use self::verify::verify;
-use crate::agent::prompt::{fill, section};
 use crate::home::OpenHome;
-use crate::tools::{Equipment, Kit, skills};
+use crate::tools::{Registry, ToolContext, skills};
 
 /// Adds `skill_manage`, and the hook that keeps the ledger and queues reviews.
-pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    equipment.tools.add(manage::SkillManage);
-    equipment.hooks.push(Arc::new(hook::Learner::new(kit)));
-    habits::equip(kit, equipment)
+pub fn register(context: &ToolContext, registry: &mut Registry) {
+    registry.tools.add(manage::SkillManage);
+    registry.hooks.push(Arc::new(hook::Learner::new(context)));
 }
 
 /// What decides the state of the skills in one library. Its methods that are not `async` block on the disk.
 #[derive(Clone)]
 pub struct Curator {
-    home: OpenHome,
-    library: Library,
+    pub home: OpenHome,
+    pub library: Library,
 }
 
 impl Curator {
@@ -64,12 +60,12 @@ impl Curator {
         Self { home: home.clone(), library: skills::library(home, workdir) }
     }
 
-    fn of(home: &OpenHome, session: &Session) -> Self {
+    pub fn of(home: &OpenHome, session: &Session) -> Self {
         Self::new(home, Some(&session.workdir))
     }
 }
 
-fn is_owner(session: &Session) -> bool {
+pub fn is_owner(session: &Session) -> bool {
     session.person == OWNER
 }
 

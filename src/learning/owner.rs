@@ -1,9 +1,8 @@
-//! What the owner does to a skill, by whichever way in.
+//! What the owner does to a skill, by whichever front end.
 
 use anyhow::{Result, ensure};
 use habitus_skills::{Author, Change, Library, Skill, Source, State};
-
-use crate::home::OpenHome;
+use habitus_store::Db;
 
 pub fn pin(library: &Library, skill: &Skill, pinned: bool) -> Result<()> {
     library.set_pinned(skill, pinned)?;
@@ -44,14 +43,16 @@ pub fn end_trial(library: &Library, skill: &Skill, approved: bool) -> Result<()>
 }
 
 /// Changes one file as a hand edit would, unless the skill has changed since it was read.
-pub fn edit(home: &OpenHome, library: &Library, skill: &Skill, path: &str, text: &str) -> Result<()> {
+pub fn edit(db: &Db, library: &Library, skill: &Skill, path: &str, text: &str) -> Result<()> {
     let mut files = library.files_at(skill.revision)?;
     files.set(path, text)?;
-    let (author, state, source) = (Author::Owner, State::Active, Source::default());
+    let author = Author::Owner;
+    let state = State::Active;
+    let source = Source::default();
     let change = Change { files, author, reason: format!("edited {path}"), source, state };
     if library.commit(skill, skill.revision, &change)?.revision != skill.revision {
         let sql = "UPDATE skills SET edited = 1 WHERE id = ?";
-        home.db.write(|transaction| Ok(transaction.execute(sql, [skill.id])?))?;
+        db.write(|transaction| Ok(transaction.execute(sql, [skill.id])?))?;
     }
     Ok(())
 }

@@ -96,7 +96,8 @@ impl Curator {
             gist.extend(draft.absorbs.iter().map(|(skill, _)| format!("absorb@{skill}")));
         } else {
             for edit in Edit::between(&draft.old_files(&self.library)?, &draft.files(&self.library)?) {
-                let (old, new) = (words(&edit.old), words(&edit.new));
+                let old = words(&edit.old);
+                let new = words(&edit.new);
                 gist.extend(new.difference(&old).cloned().chain(old.difference(&new).map(|word| format!("-{word}"))));
             }
         }
@@ -108,16 +109,17 @@ impl Curator {
         if among.is_empty() {
             return Ok(None);
         }
-        let (gist, skill) = (self.gist(draft)?, |draft: &Draft| draft.base.map(|(skill, _)| skill));
+        let gist = self.gist(draft)?;
+        let skill = |draft: &Draft| draft.base.map(|(skill, _)| skill);
         Ok(among.into_iter().find(|other| skill(&other.draft) == skill(draft) && is_same_change(&gist, &other.gist)))
     }
 
-    pub(super) fn was_rejected(&self, draft: &Draft) -> Result<bool> {
+    pub fn was_rejected(&self, draft: &Draft) -> Result<bool> {
         Ok(self.find_same(draft, self.stored("rejected", [])?)?.is_some())
     }
 
     /// A line for each of the latest rejected changes to these skills, and for the latest rejected new skills.
-    pub(super) fn rejections_for(&self, skills: &HashSet<SkillId>) -> Result<Vec<String>> {
+    pub fn rejections_for(&self, skills: &HashSet<SkillId>) -> Result<Vec<String>> {
         let rejected = self.stored("rejected", [])?.into_iter().rev();
         let relevant = rejected.filter(|it| it.draft.base.is_none_or(|(skill, _)| skills.contains(&skill)));
         let line = |it: Stored| match it.draft.base {
@@ -127,8 +129,9 @@ impl Curator {
         Ok(relevant.take(5).map(line).collect())
     }
 
-    pub(super) fn propose(&self, draft: &Draft, credit: &Credit, why: &str, checked: bool) -> Result<Verdict> {
-        let (name, waiting) = (draft.name.clone(), self.stored("NOT rejected", [])?);
+    pub fn propose(&self, draft: &Draft, credit: &Credit, why: &str, checked: bool) -> Result<Verdict> {
+        let name = draft.name.clone();
+        let waiting = self.stored("NOT rejected", [])?;
         if waiting.len() >= MOST_WAITING {
             let fault = format!("{MOST_WAITING} proposals already wait in `habitus review`");
             return Ok(Verdict::Refused { name, faults: vec![fault] });
@@ -136,15 +139,17 @@ impl Curator {
         if self.was_rejected(draft)? || self.find_same(draft, waiting)?.is_some() {
             return Ok(Verdict::Unchanged);
         }
-        let (Credit { author, reason, source }, gist) = (credit, self.gist(draft)?);
-        let (at, stored) = (clock::now_ms(), serde_json::to_value(draft)?);
+        let Credit { author, reason, source } = credit;
+        let gist = self.gist(draft)?;
+        let at = clock::now_ms();
+        let stored = serde_json::to_value(draft)?;
         let values = params![at, name, stored, gist, author, reason, why, checked, source.session, source.turn];
         let sql = "INSERT INTO skill_proposals VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)";
         let id = self.home.db.write_synced(|transaction| Ok(transaction.prepare(sql)?.insert(values)?))?;
         Ok(Verdict::Proposed { name, id, why: why.to_owned() })
     }
 
-    pub(super) fn drop_proposals_from(&self, turn: TurnId) -> Result<()> {
+    pub fn drop_proposals_from(&self, turn: TurnId) -> Result<()> {
         let sql = "DELETE FROM skill_proposals WHERE turn = ? AND NOT rejected";
         self.home.db.write(|transaction| Ok(transaction.execute(sql, [turn]).map(drop)?))
     }
@@ -218,7 +223,8 @@ impl Curator {
         let stored = self.waiting(id)?;
         let steps = self.present(&stored)?.steps;
         let Stored { mut draft, mut credit, .. } = stored;
-        (credit.source.steps, credit.reason) = (steps, format!("approved: {}", credit.reason));
+        credit.source.steps = steps;
+        credit.reason = format!("approved: {}", credit.reason);
         let mut state = State::Trial;
         if let Some(skill) = draft.skill(&self.library)? {
             let (skill, current) = self.library.load(&skill)?;

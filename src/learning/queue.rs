@@ -3,7 +3,8 @@
 use anyhow::Result;
 use habitus_config::atomic::Lock;
 use habitus_config::{clip, clock};
-use habitus_memory::journal::TurnId;
+use habitus_memory::journal::{LineageId, TurnId};
+use habitus_store::Db;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
@@ -33,7 +34,7 @@ pub struct Queued {
     #[serde(skip)]
     id: i64,
     #[serde(skip)]
-    pub root: i64,
+    pub lineage: LineageId,
     pub session: String,
     pub turn: TurnId,
     #[serde(flatten)]
@@ -55,7 +56,7 @@ pub struct Claim {
 }
 
 /// Replaces a task of the same sort for the same turn.
-pub fn push(home: &OpenHome, turn: TurnId, task: &Task) -> Result<()> {
+pub fn push(db: &Db, turn: TurnId, task: &Task) -> Result<()> {
     let stage = match task {
         Task::Check => 0,
         Task::Review { .. } => 1,
@@ -63,19 +64,18 @@ pub fn push(home: &OpenHome, turn: TurnId, task: &Task) -> Result<()> {
     };
     let values = params![turn, stage, serde_json::to_value(task)?, std::process::id(), clock::now_ms()];
     let sql = "INSERT OR REPLACE INTO learning_queue (turn, stage, task, process, queued) VALUES (?, ?, ?, ?, ?)";
-    home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
+    db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
 }
 
-pub fn drop_turn(home: &OpenHome, turn: TurnId) -> Result<()> {
-    home.db
-        .write(|transaction| Ok(transaction.execute("DELETE FROM learning_queue WHERE turn = ?", [turn]).map(drop)?))
+pub fn drop_turn(db: &Db, turn: TurnId) -> Result<()> {
+    db.write(|transaction| Ok(transaction.execute("DELETE FROM learning_queue WHERE turn = ?", [turn]).map(drop)?))
 }
 
-fn select(home: &OpenHome, condition: &str, value: i64) -> Result<Vec<Queued>> {
+fn select(db: &Db, condition: &str, value: i64) -> Result<Vec<Queued>> {
     let read = |row: &Row| {
         anyhow::Ok(Queued {
             id: row.get("id")?,
-            root: row.get("root")?,
+            lineage: row.get("root")?,
             session: row.get("session")?,
             turn: row.get("turn")?,
             task: serde_json::from_value(row.get("task")?)?,
@@ -92,27 +92,28 @@ fn select(home: &OpenHome, condition: &str, value: i64) -> Result<Vec<Queued>> {
          JOIN turns ON turns.id = q.turn JOIN sessions ON sessions.key = turns.root
          WHERE {condition} ORDER BY stage, q.id"
     );
-    home.db.read(|connection| connection.prepare_cached(&sql)?.query_and_then([value], read)?.collect())
+    db.read(|connection| connection.prepare_cached(&sql)?.query_and_then([value], read)?.collect())
 }
 
 /// What is waiting, and what was lately given up.
-pub fn backlog(home: &OpenHome) -> Result<Vec<Queued>> {
-    select(home, "NOT given_up OR queued > ?", clock::now_ms() - GIVEN_UP_KEPT_MS)
+pub fn backlog(db: &Db) -> Result<Vec<Queued>> {
+    select(db, "NOT given_up OR queued > ?", clock::now_ms() - GIVEN_UP_KEPT_MS)
 }
 
 /// The next task that is due and that nobody else is working on. The attempt is counted at once, so that a task
 /// that kills its process is not tried for ever.
 pub fn claim(home: &OpenHome, wanted: impl Fn(&Queued) -> bool) -> Result<Option<Claim>> {
     let now = clock::now_ms();
-    let mut due = select(home, "NOT given_up AND not_before <= ?", now)?;
+    let mut due = select(&home.db, "NOT given_up AND not_before <= ?", now)?;
     due.retain(|task| wanted(task) && (task.is_ours() || now - task.queued > HEAD_START_MS || !is_alive(task.process)));
     due.sort_by_key(|task| !task.is_ours());
     for task in due {
-        let Some(lock) = Lock::try_acquire(&home.paths.locks().join(format!("learning-{}", task.root)))? else {
+        let Some(lock) = Lock::try_acquire(&home.config.paths.locks().join(format!("learning-{}", task.lineage)))?
+        else {
             continue;
         };
         // Another process may have dealt with it before the lock was free.
-        let Some(mut queued) = select(home, "q.id = ?", task.id)?.pop().filter(|now| now.attempts == task.attempts)
+        let Some(mut queued) = select(&home.db, "q.id = ?", task.id)?.pop().filter(|now| now.attempts == task.attempts)
         else {
             continue;
         };
@@ -140,10 +141,10 @@ impl Queued {
 }
 
 impl Claim {
-    pub fn finish(self, home: &OpenHome) -> Result<()> {
+    pub fn finish(self, db: &Db) -> Result<()> {
         let sql = "DELETE FROM learning_queue WHERE id = ? OR (given_up AND queued < ?)";
         let values = [self.queued.id, clock::now_ms() - GIVEN_UP_KEPT_MS];
-        home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
+        db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
     }
 
     /// Gives whether it will be tried again.
@@ -160,7 +161,7 @@ impl Claim {
     }
 
     fn update(&self, home: &OpenHome, attempts: u32, not_before: i64, given_up: bool, why: Option<&str>) -> Result<()> {
-        let why = why.map(|why| clip::line(&home.secrets.mask(why), 400));
+        let why = why.map(|why| clip::line(&home.config.secrets.mask(why), 400));
         let sql = "UPDATE learning_queue SET attempts = ?, not_before = ?, given_up = ?, error = ? WHERE id = ?";
         let values = params![attempts, not_before, given_up, why, self.queued.id];
         home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use habitus_config::clip;
+use habitus_config::template::fill;
 use habitus_memory::facts::Action;
 use habitus_memory::journal::{Exit, Kind, Session, TurnId};
 use habitus_skills::format::MAIN_FILE;
@@ -20,15 +21,14 @@ use super::manage::SkillManage;
 use super::triggers::Trigger;
 use super::work::{Evidence, Step};
 use super::{Curator, form, is_owner, wording};
-use crate::agent::prompt::fill;
 use crate::agent::{Agent, Budget, Conversation, Limits, Meter, Opening, Toolbox, TurnOptions};
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::tools::{self, Equipment, Kit, memory};
+use crate::tools::call::SKILL_MANAGE;
+use crate::tools::{self, Registry, ToolContext, memory};
 
 /// The name under which a review's session keeps the turn that it reviewed.
 pub const REVIEW_OF: &str = "review_of";
-const TOOLS: [&str; 4] = ["memory", "skill_manage", "skill_view", "skills_list"];
 const CLOSE_ENOUGH: f32 = 0.25;
 const MOST_CLOSE: usize = 4;
 const RECURRING_FROM: u32 = 2;
@@ -57,7 +57,7 @@ pub async fn run(
     let curator = Curator::of(home, session);
     block_in_place(|| curator.library.refresh())?;
     let prompt = home.journal.prompt(session)?.unwrap_or_default();
-    let mut news = if model.info().small || !prompt.tools.iter().any(|tool| tool.name == "skill_manage") {
+    let mut news = if model.info().small || !prompt.tools.iter().any(|tool| tool.name == SKILL_MANAGE) {
         form::review(&curator, meter, &evidence, cause).await?
     } else {
         let review = home.journal.create_session(&session.child(Kind::Review))?;
@@ -74,13 +74,13 @@ pub async fn run(
     Ok(news)
 }
 
-pub(super) fn toolbox(home: &OpenHome, meter: &Meter, session: &Session) -> Result<Toolbox> {
-    let kit = Kit::plain(home, session, meter, Link::detached())?;
-    let mut equipment = Equipment::default();
-    tools::skills::equip(&kit, &mut equipment)?;
-    equipment.tools.add(memory::MemoryTool);
-    equipment.tools.add(SkillManage);
-    Ok(equipment.tools.only(|name, _| TOOLS.contains(&name)))
+pub fn toolbox(home: &OpenHome, meter: &Meter, session: &Session) -> Result<Toolbox> {
+    let context = ToolContext::plain(home, session, meter, Link::detached())?;
+    let mut registry = Registry::default();
+    tools::skills::register(&context, &mut registry)?;
+    registry.tools.add(memory::MemoryTool);
+    registry.tools.add(SkillManage);
+    Ok(registry.tools.only(|_, traits| traits.for_reviews))
 }
 
 /// The review's turn and, if the gate refuses something, one more.
@@ -92,17 +92,20 @@ async fn converse(
     cause: Cause<'_>,
     cancel: &CancellationToken,
 ) -> Result<Vec<String>> {
-    let (home, review) = (&curator.home, conversation.session.clone());
+    let home = &curator.home;
+    let review = conversation.session.clone();
     let context = block_in_place(|| curator.context(evidence, cause))?;
     let mut note =
         fill(include_str!("prompts/review.md"), &[("trigger", cause.trigger.describe()), ("context", &context)]);
-    let (mut news, mut refusals) = (Vec::new(), Vec::new());
+    let mut news = Vec::new();
+    let mut refusals = Vec::new();
     for is_last_try in [false, true] {
-        let limits = Limits { steps: home.settings.learning.review_steps.get(), ..(&home.settings.budget).into() };
+        let limits =
+            Limits { steps: home.config.settings.learning.review_steps.get(), ..(&home.config.settings.budget).into() };
         let options =
             TurnOptions { link: Link::detached(), cancel: cancel.clone(), budget: Budget::new(limits), parent: None };
         let report = agent.run_turn(&mut conversation, Opening::Note(std::mem::take(&mut note)), options).await?;
-        let turn = home.journal.last_turn(&review)?.map_or(0, |turn| turn.id);
+        let turn = home.journal.last_turn(&review)?.map(|turn| turn.id).unwrap_or_default();
         news.extend(memory_news(home, turn)?);
         if matches!(report.exit, Exit::Failed | Exit::Interrupted) || report.steps == 0 {
             if is_last_try {
@@ -147,7 +150,9 @@ pub fn memory_news(home: &OpenHome, turn: TurnId) -> Result<Vec<String>> {
 impl Curator {
     /// What the runtime knows, and the conversation does not show.
     fn context(&self, evidence: &Evidence, cause: Cause) -> Result<String> {
-        let (library, graph, work) = (&self.library, self.library.graph(), evidence.work());
+        let library = &self.library;
+        let graph = self.library.graph();
+        let work = evidence.work();
         let mut notes = Vec::new();
         if !cause.note.is_empty() {
             let name = if cause.trigger == Trigger::CheckFailed { "check failed" } else { "focus" };
@@ -158,7 +163,8 @@ impl Curator {
         let verdicts = verdicts.flatten().filter_map(|verdict| verdict.as_str().filter(|text| !text.is_empty()));
         notes.extend(verdicts.map(|verdict| wording("gated", &[("verdict", verdict)])));
         let entries = library.ledger().of_turn(work.turn)?;
-        let (mut seen, mut close) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut close = Vec::new();
         for (id, entry) in entries.iter().filter_map(|entry| Some((entry.skill?.0, entry))) {
             let skill = library.by_id(id)?;
             let values = [("name", &*skill.name), ("state", skill.state.as_str()), ("outcome", entry.outcome.as_str())];

@@ -31,14 +31,15 @@ fn is_installed(program: &str) -> bool {
 
 /// Whether a line says that the program is absent, or is to be avoided.
 fn warns_of(line: &str, program: &str) -> bool {
-    let (line, program) = (line.to_lowercase().replace('`', ""), program.to_lowercase());
+    let line = line.to_lowercase().replace('`', "");
+    let program = program.to_lowercase();
     let says_absent = |clause: &str| mentions(clause, &program) && ABSENCE.split('|').any(|it| clause.contains(it));
     line.split([';', ',']).flat_map(|part| part.split(". ")).any(says_absent)
         || AVOIDANCE.iter().any(|words| mentions(&line, &format!("{words} {program}")))
 }
 
 impl Curator {
-    pub(super) fn note_missing_programs(&self, steps: &[Step]) -> Result<()> {
+    pub fn note_missing_programs(&self, steps: &[Step]) -> Result<()> {
         for program in commands::missing_programs(steps).iter().filter(|program| !program.contains('/')) {
             self.home.db.write(|transaction| {
                 let now = clock::now_ms();
@@ -51,7 +52,7 @@ impl Curator {
         Ok(())
     }
 
-    pub(super) fn newly_installed(&self) -> Result<Vec<String>> {
+    pub fn newly_installed(&self) -> Result<Vec<String>> {
         let mut programs: Vec<String> = self.home.db.read(|connection| {
             let mut query = connection.prepare_cached("SELECT name FROM missing_programs")?;
             Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
@@ -61,7 +62,7 @@ impl Curator {
     }
 
     /// Gives a note for the model, whose prompt may still hold a warning, if there was any.
-    pub(super) fn retire_warnings(&self, programs: &[String]) -> Result<Option<String>> {
+    pub fn retire_warnings(&self, programs: &[String]) -> Result<Option<String>> {
         let mut notes = Vec::new();
         for program in programs {
             let sql = "DELETE FROM missing_programs WHERE name = ?";
@@ -76,11 +77,12 @@ impl Curator {
     }
 
     fn hold(&self) -> Option<&'static str> {
-        (self.home.settings.learning.approval == Approval::All).then_some("learning.approval is `all`")
+        (self.home.config.settings.learning.approval == Approval::All).then_some("learning.approval is `all`")
     }
 
     fn retire_facts(&self, program: &str) -> Result<bool> {
-        let (memory, scope) = (memory::facts(&self.home), Scope::person(OWNER));
+        let memory = memory::facts(&self.home);
+        let scope = Scope::person(OWNER);
         let mut all = [memory.live(&scope, Target::Memory)?, memory.live(&scope, Target::User)?].concat();
         all.extend(memory.archived(&scope)?);
         all.retain(|it| {
@@ -110,7 +112,8 @@ impl Curator {
             None => Some(text.to_owned()),
         };
         document.body = document.body.lines().filter_map(revise).collect::<Vec<_>>().join("\n");
-        let (mut draft, credit) = (Draft::of(skill), Credit::curator(format!("{program} is installed now")));
+        let mut draft = Draft::of(skill);
+        let credit = Credit::curator(format!("{program} is installed now"));
         draft.write(MAIN_FILE, document.render());
         if let Some(why) = self.hold() {
             self.propose(&draft, &credit, why, false)?;

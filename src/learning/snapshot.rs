@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use habitus_config::settings::LearningSettings;
-use habitus_config::{Home, clock};
+use habitus_config::{Config, Home, clock};
 use habitus_memory::journal::TurnId;
+use habitus_sandbox::{Access, Sandbox};
+use habitus_store::Db;
 use rusqlite::{OptionalExtension, params};
 
 use crate::home::OpenHome;
-use crate::sandbox::{Access, Sandbox};
 
 /// Folders that tools can make again. They would put most projects over the limit.
 const DERIVED: [&str; 8] = [".git", ".hg", ".venv", "node_modules", "__pycache__", ".mypy_cache", ".cache", ".tox"];
@@ -53,11 +54,11 @@ pub fn take(home: &OpenHome, turn: TurnId, workdir: &Path, sandbox: &Sandbox) ->
     let sql = "SELECT max(turn) FROM snapshots WHERE workdir = ? AND whole";
     let earlier: Option<TurnId> =
         home.db.read(|connection| Ok(connection.query_row(sql, [&place], |row| row.get(0))?))?;
-    let path_of = |turn: TurnId| folder(&home.paths).join(turn.to_string());
+    let path_of = |turn: TurnId| folder(&home.config.paths).join(turn.to_string());
     let policy = sandbox.policy()?;
     let is_hidden = |path: &Path| policy.access(path) == Access::Hidden;
     let deadline = Instant::now() + PATIENCE;
-    let copied = list(workdir, &home.settings.learning, &is_hidden, deadline)
+    let copied = list(workdir, &home.config.settings.learning, &is_hidden, deadline)
         .and_then(|entries| copy(workdir, &entries, &path_of(turn), earlier.map(path_of).as_deref(), deadline));
     if let Err(error) = copied {
         let _ = fs::remove_dir_all(path_of(turn));
@@ -81,11 +82,15 @@ fn list(
     is_hidden: &dyn Fn(&Path) -> bool,
     deadline: Instant,
 ) -> Result<Vec<Entry>> {
-    let (mut entries, mut folders, mut bytes) = (Vec::new(), vec![PathBuf::new()], 0);
-    let (most_files, most_megabytes) = (limits.snapshot_files, limits.snapshot_megabytes);
+    let mut entries = Vec::new();
+    let mut folders = vec![PathBuf::new()];
+    let mut bytes = 0;
+    let most_files = limits.snapshot_files;
+    let most_megabytes = limits.snapshot_megabytes;
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(root.join(&folder)).into_iter().flatten().flatten() {
-            let (name, path) = (entry.file_name(), entry.path());
+            let name = entry.file_name();
+            let path = entry.path();
             let Ok(metadata) = entry.metadata() else { continue };
             let derived = || DERIVED.iter().any(|derived| name == *derived) || path.join("CACHEDIR.TAG").exists();
             if metadata.is_dir() && derived() {
@@ -110,7 +115,8 @@ fn copy(root: &Path, entries: &[Entry], target: &Path, earlier: Option<&Path>, d
     fs::create_dir_all(target)?;
     for Entry { path, metadata, hidden } in entries {
         ensure!(Instant::now() < deadline, "the folder is too slow to copy");
-        let (from, to) = (root.join(path), target.join(path));
+        let from = root.join(path);
+        let to = target.join(path);
         let copied = if metadata.is_dir() {
             fs::create_dir(&to)
         } else if *hidden {
@@ -138,20 +144,20 @@ fn share(earlier: &Path, source: &Metadata, to: &Path) -> bool {
 }
 
 /// Whether a later turn may have changed the folder.
-pub fn written_since(home: &OpenHome, turn: TurnId, workdir: &Path) -> Result<bool> {
+pub fn written_since(db: &Db, turn: TurnId, workdir: &Path) -> Result<bool> {
     let sql = "SELECT 1 FROM snapshots WHERE workdir = ? AND turn > ?";
-    home.db.read(|connection| Ok(connection.prepare_cached(sql)?.exists(params![workdir.to_string_lossy(), turn])?))
+    db.read(|connection| Ok(connection.prepare_cached(sql)?.exists(params![workdir.to_string_lossy(), turn])?))
 }
 
-pub fn any_kept(home: &OpenHome) -> bool {
-    folder(&home.paths).exists()
+pub fn any_kept(config: &Config) -> bool {
+    folder(&config.paths).exists()
 }
 
 /// `watched` says whether a snapshot would have been taken, had the turn written anything.
 pub fn before(home: &OpenHome, turn: TurnId, watched: bool) -> Result<Before> {
     let sql = "SELECT whole FROM snapshots WHERE turn = ?";
     let whole = home.db.read(|connection| Ok(connection.query_row(sql, [turn], |row| row.get(0)).optional()?))?;
-    let path = folder(&home.paths).join(turn.to_string());
+    let path = folder(&home.config.paths).join(turn.to_string());
     Ok(match whole {
         Some(true) if path.is_dir() => Before::Copy(path),
         None if watched => Before::Unchanged,
@@ -161,13 +167,13 @@ pub fn before(home: &OpenHome, turn: TurnId, watched: bool) -> Result<Before> {
 
 /// Removes the copies that nothing needs, with those of deleted sessions and killed processes. It blocks.
 pub fn clear_old(home: &OpenHome) -> Result<()> {
-    for scratch in fs::read_dir(scratch_folder(&home.paths)).into_iter().flatten().flatten() {
+    for scratch in fs::read_dir(scratch_folder(&home.config.paths)).into_iter().flatten().flatten() {
         let age = scratch.metadata().and_then(|it| it.modified()).ok().and_then(|at| at.elapsed().ok());
         if age.is_some_and(|age| age.as_millis() > KEPT_MS as u128) {
             let _ = fs::remove_dir_all(scratch.path());
         }
     }
-    let Ok(copies) = fs::read_dir(folder(&home.paths)) else { return Ok(()) };
+    let Ok(copies) = fs::read_dir(folder(&home.config.paths)) else { return Ok(()) };
     // Listed first, so that a copy begun meanwhile is not taken for an orphan.
     let copies: Vec<_> = copies.flatten().collect();
     let needed: Vec<TurnId> = home.db.read(|connection| {
@@ -188,34 +194,35 @@ pub fn clear_old(home: &OpenHome) -> Result<()> {
 }
 
 /// A copy that may be written to, unlike a snapshot. It is outside the home, where the sandbox can let a script in.
-pub fn duplicate(home: &OpenHome, folder: &Path) -> Result<tempfile::TempDir> {
-    let (target, deadline) =
-        (tempfile::Builder::new().prefix("habitus-rehearsal-").tempdir()?, Instant::now() + PATIENCE * 60);
-    copy(folder, &list(folder, &home.settings.learning, &|_| false, deadline)?, target.path(), None, deadline)?;
+pub fn duplicate(config: &Config, folder: &Path) -> Result<tempfile::TempDir> {
+    let target = tempfile::Builder::new().prefix("habitus-rehearsal-").tempdir()?;
+    let deadline = Instant::now() + PATIENCE * 60;
+    copy(folder, &list(folder, &config.settings.learning, &|_| false, deadline)?, target.path(), None, deadline)?;
     Ok(target)
 }
 
 /// Each file's size and time of change, by its path in the folder.
-fn stamps(home: &OpenHome, folder: &Path, skip: &dyn Fn(&Path) -> bool) -> Result<BTreeMap<PathBuf, (u64, i64, i64)>> {
-    let entries = list(folder, &home.settings.learning, skip, Instant::now() + PATIENCE * 60)?.into_iter();
+fn stamps(config: &Config, folder: &Path, skip: &dyn Fn(&Path) -> bool) -> Result<BTreeMap<PathBuf, (u64, i64, i64)>> {
+    let entries = list(folder, &config.settings.learning, skip, Instant::now() + PATIENCE * 60)?.into_iter();
     let files = entries.filter(|entry| entry.metadata.is_file() && !entry.hidden);
     Ok(files
         .map(|Entry { path, metadata, .. }| (path, (metadata.len(), metadata.mtime(), metadata.mtime_nsec())))
         .collect())
 }
 
-pub fn files(home: &OpenHome, folder: &Path) -> Result<Vec<PathBuf>> {
-    Ok(stamps(home, folder, &|_| false)?.into_keys().collect())
+pub fn files(config: &Config, folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(stamps(config, folder, &|_| false)?.into_keys().collect())
 }
 
 /// The files that were written in `after`, and those that were removed, since it was as `before` is.
 pub fn changes(
-    home: &OpenHome,
+    config: &Config,
     before: &Path,
     after: &Path,
     skip: &dyn Fn(&Path) -> bool,
 ) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
-    let (old, new) = (stamps(home, before, &|_| false)?, stamps(home, after, skip)?);
+    let old = stamps(config, before, &|_| false)?;
+    let new = stamps(config, after, skip)?;
     let written = new.iter().filter(|(path, stamp)| old.get(*path) != Some(stamp)).map(|(path, _)| path.clone());
     let removed = old.keys().filter(|path| !new.contains_key(*path) && !skip(&after.join(path))).cloned();
     Ok((written.collect(), removed.collect()))

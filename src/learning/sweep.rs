@@ -57,7 +57,7 @@ struct Merge {
 
 impl Curator {
     /// The first week is counted from the first time that this is asked.
-    pub(super) fn sweep_is_due(&self) -> Result<bool> {
+    pub fn sweep_is_due(&self) -> Result<bool> {
         let sql = "SELECT max(at) FROM sweeps";
         match self.home.db.read(|connection| Ok(connection.query_row(sql, [], |row| row.get::<_, Option<i64>>(0))?))? {
             // A clock that was once far ahead must not stop the sweep for good.
@@ -75,7 +75,7 @@ impl Curator {
 
     /// `None` if another process is sweeping.
     pub async fn sweep(&self, meter: &Meter, mode: Sweep) -> Result<Option<Report>> {
-        let Some(_lock) = Lock::try_acquire(&self.home.paths.locks().join("sweep"))? else { return Ok(None) };
+        let Some(_lock) = Lock::try_acquire(&self.home.config.paths.locks().join("sweep"))? else { return Ok(None) };
         let dry_run = mode == Sweep::DryRun;
         if !dry_run {
             self.mark_swept()?;
@@ -92,8 +92,11 @@ impl Curator {
             report.merges.push(Merge { from: absorbed.name, into: keeper.name, likeness, outcome, detail });
         }
         if !dry_run {
-            let text = format!("Sweep of {}\n\n{report}", self.home.local_time(report.at));
-            atomic::write(&self.home.paths.logs().join("sweep.txt"), self.home.secrets.mask(&text).as_bytes())?;
+            let text = format!("Sweep of {}\n\n{report}", self.home.config.local_time(report.at));
+            atomic::write(
+                &self.home.config.paths.logs().join("sweep.txt"),
+                self.home.config.secrets.mask(&text).as_bytes(),
+            )?;
         }
         Ok(Some(report))
     }
@@ -103,9 +106,11 @@ impl Curator {
     }
 
     fn rest_unused(&self, dry_run: bool) -> Result<Report> {
-        let (skills, settings, at) = (self.library.list()?, &self.home.settings.learning, clock::now());
+        let skills = self.library.list()?;
+        let settings = &self.home.config.settings.learning;
+        let at = clock::now();
         let (stale, archived, spared, merges) = Default::default();
-        let backlog = queue::backlog(&self.home)?;
+        let backlog = queue::backlog(&self.home.db)?;
         let mut report = Report { at, dry_run, skills: skills.len(), stale, archived, spared, merges, backlog };
         for skill in skills.iter().filter(|skill| !skill.is_owners() && is_offered(skill)) {
             // Being revived or revised starts the count anew.
@@ -137,8 +142,9 @@ impl Curator {
         skills.retain(|it| {
             in_play(it) && (it.origin == Origin::Learned || (mode != Sweep::Weekly && it.origin == Origin::Owner))
         });
-        skills.sort_by_key(|skill| (skill.origin != Origin::Learned, -skill.revision));
-        let (mut pairs, mut paired) = (Vec::new(), HashSet::new());
+        skills.sort_by_key(|skill| (skill.origin != Origin::Learned, std::cmp::Reverse(skill.revision)));
+        let mut pairs = Vec::new();
+        let mut paired = HashSet::new();
         for skill in skills.into_iter().take(MOST_COMPARED) {
             if pairs.len() == MOST_MERGES {
                 break;
@@ -165,7 +171,7 @@ impl Curator {
 
     /// Of two copies, the one that a job needs stays; then the owner's, the proven one, the older.
     fn claim_to_stay(&self, skill: &Skill) -> Result<(bool, bool, bool, i64)> {
-        Ok((self.is_spared(skill)?, skill.is_owners(), self.library.revision(skill.revision)?.good, -skill.id))
+        Ok((self.is_spared(skill)?, skill.is_owners(), self.library.revision(skill.revision)?.good, -skill.id.0))
     }
 
     fn was_tried(&self, keeper: &Skill, absorbed: &Skill) -> Result<bool> {
@@ -181,7 +187,7 @@ impl Curator {
             Ok(Verdict::Proposed { id, why, .. }) => ("proposed", format!("proposal {id}, because {why}")),
             Ok(Verdict::Unchanged) => ("proposed", "it already waits in `habitus review`".to_owned()),
             Ok(Verdict::Refused { faults, .. }) => ("refused", faults.join("; ")),
-            Err(error) => return Ok(("postponed", self.home.secrets.mask(&format!("{error:#}")).into_owned())),
+            Err(error) => return Ok(("postponed", self.home.config.secrets.mask(&format!("{error:#}")).into_owned())),
         };
         let sql = "INSERT OR IGNORE INTO tried_merges VALUES (?, ?)";
         self.home.db.write(|transaction| Ok(transaction.execute(sql, [keeper.revision, absorbed.revision])?))?;
@@ -195,7 +201,7 @@ fn is_offered(skill: &Skill) -> bool {
 
 impl Report {
     /// One line, if the sweep changed or proposed anything.
-    pub(super) fn headline(&self) -> Option<String> {
+    pub fn headline(&self) -> Option<String> {
         let merges = |outcome| self.merges.iter().filter(|merge| merge.outcome == outcome).count();
         let counts = [
             (self.stale.len(), "stale"),

@@ -26,13 +26,13 @@ impl Curator {
         self.settle_turn(turn)
     }
 
-    pub(super) fn was_corrected(&self, turn: TurnId) -> Result<bool> {
+    pub fn was_corrected(&self, turn: TurnId) -> Result<bool> {
         let sql = "SELECT 1 FROM corrected_turns WHERE turn = ?";
         self.home.db.read(|connection| Ok(connection.prepare_cached(sql)?.exists([turn])?))
     }
 
     /// Brings the state of each skill that a turn used into line with the ledger.
-    pub(super) fn settle_turn(&self, turn: TurnId) -> Result<Vec<String>> {
+    pub fn settle_turn(&self, turn: TurnId) -> Result<Vec<String>> {
         let used = self.library.ledger().of_turn(turn)?.into_iter().filter_map(|entry| entry.skill);
         used.filter_map(|(skill, _)| self.settle(&self.library.by_id(skill).ok()?).transpose()).collect()
     }
@@ -98,7 +98,8 @@ impl Curator {
     }
 
     fn withdraw(&self, skill: &Skill, cause: &str) -> Result<Option<String>> {
-        let (library, name) = (&self.library, &skill.name);
+        let library = &self.library;
+        let name = &skill.name;
         // A hand edit that nothing has noticed yet must not be rolled over.
         let (current, _) = library.load(skill)?;
         if current.revision != skill.revision {
@@ -126,7 +127,9 @@ impl Curator {
         let Some(next) = history.iter().find(|revision| revision.id > good.id) else { return Ok(()) };
         let absorbed: Vec<SkillId> = self.home.db.read(|connection| {
             let mut query = connection.prepare("SELECT id FROM skills WHERE merged_into = ? AND state_since >= ?")?;
-            Ok(query.query_map([skill.id, next.at.as_millisecond()], |row| row.get(0))?.collect::<Result<_, _>>()?)
+            Ok(query
+                .query_map(rusqlite::params![skill.id, next.at.as_millisecond()], |row| row.get(0))?
+                .collect::<Result<_, _>>()?)
         })?;
         for id in absorbed {
             self.library.revive(&self.library.by_id(id)?, "its merge was taken back")?;
@@ -135,7 +138,7 @@ impl Curator {
     }
 
     /// Brings back a stale or archived skill whose task has returned, and gives its new state.
-    pub(super) fn revive_if_resting(&self, skill: &Skill) -> Result<Option<State>> {
+    pub fn revive_if_resting(&self, skill: &Skill) -> Result<Option<State>> {
         let rests = matches!(skill.state, State::Stale | State::Archived) && skill.merged_into.is_none();
         (rests && !skill.removed).then(|| self.library.revive(skill, "its task came back")).transpose()
     }

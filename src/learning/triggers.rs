@@ -141,7 +141,8 @@ pub fn asks_to_remember(message: &str) -> bool {
         let opener = r"(?:^|[.!?,:;\n]|(?-u:\b)(?:please|and|also|always|just|to|(?:can|could|will) you))";
         Regex::new(&format!(r"{opener} *remember[ :,] *[^ ?]")).expect("a valid pattern")
     });
-    let (lower, words) = (message.to_lowercase(), spaced(message));
+    let lower = message.to_lowercase();
+    let words = spaced(message);
     let others = "dont forget|do not forget|keep in mind|bear in mind|from now on|for future reference|\
         记住|记一下|记下来|别忘了|不要忘记|请记得|从现在起|以后都|記住";
     let reminisces = "^remember when|trying to remember|记住了吗";

@@ -12,8 +12,9 @@ use crate::tools::memory;
 
 impl Curator {
     /// Says what was taken back. A revision that something else has been built on stays.
-    pub(super) fn unlearn(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
-        let (home, library) = (&self.home, &self.library);
+    pub fn unlearn(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
+        let home = &self.home;
+        let library = &self.library;
         let mut undone = self.judge(turn, Outcome::Unknown, Basis::Feedback)?;
         self.drop_proposals_from(turn)?;
         let revised: Vec<SkillId> = home.db.read(|connection| {
@@ -28,7 +29,9 @@ impl Curator {
                 undone.push(format!("Took back what it taught skill {}.", skill.name));
             }
         }
-        let (facts, scope, mut writes) = (memory::facts(home), Scope::of(&home.db, session)?, 0);
+        let facts = memory::facts(home);
+        let scope = Scope::of(&home.db, session)?;
+        let mut writes = 0;
         for review in home.journal.children(session)?.iter().filter(|child| child.kind == Kind::Review) {
             if home.journal.state(review, REVIEW_OF)? == Some(turn) {
                 for turn in home.journal.turns(review)?.iter().rev() {

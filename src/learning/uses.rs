@@ -3,7 +3,7 @@
 use anyhow::Result;
 use habitus_config::clock;
 use habitus_memory::journal::{Exit, Kind, Session, TurnId};
-
+use habitus_sandbox::Sandbox;
 use habitus_skills::ledger::{Basis, Entry, Outcome};
 use habitus_skills::{Files, Skill};
 use tokio::task::block_in_place;
@@ -14,7 +14,7 @@ use super::triggers::Trigger;
 use super::work::{Step, Work};
 use super::{Curator, commands, snapshot};
 use crate::protocol::Report;
-use crate::sandbox::Sandbox;
+use crate::tools::call::CallKind;
 
 /// The skills that the last turn to act viewed or used. The next may follow them without looking again.
 const IN_VIEW: &str = "skills_in_view";
@@ -23,7 +23,7 @@ const FRESH_MS: i64 = 3_600_000;
 
 /// Whether a step ran one of a skill's commands or used one of its files.
 fn follows(skill: &Skill, files: &Files, step: &Step) -> bool {
-    if step.tool == "skill_view" {
+    if step.kind() == CallKind::SkillView {
         let file = step.arguments["file_path"].as_str().unwrap_or_default();
         let is_material = !file.starts_with("scripts/") && !file.eq_ignore_ascii_case("SKILL.md");
         return !step.failed && step.arguments["name"] == *skill.name && is_material && files.get(file).is_some();
@@ -49,7 +49,8 @@ fn follows(skill: &Skill, files: &Files, step: &Step) -> bool {
 impl Curator {
     /// Those that were invoked or attached, and those that were viewed and then followed.
     fn skills_used(&self, session: &Session, work: &Work, steps: &[Step], attached: &[String]) -> Result<Vec<Skill>> {
-        let (library, journal) = (&self.library, &self.home.journal);
+        let library = &self.library;
+        let journal = &self.home.journal;
         let invoked = work.request().strip_prefix('/').and_then(|line| line.split_whitespace().next());
         let mut used = Vec::new();
         for name in attached.iter().map(String::as_str).chain(invoked.filter(|name| !name.contains('/'))) {
@@ -59,7 +60,7 @@ impl Curator {
             return Ok(used);
         }
         let earlier: Vec<String> = journal.state(session, IN_VIEW)?.unwrap_or_default();
-        let views = steps.iter().enumerate().filter(|(_, step)| step.tool == "skill_view" && !step.failed);
+        let views = steps.iter().enumerate().filter(|(_, step)| step.kind() == CallKind::SkillView && !step.failed);
         let mut views: Vec<_> =
             views.filter_map(|(at, step)| Some((step.arguments["name"].as_str()?, at + 1))).collect();
         // A small model is given a skill's text with the message, and makes no call to view it.
@@ -85,14 +86,16 @@ impl Curator {
     }
 
     /// Enters a turn that has just ended, and queues its checks. Gives the news for the person.
-    pub(super) fn record_turn(
+    pub fn record_turn(
         &self,
         session: &Session,
         work: &Work,
         report: &Report,
         attached: &[String],
     ) -> Result<Vec<String>> {
-        let (library, graph, journal) = (&self.library, self.library.graph(), &self.home.journal);
+        let library = &self.library;
+        let graph = self.library.graph();
+        let journal = &self.home.journal;
         let steps = work.steps_with_subagents(journal, session)?;
         let used = self.skills_used(session, work, &steps, attached)?;
         if used.is_empty() && !work.acted() {
@@ -141,9 +144,9 @@ impl Curator {
             has_check |= skill.path.join(CHECK).exists();
         }
         // The check outranks a limit, so the skill's standing waits for it.
-        let is_here = Sandbox::for_session(&self.home, session)?.remote()?.is_none();
+        let is_here = Sandbox::for_session(&self.home.config, &self.home.db, session).remote()?.is_none();
         if has_check && is_here && matches!(report.exit, Exit::Answered | Exit::Limit) {
-            queue::push(&self.home, work.turn, &Task::Check)?;
+            queue::push(&self.home.db, work.turn, &Task::Check)?;
         } else if outcome == Outcome::Failure {
             news.extend(self.settle_turn(work.turn)?);
         }
@@ -151,10 +154,12 @@ impl Curator {
     }
 
     /// Runs the checks of the skills that a turn used. A failure is queued for review.
-    pub(super) async fn check_turn(&self, session: &Session, turn: TurnId) -> Result<Vec<String>> {
-        let (library, ledger) = (&self.library, self.library.ledger());
+    pub async fn check_turn(&self, session: &Session, turn: TurnId) -> Result<Vec<String>> {
+        let library = &self.library;
+        let ledger = self.library.ledger();
         let Some((_, work)) = Work::recall(&self.home.journal, &session.id, turn)? else { return Ok(Vec::new()) };
-        let (example, mut failures) = (self.example(session, &work)?, Vec::new());
+        let example = self.example(session, &work)?;
+        let mut failures = Vec::new();
         for entry in ledger.of_turn(turn)? {
             let Some((skill, revision)) = entry.skill else { continue };
             let files = block_in_place(|| library.files_at(revision))?;
@@ -163,7 +168,7 @@ impl Curator {
             }
             let run = self.run_check(&files, &example).await?;
             let is_late = clock::now_ms() - entry.at.as_millisecond() > FRESH_MS;
-            if !run.passed && (is_late || snapshot::written_since(&self.home, turn, &session.workdir)?) {
+            if !run.passed && (is_late || snapshot::written_since(&self.home.db, turn, &session.workdir)?) {
                 continue;
             }
             // The owner may have given feedback while the check ran.
@@ -176,9 +181,13 @@ impl Curator {
             }
         }
         // A job's skill is mended along with its script.
-        let is_mended_elsewhere = session.kind == Kind::Job && self.home.settings.learning.habits;
+        let is_mended_elsewhere = session.kind == Kind::Job && self.home.config.settings.learning.habits;
         if !failures.is_empty() && !is_mended_elsewhere {
-            queue::push(&self.home, turn, &Task::Review { trigger: Trigger::CheckFailed, note: failures.join("\n") })?;
+            queue::push(
+                &self.home.db,
+                turn,
+                &Task::Review { trigger: Trigger::CheckFailed, note: failures.join("\n") },
+            )?;
         }
         failures.extend(block_in_place(|| self.settle_turn(turn))?);
         Ok(failures)

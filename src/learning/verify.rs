@@ -14,7 +14,6 @@ use super::check::{CHECK, Example};
 use super::commands::Record;
 use super::gate::Proof;
 use super::gate::text::{self, Edit};
-
 use super::work::Work;
 use crate::home::OpenHome;
 
@@ -33,7 +32,8 @@ pub struct Verification {
 pub async fn verify(home: &OpenHome, skill: &Skill, workdir: &Path, answer: Option<&str>) -> Result<Verification> {
     let curator = Curator::new(home, Some(workdir));
     let (skill, files) = block_in_place(|| curator.library.load(skill))?;
-    let (mut faults, mut notes) = (block_in_place(|| curator.faults_in(&skill, &files))?, Vec::new());
+    let mut faults = block_in_place(|| curator.faults_in(&skill, &files))?;
+    let mut notes = Vec::new();
     let given = |answer: &str| Example::by_hand(workdir, answer);
     let proof = match answer.map(given).or(curator.last_example(&skill)?) {
         _ if files.get(CHECK).is_none() => Proof::None,
@@ -63,9 +63,10 @@ impl Curator {
         let work =
             source.session.zip(source.turn).map(|(session, turn)| Work::recall(&self.home.journal, &session, turn));
         let work = work.transpose()?.flatten().map(|(_, work)| work).unwrap_or_default();
-        let (record, said) = (Record::of(&work.steps), work.said.join("\n"));
+        let record = Record::of(&work.steps);
+        let said = work.said.join("\n");
         for edit in Edit::between(&Files::default(), files) {
-            faults.extend(text::fault(&edit, &self.home.secrets, &said, &record));
+            faults.extend(text::fault(&edit, &self.home.config.secrets, &said, &record));
         }
         let copy = self.library.similar(files, Some(skill.id))?.into_iter().find(|(_, alike)| *alike >= NEAR_COPY);
         faults.extend(copy.map(|(other, _)| format!("it duplicates `{}`", other.name)));

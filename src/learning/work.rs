@@ -7,11 +7,11 @@ use habitus_memory::{Journal, Role};
 use habitus_skills::Source;
 use serde_json::Value;
 
+use crate::tools::call::CallKind;
+
 /// How far back a change's evidence reaches.
 const TURNS_OF_EVIDENCE: usize = 10;
 const MOST_SOURCE_STEPS: usize = 40;
-/// Tools that only look after the agent's own state.
-const BOOKKEEPING: [&str; 6] = ["memory", "skill_manage", "skill_view", "skills_list", "todo", "clarify"];
 
 /// One tool call and its result.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +23,12 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn kind(&self) -> CallKind {
+        CallKind::of(&self.tool, &self.arguments)
+    }
+
     pub fn command(&self) -> Option<&str> {
-        self.arguments["command"].as_str().filter(|_| self.tool == "terminal")
+        self.arguments["command"].as_str().filter(|_| self.kind() == CallKind::Command)
     }
 
     /// What it was about: its command, its path or its first text.
@@ -38,7 +42,7 @@ impl Step {
 
     /// Whether it looked at the world or changed it.
     pub fn is_action(&self) -> bool {
-        !BOOKKEEPING.contains(&self.tool.as_str())
+        !matches!(self.kind(), CallKind::Bookkeeping | CallKind::SkillView)
     }
 
     /// The arguments that are text.
@@ -123,11 +127,11 @@ impl Work {
     /// Its own steps, then those of the subagents that it started.
     pub fn steps_with_subagents(&self, journal: &Journal, session: &Session) -> Result<Vec<Step>> {
         let mut steps = self.steps.clone();
-        if !steps.iter().any(|step| step.tool == "delegate_task") {
+        if !steps.iter().any(|step| step.kind() == CallKind::Delegation) {
             return Ok(steps);
         }
         let next = journal.turns(session)?.into_iter().map(|turn| turn.id).find(|id| *id > self.turn);
-        for parent in journal.line(session.root)? {
+        for parent in journal.lineage(session.lineage)? {
             for child in journal.children(&parent)?.iter().filter(|child| child.kind == Kind::Subagent) {
                 let during = |turn: &Turn| turn.id > self.turn && next.is_none_or(|next| turn.id < next);
                 for turn in journal.turns(child)?.into_iter().filter(during) {
@@ -165,7 +169,7 @@ impl Evidence {
         for work in &turns {
             steps.extend(work.steps_with_subagents(journal, session)?);
         }
-        let session = journal.newest_in_line(session.root)?;
+        let session = journal.newest_in_lineage(session.lineage)?;
         let saw_outside_text = turns.iter().any(|work| !work.outside.is_empty())
             || journal.history(&session)?.iter().any(|entry| entry.message.outside);
         Ok(Some(Self { session, turns, steps, saw_outside_text }))

@@ -5,17 +5,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use habitus_config::{Env, Home, Secrets, Settings};
-use habitus_memory::{Db, Journal};
+use habitus_config::{Config, Home};
+use habitus_store::Db;
 use tokio::runtime::{Handle, Runtime};
 
 use super::tool::Own;
 use super::{Error, READY, Session, Tool};
-use crate::daemon::Host;
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::protocol::{SessionOptions, Which};
-use crate::tools::Equipment;
+use crate::runtime::Host;
+use crate::tools::Registry;
 
 pub(super) type Approver = dyn Fn(&str) -> bool + Send + Sync;
 
@@ -73,7 +73,7 @@ impl Agent {
 
 impl fmt::Debug for Agent {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.debug_struct("Agent").field("home", &self.0.host.home.paths.root()).finish_non_exhaustive()
+        out.debug_struct("Agent").field("home", &self.0.host.home.config.paths.root()).finish_non_exhaustive()
     }
 }
 
@@ -140,10 +140,10 @@ impl Builder {
         let real = workdir.canonicalize().ok().filter(|real| real.is_dir());
         let workdir = real.with_context(|| format!("cannot work in {}: it is not a folder", workdir.display()))?;
         let home = open_home(self.home.map_or_else(Home::locate, |root| Home::at(&root))?)?;
-        let host = Host::new(home, false).equipping(move |equipment: &mut Equipment| {
+        let host = Host::new(home, false).customising_tools(move |registry: &mut Registry| {
             // Nobody is there to answer a question.
-            equipment.tools = equipment.tools.only(|name, _| name != "clarify");
-            tools.iter().for_each(|tool| equipment.tools.add(tool.clone()));
+            registry.tools = registry.tools.only(|_, traits| !traits.asks_the_person);
+            tools.iter().for_each(|tool| registry.tools.add(tool.clone()));
         });
         let attendance = if self.approver.is_some() { Attendance::Attended } else { Attendance::Unattended };
         let template = SessionOptions {
@@ -165,7 +165,7 @@ impl fmt::Debug for Builder {
 
 /// Unlike the program, it leaves the choice of a `tracing` subscriber to the caller.
 fn open_home(paths: Home) -> Result<OpenHome> {
-    let (settings, env, db) = (Settings::load(&paths)?, Env::load(&paths)?, Db::open(&paths.database())?);
-    let (secrets, journal) = (Secrets::gather(&env, &settings).into(), Journal::new(db.clone()));
-    Ok(OpenHome { paths, settings: settings.into(), env: env.into(), secrets, db, journal })
+    let config = Config::load(paths)?;
+    let db = Db::open(&config.paths.database())?;
+    Ok(OpenHome::new(config, db))
 }

@@ -30,7 +30,8 @@ impl Session {
             parts.host.open_here(options)
         };
         let SessionHandle { commands, events: mut inner, mut task, .. } = opened.map_err(Error::new)?;
-        let ((sender, events), abort) = (mpsc::channel(), task.abort_handle());
+        let (sender, events) = mpsc::channel();
+        let abort = task.abort_handle();
         // A channel of the standard library can be waited on from any thread, even one of another runtime.
         parts.threads.spawn(async move {
             loop {

@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use habitus_memory::ToolSpec;
 use serde_json::Value;
 
-use crate::agent::{self, Effect, ToolOutput, TurnContext};
+use crate::agent::{self, Effect, ForSmallModels, ToolOutput, Traits, TurnContext};
+use crate::protocol::Activity;
 
 const LONGEST_NAME: usize = 64;
 
@@ -38,7 +39,9 @@ impl Tool {
         schema: &str,
         function: impl Fn(&str) -> Result<String, Box<dyn std::error::Error + Send + Sync>> + Send + Sync + 'static,
     ) -> Self {
-        let (name, description, schema) = (name.to_owned(), description.to_owned(), schema.to_owned());
+        let name = name.to_owned();
+        let description = description.to_owned();
+        let schema = schema.to_owned();
         Self { name, description, schema, function: Arc::new(function), read_only: false, untrusted: false }
     }
 
@@ -87,6 +90,10 @@ impl agent::Tool for Own {
     fn spec(&self) -> ToolSpec {
         let Tool { name, description, .. } = self.tool.clone();
         ToolSpec { name, description, parameters: self.parameters.clone() }
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { for_small_models: ForSmallModels::Unchanged, ..Traits::new(Activity::Other) }
     }
 
     fn effect(&self, _: &Value) -> Effect {

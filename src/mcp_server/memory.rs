@@ -43,31 +43,34 @@ impl Server {
     }
 
     pub(super) fn search_sessions(&self, given: Value) -> Result<Value> {
-        let (Find { query, limit, around_message_id }, home) = (arguments(given)?, &self.host.home);
+        let Find { query, limit, around_message_id } = arguments(given)?;
+        let home = &self.host.home;
         let scope = Scope::person(OWNER);
         if let Some(id) = around_message_id.filter(|id| *id > 0) {
             let (session, said) = search::read(&home.db, &scope, Around::Message(id), WINDOW)?;
             let messages = said.iter().map(|said| {
-                let text = home.secrets.mask(&said.text);
+                let text = home.config.secrets.mask(&said.text);
                 json!({"message": said.id, "role": said.role, "at": said.at, "text": clip::head(&text, MESSAGE_BYTES)})
             });
             return Ok(json!({"session": session, "messages": messages.collect::<Vec<_>>()}));
         }
         let query = query.filter(|query| !query.trim().is_empty()).context("give `query` or `around_message_id`")?;
-        let (query, limit) =
-            (Query::parse(&query, &home.settings.time_zone()), limit.unwrap_or(10).clamp(1, MOST_HITS));
+        let query = Query::parse(&query, &home.config.settings.time_zone());
+        let limit = limit.unwrap_or(10).clamp(1, MOST_HITS);
         Ok(json!({"results": memory::find(home, &self.search, &Request { query, scope, limit, in_view: None })?}))
     }
 
     /// It writes as an agent does, so it cannot change what the owner wrote, and all of it can be undone.
     pub(super) fn write_memory(&self, given: Value) -> Result<Value> {
-        let (Write { action, target, content, old_text }, home) = (arguments(given)?, &self.host.home);
+        let Write { action, target, content, old_text } = arguments(given)?;
+        let home = &self.host.home;
         let target = match target.as_deref() {
             None | Some("memory") => Target::Memory,
             Some("user") => Target::User,
             _ => bail!("`target` is memory or user"),
         };
-        let text = content.map(|text| home.secrets.mask(&text).into_owned()).context("give the fact as `content`");
+        let text =
+            content.map(|text| home.config.secrets.mask(&text).into_owned()).context("give the fact as `content`");
         let name = old_text.filter(|name| !name.trim().is_empty()).context("name the entry in `old_text`");
         let edit = match action.as_str() {
             "add" => Edit::Add { target, text: text? },
@@ -75,9 +78,9 @@ impl Server {
             "remove" => Edit::Remove { name: name? },
             _ => bail!("`action` is add, replace or remove"),
         };
-        let hold = (home.settings.learning.approval == Approval::All).then_some("learning.approval is `all`");
-        let (source, trust) =
-            (Source::by(Author::Agent, "from another agent, over MCP"), Trust { hold, ..Trust::default() });
+        let hold = (home.config.settings.learning.approval == Approval::All).then_some("learning.approval is `all`");
+        let source = Source::by(Author::Agent, "from another agent, over MCP");
+        let trust = Trust { hold, ..Trust::default() };
         let written = memory::facts(home).write(&Scope::person(OWNER), &[edit], &source, &trust)?;
         Ok(json!(written.outcomes.first()))
     }

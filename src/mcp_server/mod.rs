@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use habitus_config::template::section;
 use habitus_config::{Secrets, clip};
 use habitus_memory::search::Search;
 use rmcp::model::{
@@ -19,9 +20,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::prompt::section;
 use crate::agent::spec_from_markdown;
-use crate::daemon::Host;
+use crate::runtime::Host;
 
 const WORDING: &str = include_str!("tools.md");
 const READING: [&str; 5] = ["skills_list", "skill_view", "habits_list", "memory_show", "session_search"];
@@ -46,7 +46,7 @@ struct Server {
 /// Serves one client on stdin and stdout, until it leaves.
 pub async fn serve(host: Host, allowed: Allowed) -> Result<()> {
     let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
-    let search = Arc::new(Search::new(&host.home.paths, &host.home.db));
+    let search = Arc::new(Search::new(&host.home.config.paths, &host.home.db));
     let transport =
         AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()).with_max_line_length(LONGEST_REQUEST);
     match (Server { host, allowed, workdir, search }).serve(transport).await {
@@ -120,7 +120,8 @@ impl ServerHandler for Server {
         };
         let outcome = self.call(name, request.arguments.unwrap_or_default().into(), &context.ct).await;
         // Read again, since a key may have been added while this server was running.
-        let secrets = self.host.home.reload().map_or_else(|_| self.host.home.secrets.clone(), |home| home.secrets);
+        let secrets =
+            self.host.home.reload().map_or_else(|_| self.host.home.config.secrets.clone(), |home| home.config.secrets);
         let result = match outcome {
             Ok(mut answer) => {
                 mask(&mut answer, &secrets);

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use crate::agent::arguments;
-use crate::learning::habits::{Attempted, Habit, Setting};
+use crate::habits::{Attempted, Habit, Setting};
 use crate::tools::skills;
 
 const MOST_LISTED: usize = 200;
@@ -52,7 +52,8 @@ impl Server {
     }
 
     pub(super) fn list_skills(&self, given: Value) -> Result<Value> {
-        let (List { query, limit }, library) = (arguments(given)?, self.library()?);
+        let List { query, limit } = arguments(given)?;
+        let library = self.library()?;
         let (mut found, usual): (Vec<Skill>, _) = match query.filter(|query| !query.trim().is_empty()) {
             Some(query) => (library.find(&query, MOST_LISTED)?.into_iter().map(|found| found.skill).collect(), 10),
             None => (library.list()?.into_iter().filter(|skill| skill.state != State::Archived).collect(), 50),
@@ -64,7 +65,8 @@ impl Server {
     }
 
     pub(super) fn view_skill(&self, given: Value) -> Result<Value> {
-        let (View { name, file_path }, library) = (arguments(given)?, self.library()?);
+        let View { name, file_path } = arguments(given)?;
+        let library = self.library()?;
         let (skill, files) = library.load(&library.require(&name)?)?;
         ensure!(skill.state != State::Quarantined, "{} is quarantined: {}", skill.name, skill.state_reason);
         let mut text = files.text(file_path.as_deref().filter(|path| !path.is_empty()).unwrap_or(MAIN_FILE))?;
@@ -78,7 +80,9 @@ impl Server {
     }
 
     pub(super) fn list_habits(&self) -> Result<Value> {
-        let (home, library, mut habits) = (&self.host.home, self.library()?, Vec::new());
+        let home = &self.host.home;
+        let library = self.library()?;
+        let mut habits = Vec::new();
         for skill in library.list()? {
             let Some(habit) = Habit::ready_for(home, &skill)? else { continue };
             let parameters = Habit::parameters(&library.files_at(habit.revision)?);

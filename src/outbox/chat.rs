@@ -5,6 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use habitus_gateways::format::split;
 use habitus_gateways::{Address, Button, Fault, Outcome, Text, Upload};
+use habitus_memory::journal::{LineageId, TurnId};
+use habitus_store::Db;
 use rusqlite::{OptionalExtension, Params, params};
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +43,7 @@ pub async fn post(home: &OpenHome, line: &Line, place: Option<&str>, parcel: &Pa
     let to = patiently(line.resolve(home, place)).await?;
     for (number, piece) in pieces(line, parcel).iter().enumerate().skip(parcel.pieces_sent) {
         let id = patiently(send(line, &to, parcel, number, piece)).await?;
-        insist(|| record(home, line, &to, parcel, number, &id)).await.map_err(local_fault)?;
+        insist(|| record(&home.db, line, &to, parcel, number, &id)).await.map_err(local_fault)?;
     }
     Ok(())
 }
@@ -75,7 +77,8 @@ fn left_out(file: &Attachment, why: &str) -> String {
 }
 
 async fn send(line: &Line, to: &Address, parcel: &Parcel, number: usize, piece: &Piece<'_>) -> Outcome<String> {
-    let (key, answers) = (format!("{}-{number}", parcel.key), parcel.framing.answers.clone());
+    let key = format!("{}-{number}", parcel.key);
+    let answers = parcel.framing.answers.clone();
     let text = match piece {
         Piece::Text(markdown, buttons) => {
             Text { markdown: markdown.clone(), key, answers, buttons: buttons.clone(), unfinished: false }
@@ -101,8 +104,8 @@ async fn send(line: &Line, to: &Address, parcel: &Parcel, number: usize, piece: 
     line.paced(&to.chat, line.adapter.send(to, &text)).await
 }
 
-fn record(home: &OpenHome, line: &Line, to: &Address, parcel: &Parcel, number: usize, id: &str) -> Result<()> {
-    home.db.write(|transaction| {
+fn record(db: &Db, line: &Line, to: &Address, parcel: &Parcel, number: usize, id: &str) -> Result<()> {
+    db.write(|transaction| {
         let sql = "UPDATE outbox SET pieces_sent = ? WHERE id = ?";
         // Its job or its session may have been removed meanwhile.
         if transaction.prepare_cached(sql)?.execute([number as i64 + 1, parcel.id])? > 0 {
@@ -121,30 +124,30 @@ pub struct Sent {
     pub text: String,
     pub created: i64,
     /// The session and the turn that it came from.
-    pub root: Option<i64>,
-    pub turn: Option<i64>,
+    pub lineage: Option<LineageId>,
+    pub turn: Option<TurnId>,
     pub run: Option<i64>,
 }
 
 impl Sent {
     /// The one with a piece that the platform knows by this id.
-    pub fn by_id(home: &OpenHome, gateway: &str, chat: &str, id: &str) -> Result<Option<Self>> {
-        Self::select(home, "AND sent_pieces.id = ?", [gateway, chat, id])
+    pub fn by_id(db: &Db, gateway: &str, chat: &str, id: &str) -> Result<Option<Self>> {
+        Self::select(db, "AND sent_pieces.id = ?", [gateway, chat, id])
     }
 
-    pub fn latest(home: &OpenHome, gateway: &str, chat: &str) -> Result<Option<Self>> {
-        Self::select(home, "ORDER BY message DESC LIMIT 1", [gateway, chat])
+    pub fn latest(db: &Db, gateway: &str, chat: &str) -> Result<Option<Self>> {
+        Self::select(db, "ORDER BY message DESC LIMIT 1", [gateway, chat])
     }
 
-    fn select(home: &OpenHome, rest: &str, values: impl Params) -> Result<Option<Self>> {
-        home.db.read(|connection| {
+    fn select(db: &Db, rest: &str, values: impl Params) -> Result<Option<Self>> {
+        db.read(|connection| {
             let mut query = connection.prepare_cached(&format!(
                 "SELECT message, sender, text, created, root, turn, run
                  FROM sent_pieces JOIN outbox ON outbox.id = message WHERE gateway = ? AND chat = ? {rest}"
             ))?;
             let sent = query.query_row(values, |row| {
-                let (id, sender, text, created, root, turn, run) = row.try_into()?;
-                Ok(Self { id, sender, text, created, root, turn, run })
+                let (id, sender, text, created, lineage, turn, run) = row.try_into()?;
+                Ok(Self { id, sender, text, created, lineage, turn, run })
             });
             Ok(sent.optional()?)
         })

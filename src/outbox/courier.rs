@@ -9,13 +9,15 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use habitus_config::atomic::Lock;
 use habitus_config::clock;
 use habitus_gateways::Fault;
+use habitus_net as net;
+use habitus_store::Db;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, params};
 use tokio::sync::watch;
 
 use super::{Attachment, Framing, Line, Lines, Target, chat, webhook};
 use crate::home::OpenHome;
-use crate::{alarm, faults, net};
+use crate::{alarm, faults};
 
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
@@ -72,12 +74,13 @@ pub async fn run(mut homes: watch::Receiver<OpenHome>, lines: Lines) {
     loop {
         let home = homes.borrow_and_update().clone();
         let mut wake: Option<Timestamp> = None;
-        let waiting = faults::track(&home, "outbox", waiting_targets(&home));
+        let waiting = faults::track(&home, "outbox", waiting_targets(&home.db));
         for (target, due) in waiting.iter().flatten().cloned() {
             if due > clock::now() {
                 wake = Some(wake.map_or(due, |earliest| earliest.min(due)));
             } else if has_room(&busy, &target) && busy.insert(target.clone()) {
-                let (home, lines) = (home.clone(), lines.clone());
+                let home = home.clone();
+                let lines = lines.clone();
                 rounds.push(async move {
                     // After trouble, or with another process on this target, do not come straight back.
                     if faults::track(&home, "delivery", deliver_to(&home, &lines, &target).await) != Some(true) {
@@ -104,7 +107,7 @@ fn has_room(busy: &HashSet<String>, target: &str) -> bool {
 
 /// Tries everything that is due, once. For when there is no daemon.
 pub async fn deliver_due(home: &OpenHome) -> Result<()> {
-    for (target, _) in waiting_targets(home)? {
+    for (target, _) in waiting_targets(&home.db)? {
         deliver_to(home, &Lines::default(), &target).await?;
     }
     Ok(())
@@ -138,10 +141,10 @@ pub async fn see_off(home: &OpenHome, id: i64) -> Result<Option<String>> {
 }
 
 /// A gateway has connected, so what failed there need not sit out its back-off.
-pub fn retry_gateway(home: &OpenHome, gateway: &str) -> Result<()> {
+pub fn retry_gateway(db: &Db, gateway: &str) -> Result<()> {
     let sql = "UPDATE outbox INDEXED BY undelivered SET retry = ?2
                WHERE delivered IS NULL AND attempts > 0 AND (target = ?1 OR target GLOB ?1 || ':*')";
-    home.db.write(|transaction| Ok(transaction.execute(sql, params![gateway, clock::now_ms()]).map(drop)?))
+    db.write(|transaction| Ok(transaction.execute(sql, params![gateway, clock::now_ms()]).map(drop)?))
 }
 
 /// Keeps only the messages that no earlier one for the same target is holding up.
@@ -149,8 +152,8 @@ const UNBLOCKED: &str = "delivered IS NULL AND target != 'local' AND id <= coale
     WHERE earlier.target = outbox.target AND delivered IS NULL AND attempts < ?1), id)";
 
 /// Each target with messages, and when the first of them may be tried.
-fn waiting_targets(home: &OpenHome) -> Result<Vec<(String, Timestamp)>> {
-    home.db.read(|connection| {
+fn waiting_targets(db: &Db) -> Result<Vec<(String, Timestamp)>> {
+    db.read(|connection| {
         let mut query = connection.prepare_cached(&format!(
             "SELECT target, min(retry) FROM outbox INDEXED BY undelivered WHERE {UNBLOCKED} GROUP BY 1"
         ))?;
@@ -162,17 +165,19 @@ fn waiting_targets(home: &OpenHome) -> Result<Vec<(String, Timestamp)>> {
 /// Sends a target's due messages until one is refused. False if another process is already doing so.
 async fn deliver_to(home: &OpenHome, lines: &Lines, target: &str) -> Result<bool> {
     let name = habitus_config::hex(&<sha2::Sha256 as sha2::Digest>::digest(target)[..8]);
-    let Some(_lock) = Lock::try_acquire(&home.paths.locks().join(format!("outbox-{name}")))? else { return Ok(false) };
+    let Some(_lock) = Lock::try_acquire(&home.config.paths.locks().join(format!("outbox-{name}")))? else {
+        return Ok(false);
+    };
     let carrier = match target.parse()? {
         Target::Local => return Ok(true),
         Target::Webhook(url) => {
-            Carrier::Webhook(net::client_for(&url, net::Proxies::new(home, None)?.for_url(&url))?, url)
+            Carrier::Webhook(net::client_for(&url, net::Proxies::new(&home.config, None)?.for_url(&url))?, url)
         }
         Target::Chat { gateway, place } => Carrier::Chat(lines.get(home, &gateway), place),
     };
-    while let Some(parcel) = next_parcel(home, target)? {
+    while let Some(parcel) = next_parcel(&home.db, target)? {
         match carrier.post(home, &parcel).await {
-            Ok(()) => insist(|| mark_delivered(home, &parcel)).await?,
+            Ok(()) => insist(|| mark_delivered(&home.db, &parcel)).await?,
             Err(refusal) => return insist(|| put_off(home, &parcel, refusal.clone())).await.map(|()| true),
         }
     }
@@ -203,8 +208,8 @@ impl Carrier {
     }
 }
 
-fn next_parcel(home: &OpenHome, target: &str) -> Result<Option<Parcel>> {
-    home.db.read(|connection| {
+fn next_parcel(db: &Db, target: &str) -> Result<Option<Parcel>> {
+    db.read(|connection| {
         let sql = format!("SELECT * FROM outbox WHERE {UNBLOCKED} AND target = ?2 AND retry <= ?3 ORDER BY id LIMIT 1");
         let mut files =
             connection.prepare_cached("SELECT name, data FROM outbox_files WHERE message = ? ORDER BY rowid")?;
@@ -230,8 +235,8 @@ fn next_parcel(home: &OpenHome, target: &str) -> Result<Option<Parcel>> {
     })
 }
 
-fn mark_delivered(home: &OpenHome, parcel: &Parcel) -> Result<()> {
-    home.db.write_synced(|transaction| {
+fn mark_delivered(db: &Db, parcel: &Parcel) -> Result<()> {
+    db.write_synced(|transaction| {
         let sql = "UPDATE outbox SET delivered = ?, attempts = attempts + 1, error = NULL WHERE id = ?";
         transaction.execute(sql, [clock::now_ms(), parcel.id])?;
         Ok(transaction.execute("DELETE FROM outbox_files WHERE message = ?", [parcel.id]).map(drop)?)
@@ -246,13 +251,13 @@ fn put_off(home: &OpenHome, parcel: &Parcel, refusal: Refusal) -> Result<()> {
         }
         Refusal::Pause(wait) => (Fault::RateLimited(wait).to_string(), wait.max(SHORTEST_PAUSE), 0),
         Refusal::Rejected(cause) if clock::now_ms() - parcel.created.as_millisecond() > GIVE_UP_MS => {
-            tracing::warn!(job = parcel.sender, "a delivery was given up: {}", home.secrets.mask(&cause));
+            tracing::warn!(job = parcel.sender, "a delivery was given up: {}", home.config.secrets.mask(&cause));
             let sql = "DELETE FROM outbox WHERE id = ?";
             return home.db.write(|transaction| Ok(transaction.execute(sql, [parcel.id]).map(drop)?));
         }
         Refusal::Rejected(cause) => (cause, WAIT_AFTER_REJECTION, ATTEMPTS_IN_ORDER.max(parcel.attempts + 1)),
     };
-    let cause = home.secrets.mask(&cause);
+    let cause = home.config.secrets.mask(&cause);
     tracing::warn!(job = parcel.sender, "a delivery failed: {cause}");
     home.db.write(|transaction| {
         let sql = "UPDATE outbox SET attempts = ?, retry = ?, error = ? WHERE id = ?";

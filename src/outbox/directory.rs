@@ -4,6 +4,8 @@ use anyhow::Result;
 use habitus_config::settings::GatewaySettings;
 use habitus_gateways::{Address, Fault, Outcome, Post};
 use habitus_memory::OWNER;
+use habitus_memory::journal::LineageId;
+use habitus_store::Db;
 use rusqlite::{OptionalExtension, Params};
 
 use super::Target;
@@ -20,8 +22,8 @@ pub struct KnownChat {
 }
 
 /// The one spoken in last comes first.
-fn known_chats(home: &OpenHome, condition: &str, values: impl Params) -> Result<Vec<KnownChat>> {
-    home.db.read(|connection| {
+fn known_chats(db: &Db, condition: &str, values: impl Params) -> Result<Vec<KnownChat>> {
+    db.read(|connection| {
         let mut query = connection.prepare_cached(&format!(
             "SELECT gateway, chat, nullif(thread, ''), person, sender FROM gateway_chats WHERE {condition}
              ORDER BY spoke DESC"
@@ -34,19 +36,19 @@ fn known_chats(home: &OpenHome, condition: &str, values: impl Params) -> Result<
     })
 }
 
-/// The chat that a line of sessions is held in, if any.
-pub fn chat_of(home: &OpenHome, root: i64) -> Result<Option<KnownChat>> {
-    Ok(known_chats(home, "root = ?", [root])?.into_iter().next())
+/// The chat that a lineage is held in, if any.
+pub fn chat_of(db: &Db, lineage: LineageId) -> Result<Option<KnownChat>> {
+    Ok(known_chats(db, "root = ?", [lineage])?.into_iter().next())
 }
 
 /// The private chats that were the owner's when they were last spoken in, the latest first.
-pub fn owners_chats(home: &OpenHome) -> Result<Vec<KnownChat>> {
-    known_chats(home, "person = ?", [OWNER])
+pub fn owners_chats(db: &Db) -> Result<Vec<KnownChat>> {
+    known_chats(db, "person = ?", [OWNER])
 }
 
 impl Line {
     fn settings<'a>(&self, home: &'a OpenHome) -> Option<&'a GatewaySettings> {
-        home.settings.gateways.get(&self.name)
+        home.config.settings.gateways.get(&self.name)
     }
 
     fn owner(&self, home: &OpenHome) -> Option<String> {
@@ -79,7 +81,7 @@ impl Line {
 
     /// `None` if this gateway has no owner.
     pub async fn owners_chat(&self, home: &OpenHome) -> Outcome<Option<Address>> {
-        for chat in owners_chats(home).map_err(local_fault)?.into_iter().filter(|chat| chat.gateway == self.name) {
+        for chat in owners_chats(&home.db).map_err(local_fault)?.into_iter().filter(|chat| chat.gateway == self.name) {
             if self.person_of(home, &chat.sender).map_err(local_fault)?.is_some_and(|person| person == OWNER) {
                 if self.has_rooms() {
                     return self.private_chat(&chat.sender).await.map(Some);
@@ -122,7 +124,7 @@ impl Line {
             let nobody = format!("it has no chat to deliver to; set gateways.{}.owner or home_chat", self.name);
             return self.owners_chat(home).await?.ok_or(Fault::Setup(nobody));
         };
-        let known = self.chats_at(home, place).map_err(local_fault)?;
+        let known = self.chats_at(&home.db, place).map_err(local_fault)?;
         let account = self.adapter.canonical_person(place);
         if known.is_empty() && self.person_of(home, &account).map_err(local_fault)?.is_some() {
             return self.private_chat(&account).await;
@@ -138,9 +140,9 @@ impl Line {
     }
 
     /// The known chats that `place` is, or is a thread of.
-    fn chats_at(&self, home: &OpenHome, place: &str) -> Result<Vec<KnownChat>> {
+    fn chats_at(&self, db: &Db, place: &str) -> Result<Vec<KnownChat>> {
         let condition = "gateway = ?1 AND (chat = ?2 OR substr(?2, 1, length(chat) + 1) = chat || ':')";
-        known_chats(home, condition, [&self.name, place])
+        known_chats(db, condition, [&self.name, place])
     }
 
     /// A Matrix room's id holds a colon, and the id of a thread starts with `$`.
@@ -158,7 +160,7 @@ impl Line {
         let Some(place) = place.filter(|place| Some(*place) != self.home_chat(home)) else {
             return Ok(Some(OWNER.to_owned()));
         };
-        for chat in self.chats_at(home, place)? {
+        for chat in self.chats_at(&home.db, place)? {
             let speaker = self.person_of(home, &chat.sender)?;
             if chat.person.starts_with('#') && (speaker.is_some() || self.is_open_group(home, &chat.at.chat)) {
                 return Ok(Some(chat.person));
@@ -180,7 +182,7 @@ impl Line {
             let mut query = connection.prepare("SELECT sender, name FROM paired_accounts WHERE gateway = ?")?;
             Ok(query.query_map([&self.name], |row| row.try_into())?.collect::<Result<_, _>>()?)
         })?;
-        let spoken_in = known_chats(home, "gateway = ?", [&self.name])?.into_iter().map(|chat| chat.at.chat);
+        let spoken_in = known_chats(&home.db, "gateway = ?", [&self.name])?.into_iter().map(|chat| chat.at.chat);
         let places = paired.into_iter().chain(spoken_in.chain(named).map(|place| (place, String::new())));
         let mut targets = vec![(Target::Chat { gateway: self.name.clone(), place: None }, "the home chat".to_owned())];
         for (place, name) in places {

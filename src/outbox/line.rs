@@ -10,12 +10,12 @@ use async_trait::async_trait;
 use habitus_config::settings::is_gateway_name;
 use habitus_gateways::transport::Transport;
 use habitus_gateways::{Context, Fault, Gateway, Incoming, Outcome, Platform, Post, platform_of};
-use habitus_memory::Db;
+use habitus_net::Proxies;
+use habitus_store::Db;
 use rusqlite::{OptionalExtension, params};
 use tokio::time::Instant;
 
 use crate::home::OpenHome;
-use crate::net::Proxies;
 
 pub struct Line {
     pub name: String,
@@ -31,16 +31,17 @@ impl Line {
     /// Checks the settings, and connects to nothing.
     pub fn open(home: &OpenHome, name: &str, post: Arc<dyn Post>) -> Outcome<Self> {
         let gone = || Fault::Refused(format!("there is no gateway `{name}`; `habitus setup` connects one"));
-        let settings = home.settings.gateways.get(name).ok_or_else(gone)?.clone();
+        let settings = home.config.settings.gateways.get(name).ok_or_else(gone)?.clone();
         if !is_gateway_name(name) {
             return Err(Fault::Setup(format!(
                 "`{name}` cannot name a gateway; rename it with lower-case letters, digits and hyphens, as in my-bot"
             )));
         }
         let platform = platform_of(name, &settings)?;
-        let proxies = Proxies::new(home, settings.proxy.as_deref()).map_err(|error| Fault::Setup(error.to_string()))?;
+        let proxies =
+            Proxies::new(&home.config, settings.proxy.as_deref()).map_err(|error| Fault::Setup(error.to_string()))?;
         let transport = Transport::new(move |url| proxies.for_url(url).cloned());
-        let context = Context { name: name.to_owned(), settings, env: (*home.env).clone(), transport, post };
+        let context = Context { name: name.to_owned(), settings, env: (*home.config.env).clone(), transport, post };
         Ok(Self {
             name: name.to_owned(),
             platform,
@@ -89,7 +90,8 @@ impl Line {
     }
 
     fn hold_off(&self, chat: &str, wait: Duration) {
-        let (mut quiet, now) = (self.quiet(), Instant::now());
+        let mut quiet = self.quiet();
+        let now = Instant::now();
         quiet.retain(|_, until| *until > now);
         let until = quiet.entry(chat.to_owned()).or_insert(now);
         *until = (now + wait).max(*until);

@@ -36,7 +36,9 @@ pub fn split_media(
     workdir: &Path,
     may_send: impl Fn(&Path) -> bool,
 ) -> Result<(String, Vec<Attachment>)> {
-    let (mut text, mut files, mut total) = (Vec::new(), Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut files = Vec::new();
+    let mut total = 0;
     for line in answer.lines() {
         let Some(named) = media_path(line) else {
             text.push(line);

@@ -10,17 +10,18 @@ mod target;
 mod webhook;
 
 use anyhow::Result;
-use habitus_config::clock;
-use jiff::Timestamp;
-use rusqlite::{Connection, params};
-use serde::{Deserialize, Serialize};
-
 pub use chat::{Framing, Sent};
 pub use courier::{deliver_due, retry_gateway, run, see_off};
 pub use directory::{chat_of, owners_chats};
+use habitus_config::clock;
+use habitus_memory::journal::{LineageId, TurnId};
+use habitus_store::Db;
+use jiff::Timestamp;
 pub use line::{Line, Lines, Values, local_fault};
 pub use markers::{failure_in, is_silent};
 pub use media::{Attachment, split_media, without_media};
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
 pub use target::Target;
 
 use crate::faults::Fault;
@@ -74,14 +75,15 @@ pub fn frame(connection: &Connection, id: i64, framing: &Framing) -> Result<()> 
 }
 
 /// Says which session a message comes from, with which it is deleted, and which turn a thumb on it is about.
-pub fn credit(connection: &Connection, id: i64, root: i64, turn: Option<i64>) -> Result<()> {
+pub fn credit(connection: &Connection, id: i64, lineage: LineageId, turn: Option<TurnId>) -> Result<()> {
     let mut update = connection.prepare_cached("UPDATE outbox SET root = ?, turn = ? WHERE id = ?")?;
-    Ok(update.execute(params![root, turn, id]).map(drop)?)
+    Ok(update.execute(params![lineage, turn, id]).map(drop)?)
 }
 
-pub fn is_waiting_for(home: &OpenHome, target: &Target) -> Result<bool> {
-    let (sql, target) = ("SELECT 1 FROM outbox WHERE delivered IS NULL AND target = ?", String::from(target.clone()));
-    home.db.read(|connection| Ok(connection.prepare_cached(sql)?.exists([target])?))
+pub fn is_waiting_for(db: &Db, target: &Target) -> Result<bool> {
+    let sql = "SELECT 1 FROM outbox WHERE delivered IS NULL AND target = ?";
+    let target = String::from(target.clone());
+    db.read(|connection| Ok(connection.prepare_cached(sql)?.exists([target])?))
 }
 
 pub fn deliveries_of_run(connection: &Connection, run: i64) -> Result<Vec<Delivery>> {
@@ -109,19 +111,20 @@ pub fn take_local(home: &OpenHome, person: &str) -> Result<Vec<String>> {
     unread.sort();
     let older = unread.len().saturating_sub(MOST_LOCAL_SHOWN);
     let skipped = (older > 0).then(|| format!("{older} older job results are in `habitus job history`."));
-    let shown =
-        unread.drain(older..).map(|(at, job, text)| format!("{job}, {}: {text}", home.local_time(clock::from_ms(at))));
+    let shown = unread
+        .drain(older..)
+        .map(|(at, job, text)| format!("{job}, {}: {text}", home.config.local_time(clock::from_ms(at))));
     Ok(skipped.into_iter().chain(shown).collect())
 }
 
-pub fn unread_count(home: &OpenHome) -> Result<u32> {
+pub fn unread_count(db: &Db) -> Result<u32> {
     let sql = "SELECT count(*) FROM outbox WHERE target = 'local' AND delivered IS NULL";
-    home.db.read(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))
+    db.read(|connection| Ok(connection.query_row(sql, [], |row| row.get(0))?))
 }
 
 /// One for each target that has refused a message that is still undelivered.
-pub fn faults(home: &OpenHome) -> Result<Vec<Fault>> {
-    home.db.read(|connection| {
+pub fn faults(db: &Db) -> Result<Vec<Fault>> {
+    db.read(|connection| {
         let mut query = connection.prepare(
             "SELECT target, count(*), min(created), max(error) FROM outbox WHERE delivered IS NULL
              GROUP BY target HAVING count(error) > 0",

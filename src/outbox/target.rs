@@ -57,7 +57,8 @@ impl FromStr for Target {
 
     fn from_str(text: &str) -> Result<Self> {
         let (kind, place) = text.trim().split_once(':').unwrap_or((text.trim(), ""));
-        let (kind, place) = (kind.trim().to_lowercase(), place.trim());
+        let kind = kind.trim().to_lowercase();
+        let place = place.trim();
         match (kind.as_str(), Url::parse(place)) {
             ("local", _) if place.is_empty() => Ok(Self::Local),
             ("webhook", Ok(url)) if matches!(url.scheme(), "http" | "https") => Ok(Self::Webhook(url)),

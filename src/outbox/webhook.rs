@@ -20,7 +20,7 @@ pub async fn post(client: &Client, url: &Url, parcel: &Parcel) -> Result<(), Ref
         "ok": parcel.ok, "text": parcel.text, "files": files,
     });
     let request = client.post(url.clone()).header("Idempotency-Key", &parcel.key).timeout(TIMEOUT).json(&body);
-    let response = request.send().await.map_err(|error| Refusal::Failed(crate::net::describe(&error), None))?;
+    let response = request.send().await.map_err(|error| Refusal::Failed(habitus_net::describe(&error), None))?;
     if response.status().is_success() {
         return Ok(());
     }

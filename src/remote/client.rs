@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use habitus_config::clip;
+use habitus_net as net;
 use reqwest::header::{self, HeaderValue};
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
@@ -20,7 +21,6 @@ use super::Declined;
 use super::query::Query;
 use super::wire::{self, Down, Up};
 use crate::home::OpenHome;
-use crate::net;
 use crate::protocol::{Command, Event, SessionHandle, SessionOptions, SlashCommand};
 
 /// The first leaves the second to a daemon on this machine.
@@ -44,7 +44,8 @@ impl Remote {
     pub fn new(home: OpenHome, address: &str) -> Result<Self> {
         let url = net::parse_address(address).filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.context("--remote takes an address such as https://agent.example.org or 127.0.0.1:8642")?;
-        let (key_variable, address) = (KEY_VARIABLES[0], net::shown(&url));
+        let key_variable = KEY_VARIABLES[0];
+        let address = net::shown(&url);
         ensure!(
             url.username().is_empty() && url.password().is_none() && url.query().is_none(),
             "leave the login and the query out of the address, and put the key in {key_variable}"
@@ -56,15 +57,16 @@ impl Remote {
              `ssh -N -L 8643:127.0.0.1:8642 {}`, then --remote 127.0.0.1:8643",
             url.host_str().unwrap_or_default()
         );
-        let key = KEY_VARIABLES.iter().find_map(|name| home.env.get(name)).with_context(|| {
-            let file = home.paths.env_file();
+        let key = KEY_VARIABLES.iter().find_map(|name| home.config.env.get(name)).with_context(|| {
+            let file = home.config.paths.env_file();
             format!("set {key_variable}, here or in {}, to the HABITUS_API_KEY in the daemon's .env", file.display())
         })?;
         let mut authorization = HeaderValue::try_from(format!("Bearer {}", key.trim()))
             .map_err(|_| anyhow!("{key_variable} has a character that no key has; copy it again"))?;
         authorization.set_sensitive(true);
         // A proxy could read a key that is sent in clear.
-        let proxy: Option<Url> = if is_clear { None } else { net::Proxies::new(&home, None)?.for_url(&url).cloned() };
+        let proxy: Option<Url> =
+            if is_clear { None } else { net::Proxies::new(&home.config, None)?.for_url(&url).cloned() };
         Ok(Self { client: net::client_for(&url, proxy.as_ref())?, home, address, authorization })
     }
 
@@ -80,7 +82,8 @@ impl Remote {
         let (Down::SlashCommands(known), connection) = self.call(Up::Attach(Box::new(options))).await? else {
             return Err(self.lost());
         };
-        let ((commands, outgoing), (incoming, events)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let (commands, outgoing) = mpsc::unbounded_channel();
+        let (incoming, events) = mpsc::unbounded_channel();
         let (changes, known) = watch::channel(known);
         let task = tokio::spawn(self.clone().relay(connection, outgoing, incoming, changes));
         Ok(SessionHandle { commands, events, slash_commands: Arc::new(move || known.borrow().clone()), task })
@@ -245,7 +248,8 @@ mod tests {
 
     #[tokio::test]
     async fn output_is_the_same_however_it_is_cut_and_cannot_drive_a_terminal() {
-        let (text, mut random) = ("记住\n\x1b]0;title\x07é\nlast", fastrand::Rng::with_seed(3));
+        let text = "记住\n\x1b]0;title\x07é\nlast";
+        let mut random = fastrand::Rng::with_seed(3);
         for is_terminal in [true, false].repeat(50) {
             let mut outlet = Outlet::new(Vec::new(), is_terminal);
             for piece in text.as_bytes().chunks(random.usize(1..9)) {

@@ -1,4 +1,4 @@
-//! Where a way in's sessions run: in this machine's home, or in a daemon elsewhere.
+//! Where a front end's sessions run: in this machine's home, or in a daemon elsewhere.
 
 use std::path::PathBuf;
 
@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::query::{Listed, Query};
 use super::{Past, Recap, Remote};
-use crate::daemon::Host;
 use crate::home::OpenHome;
 use crate::protocol::{SessionHandle, SessionOptions};
+use crate::runtime::Host;
 
 #[derive(Clone)]
 pub enum Place {

@@ -1,18 +1,18 @@
-//! What a way in needs to know of a home besides a session's events. The same code answers here and remotely.
+//! What a front end needs to know of a home besides a session's events. The same code answers here and remotely.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use habitus_config::clip;
-use habitus_memory::journal::{Kind, Session};
-use habitus_memory::{OWNER, Role};
+use habitus_memory::journal::{Kind, LineageId, Session};
+use habitus_memory::{Journal, OWNER, Role};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, to_value};
 
-use crate::daemon::{Host, is_hosted};
 use crate::home::OpenHome;
+use crate::runtime::{Host, is_hosted};
 
 const SESSIONS_SEARCHED: u32 = 5_000;
 const TURNS_REPLAYED: usize = 200;
@@ -39,7 +39,7 @@ pub struct Declined(pub(super) String);
 #[derive(Deserialize, Serialize)]
 pub struct Recap {
     pub id: String,
-    pub root: i64,
+    pub lineage: LineageId,
     pub title: String,
     pub workdir: PathBuf,
     /// In the home's time zone.
@@ -87,8 +87,8 @@ impl Query {
         let home = &host.home;
         Ok(match self {
             Self::Recap(id) => to_value(recap(home, home.journal.find_session(&id)?)?)?,
-            Self::History(id) => to_value(history(home, &home.journal.find_session(&id)?)?)?,
-            Self::Conversations(folder) => to_value(conversations(home, folder)?)?,
+            Self::History(id) => to_value(history(&home.journal, &home.journal.find_session(&id)?)?)?,
+            Self::Conversations(folder) => to_value(conversations(&home.journal, folder)?)?,
             Self::LastCut => last_cut(host)?.into(),
             Self::IsFolder(path) => path.is_dir().into(),
         })
@@ -106,36 +106,40 @@ fn recap(home: &OpenHome, session: Session) -> Result<Recap> {
             finished: turn.ended.is_some(),
         });
     }
-    let Session { id, root, title, workdir, updated, .. } = session;
+    let Session { id, lineage, title, workdir, updated, .. } = session;
     Ok(Recap {
         id,
-        root,
+        lineage,
         title,
         workdir: workdir.display().to_string().into(),
-        updated: home.local_time(updated),
+        updated: home.config.local_time(updated),
         last_turn,
     })
 }
 
 /// The newest turns, through any compaction.
-fn history(home: &OpenHome, session: &Session) -> Result<Vec<Past>> {
-    let turns: Vec<_> = home.journal.turns(session)?.into_iter().filter(|turn| !turn.undone).collect();
+fn history(journal: &Journal, session: &Session) -> Result<Vec<Past>> {
+    let turns: Vec<_> = journal.turns(session)?.into_iter().filter(|turn| !turn.undone).collect();
     // What was imported belongs to no turn.
-    let first = home.journal.session_by_key(session.root)?;
-    let mut entries = if turns.len() < TURNS_REPLAYED { home.journal.transcript(&first)? } else { Vec::new() };
+    let first = journal.first_in_lineage(session.lineage)?;
+    let mut entries = if turns.len() < TURNS_REPLAYED { journal.transcript(&first)? } else { Vec::new() };
     entries.retain(|entry| entry.turn.is_none());
     for turn in &turns[turns.len().saturating_sub(TURNS_REPLAYED)..] {
-        entries.extend(home.journal.turn_messages(session, turn.id)?);
+        entries.extend(journal.turn_messages(session, turn.id)?);
     }
-    let (mut past, mut open_calls) = (Vec::new(), HashMap::new());
+    let mut past = Vec::new();
+    let mut open_calls = HashMap::new();
     for entry in entries {
-        let (message, turn) = (entry.message, entry.turn.unwrap_or_default());
+        let message = entry.message;
+        let turn = entry.turn.unwrap_or_default();
         match message.role {
             Role::User => past.push(Past::Person(message.text)),
             Role::Assistant => {
                 past.extend((!message.text.trim().is_empty()).then_some(Past::Agent(message.text)));
                 for call in message.calls {
-                    let (id, name, arguments) = (format!("{turn}:{}", call.id), call.name, call.arguments);
+                    let id = format!("{turn}:{}", call.id);
+                    let name = call.name;
+                    let arguments = call.arguments;
                     open_calls.insert(call.id, past.len());
                     past.push(Past::Call { id, name, arguments, result: String::new(), failed: true });
                 }
@@ -144,7 +148,8 @@ fn history(home: &OpenHome, session: &Session) -> Result<Vec<Past>> {
                 if let Some(Past::Call { result, failed, .. }) =
                     open_calls.remove(&message.call_id).and_then(|at| past.get_mut(at))
                 {
-                    (*result, *failed) = (clip::head(&message.text, REPLAYED_BYTES).to_owned(), message.failed);
+                    *result = clip::head(&message.text, REPLAYED_BYTES).to_owned();
+                    *failed = message.failed;
                 }
             }
             Role::Note => {}
@@ -153,14 +158,14 @@ fn history(home: &OpenHome, session: &Session) -> Result<Vec<Past>> {
     Ok(past)
 }
 
-fn conversations(home: &OpenHome, folder: Option<PathBuf>) -> Result<Vec<Listed>> {
+fn conversations(journal: &Journal, folder: Option<PathBuf>) -> Result<Vec<Listed>> {
     let folder = folder.map(|folder| folder.canonicalize().unwrap_or(folder));
-    let (mut sessions, mut lines) =
-        (home.journal.recent_sessions(Some(OWNER), false, SESSIONS_SEARCHED)?, std::collections::HashSet::new());
+    let mut sessions = journal.recent_sessions(Some(OWNER), false, SESSIONS_SEARCHED)?;
+    let mut lines = std::collections::HashSet::new();
     sessions.retain(|session| {
         let is_here = folder.as_ref().is_none_or(|folder| session.workdir == *folder);
         let has_folder = session.workdir.is_absolute() && session.workdir.to_str().is_some();
-        session.kind == Kind::Conversation && is_here && has_folder && lines.insert(session.root)
+        session.kind == Kind::Conversation && is_here && has_folder && lines.insert(session.lineage)
     });
     let listed = |Session { id, title, workdir, updated, .. }| Listed { id, title, workdir, updated };
     Ok(sessions.into_iter().map(listed).collect())
@@ -168,7 +173,7 @@ fn conversations(home: &OpenHome, folder: Option<PathBuf>) -> Result<Vec<Listed>
 
 fn last_cut(host: &Host) -> Result<String> {
     for turn in host.home.journal.unfinished_turns()? {
-        let session = host.home.journal.newest_in_line(turn.root)?;
+        let session = host.home.journal.newest_in_lineage(turn.lineage)?;
         // A turn that is still running can be followed if the daemon has it.
         if host.try_lock(&session)?.is_some() || is_hosted(&host.home, &session)? {
             return Ok(session.id);

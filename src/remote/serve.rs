@@ -17,8 +17,9 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use super::wire::{self, Down, Up};
-use crate::daemon::{Attachment, Daemon};
+use crate::daemon::Daemon;
 use crate::protocol::{Event, SessionOptions};
+use crate::runtime::Attachment;
 
 const MOST_COMMANDS: usize = 32;
 
@@ -42,7 +43,7 @@ pub fn accept(daemon: Daemon, workspace: PathBuf, headers: &HeaderMap, upgrade: 
         let (down, up) = wire::open(TokioIo::new(upgraded), Role::Server).await;
         let mut caller = Caller { daemon, workspace, up, down };
         if let Err(error) = caller.serve().await {
-            let why = caller.daemon.host().home.secrets.mask(&format!("{error:#}")).into_owned();
+            let why = caller.daemon.host().home.config.secrets.mask(&format!("{error:#}")).into_owned();
             let _ = caller.down.send(Down::Declined(why)).await;
         }
     });
@@ -78,13 +79,13 @@ impl Caller {
         options.workdir = if is_named { expand_tilde(&options.workdir) } else { self.workspace.clone() };
         ensure!(options.workdir.is_absolute(), "give the working folder's full path on the daemon's machine");
         let daemon = self.daemon.clone();
-        let Attachment { seat, mut events } = spawn_blocking(move || daemon.attach_caller(options)).await??;
-        let list = self.daemon.slash_commands(&seat);
+        let Attachment { subscription, mut events } = spawn_blocking(move || daemon.attach_caller(options)).await??;
+        let list = self.daemon.slash_commands(&subscription);
         let receive = async {
             while let Some(message) = self.up.recv().await {
                 match message {
-                    Up::Command(command) => seat.send(command),
-                    _ => seat.leave_when_idle(),
+                    Up::Command(command) => subscription.send(command),
+                    _ => subscription.leave_when_idle(),
                 }
             }
         };
@@ -118,10 +119,11 @@ impl Caller {
         let program = if running.exists() { running.to_owned() } else { std::env::current_exe()? };
         let mut command = tokio::process::Command::new(program);
         command.arg0("habitus").args(host.is_offline().then_some("--offline")).args(arguments);
-        command.env("HABITUS_HOME", host.home.paths.root()).env(super::ARRIVED_VARIABLE, "1");
+        command.env("HABITUS_HOME", host.home.config.paths.root()).env(super::ARRIVED_VARIABLE, "1");
         command.current_dir(&self.workspace).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().context("the daemon cannot start the command")?;
-        let (mut stdin, outputs) = (child.stdin.take(), child.stdout.take().zip(child.stderr.take()));
+        let mut stdin = child.stdin.take();
+        let outputs = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = outputs.context("the command has no pipes")?;
         let feed = async {
             while let Some(message) = self.up.recv().await {

@@ -93,7 +93,8 @@ where
     let limits =
         WebSocketConfig::default().max_message_size(Some(LARGEST_MESSAGE)).max_frame_size(Some(LARGEST_MESSAGE));
     let (mut sink, mut source) = WebSocketStream::from_raw_socket(stream, role, Some(limits)).await.split();
-    let ((sender, mut outgoing), (incoming, receiver)) = (mpsc::channel::<Out>(QUEUED), mpsc::channel(QUEUED));
+    let (sender, mut outgoing) = mpsc::channel::<Out>(QUEUED);
+    let (incoming, receiver) = mpsc::channel(QUEUED);
     let write = async move {
         let mut heartbeat = interval_at(Instant::now() + HEARTBEAT, HEARTBEAT);
         loop {

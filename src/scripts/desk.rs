@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use habitus_config::clip;
+use habitus_config::{Config, clip};
 use habitus_memory::journal::{Kind, NewSession, Session, Usage};
+use habitus_sandbox::{Mode, Sandbox};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -15,21 +16,17 @@ use tokio_util::sync::CancellationToken;
 use super::Downloads;
 use super::schema::{fits, json_in};
 use super::wire::{self, Request};
-use crate::agent::{Budget, DirectTurn, Effect, Meter, Question, ToolOutput, TurnOptions};
+use crate::agent::{Budget, DirectTurn, Effect, ForScripts, Meter, Question, ToolOutput, TurnOptions};
 use crate::home::OpenHome;
 use crate::link::Link;
 use crate::outbox::Target;
-use crate::sandbox::{Mode, Sandbox};
-use crate::tools::{self, Equipment, Kit};
+use crate::tools::call::CallKind;
+use crate::tools::{self, Registry, ToolContext};
 
 const MOST_REQUESTS: usize = 1_000;
 const MOST_SENDS: usize = 20;
 const LARGEST_QUESTION: usize = 400_000;
 const LARGEST_FILE: u64 = 200 << 20;
-/// These need an agent, or make no sense without one.
-const WITHHELD: [&str; 5] = ["delegate_task", "clarify", "todo", "process", tools::send::NAME];
-/// These stay within the folder, which in a rehearsal is a copy.
-const LOCAL: [&str; 5] = ["terminal", "read_file", "write_file", "patch", "search_files"];
 
 /// Where a script may go.
 #[derive(Default)]
@@ -102,7 +99,7 @@ impl Desk {
             reach: Reach { hosts: Some(BTreeSet::new()), recipients: Some(Vec::new()), ..Reach::default() },
             link: Link::detached(),
             cancel: cancel.clone(),
-            budget: Budget::new((&home.settings.budget).into()),
+            budget: Budget::new((&home.config.settings.budget).into()),
             log: Log::default(),
             opened: None,
         }
@@ -127,7 +124,7 @@ impl Desk {
         };
         let (status, bytes) = match reply {
             Ok(bytes) => (wire::SUCCESS, bytes),
-            Err(error) => (wire::FAILURE, self.home.secrets.mask(&format!("{error:#}")).as_bytes().to_vec()),
+            Err(error) => (wire::FAILURE, self.home.config.secrets.mask(&format!("{error:#}")).as_bytes().to_vec()),
         };
         stream.write_all(&[status]).await?;
         stream.write_all(&bytes).await
@@ -157,7 +154,11 @@ impl Desk {
             Err(error) => (clip::line(&format!("{error:#}"), 200), ToolOutput::failure(format!("{error:#}"))),
         };
         self.log.calls.push(
-            self.home.secrets.mask(&format!("{name} {}: {said}", clip::line(&arguments.to_string(), 200))).into_owned(),
+            self.home
+                .config
+                .secrets
+                .mask(&format!("{name} {}: {said}", clip::line(&arguments.to_string(), 200)))
+                .into_owned(),
         );
         self.open()?.0.answer(&shown)?;
         outcome
@@ -179,11 +180,11 @@ impl Desk {
                 } else {
                     self.home.clone()
                 };
-                let kit = Kit::plain(&home, &session, &self.meter, self.link.clone())?;
-                let sandbox = kit.sandbox.clone();
-                let mut equipment = Equipment::default();
-                tools::equip(&kit, &mut equipment)?;
-                let tools = equipment.tools.only(|name, _| !WITHHELD.contains(&name));
+                let context = ToolContext::plain(&home, &session, &self.meter, self.link.clone())?;
+                let sandbox = context.sandbox.clone();
+                let mut registry = Registry::default();
+                tools::register(&context, &mut registry)?;
+                let tools = registry.tools.only(|_, traits| traits.for_scripts != ForScripts::No);
                 let options = TurnOptions {
                     link: self.link.clone(),
                     cancel: self.cancel.clone(),
@@ -203,15 +204,21 @@ impl Desk {
     }
 
     async fn tool(&mut self, name: &str, mut arguments: Value) -> Result<Vec<u8>> {
-        if let (Some(copy), true) = (&self.copy, LOCAL.contains(&name)) {
+        let found = self.open()?.0.context.agent.tools.get(name);
+        let for_scripts = found.map_or(ForScripts::No, |(_, tool)| tool.traits().for_scripts);
+        let is_local = for_scripts == ForScripts::InFolder;
+        let kind = CallKind::of(name, &arguments);
+        if is_local && let Some(copy) = &self.copy {
             let [real, copy] =
                 [&self.place.workdir, copy].map(|folder| json!(folder).to_string().trim_matches('"').to_owned());
             arguments = arguments.to_string().replace(&real, &copy).parse()?;
         }
         let (turn, sandbox) = self.open()?;
-        let (arguments, context, sandbox) = (turn.checked(name, &arguments)?, turn.context.clone(), sandbox.clone());
+        let arguments = turn.checked(name, &arguments)?;
+        let context = turn.context.clone();
+        let sandbox = sandbox.clone();
         let (_, tool) = context.agent.tools.get(name).context("there is no such tool")?;
-        if name == "web_extract" {
+        if kind == CallKind::Download {
             let urls: Vec<_> = arguments["urls"]
                 .as_array()
                 .into_iter()
@@ -224,13 +231,13 @@ impl Desk {
         }
         if let Some(path) = arguments["path"]
             .as_str()
-            .filter(|_| name == "read_file" && arguments.as_object().is_some_and(|given| given.len() == 1))
+            .filter(|_| kind == CallKind::FileRead && arguments.as_object().is_some_and(|given| given.len() == 1))
         {
-            return read_whole(&self.home, &sandbox.readable(path)?).with_context(|| format!("cannot read {path}"));
+            return read_whole(&self.home.config, &sandbox.readable(path)?)
+                .with_context(|| format!("cannot read {path}"));
         }
-        let is_local = LOCAL.contains(&name);
-        // Even a browser that only looks could be sent to any host.
-        if !is_local && (tool.effect(&arguments) != Effect::Read || name == "browser") && !self.reach.effects {
+        let only_reads = for_scripts == ForScripts::Outside && tool.effect(&arguments) == Effect::Read;
+        if !is_local && !only_reads && !self.reach.effects {
             if self.copy.is_none() {
                 bail!(self.overstep(format!("it used {name}, which was never proven")));
             }
@@ -238,7 +245,7 @@ impl Desk {
             return Ok(Vec::new());
         }
         let output = tool.call(arguments, &context).await?;
-        let text = self.home.secrets.mask(&output.text).into_owned();
+        let text = self.home.config.secrets.mask(&output.text).into_owned();
         ensure!(!output.failed, "{text}");
         self.log.reads.extend((!is_local).then(|| text.clone()));
         Ok(text.into())
@@ -257,7 +264,7 @@ impl Desk {
                 .to_string(),
             None => answer.trim().to_owned(),
         };
-        let answer = self.home.secrets.mask(&answer).into_owned();
+        let answer = self.home.config.secrets.mask(&answer).into_owned();
         self.log.asks.push((text, answer.clone()));
         Ok(answer + "\n")
     }
@@ -287,10 +294,10 @@ impl Desk {
         if self.reach.recipients.as_ref().is_some_and(|recipients| !recipients.contains(&target)) {
             bail!(self.overstep(format!("it sent to {target}, which is not one of the job's recipients")));
         }
-        target.check(&self.home.settings)?;
+        target.check(&self.home.config.settings)?;
         ensure!(self.log.sends.len() < MOST_SENDS, "a run sends at most {MOST_SENDS} messages");
         ensure!(!text.trim().is_empty(), "the message is empty");
-        self.log.sends.push((target, self.home.secrets.mask(text).into_owned()));
+        self.log.sends.push((target, self.home.config.secrets.mask(text).into_owned()));
         Ok(())
     }
 }
@@ -299,7 +306,8 @@ impl Desk {
 /// and nothing else is writable.
 pub fn confined(home: &OpenHome, real: Option<&PathBuf>) -> OpenHome {
     home.adjusted(|settings| {
-        (settings.sandbox.mode, settings.sandbox.network) = (settings.sandbox.mode.min(Mode::Workspace), false);
+        settings.sandbox.mode = settings.sandbox.mode.min(Mode::Workspace);
+        settings.sandbox.network = false;
         if let Some(real) = real {
             settings.sandbox.writable.clear();
             settings.sandbox.hidden.push(real.clone());
@@ -307,9 +315,9 @@ pub fn confined(home: &OpenHome, real: Option<&PathBuf>) -> OpenHome {
     })
 }
 
-fn read_whole(home: &OpenHome, path: &std::path::Path) -> Result<Vec<u8>> {
+fn read_whole(config: &Config, path: &std::path::Path) -> Result<Vec<u8>> {
     let file = path.metadata()?;
     ensure!(file.is_file() && file.len() <= LARGEST_FILE, "it is not a file of at most {} MB", LARGEST_FILE >> 20);
     Ok(String::from_utf8(std::fs::read(path)?)
-        .map_or_else(|binary| binary.into_bytes(), |text| home.secrets.mask(&text).as_bytes().to_vec()))
+        .map_or_else(|binary| binary.into_bytes(), |text| config.secrets.mask(&text).as_bytes().to_vec()))
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use url::Url;
 
 use super::Desk;
-use crate::tools::reach;
+use crate::tools::web;
 
 /// A run's downloads are kept in memory, for the links in them and for its proof.
 const TOTAL_LIMIT: usize = 200 << 20;
@@ -45,14 +45,15 @@ impl Desk {
     }
 
     async fn fetch(&mut self, url: &Url, host: &str, is_known: bool) -> Result<Vec<u8>> {
-        let home = self.home.adjusted(|settings| {
-            // A proof's hosts are those that the agent reached, if need be with `curl`, which may use the private network.
-            if is_known && self.reach.hosts.is_some() {
-                settings.web.allow_private.extend(host.to_owned().try_into().ok());
-            }
-        });
         // A link that was only found on the way is followed as a stranger would: public addresses, no credentials.
-        let fetcher = reach::fetcher(&home, is_known && self.place.person == OWNER);
+        let mut fetcher = web::fetcher(&self.home, is_known && self.place.person == OWNER, &Default::default());
+        // A proof's hosts are those that the agent reached, if need be with `curl`, which may use the private network.
+        if is_known
+            && self.reach.hosts.is_some()
+            && let Ok(rule) = host.to_owned().try_into()
+        {
+            fetcher.guard.allow_private(rule);
+        }
         fetcher.guard.check(url).await.inspect_err(|error| {
             if !format!("{error:#}").contains("refused") {
                 self.log.outage = Some(format!("{host} is down: {error:#}"));
@@ -68,9 +69,9 @@ impl Desk {
         if is_known {
             let slot = if passes { &mut self.log.outage } else { &mut self.log.lost_source };
             *slot =
-                Some(format!("{} {}: {trouble}", crate::net::shown(url), if passes { "is down" } else { "failed" }));
+                Some(format!("{} {}: {trouble}", habitus_net::shown(url), if passes { "is down" } else { "failed" }));
         }
-        bail!("{}: {trouble}", crate::net::shown(url))
+        bail!("{}: {trouble}", habitus_net::shown(url))
     }
 
     fn was_linked(&self, address: &str) -> bool {

@@ -11,17 +11,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use habitus_config::{clip, text};
-use habitus_skills::{Files, Skill};
-use serde::{Deserialize, Serialize};
-use tokio::net::UnixListener;
-
 pub use desk::{Desk, Log, Reach, confined};
 pub use downloads::{host_of, links_in};
+use habitus_config::{Config, clip, text};
+use habitus_sandbox::{Confined, Finished, Sandbox};
+use habitus_skills::{Files, Skill};
 pub use schema::json_in;
-
-use crate::home::OpenHome;
-use crate::sandbox::{Confined, Finished, Sandbox};
+use serde::{Deserialize, Serialize};
+use tokio::net::UnixListener;
 
 pub const RUN: &str = "scripts/run";
 pub const CARRY_OVER_BYTES: usize = 2048;
@@ -82,24 +79,27 @@ impl Performance {
 impl Script<'_> {
     /// An error means that it could not be run, or was stopped. How it fared is in the performance.
     pub async fn run(&self, mut desk: Desk) -> Result<Performance> {
-        let (home, cancel) = (desk.home.clone(), desk.cancel.clone());
+        let home = desk.home.clone();
+        let cancel = desk.cancel.clone();
         let exchange = tempfile::Builder::new().prefix("habitus-run-").tempdir()?;
         let folder = exchange.path().canonicalize()?;
-        let sandbox = Sandbox::for_session(&home, &desk.place)?;
+        let sandbox = Sandbox::for_session(&home.config, &home.db, &desk.place);
         ensure!(sandbox.remote()?.is_none(), "scripts run on this machine, but terminal.backend names another");
-        let confined =
-            Confined { snapshot: desk.copy.clone(), ..self.lay_out(&home, &sandbox, &folder, &desk.place.workdir)? };
+        let confined = Confined {
+            snapshot: desk.copy.clone(),
+            ..self.lay_out(&home.config, &sandbox, &folder, &desk.place.workdir)?
+        };
         let listener = UnixListener::bind(folder.join("socket")).context("cannot make the script's socket")?;
         let finished = tokio::select! {
             finished = sandbox.run(confined) => finished?,
             broken = desk.serve(listener) => return Err(broken),
             () = cancel.cancelled() => bail!("it was stopped"),
         };
-        Ok(Performance { finished, state: read_state(&home, &folder.join("state"))?, log: desk.finish() })
+        Ok(Performance { finished, state: read_state(&home.config, &folder.join("state"))?, log: desk.finish() })
     }
 
     /// Fills the folder through which the script gets its inputs and the `habitus` command.
-    fn lay_out(&self, home: &OpenHome, sandbox: &Sandbox, folder: &Path, workdir: &Path) -> Result<Confined> {
+    fn lay_out(&self, config: &Config, sandbox: &Sandbox, folder: &Path, workdir: &Path) -> Result<Confined> {
         let Inputs { job, time, state, focus, outputs, stdin, parameters } = self.inputs;
         let inside = |name: &str| folder.join(name).display().to_string();
         ["bin", "outputs"].iter().try_for_each(|name| std::fs::create_dir(folder.join(name)))?;
@@ -144,7 +144,7 @@ impl Script<'_> {
             stdin: stdin.clone().into(),
             timeout: self.timeout,
             network: self.network,
-            writable: [&home.settings.sandbox.writable[..], &[folder.to_owned()]].concat(),
+            writable: [&config.settings.sandbox.writable[..], &[folder.to_owned()]].concat(),
             readable: vec![program],
             ..Confined::new("/bin/sh", workdir)
         })
@@ -157,9 +157,9 @@ fn own_program() -> Result<PathBuf> {
     Ok(path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map_or(path.clone(), PathBuf::from))
 }
 
-fn read_state(home: &OpenHome, path: &Path) -> Result<String> {
+fn read_state(config: &Config, path: &Path) -> Result<String> {
     // It is read from outside the sandbox.
     ensure!(!path.is_symlink(), "the carry-over file must not be a link");
     let state = text::read_optional(path, CARRY_OVER_BYTES as u64).context("the carry-over is not usable")?;
-    Ok(home.secrets.mask(&state.unwrap_or_default()).into_owned())
+    Ok(config.secrets.mask(&state.unwrap_or_default()).into_owned())
 }

@@ -24,7 +24,8 @@ pub enum Request {
 
 pub fn call(socket: &Path, request: &Request) -> Result<Vec<u8>> {
     let exchange = || {
-        let (mut stream, mut reply) = (UnixStream::connect(socket)?, Vec::new());
+        let mut stream = UnixStream::connect(socket)?;
+        let mut reply = Vec::new();
         stream.write_all(&serde_json::to_vec(request)?)?;
         stream.shutdown(Shutdown::Write)?;
         stream.read_to_end(&mut reply).map(|_| reply)

@@ -5,23 +5,24 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use habitus_config::settings::GuestTool;
+use habitus_config::template::{fill, section};
 use habitus_gateways::platform_of;
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, Session};
+use habitus_model::ModelInfo;
 
-use super::{Equipment, Kit};
+use super::{Registry, ToolContext};
 use crate::agent::Hook;
-use crate::agent::prompt::{fill, section};
-use crate::model::ModelInfo;
 use crate::protocol::SlashCommand;
 
-pub fn equip(kit: &Kit, equipment: &mut Equipment) {
-    let (session, settings) = (&kit.session, &kit.home.settings);
+pub fn register(context: &ToolContext, registry: &mut Registry) {
+    let session = &context.session;
+    let settings = &context.home.config.settings;
     let gateway = settings.gateways.get(&session.source).filter(|_| session.kind == Kind::Conversation);
     if let Some(Ok(platform)) = gateway.map(|gateway| platform_of(&session.source, gateway)) {
         let is_owner = session.person == OWNER;
         let has_files = is_owner || GuestTool::LOCAL.iter().any(|tool| settings.grants(&session.person, *tool));
-        equipment.hooks.push(Arc::new(InChat { platform: platform.title, is_owner, has_files }));
+        registry.hooks.push(Arc::new(InChat { platform: platform.title, is_owner, has_files }));
     }
 }
 

@@ -6,7 +6,8 @@ use habitus_memory::ToolSpec;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
 
 const MOST_CHOICES: usize = 9;
 
@@ -23,6 +24,16 @@ struct Arguments {
 impl Tool for Clarify {
     fn spec(&self) -> ToolSpec {
         spec_from_markdown("clarify", include_str!("prompts/clarify.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_subagents: false,
+            for_scripts: ForScripts::No,
+            for_batches: false,
+            asks_the_person: true,
+            ..Traits::new(Activity::Other)
+        }
     }
 
     fn effect(&self, _: &Value) -> Effect {

@@ -12,19 +12,18 @@ use habitus_memory::journal::{Exit, Kind, NewSession, Prompt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Kit;
+use super::ToolContext;
 use super::roles::{self, Role};
 use crate::agent::{
-    Agent, Conversation, Opening, Tool, ToolOutput, TurnContext, TurnOptions, arguments, spec_from_markdown,
+    Agent, Conversation, ForScripts, Opening, Tool, ToolOutput, Traits, TurnContext, TurnOptions, arguments,
+    spec_from_markdown,
 };
-use crate::protocol::Input;
+use crate::protocol::{Activity, Input};
 
-/// Only the agent that talks to the person may ask them things, or change what outlasts the turn.
-const WITHHELD: [&str; 6] = ["carry_over", "clarify", "cronjob", "memory", "send_message", "skill_manage"];
 const ROLES_LISTED: usize = 12;
 
 pub struct Delegate {
-    kit: Kit,
+    context: ToolContext,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,14 +53,14 @@ impl Task {
 }
 
 impl Delegate {
-    pub fn new(kit: &Kit) -> Self {
-        Self { kit: kit.clone() }
+    pub fn new(context: &ToolContext) -> Self {
+        Self { context: context.clone() }
     }
 
     /// The skills that this session has read, whose roles it may name without saying which skill.
     fn skills_in_use(&self, turn: &TurnContext) -> Result<Vec<String>> {
-        let journal = &self.kit.home.journal;
-        let history = journal.history(&journal.newest_in_line(turn.session.root)?)?;
+        let journal = &self.context.home.journal;
+        let history = journal.history(&journal.newest_in_lineage(turn.session.lineage)?)?;
         let views =
             history.iter().rev().flat_map(|entry| &entry.message.calls).filter(|call| call.name == "skill_view");
         let viewed = views.filter_map(|call| Some(call.arguments.parse::<Value>().ok()?["name"].as_str()?.to_owned()));
@@ -70,13 +69,13 @@ impl Delegate {
     }
 
     async fn subagent(&self, task: &Task, role: &Role, parent: &TurnContext) -> Result<Agent> {
-        let may_delegate =
-            parent.depth + 1 < self.kit.home.settings.delegation.depth && task.role.as_deref() != Some("leaf");
+        let may_delegate = parent.depth + 1 < self.context.home.config.settings.delegation.depth
+            && task.role.as_deref() != Some("leaf");
         let listed = |list: &Option<Vec<String>>, name: &str| {
             list.as_ref().is_none_or(|list| list.iter().any(|tool| tool == name))
         };
-        let tools = parent.agent.tools.only(|name, _| {
-            let allowed = !WITHHELD.contains(&name) && (may_delegate || name != "delegate_task");
+        let tools = parent.agent.tools.only(|name, traits| {
+            let allowed = traits.for_subagents && (may_delegate || name != "delegate_task");
             allowed && listed(&task.tools, name) && listed(&role.tools, name)
         });
         let wanted = [&task.tools, &role.tools].into_iter().flatten().any(|list| !list.is_empty());
@@ -88,7 +87,7 @@ impl Delegate {
         // A role's own model beats the one set for subagents in general.
         let purpose = if role.model.is_some() { "role" } else { "delegate" };
         let choice = role.model.as_deref().or(parent.session.model.as_deref());
-        let model = self.kit.meter.models.get(purpose, choice, &parent.link).await?;
+        let model = self.context.meter.models.get(purpose, choice, &parent.link).await?;
         Ok(Agent { model, tools, purpose: "delegate", ..Agent::clone(&parent.agent) })
     }
 
@@ -96,12 +95,13 @@ impl Delegate {
         if let Some(outside) = &role.runtime {
             let parts = [&role.prompt, &task.goal, &task.context].map(|part| part.trim());
             let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-            return runtime::hand_over(&self.kit, outside, &prompt, parent).await;
+            return runtime::hand_over(&self.context, outside, &prompt, parent).await;
         }
-        let (home, journal) = (&self.kit.home, &self.kit.home.journal);
+        let home = &self.context.home;
+        let journal = &self.context.home.journal;
         let agent = Arc::new(self.subagent(task, role, parent).await?);
         let [stable, context, _] = journal.prompt(&parent.session)?.unwrap_or_default().tiers;
-        let brief = format!("{}\n{}", include_str!("prompts/subagent.md"), home.secrets.mask(&role.prompt));
+        let brief = format!("{}\n{}", include_str!("prompts/subagent.md"), home.config.secrets.mask(&role.prompt));
         let prompt = Prompt { tools: agent.tools.specs(), tiers: [stable, context, brief.trim().to_owned()] };
         let model = role.model.clone().or(parent.session.model.clone());
         let session = journal.create_session(&NewSession { model, ..parent.session.child(Kind::Subagent) })?;
@@ -110,7 +110,9 @@ impl Delegate {
 
         let mut conversation = Conversation::open(journal, session, prompt)?;
         let opening = Opening::Message(Input::text(format!("{}\n\n{}", task.goal, task.context.trim()).trim()));
-        let (link, cancel, budget) = (parent.link.for_subagent(), parent.cancel.clone(), parent.budget.clone());
+        let link = parent.link.for_subagent();
+        let cancel = parent.cancel.clone();
+        let budget = parent.budget.clone();
         let report = agent
             .run_turn(&mut conversation, opening, TurnOptions { link, cancel, budget, parent: Some(parent) })
             .await?;
@@ -127,12 +129,19 @@ impl Delegate {
 impl Tool for Delegate {
     fn spec(&self) -> ToolSpec {
         let mut spec = spec_from_markdown("delegate_task", include_str!("prompts/delegate_task.md"));
-        let names: Vec<_> =
-            roles::in_folder(&self.kit.home.paths.roles()).into_iter().take(ROLES_LISTED).map(|role| role.0).collect();
+        let names: Vec<_> = roles::in_folder(&self.context.home.config.paths.roles())
+            .into_iter()
+            .take(ROLES_LISTED)
+            .map(|role| role.0)
+            .collect();
         if !names.is_empty() {
             Arc::make_mut(&mut spec.parameters)["properties"]["role"]["description"] = names.join(", ").into();
         }
         spec
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { for_scripts: ForScripts::No, ..Traits::new(Activity::Think) }
     }
 
     fn summary(&self, arguments: &Value) -> String {
@@ -146,11 +155,11 @@ impl Tool for Delegate {
         let skills = self.skills_in_use(turn)?;
         let role_of = |task: &Task| {
             task.role.as_ref().map_or(Ok(Role::default()), |name| {
-                roles::find_for_delegation(&self.kit.home, Some(&turn.session.workdir), name, &skills)
+                roles::find_for_delegation(&self.context.home, Some(&turn.session.workdir), name, &skills)
             })
         };
         let roles = tasks.iter().map(role_of).collect::<Result<Vec<_>>>()?;
-        let limits = &self.kit.home.settings.delegation;
+        let limits = &self.context.home.config.settings.delegation;
         let allowed = turn.budget.take_subagents(tasks.len().try_into()?, limits.per_turn);
         ensure!(
             allowed,

@@ -1,29 +1,33 @@
 //! The general tools, and the hooks that go with them.
 
+mod approvals;
+mod browser;
+pub mod call;
 mod chat;
 mod clarify;
 mod delegate;
 pub mod local;
+pub mod mcp;
 pub mod memory;
-pub mod reach;
 pub mod roles;
 pub mod send;
 pub mod skills;
 mod todo;
+pub mod web;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use habitus_memory::journal::Session;
+use habitus_sandbox::Sandbox;
 
 use crate::agent::{Hook, Meter, Toolbox};
 use crate::home::OpenHome;
 use crate::link::{Attendance, Link};
-use crate::sandbox::Sandbox;
 
 /// What a live session's tools are made from. They last as long as it does, and its subagents share them.
 #[derive(Clone)]
-pub struct Kit {
+pub struct ToolContext {
     pub home: OpenHome,
     /// Compaction changes a session's `id` and `key`, but never its `root`, person or working folder.
     pub session: Session,
@@ -36,36 +40,40 @@ pub struct Kit {
     pub attached_skills: Vec<String>,
 }
 
-impl Kit {
+impl ToolContext {
     /// For a session with no attached skills, from which nothing is learned.
     pub fn plain(home: &OpenHome, session: &Session, meter: &Meter, link: Link) -> Result<Self> {
-        let sandbox = Arc::new(Sandbox::for_session(home, session)?);
-        let (home, session, meter) = (home.clone(), session.clone(), meter.clone());
+        let sandbox = Arc::new(Sandbox::for_session(&home.config, &home.db, session));
+        let home = home.clone();
+        let session = session.clone();
+        let meter = meter.clone();
         Ok(Self { home, session, meter, sandbox, link, learn: false, attached_skills: Vec::new() })
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Equipment {
+pub struct Registry {
     pub tools: Toolbox,
     /// Their prompt sections and hints appear in this order.
     pub hooks: Vec<Arc<dyn Hook>>,
 }
 
 /// Adds the general tools. One that cannot work in this set-up is left out.
-pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    local::equip(kit, equipment)?;
-    reach::equip(kit, equipment)?;
-    equipment.tools.add(todo::Todo);
-    equipment.hooks.push(Arc::new(todo::Todo));
-    if kit.link.attendance() == Attendance::Attended {
-        equipment.tools.add(clarify::Clarify);
+pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
+    local::register(context, registry)?;
+    web::register(context, registry);
+    browser::register(context, registry);
+    mcp::register(context, registry);
+    registry.tools.add(todo::Todo);
+    registry.hooks.push(Arc::new(todo::Todo));
+    if context.link.attendance() == Attendance::Attended {
+        registry.tools.add(clarify::Clarify);
     }
-    if kit.home.settings.delegation.depth > 0 {
-        equipment.tools.add(delegate::Delegate::new(kit));
+    if context.home.config.settings.delegation.depth > 0 {
+        registry.tools.add(delegate::Delegate::new(context));
     }
-    send::equip(kit, equipment);
-    chat::equip(kit, equipment);
-    skills::equip(kit, equipment)?;
-    memory::equip(kit, equipment)
+    send::register(context, registry);
+    chat::register(context, registry);
+    skills::register(context, registry)?;
+    memory::register(context, registry)
 }

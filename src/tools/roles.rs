@@ -73,13 +73,13 @@ pub fn find_for_delegation(
         Some((skill, role)) => (role, vec![of_skill(skill)?.with_context(|| format!("there is no skill `{skill}`"))?]),
         None => {
             let in_skills = skills_in_use.iter().filter_map(|skill| of_skill(skill).transpose());
-            (name, in_skills.chain([Ok(home.paths.roles())]).collect::<Result<_>>()?)
+            (name, in_skills.chain([Ok(home.config.paths.roles())]).collect::<Result<_>>()?)
         }
     };
     let known: Vec<_> = folders.iter().flat_map(|folder| in_folder(folder)).collect();
     match known.iter().find(|(known, _)| known.eq_ignore_ascii_case(role.trim_end_matches(".md"))) {
-        Some((_, path)) if path.starts_with(home.paths.roles()) => read(path).or_else(|error| {
-            home.daemon_is_up().then(|| read(&home.paths.last_good(path)).ok()).flatten().ok_or(error)
+        Some((_, path)) if path.starts_with(home.config.paths.roles()) => read(path).or_else(|error| {
+            home.daemon_is_up().then(|| read(&home.config.paths.last_good(path)).ok()).flatten().ok_or(error)
         }),
         Some((_, path)) => {
             let role = read(path)?;
@@ -88,7 +88,7 @@ pub fn find_for_delegation(
                 role.runtime.is_none(),
                 "only the owner's roles may have a `runtime`; they can copy {} to {}",
                 path.display(),
-                home.paths.roles().display()
+                home.config.paths.roles().display()
             );
             Ok(role)
         }

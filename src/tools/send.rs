@@ -4,23 +4,26 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use habitus_config::clip;
 use habitus_memory::{OWNER, ToolSpec};
+use habitus_sandbox::{Action, Mode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Equipment, Kit};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use super::{Registry, ToolContext};
+use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::outbox::{self, Line, Outgoing, Target};
-use crate::sandbox::{Action, Mode};
+use crate::protocol::Activity;
 
 pub const NAME: &str = "send_message";
+pub const TRAITS: Traits =
+    Traits { for_subagents: false, for_scripts: ForScripts::No, for_batches: false, ..Traits::new(Activity::Other) };
 /// The name under which a job's session keeps its recipients, which the owner has allowed by naming them.
 pub const RECIPIENTS: &str = "recipients";
 const MOST_IN_A_TURN: u32 = 20;
 const MOST_LISTED: usize = 100;
 
-pub fn equip(kit: &Kit, equipment: &mut Equipment) {
-    if kit.session.person == OWNER && !kit.session.shared && !kit.home.settings.gateways.is_empty() {
-        equipment.tools.add(SendMessage { kit: kit.clone() });
+pub fn register(context: &ToolContext, registry: &mut Registry) {
+    if context.session.person == OWNER && !context.session.shared && !context.home.config.settings.gateways.is_empty() {
+        registry.tools.add(SendMessage { context: context.clone() });
     }
 }
 
@@ -35,7 +38,7 @@ pub fn message_in(arguments: &Value) -> Option<(Target, String)> {
 }
 
 struct SendMessage {
-    kit: Kit,
+    context: ToolContext,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,8 +51,9 @@ struct Arguments {
 
 impl SendMessage {
     fn list(&self) -> Result<String> {
-        let (home, mut lines) = (&self.kit.home, Vec::new());
-        for line in home.settings.gateways.keys().filter_map(|name| Line::for_sending(home, name).ok()) {
+        let home = &self.context.home;
+        let mut lines = Vec::new();
+        for line in home.config.settings.gateways.keys().filter_map(|name| Line::for_sending(home, name).ok()) {
             let targets = line.allowed_targets(home)?.into_iter().take(MOST_LISTED);
             lines.extend(targets.map(|(target, whose)| format!("{target}  ({})", clip::line(&whose, 80))));
         }
@@ -57,11 +61,11 @@ impl SendMessage {
     }
 
     async fn vet(&self, target: &Target, turn: &TurnContext) -> Result<()> {
-        let home = &self.kit.home;
+        let home = &self.context.home;
         let recipients: Vec<Target> = home.journal.state(&turn.session, RECIPIENTS)?.unwrap_or_default();
         let holder = match target {
             _ if recipients.contains(target) => Some(OWNER.to_owned()),
-            Target::Chat { gateway, place } if home.settings.gateways.contains_key(gateway) => {
+            Target::Chat { gateway, place } if home.config.settings.gateways.contains_key(gateway) => {
                 Line::for_sending(home, gateway)?.holder_of(home, place.as_deref())?
             }
             _ => None,
@@ -76,26 +80,28 @@ impl SendMessage {
             false => (Mode::Workspace, ""),
         };
         let what = format!("send messages to {target}");
-        self.kit.sandbox.permit(Action { needs, key: what.clone(), what, rule: rule.to_owned() }, turn).await
+        self.context.sandbox.permit(Action { needs, key: what.clone(), what, rule: rule.to_owned() }, turn).await
     }
 
     async fn send(&self, given: &Arguments, turn: &TurnContext) -> Result<String> {
-        let (home, session) = (&self.kit.home, &turn.session);
+        let home = &self.context.home;
+        let session = &turn.session;
         ensure!(turn.depth == 0, "a subagent cannot send; put it in your report");
         ensure!(!given.target.trim().is_empty(), "give a `target`, one of:\n{}", self.list()?);
         ensure!(!given.message.trim().is_empty(), "give a `message`");
         let target: Target = given.target.parse()?;
         self.vet(&target, turn).await?;
-        let may_send = |path: &std::path::Path| self.kit.sandbox.readable(&path.to_string_lossy()).is_ok();
-        let (text, files) = outbox::split_media(&home.secrets.mask(&given.message), &session.workdir, may_send)?;
+        let may_send = |path: &std::path::Path| self.context.sandbox.readable(&path.to_string_lossy()).is_ok();
+        let (text, files) = outbox::split_media(&home.config.secrets.mask(&given.message), &session.workdir, may_send)?;
         let message =
             Outgoing { person: OWNER, sender: "(the agent)", run: None, ok: true, text: &text, files: &files };
         let id = home.db.write_synced(|transaction| {
             let sql = "SELECT count(*) FROM outbox WHERE root = ? AND turn = ?";
-            let sent: u32 = transaction.query_row(sql, [session.root, turn.turn], |row| row.get(0))?;
+            let sent: u32 =
+                transaction.query_row(sql, rusqlite::params![session.lineage, turn.turn], |row| row.get(0))?;
             ensure!(sent < MOST_IN_A_TURN, "a turn sends at most {MOST_IN_A_TURN} messages");
             let id = outbox::enqueue(transaction, &target, &message)?;
-            outbox::credit(transaction, id, session.root, Some(turn.turn)).map(|()| id)
+            outbox::credit(transaction, id, session.lineage, Some(turn.turn)).map(|()| id)
         })?;
         Ok(match outbox::see_off(home, id).await? {
             None => format!("Sent to {target}."),
@@ -108,6 +114,10 @@ impl SendMessage {
 impl Tool for SendMessage {
     fn spec(&self) -> ToolSpec {
         spec()
+    }
+
+    fn traits(&self) -> Traits {
+        TRAITS
     }
 
     fn effect(&self, arguments: &Value) -> Effect {

@@ -6,8 +6,8 @@ use habitus_memory::ToolSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::{Effect, Hook, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::protocol::Event;
+use crate::agent::{Effect, ForScripts, Hook, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::{Activity, Event};
 
 const MOST_ITEMS: usize = 100;
 const LONGEST_ITEM: usize = 1_000;
@@ -86,6 +86,10 @@ impl Tool for Todo {
         spec_from_markdown("todo", include_str!("prompts/todo.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits { for_scripts: ForScripts::No, ..Traits::new(Activity::Think) }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Internal
     }
@@ -102,8 +106,9 @@ impl Tool for Todo {
             changes.into_iter().try_for_each(|change| apply(&mut items, change))?;
             turn.agent.home.journal.set_state(&turn.session, "todo", &items)?;
             if turn.link.is_detailed() && turn.depth == 0 {
-                let shown =
-                    |item: &Item| (item.status.name().into(), turn.agent.home.secrets.mask(&item.content).into());
+                let shown = |item: &Item| {
+                    (item.status.name().into(), turn.agent.home.config.secrets.mask(&item.content).into())
+                };
                 turn.link.emit(Event::Plan { items: items.iter().map(shown).collect() });
             }
         }

@@ -32,7 +32,7 @@ pub struct Claim {
 
 impl Queue {
     fn claim_time(&self) -> Duration {
-        Duration::from_secs(self.home.settings.workers.claim_seconds.get().into())
+        Duration::from_secs(self.home.config.settings.workers.claim_seconds.get().into())
     }
 
     async fn join(&self) -> Result<PullConsumer> {
@@ -119,7 +119,8 @@ impl Claim {
 
     /// Of two workers that hand one task in, the first counts.
     pub async fn hand_in(&self, mut done: Done, folder: Option<&Path>) -> Result<()> {
-        let (queue, folder) = (&self.queue, folder.map(Path::to_owned));
+        let queue = &self.queue;
+        let folder = folder.map(Path::to_owned);
         let _hand = queue.hands.acquire().await?;
         let packed = blocking(move || folder.map_or(Ok(None), |folder| Pack::of_folder(&folder))).await;
         done.files_lost = packed.as_ref().err().map(|error| format!("{error:#}"));

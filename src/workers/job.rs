@@ -33,7 +33,7 @@ pub async fn run(home: &OpenHome, errand: Errand<'_>, stop: &CancellationToken) 
         Ok(skills) => skills,
         Err(error) => return Ok((Done { outcome: super::Outcome::Failure, ..Done::error(&error) }, None)),
     };
-    let ticket = habitus_config::hex(&Sha256::digest(format!("{} {run}", home.paths.root().display()))[..16]);
+    let ticket = habitus_config::hex(&Sha256::digest(format!("{} {run}", home.config.paths.root().display()))[..16]);
     let queue = Queue::open(home).await?;
     // The result is left to expire on the server, where a run that is cut off before its conclusion finds it again.
     let returned = queue.run(&ticket, &Work { job: true, skills, ..work }, &place.workdir, stop).await?;

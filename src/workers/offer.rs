@@ -64,7 +64,8 @@ impl Queue {
     }
 
     async fn submit(&self, ticket: &str, work: &Work, folder: &Path) -> Result<()> {
-        let (_hand, folder) = (self.hands.acquire().await?, folder.to_owned());
+        let _hand = self.hands.acquire().await?;
+        let folder = folder.to_owned();
         let envelope = self.seal(work, blocking(move || Pack::of_folder(&folder)).await?).await?;
         self.patiently(|| self.put_first(Lane::Tasks, ticket, &envelope)).await
     }

@@ -43,7 +43,8 @@ struct Tally {
 
 impl Tally {
     fn add(&mut self, bytes: u64) -> Result<()> {
-        (self.entries, self.bytes) = (self.entries + 1, self.bytes.saturating_add(bytes));
+        self.entries = self.entries + 1;
+        self.bytes = self.bytes.saturating_add(bytes);
         ensure!(
             self.entries <= MOST_ENTRIES && self.bytes <= MOST_BYTES,
             "a folder that travels holds at most {MOST_ENTRIES} files and {} MiB",
@@ -78,14 +79,16 @@ impl Pack {
             let mut tally = Tally::default();
             for entry in ignore::WalkBuilder::new(folder).standard_filters(false).build().skip(1) {
                 let place = entry?.into_path();
-                let (name, file) = (place.strip_prefix(folder)?, place.symlink_metadata()?);
+                let name = place.strip_prefix(folder)?;
+                let file = place.symlink_metadata()?;
                 tally.add(if file.is_file() { file.len() } else { 0 })?;
                 if file.is_symlink() {
                     builder.append_link(&mut header(EntryType::Symlink, 0, true), name, place.read_link()?)?;
                 } else if file.is_dir() {
                     builder.append_data(&mut header(EntryType::Directory, 0, true), name, std::io::empty())?;
                 } else if file.is_file() {
-                    let (bytes, executable) = (fs::read(&place)?, file.permissions().mode() & 0o100 != 0);
+                    let bytes = fs::read(&place)?;
+                    let executable = file.permissions().mode() & 0o100 != 0;
                     let mut header = header(EntryType::Regular, bytes.len() as u64, executable);
                     builder.append_data(&mut header, name, &*bytes)?;
                 }
@@ -135,7 +138,8 @@ mod tests {
 
     #[test]
     fn a_folder_comes_out_as_it_went_in() {
-        let (from, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let from = tempfile::tempdir().unwrap();
+        let to = tempfile::tempdir().unwrap();
         let long = format!("{}/.记录", "d".repeat(150));
         fs::create_dir(from.path().join("d".repeat(150))).unwrap();
         fs::write(from.path().join(&long), [0, 255]).unwrap();
@@ -149,7 +153,8 @@ mod tests {
 
     #[test]
     fn a_link_in_a_pack_does_not_lead_its_files_out() {
-        let (outside, to) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let outside = tempfile::tempdir().unwrap();
+        let to = tempfile::tempdir().unwrap();
         let pack = Pack::build(|builder| {
             builder.append_link(&mut header(EntryType::Symlink, 0, true), "out", outside.path())?;
             Ok(builder.append_data(&mut header(EntryType::Regular, 1, false), "out/file", &b"x"[..])?)

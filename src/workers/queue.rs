@@ -74,9 +74,10 @@ pub struct Queue {
 impl Queue {
     /// Connects, and makes the streams if they are not there.
     pub async fn open(home: &OpenHome) -> Result<Self> {
-        let (client, connections) = connect::connect(home).await?;
+        let (client, connections) = connect::connect(&home.config).await?;
         ensure!(client.server_info().jetstream, "the NATS server has JetStream off; start it with `nats-server -js`");
-        let (jetstream, hands) = (jetstream::new(client.clone()), Arc::new(Semaphore::new(HANDLED_AT_ONCE)));
+        let jetstream = jetstream::new(client.clone());
+        let hands = Arc::new(Semaphore::new(HANDLED_AT_ONCE));
         let queue = Self { home: home.clone(), client, jetstream, connections, hands };
         queue.declare().await.map_err(|error| {
             anyhow!(
@@ -97,7 +98,7 @@ impl Queue {
 
     /// The name of a stream or a bucket.
     pub(super) fn named(&self, what: &str) -> String {
-        format!("{}_{what}", self.home.settings.workers.queue.0)
+        format!("{}_{what}", self.home.config.settings.workers.queue.0)
     }
 
     pub(super) fn stream(&self, lane: Lane) -> String {
@@ -105,7 +106,7 @@ impl Queue {
     }
 
     fn subject(&self, part: &str, ticket: &str) -> String {
-        format!("{}.{part}.{ticket}", self.home.settings.workers.queue.0)
+        format!("{}.{part}.{ticket}", self.home.config.settings.workers.queue.0)
     }
 
     /// Where a worker says that a result is there. Nothing depends on its being heard.
@@ -114,11 +115,12 @@ impl Queue {
     }
 
     async fn declare(&self) -> Result<()> {
-        let num_replicas = self.home.settings.workers.replicas.get().into();
+        let num_replicas = self.home.config.settings.workers.replicas.get().into();
         for (lane, retention, max_messages_per_subject) in
             [(Lane::Tasks, RetentionPolicy::WorkQueue, -1), (Lane::Results, RetentionPolicy::Limits, 1)]
         {
-            let (name, subjects) = (self.stream(lane), vec![self.subject(lane.name(), "*")]);
+            let name = self.stream(lane);
+            let subjects = vec![self.subject(lane.name(), "*")];
             let config = Config {
                 name,
                 subjects,
@@ -221,7 +223,7 @@ impl Queue {
             Some(name) => self.patiently(|| self.fetch(&name)).await?,
             None => envelope.0.clone(),
         };
-        let secrets = self.home.secrets.clone();
+        let secrets = self.home.config.secrets.clone();
         let read = move || anyhow::Ok(serde_json::from_str::<Parcel<T>>(&secrets.mask(str::from_utf8(&json)?))?);
         let misfit = "cannot read the message; run the same version of Habitus at home and on the workers";
         let parcel = blocking(read).await.context(misfit)?;
@@ -231,7 +233,8 @@ impl Queue {
 
     async fn fetch(&self, name: &str) -> Result<Vec<u8>> {
         let object = self.jetstream.get_object_store(self.named("files")).await?.get(name).await?;
-        let (mut object, mut bytes) = (object.take(LONGEST_MESSAGE as u64), Vec::new());
+        let mut object = object.take(LONGEST_MESSAGE as u64);
+        let mut bytes = Vec::new();
         // An object that is removed while it is read just stops coming.
         while tokio::time::timeout(Duration::from_secs(30), object.read_buf(&mut bytes)).await?? > 0 {}
         Ok(bytes)

@@ -5,9 +5,9 @@ use std::num::NonZeroU32;
 
 use anyhow::{Result, ensure};
 use habitus_memory::journal::{Exit, Usage};
-use habitus_memory::stored_by_name;
 use habitus_memory::transfer::trajectory::Trajectory;
 use habitus_skills::{Library, State};
+use habitus_store::stored_by_name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -52,7 +52,8 @@ impl Carried {
     /// A skill that may be used, as it is now.
     pub fn load(library: &Library, name: &str) -> Result<Self> {
         let (skill, files) = library.load(&library.require(name)?)?;
-        let (name, reason) = (skill.name, skill.state_reason);
+        let name = skill.name;
+        let reason = skill.state_reason;
         ensure!(skill.state != State::Quarantined, "{name} is quarantined ({reason}); see `habitus skill restore`");
         Ok(Self { name, files: Pack::of_files(&files)? })
     }

@@ -20,7 +20,8 @@ fn a_batchs_trajectory_is_what_the_model_was_sent_and_its_answer() {
     assert_eq!(export(&world, &["batch", "export", "tasks.jsonl"]).len(), 2);
 
     let [line] = &export(&world, &["batch", "export", "tasks.batch", "--outcome", "success"])[..] else { panic!() };
-    let (sent, messages) = (world.model.last_request(), line["messages"].as_array().unwrap());
+    let sent = world.model.last_request();
+    let messages = line["messages"].as_array().unwrap();
     assert_eq!(column(messages, "role"), ["system", "user", "assistant", "tool", "assistant"]);
     assert_eq!((&line["tools"], &messages[2]["tool_calls"]), (&sent.body["tools"], &sent.messages()[2]["tool_calls"]));
     assert_eq!((&messages[..2], &messages[3]), (&sent.messages()[..2], &sent.messages()[3]));

@@ -47,7 +47,8 @@ fn its_skills_go_out_and_its_files_carry_over_and_session_come_back() {
 #[test]
 #[ignore = "needs nats-server"]
 fn a_file_that_the_worker_attaches_by_its_own_path_is_delivered() {
-    let (nats, receiver) = (Nats::start(), Receiver::start());
+    let nats = Nats::start();
+    let receiver = Receiver::start();
     let [home, away] = [(); 2].map(|()| nats.world(""));
     add_job(&home, "Draw it", &["--deliver", &receiver.target()]);
     away.model.respond("turn", |request| match request.results().pop() {
@@ -70,7 +71,8 @@ fn a_run_outlives_its_daemon_and_is_not_done_twice() {
         let open = open.clone();
         obey(request).after(move || open.exists())
     });
-    let (daemon, _worker) = (Daemon::start(&home), Running::worker(&away, "w", 2));
+    let daemon = Daemon::start(&home);
+    let _worker = Running::worker(&away, "w", 2);
     let waiting = Running(Some(home.spawn(&["job", "run", "far"])));
     wait_until("the worker has the run", || asked(&away).len() == 1);
     drop(waiting);

@@ -68,7 +68,9 @@ fn an_nkey_or_a_credentials_file_lets_one_in() {
 
     let mut limits = json!({"subs": -1, "data": -1, "payload": -1, "conn": -1, "wildcards": true});
     let plain = operator.sign(&system, json!({"type": "account", "version": 2, "limits": limits}));
-    (limits["disk_storage"], limits["streams"], limits["consumer"]) = (json!(-1), json!(-1), json!(-1));
+    limits["disk_storage"] = json!(-1);
+    limits["streams"] = json!(-1);
+    limits["consumer"] = json!(-1);
     let storing = operator.sign(&account, json!({"type": "account", "version": 2, "limits": limits}));
     let nats = Nats::with(&format!(
         "{JETSTREAM}\noperator: {}\nsystem_account: {1}\nresolver: MEMORY\nresolver_preload: {{{1}: {plain}\n{2}: {storing}\n}}",

@@ -31,12 +31,14 @@ impl Nats {
 
     /// On the port that it had before.
     pub fn up(&mut self) {
-        let (folder, log) = (self.folder.path(), self.folder.path().join("log"));
+        let folder = self.folder.path();
+        let log = self.folder.path().join("log");
         fs::write(folder.join("nats.conf"), format!("host: 127.0.0.1\nport: {}\n{}\n", self.port, self.lines)).unwrap();
         let mut command = Command::new(std::env::var("HABITUS_TEST_NATS").expect("run .ci/counterparts/batch.sh"));
         command.args(["-c", "nats.conf"]).current_dir(folder);
         let mut spawn = || command.stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
-        let (process, mut said) = (self.process.insert(spawn()), String::new());
+        let process = self.process.insert(spawn());
+        let mut said = String::new();
         wait_until("NATS is ready", || {
             // Another test's connection may hold the port for a moment.
             if process.try_wait().unwrap().is_some() {

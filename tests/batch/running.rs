@@ -53,7 +53,8 @@ fn a_check_can_be_a_script_and_a_folder_can_hold_the_batch() {
 
 #[test]
 fn as_many_run_at_once_as_were_asked_for() {
-    let (world, arrived) = (obedient(""), Arc::new(AtomicU32::new(0)));
+    let world = obedient("");
+    let arrived = Arc::new(AtomicU32::new(0));
     write_tasks(&world, counting(6));
     world.model.respond("turn", move |request| {
         let arrived = arrived.clone();
@@ -86,7 +87,8 @@ fn after_a_kill_or_an_interrupt_only_unfinished_tasks_run_and_in_a_clean_folder(
 #[test]
 fn an_edited_file_runs_only_what_is_new_or_changed() {
     let world = obedient("");
-    let (first, second) = (json!({"prompt": "say first"}), json!({"prompt": "say second"}));
+    let first = json!({"prompt": "say first"});
+    let second = json!({"prompt": "say second"});
     write_tasks(&world, [first.clone(), first.clone(), second.clone(), json!({"id": "x", "prompt": "say old"})]);
     batch(&world, &[]).ok();
     write_tasks(
@@ -113,7 +115,8 @@ fn a_total_budget_stops_the_batch_and_holds_across_runs() {
     write_tasks(&world, counting(30));
     let spent = || world.model.requests().iter().map(|it| it.input_tokens + it.output_tokens).sum::<u64>();
     let report = batch(&world, &["-j", "30", "--max-tokens", "12000"]).status(3).says("budget is spent").json();
-    let (done, one) = (asked(&world).len(), world.model.last_request().input_tokens + 10);
+    let done = asked(&world).len();
+    let one = world.model.last_request().input_tokens + 10;
     assert!((12_000..12_000 + one).contains(&spent()), "{}", spent());
     assert_eq!((&report["stopped"], &report["pending"]), (&json!("budget"), &json!(30 - done)));
     batch(&world, &["--max-usd", "0.012"]).status(3);

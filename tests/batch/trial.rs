@@ -3,7 +3,8 @@
 use super::*;
 
 fn reply(request: &Recorded) -> Step {
-    let (text, order) = (request.user_texts().remove(0), order(request));
+    let text = request.user_texts().remove(0);
+    let order = order(request);
     let number: u32 = order.trim_start_matches("say ").parse().unwrap();
     match () {
         () if text.contains("Guess wildly") => Step::text("no idea"),

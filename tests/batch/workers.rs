@@ -13,7 +13,8 @@ fn hold(world: &World, is_held: impl Fn(&str) -> bool + Send + 'static) -> Arc<A
     let open = Arc::new(AtomicBool::new(false));
     let gate = open.clone();
     world.model.respond("turn", move |request| {
-        let (gate, is_free) = (gate.clone(), !is_held(&order(request)));
+        let gate = gate.clone();
+        let is_free = !is_held(&order(request));
         obey(request).after(move || is_free || gate.load(Ordering::SeqCst))
     });
     open
@@ -23,7 +24,8 @@ fn hold(world: &World, is_held: impl Fn(&str) -> bool + Send + 'static) -> Arc<A
 #[ignore = "needs nats-server"]
 fn a_task_carries_its_skills_and_files_and_everything_comes_home() {
     let nats = Nats::start();
-    let (home, away) = (nats.world(""), nats.world(""));
+    let home = nats.world("");
+    let away = nats.world("");
     away.configure(&format!("  api_key_env: OWN_KEY\nworkers: {{url: '{}'}}", nats.url()));
     away.write_home(".env", "OWN_KEY=the-workers-key-1\n");
     away.json(&["memory", "add", "The worker's cat is called Biscuit."]);
@@ -62,9 +64,11 @@ fn a_slow_worker_keeps_its_claim_and_a_dead_ones_task_goes_to_another() {
     let [home, first, second] = [(); 3].map(|()| nats.world("claim_seconds: 5"));
     write_tasks(&home, counting(1));
     hold(&first, |_| true);
-    let (batch, doomed) = (Running::batch(&home, &[]), Running::worker(&first, "first", 1));
+    let batch = Running::batch(&home, &[]);
+    let doomed = Running::worker(&first, "first", 1);
     wait_until("the first worker has the task", || asked(&first).len() == 1);
-    let (claimed, _heir) = (Instant::now(), Running::worker(&second, "second", 1));
+    let claimed = Instant::now();
+    let _heir = Running::worker(&second, "second", 1);
     wait_until("a claim would have run out", || claimed.elapsed() > Duration::from_secs(7));
     assert_eq!(asked(&second).len(), 0);
     drop(doomed);
@@ -79,7 +83,8 @@ fn of_two_workers_that_finish_one_task_the_first_counts() {
     let [home, first, second] = [(); 3].map(|()| nats.world("claim_seconds: 1, attempts: 100"));
     write_tasks(&home, counting(1));
     let open = hold(&first, |_| true);
-    let (batch, frozen) = (Running::batch(&home, &[]), Running::worker(&first, "first", 1));
+    let batch = Running::batch(&home, &[]);
+    let frozen = Running::worker(&first, "first", 1);
     wait_until("the first worker has the task", || asked(&first).len() == 1);
     frozen.signal(libc::SIGSTOP);
     batch.signal(libc::SIGSTOP);
@@ -99,7 +104,8 @@ fn of_two_workers_that_finish_one_task_the_first_counts() {
 #[ignore = "needs nats-server"]
 fn a_task_that_keeps_failing_or_killing_its_worker_is_set_aside_with_its_error() {
     let nats = Nats::start();
-    let (home, away) = (nats.world(""), nats.world("attempts: 2"));
+    let home = nats.world("");
+    let away = nats.world("attempts: 2");
     write_tasks(&home, [json!({"prompt": "outage"})].into_iter().chain(counting(2)));
     let worker = Running::worker(&away, "w", 2);
     let report =
@@ -110,7 +116,8 @@ fn a_task_that_keeps_failing_or_killing_its_worker_is_set_aside_with_its_error()
 
     let away = nats.world("attempts: 1, claim_seconds: 1");
     write_tasks(&home, [json!({"prompt": "hang"})]);
-    let (worker, batch) = (Running::worker(&away, "w", 1), Running::batch(&home, &[]));
+    let worker = Running::worker(&away, "w", 1);
+    let batch = Running::batch(&home, &[]);
     wait_until("the worker has the task", || asked(&away).len() == 1);
     drop(worker);
     let _next = Running::worker(&away, "next", 1);
@@ -127,7 +134,8 @@ fn a_server_that_restarts_with_or_without_its_data_loses_and_doubles_nothing() {
         write_tasks(&home, counting(30));
         let answered = AtomicU32::new(0);
         let open = hold(&away, move |_| answered.fetch_add(1, Ordering::SeqCst) >= 10);
-        let (batch, _worker) = (Running::batch(&home, &["-j", "16"]), Running::worker(&away, "w", 4));
+        let batch = Running::batch(&home, &["-j", "16"]);
+        let _worker = Running::worker(&away, "w", 4);
         wait_until("it is under way", || finished(&home) > 0);
         nats.kill();
         open.store(true, Ordering::SeqCst);
@@ -147,7 +155,8 @@ fn what_workers_finish_while_the_home_is_down_is_not_done_again() {
     let [home, away] = [(); 2].map(|()| nats.world(""));
     write_tasks(&home, counting(8));
     let open = hold(&away, |_| true);
-    let (batch, _worker) = (Running::batch(&home, &["-j", "4"]), Running::worker(&away, "w", 4));
+    let batch = Running::batch(&home, &["-j", "4"]);
+    let _worker = Running::worker(&away, "w", 4);
     wait_until("four tasks are in hand", || asked(&away).len() == 4);
     drop(batch);
     open.store(true, Ordering::SeqCst);
@@ -162,7 +171,8 @@ fn an_interrupt_withdraws_the_batchs_tasks_and_a_leaving_worker_gives_its_own_ba
     let [home, away] = [(); 2].map(|()| nats.world("claim_seconds: 600"));
     write_tasks(&home, counting(2));
     let open = hold(&away, |order| order != "say other");
-    let (batch, worker) = (Running::batch(&home, &[]), Running::worker(&away, "w", 1));
+    let batch = Running::batch(&home, &[]);
+    let worker = Running::worker(&away, "w", 1);
     wait_until("a task is in hand", || asked(&away).len() == 1);
     batch.signal(libc::SIGINT);
     batch.finish(&home).status(130);

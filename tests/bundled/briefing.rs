@@ -20,7 +20,8 @@ fn calendar(events: &[&str]) -> String {
 
 #[test]
 fn the_day_is_put_together_from_every_source() {
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let briefing = Helper::of(&world, "daily-briefing", "briefing.py");
     let events = [
         "SUMMARY:Dentist\\, then|  lunch|DTSTART:20270108T113000Z|DURATION:PT1H|LOCATION:Main St",
@@ -41,7 +42,8 @@ fn the_day_is_put_together_from_every_source() {
     let item = |title, day| json!({"title": title, "url": "https://news.example/1", "date_published": day});
     let news =
         site.put("/news", json!({"title": "News", "items": [item("Old", "2027-01-01"), item("Fresh", "2027-01-08")]}));
-    let (weather, down) = (site.url("/v1/forecast?latitude=1"), site.url("/down"));
+    let weather = site.url("/v1/forecast?latitude=1");
+    let down = site.url("/down");
     let answer = briefing.run(&format!(
         "--day 2027-01-08 --calendar work.ics --tasks notes --weather '{weather}' --feed {news} --feed {down}"
     ));
@@ -86,7 +88,8 @@ fn a_briefing_becomes_a_habit() {
     if !has_sandbox() {
         return;
     }
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let briefing = Helper::of(&world, "daily-briefing", "briefing.py");
     let job = Job::of(&briefing, "Brief me", &format!("--day 2027-01-08 --calendar {}", site.url("/work.ics")));
     for (event, who) in [("Call", "agent"), ("Lunch", "agent"), ("Review", "habit")] {

@@ -89,7 +89,8 @@ fn without_the_owners_grant_it_gets_no_password() {
 #[test]
 #[ignore = "needs Dovecot"]
 fn mail_is_labelled_archived_and_answered_in_a_draft_and_stays_unread() {
-    let (world, server) = (world_with(GRANT), Dovecot::start(""));
+    let world = world_with(GRANT);
+    let server = Dovecot::start("");
     log_in(&world, &format!("127.0.0.1:{}", server.plain), PASSWORD);
     let inbox = Helper::of(&world, "inbox-triage", "inbox.py");
     let list = inbox.result("list");
@@ -141,7 +142,8 @@ fn mail_is_labelled_archived_and_answered_in_a_draft_and_stays_unread() {
 #[test]
 #[ignore = "needs Dovecot"]
 fn tls_is_verified_and_a_server_without_move_loses_nothing() {
-    let (mut world, server) = (world_with(GRANT), Dovecot::start("imap_capability=IMAP4rev1 UIDPLUS"));
+    let mut world = world_with(GRANT);
+    let server = Dovecot::start("imap_capability=IMAP4rev1 UIDPLUS");
     let host = format!("imaps://127.0.0.1:{}", server.tls);
     log_in(&world, &host, PASSWORD);
     Helper::of(&world, "inbox-triage", "inbox.py").refuses("list", "is not trusted");

@@ -65,7 +65,8 @@ fn hello_unpacks_nothing_and_its_request_stays_small() {
         world.ask("hello");
         world.model.last_request().body.to_string().len()
     };
-    let (world, without) = (world(), size(&World::new()));
+    let world = world();
+    let without = size(&World::new());
     assert!(size(&world) <= without + 700);
     assert!(!world.home().join("skills/.bundled").exists());
     listed(&world);

@@ -105,7 +105,8 @@ struct Job<'a>(&'a World);
 
 impl<'a> Job<'a> {
     fn of(helper: &Helper<'a>, prompt: &str, arguments: &str) -> Self {
-        let (world, command) = (helper.world, format!("{} {arguments}", helper.command));
+        let world = helper.world;
+        let command = format!("{} {arguments}", helper.command);
         let options = ["--schedule", "every day at 8:00", "--workdir", ".", "--skill", helper.skill];
         world.json(&[&["job", "add", "job", prompt], &options[..]].concat());
 

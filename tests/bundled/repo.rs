@@ -35,7 +35,8 @@ fn commits_are_told_by_kind_and_an_invented_one_fails_the_check() {
     let digest = Helper::of(&world, "repo-digest", "commits.py");
     commit(&world, "Start");
     git(&world, &["-C", "code", "tag", "v1"]);
-    let (new, breaking) = (commit(&world, "feat: add export"), commit(&world, "Fix login\n\nBREAKING CHANGE: tokens"));
+    let new = commit(&world, "feat: add export");
+    let breaking = commit(&world, "Fix login\n\nBREAKING CHANGE: tokens");
     git(&world, &["-C", "code", "tag", "v2"]);
     let answer = digest.run("~/code --since v1");
     let expected = format!(

@@ -64,7 +64,8 @@ fn a_report_becomes_a_habit() {
     if !has_sandbox() {
         return;
     }
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let report = Helper::of(&world, "weekly-report", "report.py");
     let job = Job::of(&report, "Send the sales report", &format!("{} {OPTIONS}", site.url("/sales.csv")));
     for (south, total, who) in [("300", "1,550", "agent"), ("400", "1,650", "agent"), ("500", "1,750", "habit")] {

@@ -23,7 +23,8 @@ fn feed(items: std::ops::RangeInclusive<u32>) -> String {
 
 #[test]
 fn a_page_is_reported_only_when_the_watched_part_changes() {
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let watch = Helper::of(&world, "page-watch", "watch.py");
     let url = site.put("/shop", shop("€60", 1));
     let arguments = format!("{url} --select '#price'");
@@ -52,7 +53,8 @@ fn a_price_watch_becomes_a_habit_that_still_fires() {
     if !has_sandbox() {
         return;
     }
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let url = site.url("/shop");
     let watch = Helper::of(&world, "page-watch", "watch.py");
     let job = Job::of(&watch, "Tell me only if the price is below 50", &format!("{url} --select '#price' --below 50"));
@@ -70,7 +72,8 @@ fn a_price_watch_becomes_a_habit_that_still_fires() {
 
 #[test]
 fn a_digest_has_each_item_once_and_names_a_feed_that_is_down() {
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let digest = Helper::of(&world, "feed-digest", "digest.py");
     let rss = site.put("/rss", feed(1..=3));
     let atom = site.put(
@@ -100,14 +103,16 @@ fn a_digest_has_each_item_once_and_names_a_feed_that_is_down() {
 
 #[test]
 fn a_busy_job_does_not_make_another_in_its_folder_repeat_itself() {
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let digest = Helper::of(&world, "feed-digest", "digest.py");
     let run = |path: &str, items, mark: &mut String| {
         let result = digest.result(&format!("{} --since '{mark}'", site.put(path, feed(items))));
         *mark = mark_in(&result).unwrap().to_owned();
         result.matches("Post").count()
     };
-    let (mut hourly, mut daily) = (String::new(), String::new());
+    let mut hourly = String::new();
+    let mut daily = String::new();
     assert_eq!([run("/a", 1..=1, &mut hourly), run("/b", 20..=21, &mut daily)], [1, 2]);
     for newest in 2..=6 {
         assert_eq!(run("/a", 1..=newest, &mut hourly), 1);
@@ -120,7 +125,8 @@ fn a_digest_becomes_a_habit() {
     if !has_sandbox() {
         return;
     }
-    let (world, site) = (world(), Site::start());
+    let world = world();
+    let site = Site::start();
     let job = Job::of(&Helper::of(&world, "feed-digest", "digest.py"), "Send my digest", &site.url("/rss"));
     for (newest, who) in [(1, "agent"), (2, "agent"), (3, "habit"), (4, "habit")] {
         site.put("/rss", feed(1..=newest));

@@ -18,8 +18,8 @@ fn each_line_is_a_message_handled_in_order() {
 #[test]
 fn input_saved_on_windows_gives_the_same_messages() {
     let text = "\u{feff}héllo\r\n上面\r\nlast";
-    let (little, big) =
-        (text.encode_utf16().flat_map(u16::to_le_bytes), text.encode_utf16().flat_map(u16::to_be_bytes));
+    let little = text.encode_utf16().flat_map(u16::to_le_bytes);
+    let big = text.encode_utf16().flat_map(u16::to_be_bytes);
     for input in [text.as_bytes().to_vec(), little.collect(), big.collect()] {
         let world = World::new();
         world.piped(&["--no-learn"], input).ok();

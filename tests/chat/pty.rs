@@ -31,7 +31,8 @@ impl Terminal {
     }
 
     pub fn start(world: &World, arguments: &[&str], columns: u16) -> Self {
-        let (mut master, mut slave) = (0, 0);
+        let mut master = 0;
+        let mut slave = 0;
         let mut size = libc::winsize { ws_row: ROWS, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the pointers are valid or null, and each new descriptor gets one owner.
         let opened = unsafe {
@@ -54,7 +55,9 @@ impl Terminal {
             })
         };
         let output = Arc::new(Mutex::new(Vec::new()));
-        let (mut reader, seen, mut bytes) = (master.try_clone().unwrap(), output.clone(), [0; 4096]);
+        let mut reader = master.try_clone().unwrap();
+        let seen = output.clone();
+        let mut bytes = [0; 4096];
         std::thread::spawn(move || {
             while let Ok(count @ 1..) = reader.read(&mut bytes) {
                 seen.lock().unwrap().extend(&bytes[..count]);
@@ -116,7 +119,9 @@ impl Terminal {
 
     /// The scrollback and the screen. Any escape code that the chat has no reason to send fails the test.
     pub fn screen(&self) -> String {
-        let (mut rows, mut row, mut column) = (vec![Vec::new()], 0, 0);
+        let mut rows = vec![Vec::new()];
+        let mut row = 0;
+        let mut column = 0;
         let raw = self.raw();
         let mut chars = raw.chars();
         while let Some(c) = chars.next() {
@@ -142,7 +147,8 @@ impl Terminal {
                 c => {
                     let width = c.width().unwrap_or_else(|| panic!("unexpected control character {c:?}"));
                     if column + width > self.columns {
-                        (row, column) = (row + 1, 0);
+                        row = row + 1;
+                        column = 0;
                         rows.resize(rows.len().max(row + 1), Vec::new());
                     }
                     let cells = &mut rows[row];

@@ -88,8 +88,8 @@ fn every_way_out_restores_the_terminal() {
 #[test]
 fn what_is_learned_appears_above_the_message_being_typed() {
     let world = World::new();
-    let (gate, fact) =
-        (world.work().join("gate"), serde_json::json!({"action": "add", "target": "user", "content": "Drinks tea"}));
+    let gate = world.work().join("gate");
+    let fact = serde_json::json!({"action": "add", "target": "user", "content": "Drinks tea"});
     world.model.script_for("review", [Step::call("memory", fact).after(move || gate.exists())]);
     let chat = Terminal::start(&world, &[], 80).ready();
     chat.keys("remember that I drink tea\r").rests_after("done").keys("half a mess").sees("› half a mess");

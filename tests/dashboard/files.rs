@@ -9,7 +9,7 @@ use crate::http::serving;
 
 /// Each as `folder/name`, with its text.
 fn sources() -> Vec<(String, String)> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/http/dashboard");
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("web");
     let inside = |folder: &Path| folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let named = |file: &Path| file.strip_prefix(&root).unwrap().display().to_string();
     let files = inside(&root).flat_map(|folder| inside(&folder).collect::<Vec<_>>());
@@ -44,12 +44,13 @@ fn every_phrase_is_in_chinese_with_the_same_slots() {
     let found = |pattern: &str, text: &str| -> BTreeSet<String> {
         Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
     };
-    let table = include_str!("../../src/http/dashboard/locales/zh.js");
+    let table = include_str!("../../web/locales/zh.js");
     let (phrases, _daemons_own) = table.split_once("// The daemon's").unwrap();
     let entry = Regex::new(r#"(?m)^  "(.+)": "(.+)",$"#).unwrap();
     for (_, [english, chinese]) in entry.captures_iter(phrases).map(|entry| entry.extract()) {
         assert_eq!(found(r"\{(\w+)\}", english), found(r"\{(\w+)\}", chinese), "{english}");
     }
-    let (used, known) = (found(r#"\bt\(\s*"([^"]+)""#, &all), found(entry.as_str(), phrases));
+    let used = found(r#"\bt\(\s*"([^"]+)""#, &all);
+    let known = found(entry.as_str(), phrases);
     assert_eq!(used.symmetric_difference(&known).collect::<Vec<_>>(), [""; 0]);
 }

@@ -98,7 +98,8 @@ fn every_route_that_answers_with_json_has_a_schema_and_no_schema_is_left_over() 
 fn a_skill_is_edited_compared_undone_archived_and_restored_but_never_over_a_newer_revision() {
     let (world, _daemon, api) = serving("");
     add_skill(&world);
-    let (checked, history) = (Checked::of(&api), format!("{SKILL}/history"));
+    let checked = Checked::of(&api);
+    let history = format!("{SKILL}/history");
     let first = checked.get(SKILL)["text"].as_str().unwrap().to_owned();
     assert_eq!(checked.post(&history, json!({"text": first.clone() + "Then gzip.\n", "revision": 1}))["revision"], 2);
     assert!(checked.get(&format!("{history}/2"))["diff"].as_str().unwrap().contains("\n+Then gzip."));
@@ -127,7 +128,8 @@ fn what_was_learned_shows_with_its_evidence_and_its_trial_can_be_ended() {
     teach(&world, json!({"action": "create", "name": "count-sheep", "content": content}));
     world.json(&["memory", "add", "The sheep of the north field are Herdwicks"]);
     let _daemon = Daemon::start(&world);
-    let (api, skill) = (Checked::of(&Client::of(&world)), "/v1/skills/count-sheep");
+    let api = Checked::of(&Client::of(&world));
+    let skill = "/v1/skills/count-sheep";
 
     let overview = api.get("/v1/overview?days=2");
     assert_eq!((&overview["learned"][0]["name"], &overview["library"]["trials"]), (&json!("count-sheep"), &json!(1)));
@@ -201,7 +203,8 @@ fn facts_and_jobs_refuse_a_stale_edit_and_a_fact_is_undone_or_forgotten() {
 #[test]
 fn a_trace_comes_in_whole_turns_and_the_prompt_is_as_it_was_sent() {
     let (world, _daemon, client) = serving("learning: {enabled: false}");
-    let (api, session) = (Checked::of(&client), client.new_session());
+    let api = Checked::of(&client);
+    let session = client.new_session();
     world.model.script([Step::text("One."), Step::call("delegate_task", json!({"goal": "Look"})), Step::text("Two.")]);
     world.model.script_for("delegate", [Step::text("Seen.")]);
     api.post(&format!("{session}/messages"), json!({"text": "First", "images": [PIXEL]}));

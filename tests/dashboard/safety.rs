@@ -9,7 +9,8 @@ use crate::support::{Daemon, Step, World, wait_until};
 #[test]
 fn a_link_logs_in_once_and_sets_a_strict_cookie() {
     let (world, _daemon, api) = serving("");
-    let (stranger, link) = (api.keyless(), link(&world));
+    let stranger = api.keyless();
+    let link = link(&world);
     assert_eq!(stranger.send("GET", "/", "").status, 401);
     assert_eq!(stranger.send("GET", "/?token=guess", "").status, 401);
 
@@ -27,7 +28,8 @@ fn a_link_logs_in_once_and_sets_a_strict_cookie() {
 #[test]
 fn of_many_who_open_one_link_at_once_only_one_gets_in() {
     let (world, _daemon, api) = serving("");
-    let (stranger, link) = (api.keyless(), link(&world));
+    let stranger = api.keyless();
+    let link = link(&world);
     let statuses = std::thread::scope(|scope| {
         [(); 8].map(|()| scope.spawn(|| stranger.send("GET", &link, "").status)).map(|it| it.join().unwrap())
     });
@@ -37,7 +39,8 @@ fn of_many_who_open_one_link_at_once_only_one_gets_in() {
 #[test]
 fn a_links_token_is_no_cookie_and_a_cookie_is_no_key() {
     let (world, _daemon, api) = serving("");
-    let (token, port) = (link(&world).replace("/?token=", ""), api.address.rsplit(':').next().unwrap());
+    let token = link(&world).replace("/?token=", "");
+    let port = api.address.rsplit(':').next().unwrap();
     api.keyless().with("cookie", &format!("habitus_{port}={token}")).send("GET", "/v1/status", "").refused(401, "KEY");
     let (_, page) = log_in(&world, &api);
     page.post("/v1/jobs", json!({"name": "a", "prompt": "b", "schedule": "@yearly"})).json(201);
@@ -48,7 +51,8 @@ fn a_links_token_is_no_cookie_and_a_cookie_is_no_key() {
 #[test]
 fn no_change_is_made_with_the_cookie_alone_or_from_another_site() {
     let (world, _daemon, api) = serving("http: {listen: '127.0.0.1:0', origins: ['https://chat.example.org']}");
-    let ((reader, page), (other_reader, _)) = (log_in(&world, &api), log_in(&world, &api));
+    let (reader, page) = log_in(&world, &api);
+    let (other_reader, _) = log_in(&world, &api);
     for (pattern, operations) in api.get("/openapi.json")["paths"].as_object().unwrap() {
         for method in operations.as_object().unwrap().keys().filter(|method| *method != "get") {
             let status = reader.send(&method.to_uppercase(), &pattern.replace(['{', '}'], ""), "").status;
@@ -71,7 +75,8 @@ fn no_change_is_made_with_the_cookie_alone_or_from_another_site() {
 fn a_login_ends_by_logging_out_or_with_a_new_key() {
     let (world, _daemon, api) = serving("");
     let is_in = |client: &Client| client.send("GET", "/v1/status", "").status == 200;
-    let ((_, first), (_, second)) = (log_in(&world, &api), log_in(&world, &api));
+    let (_, first) = log_in(&world, &api);
+    let (_, second) = log_in(&world, &api);
     first.send("DELETE", "/v1/login", "").json(200);
     assert!(!is_in(&first) && is_in(&second));
 
@@ -89,7 +94,8 @@ fn a_link_lasts_ten_minutes_and_a_login_thirty_days_across_restarts() {
     let mut world = World::new();
     let daemon = Daemon::at(&mut world, "2027-01-01T09:00:00Z");
     let cookie = Client::of(&world).keyless().send("GET", &link(&world), "").headers["set-cookie"].clone();
-    let (secret, unused) = (cookie.split(['=', ';']).nth(1).unwrap(), link(&world));
+    let secret = cookie.split(['=', ';']).nth(1).unwrap();
+    let unused = link(&world);
     daemon.stop(&world);
     for (time, status) in [("2027-01-01T09:30:00Z", 200), ("2027-02-01T09:00:00Z", 401)] {
         let daemon = Daemon::at(&mut world, time);

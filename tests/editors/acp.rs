@@ -50,7 +50,8 @@ fn a_turn_shows_its_text_plan_calls_and_diffs_with_or_without_the_daemon() {
         has(&read["content"], "1|one");
         let diff = &patch["content"][0];
         assert_eq!([&diff["type"], &diff["path"]], [&json!("diff"), &json!(world.work().join("a.txt"))]);
-        let (old, new) = (diff["oldText"].as_str().unwrap(), diff["newText"].as_str().unwrap());
+        let old = diff["oldText"].as_str().unwrap();
+        let new = diff["newText"].as_str().unwrap();
         assert!(old.starts_with("one\n") && new == old.replace("one", "一"), "{diff}");
         assert!(write["content"][0]["oldText"].is_null() && write["content"][0]["newText"] == "b\n", "{write}");
         assert!(!json!(editor.updates).to_string().contains("hunter2"));
@@ -139,7 +140,8 @@ fn a_session_is_listed_replayed_and_continued_by_a_later_process() {
     world.model.script([look, Step::text("It says alpha."), Step::text("Taken back"), Step::text("Again")]);
     let (mut editor, session) = open(&world);
     editor.prompt(&session, "What is in a.txt?");
-    let (call, before) = (editor.calls()[0]["toolCallId"].clone(), world.model.last_request());
+    let call = editor.calls()[0]["toolCallId"].clone();
+    let before = world.model.last_request();
     editor.prompt(&session, "A mistake");
     editor.prompt(&session, "/undo");
     editor.new_session(&world.work());

@@ -27,7 +27,8 @@ fn a_turn_calls_our_tools_and_reports_its_events() {
     world.model.script([Step::calls(calls), Step::text("All three ran."), Step::text("Again")]);
 
     let mut session = agent.new_session().unwrap();
-    let (mut turn, mut seen) = (session.send("/help me"), String::new());
+    let mut turn = session.send("/help me");
+    let mut seen = String::new();
     for event in &mut turn {
         match event {
             Event::Text { text, .. } => seen += &text,
@@ -36,7 +37,8 @@ fn a_turn_calls_our_tools_and_reports_its_events() {
             _ => {}
         }
     }
-    let (outcome, request) = (turn.finish().unwrap(), world.model.last_request());
+    let outcome = turn.finish().unwrap();
+    let request = world.model.last_request();
     assert_eq!(seen, "echo worked; fail failed; crash failed; All three ran.");
     assert_eq!((outcome.answer.as_str(), outcome.exit), ("All three ran.", Exit::Answered));
     assert_eq!(outcome.input_tokens, world.json(&["usage"])["input"]);
@@ -53,7 +55,8 @@ fn a_turn_calls_our_tools_and_reports_its_events() {
 
 #[test]
 fn only_what_the_program_approves_leaves_the_sandbox() {
-    let (world, mut number) = (World::new(), 0);
+    let world = World::new();
+    let mut number = 0;
     let mut writes = |builder: Builder| {
         number += 1;
         let path = world.user().join(format!("outside/{number}.txt"));

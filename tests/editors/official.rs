@@ -13,7 +13,8 @@ fn python() -> String {
 
 /// Runs a client that starts the binary, and gives what it printed.
 fn client(world: &World, name: &str, arguments: &[&str]) -> Value {
-    let (like, mut command) = (world.command(&[]), Command::new(python()));
+    let like = world.command(&[]);
+    let mut command = Command::new(python());
     command.env_clear().envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command.arg(program(name)).arg(like.get_program()).args(arguments).current_dir(world.work());
     let run = world.finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()).ok();

@@ -24,7 +24,8 @@ pub struct Peer {
 impl Peer {
     pub fn start(world: &World, arguments: &[&str]) -> Self {
         let mut child = world.command(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), channel());
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = channel();
         std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         Self { child, lines, last_id: 0, updates: Vec::new(), asked: Vec::new(), choice: "deny" }
     }
@@ -36,8 +37,8 @@ impl Peer {
     }
 
     pub fn mcp_client(world: &World, options: &[&str]) -> Self {
-        let (mut client, us) =
-            (Self::start(world, &[&["mcp"], options].concat()), json!({"name": "test", "version": "1"}));
+        let mut client = Self::start(world, &[&["mcp"], options].concat());
+        let us = json!({"name": "test", "version": "1"});
         client.call("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": us}));
         client.notify("notifications/initialized", json!({}));
         client

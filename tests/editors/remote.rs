@@ -20,7 +20,8 @@ pub struct Machines {
 }
 
 pub fn machines() -> Machines {
-    let (server, mut laptop) = (World::new(), World::new());
+    let server = World::new();
+    let mut laptop = World::new();
     server.configure(&format!("http: {{listen: '127.0.0.1:0', workdir: {:?}}}", server.work()));
     server.write_home(".env", format!("HABITUS_API_KEY={KEY}\n"));
     laptop.write_home(".env", format!("HABITUS_API_KEY=the-laptops-own-key\nHABITUS_REMOTE_KEY={KEY}\n"));
@@ -152,7 +153,8 @@ fn the_route_takes_no_web_page_and_no_other_version() {
         (format!("{upgrade}X-Habitus-Version: 0.0.0\r\n"), "install the same version"),
         (String::new(), "a proxy must pass on the Upgrade"),
     ] {
-        let (address, mut answer) = (url.trim_start_matches("http://"), String::new());
+        let address = url.trim_start_matches("http://");
+        let mut answer = String::new();
         let mut stream = std::net::TcpStream::connect(address).unwrap();
         let head = format!("Host: {address}\r\nAuthorization: Bearer {KEY}\r\nConnection: close\r\n{headers}");
         write!(stream, "GET /v1/remote HTTP/1.1\r\n{head}\r\n").unwrap();

@@ -47,7 +47,8 @@ fn assert_it_works(Machines { server, laptop, .. }: &Machines, address: &str) {
 #[test]
 #[ignore = "needs nginx"]
 fn it_works_through_nginx_with_tls_but_not_with_an_unknown_certificate() {
-    let (mut machines, port) = (machines(), free_port());
+    let mut machines = machines();
+    let port = free_port();
     let Machines { server, url, .. } = &machines;
     shell(
         server,
@@ -77,7 +78,8 @@ fn it_works_through_nginx_with_tls_but_not_with_an_unknown_certificate() {
     );
     let mut nginx = Command::new(std::env::var("HABITUS_TEST_NGINX").expect("HABITUS_TEST_NGINX names nginx"));
     let _nginx = Server::start(nginx.args(["-e", "stderr", "-p"]).arg(server.work()).arg("-c").arg(settings), port);
-    let (base, authority) = (format!("https://127.0.0.1:{port}"), server.work().join("ca.pem"));
+    let base = format!("https://127.0.0.1:{port}");
+    let authority = server.work().join("ca.pem");
 
     machines.laptop.habitus(&["--remote", &format!("{base}/agent"), "status"]).status(1).says("SSL_CERT_FILE");
     machines.laptop.set_env("SSL_CERT_FILE", authority.to_str().unwrap());
@@ -92,8 +94,10 @@ fn it_works_through_nginx_with_tls_but_not_with_an_unknown_certificate() {
 #[test]
 #[ignore = "needs sshd"]
 fn it_works_through_an_ssh_tunnel() {
-    let (machines, ssh_port) = (machines(), free_port());
-    let (server, folder) = (&machines.server, machines.server.work().display().to_string());
+    let machines = machines();
+    let ssh_port = free_port();
+    let server = &machines.server;
+    let folder = machines.server.work().display().to_string();
     shell(server, "for name in host id; do ssh-keygen -q -t ed25519 -N '' -f $name; done");
     server.write("known", format!("[127.0.0.1]:{ssh_port} {}", server.read("host.pub")));
     let settings = format!(
@@ -103,7 +107,8 @@ fn it_works_through_an_ssh_tunnel() {
     let mut sshd = Command::new(std::env::var("HABITUS_TEST_SSHD").expect("HABITUS_TEST_SSHD names sshd"));
     let _sshd = Server::start(sshd.args(["-D", "-e", "-f"]).arg(server.write("sshd", settings)), ssh_port);
 
-    let (port, mut ssh) = (free_port(), Command::new("ssh"));
+    let port = free_port();
+    let mut ssh = Command::new("ssh");
     ssh.args(["-F", "none", "-N", "-i", "id", "-p", &ssh_port.to_string()]).current_dir(&folder);
     ssh.args(["-oBatchMode=yes", "-oIdentitiesOnly=yes", "-oExitOnForwardFailure=yes", "-oUserKnownHostsFile=known"]);
     ssh.args(["-L", &format!("127.0.0.1:{port}:{}", machines.url.trim_start_matches("http://")), "127.0.0.1"]);

@@ -69,7 +69,9 @@ fn a_cut_download_is_resumed_with_or_without_ranges() {
         assert!(stored(&world).iter().all(|name| !name.ends_with(".gguf") && !name.ends_with(".safetensors")));
 
         let mut state = hub.state();
-        (state.cut_at, state.ignores_ranges, state.requests) = (None, ignores_ranges, Vec::new());
+        state.cut_at = None;
+        state.ignores_ranges = ignores_ranges;
+        state.requests = Vec::new();
         drop(state);
         run(&world).ok();
         assert_eq!(hub.ranges(), [Some("bytes=100000-".to_owned())]);
@@ -89,7 +91,8 @@ fn a_corrupt_download_is_discarded() {
 
 #[test]
 fn another_architecture_is_refused_before_its_weights_are_fetched() {
-    let (mut world, mut model) = (embedded_world(&format!("  name: {NAME}")), agreeable());
+    let mut world = embedded_world(&format!("  name: {NAME}"));
+    let mut model = agreeable();
     model.architecture = "mamba";
     let hub = Hub::start(&mut world, NAME, model.files());
     run(&world).status(1).says("the `mamba` architecture, only Llama and Qwen3");

@@ -80,7 +80,8 @@ impl State {
         let range = request.headers.get("range").filter(|_| !self.ignores_ranges);
         let start = range.map_or(0, |range| range.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap());
         let end = self.cut_at.filter(|_| is_weights(name)).unwrap_or(bytes.len());
-        let (status, length) = (if range.is_some() { 206 } else { 200 }, bytes.len() - start);
+        let status = if range.is_some() { 206 } else { 200 };
+        let length = bytes.len() - start;
         write!(stream, "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {length}\r\n\r\n")?;
         stream.write_all(&bytes[start..end])
     }

@@ -10,7 +10,7 @@ mod short_profile;
 #[cfg(feature = "embedded")]
 mod smol;
 #[cfg(feature = "embedded")]
-#[path = "../../embedded/src/tests/tiny.rs"]
+#[path = "../../model/embedded/src/tests/tiny.rs"]
 mod tiny;
 
 use crate::support::World;

@@ -18,7 +18,8 @@ fn a_small_window_gets_fewer_tools_and_the_names_of_files() {
         world.write(name, "x");
     }
     let request = first_request(&world);
-    let (system, tools) = (request.system(), request.tool_names());
+    let system = request.system();
+    let tools = request.tool_names();
     assert!(system.contains("Files here: notes.txt, src/main.c\n") && system.contains("sailor"), "{system}");
     assert!(tools.contains(&"read_file".into()) && !tools.contains(&"delegate_task".into()), "{tools:?}");
 

@@ -105,7 +105,8 @@ fn every_json_field_stays() {
         "status",
         "web",
     ];
-    let (mut lines, mut daemon) = (BTreeSet::new(), None);
+    let mut lines = BTreeSet::new();
+    let mut daemon = None;
     for command in reports.keys().map(String::as_str).chain(more) {
         if command == "web" {
             world.json(&["job", "remove", "total"]);
@@ -120,7 +121,8 @@ fn every_json_field_stays() {
 #[test]
 fn every_route_stays() {
     let (_world, _daemon, api) = crate::http::serving("");
-    let (mut lines, document) = (BTreeSet::new(), api.get("/openapi.json"));
+    let mut lines = BTreeSet::new();
+    let document = api.get("/openapi.json");
     for part in ["paths", "components"] {
         document[part].as_object().unwrap().iter().for_each(|(name, value)| list_facts(name, value, &mut lines));
     }

@@ -56,9 +56,13 @@ fn nothing_is_lost_skipped_or_doubled_and_nothing_grows() {
     if !crate::sandbox::has_sandbox() {
         return;
     }
-    let (days, seed) = (setting("HABITUS_SOAK_DAYS", 24), setting("HABITUS_SOAK_SEED", 1));
+    let days = setting("HABITUS_SOAK_DAYS", 24);
+    let seed = setting("HABITUS_SOAK_SEED", 1);
     let mut life = Life::begin(seed);
-    let (mut day, mut deck, mut suffered, mut footprints) = (0, Vec::new(), BTreeMap::new(), Vec::new());
+    let mut day = 0;
+    let mut deck = Vec::new();
+    let mut suffered = BTreeMap::new();
+    let mut footprints = Vec::new();
     while day < days {
         // One daemon lives through the last third, so that a leak has time to show.
         let is_last_third = day >= days * 2 / 3;
@@ -72,7 +76,8 @@ fn nothing_is_lost_skipped_or_doubled_and_nothing_grows() {
         life.live(day as i64, trouble);
         footprints.extend(is_last_third.then(|| life.footprint()));
     }
-    let (early, late) = (footprints[footprints.len() / 4], footprints[footprints.len() - 1]);
+    let early = footprints[footprints.len() / 4];
+    let late = footprints[footprints.len() - 1];
     let by_habit = life.check_the_record();
     let log_bytes = life.log_bytes();
     println!(
@@ -87,12 +92,14 @@ fn nothing_is_lost_skipped_or_doubled_and_nothing_grows() {
 
 impl Life {
     fn begin(seed: u64) -> Self {
-        let (chat, reports) = (Stage::start("feishu"), Receiver::start());
+        let chat = Stage::start("feishu");
+        let reports = Receiver::start();
         let mut world = Stage::world(&[&chat], "");
         let clock = world.user().join("clock");
         world.set_env("HABITUS_CLOCK_FILE", clock.to_str().unwrap());
         let provider_fails_next = Arc::new(AtomicBool::new(false));
-        let (fails, mut random) = (provider_fails_next.clone(), fastrand::Rng::with_seed(seed));
+        let fails = provider_fails_next.clone();
+        let mut random = fastrand::Rng::with_seed(seed);
         world.model.respond("turn", move |request| match fails.swap(false, Ordering::SeqCst) {
             true if random.bool() => Step::error(503, "overloaded"),
             true => Step::text("Half of an").dropped(),
@@ -182,8 +189,8 @@ impl Life {
 
     /// Every write then fails, as on a full disk.
     fn limit_file_size(&self, bytes: libc::rlim_t) {
-        let (pid, limit) =
-            (self.daemon.as_ref().unwrap().pid(), libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY });
+        let pid = self.daemon.as_ref().unwrap().pid();
+        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
         // SAFETY: `limit` is a valid `rlimit`, and the process is this test's own child.
         assert_eq!(unsafe { libc::prlimit(pid as i32, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) }, 0);
     }

@@ -61,7 +61,8 @@ fn only_the_owner_answers_a_guests_approval_and_the_owners_own_do_not_carry_over
     has(&app.ask("ann", "go"), "needs my owner's approval");
     has(&app.wait_for("me", 3)[2], "May I do this for `app:ann`?");
     let mut press = app.press("me", "me", "Allow");
-    (press["sender"], press["chat"]) = ("ann".into(), "ann".into());
+    press["sender"] = "ann".into();
+    press["chat"] = "ann".into();
     assert_eq!(app.exchange("ann", press), "Only my owner can decide that.");
     assert_eq!(app.ask("ann", "/approve"), "Only my owner can decide that.");
     world.replies([]);
@@ -76,7 +77,8 @@ fn with_no_owner_to_ask_a_guests_approval_is_refused() {
     let app = Platform::start();
     let entry = app.entry("app", "allow: [ann], grants: {ann: [files]}");
     let world = World::with_config(&format!("gateways:\n{entry}{NO_LEARNING}"));
-    let (_daemon, path) = (Daemon::start(&world), wants_to_write(&world, "out"));
+    let _daemon = Daemon::start(&world);
+    let path = wants_to_write(&world, "out");
     has(&app.ask("ann", "go"), "I cannot reach them");
     wait_for_end(&app, "ann", 1);
     assert!(!path.exists());

@@ -98,7 +98,8 @@ fn what_a_full_disk_held_up_is_answered_once_there_is_room() {
 
 #[test]
 fn a_silent_connection_shows_in_status_and_is_restored_while_another_works() {
-    let (app, other) = (Platform::start(), Platform::start());
+    let app = Platform::start();
+    let other = Platform::start();
     let lines = format!("{}  broken: {{platform: pigeon}}\n{NO_LEARNING}", other.entry("other", "owner: me"));
     let Scene { _daemon, world, app } = scene_on(app, "silence: 3", &lines);
     app.ask("me", "before");
@@ -117,7 +118,8 @@ fn a_silent_connection_shows_in_status_and_is_restored_while_another_works() {
 
 #[test]
 fn gateways_follow_the_settings_and_only_a_changed_one_reconnects() {
-    let (Scene { _daemon, world, app }, other) = (scene(""), Platform::start());
+    let Scene { _daemon, world, app } = scene("");
+    let other = Platform::start();
     app.ask("me", "hello");
     let unchanged = app.entry("app", "owner: me");
     world.configure(&format!("gateways:\n{unchanged}{}{NO_LEARNING}", other.entry("other", "owner: me")));

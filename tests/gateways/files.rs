@@ -37,7 +37,8 @@ fn a_file_that_is_too_large_is_named_in_either_direction_and_the_words_go_on() {
     has(&app.exchange("me", with_files("watch", film)), "could not take `film.mp4`: it is over the limit of 25 MB");
     assert_eq!((app.wait_for("me", 2)[1].as_str(), app.requests("download").len()), ("Re: watch", 0));
 
-    let (small, large) = (world.write("small.csv", "1,2"), world.write("large.csv", "1,2\n".repeat(500)));
+    let small = world.write("small.csv", "1,2");
+    let large = world.write("large.csv", "1,2\n".repeat(500));
     world.replies([Step::text(&format!("Both.\nMEDIA:{}\nMEDIA:{}", large.display(), small.display()))]);
     has(&app.ask("me", "send"), "Both.\n\n(The file `large.csv` was not sent: the limit here is 1 kB.)");
     assert_eq!(app.wait_for("me", 4)[3], "small.csv");

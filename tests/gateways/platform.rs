@@ -146,7 +146,8 @@ impl Platform {
 
 fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
     for line in BufReader::new(stream.try_clone()?).lines() {
-        let (request, mut state): (Value, _) = (serde_json::from_str(&line?)?, state.lock().unwrap());
+        let request: Value = serde_json::from_str(&line?)?;
+        let mut state = state.lock().unwrap();
         state.requests.push(request.clone());
         let intercepted = state.interceptor.as_mut().and_then(|interceptor| interceptor(&request));
         let mut answer = match (intercepted, request["type"].as_str().unwrap()) {
@@ -156,7 +157,8 @@ fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
                 writeln!(stream, "{}", state.abilities)?;
                 if request["listen"] == true {
                     state.unacknowledged.iter().try_for_each(|event| writeln!(stream, "{event}"))?;
-                    (state.connection, state.connections) = (Some(stream.try_clone()?), state.connections + 1);
+                    state.connection = Some(stream.try_clone()?);
+                    state.connections = state.connections + 1;
                 }
                 continue;
             }
@@ -176,7 +178,8 @@ fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
 impl State {
     /// A key that has been seen makes no second message.
     fn carry_out(&mut self, request: &Value) -> Value {
-        let (mut message, id) = (request.clone(), json!(format!("out{}", self.messages.len())));
+        let mut message = request.clone();
+        let id = json!(format!("out{}", self.messages.len()));
         match request["type"].as_str().unwrap() {
             "send" | "file" if let Some(same) = self.messages.iter().find(|it| it["key"] == request["key"]) => {
                 return same["id"].clone();

@@ -11,7 +11,8 @@ fn rows(count: usize) -> String {
 #[test]
 fn a_long_answer_goes_on_from_the_piece_that_was_refused_and_obeys_a_pause() {
     let Scene { _daemon, world, app } = scene_on(Platform::with(json!({"size": 100})), "", NO_LEARNING);
-    let (mut sends, mut paused) = (0, None::<Instant>);
+    let mut sends = 0;
+    let mut paused = None::<Instant>;
     let too_soon = Arc::new(AtomicBool::new(false));
     let flag = too_soon.clone();
     app.intercept(move |request| {

@@ -14,7 +14,8 @@ fn finding(world: &World, name: &str) -> Value {
 
 #[test]
 fn setup_proves_a_platform_and_sends_a_test_message_and_keeps_what_came_meanwhile() {
-    let (world, app) = (World::with_config(NO_LEARNING), Platform::with(json!({"name": "Robo"})));
+    let world = World::with_config(NO_LEARNING);
+    let app = Platform::with(json!({"name": "Robo"}));
     app.say("0042", "early");
     has(&setup(&world, &app, &["--owner", "0042"]).ok().stdout, "as Robo.\nA test message was sent.");
     has(&app.texts("0042")[0], "Habitus is connected");
@@ -22,7 +23,8 @@ fn setup_proves_a_platform_and_sends_a_test_message_and_keeps_what_came_meanwhil
     assert_eq!(finding(&world, "gateway bridge")["detail"], "it accepts the bot Robo");
 
     world.replies([Step::text("Hello.")]);
-    let (_daemon, second) = (Daemon::start(&world), Platform::start());
+    let _daemon = Daemon::start(&world);
+    let second = Platform::start();
     assert_eq!(app.wait_for("0042", 2)[1], "Hello.");
     setup(&world, &second, &["--name", "second", "--owner", "-7"]).ok();
     has(&second.texts("-7")[0], "Habitus is connected");
@@ -30,7 +32,8 @@ fn setup_proves_a_platform_and_sends_a_test_message_and_keeps_what_came_meanwhil
 
 #[test]
 fn setup_saves_nothing_that_the_platform_refuses_and_gives_a_code_when_there_is_no_owner() {
-    let (world, app) = (World::with_config(NO_LEARNING), Platform::start());
+    let world = World::with_config(NO_LEARNING);
+    let app = Platform::start();
     app.intercept(|_| Some(error("setup", "the token is wrong")));
     setup(&world, &app, &[]).status(1).says("nothing was saved").says("the token is wrong");
     setup(&world, &app, &["--set", "onwer=me"]).status(2).says("`owner`");
@@ -65,7 +68,8 @@ fn secrets_go_into_the_env_file_and_a_second_gateway_gets_its_own_variable() {
 
 #[test]
 fn a_platform_with_no_standing_connection_is_sent_to_without_a_daemon_and_through_its_own_proxy() {
-    let (world, proxy) = (World::new(), super::posts::Posts::start());
+    let world = World::new();
+    let proxy = super::posts::Posts::start();
     let address = proxy.url();
     let entry = format!("{{reply_url: '{}', proxy: '{address}', owner: me}}", world.model.nowhere());
     world.configure(&format!("gateways: {{webhook: {entry}}}"));

@@ -58,7 +58,8 @@ fn live_through(world: &mut World, time: &str, runs: usize) {
 
 #[test]
 fn a_weekly_report_becomes_a_habit_repairs_itself_and_rides_out_an_outage() {
-    let (source, receiver) = (Source::start(), Receiver::start());
+    let source = Source::start();
+    let receiver = Receiver::start();
     let prompt = format!(
         "Fetch sales.csv, visits.json and stock.html from {}, clean the data, draw a chart and send me the report.",
         source.url()
@@ -80,7 +81,8 @@ fn a_weekly_report_becomes_a_habit_repairs_itself_and_rides_out_an_outage() {
     let friday = |week: u32| jiff::civil::date(2027, 1, 1).checked_add(jiff::Span::new().weeks(week - 1)).unwrap();
 
     for week in 1..=10 {
-        let (report, calls) = (publish(&source, week), world.model.requests().len());
+        let report = publish(&source, week);
+        let calls = world.model.requests().len();
         live_through(&mut world, &format!("{}T17:00:00Z", friday(week)), week as usize);
         let run = world.runs("job").pop().unwrap();
         assert_eq!(
@@ -98,7 +100,8 @@ fn a_weekly_report_becomes_a_habit_repairs_itself_and_rides_out_an_outage() {
     let takeover = &world.model.requests_for("turn")[4];
     assert!(takeover.user_texts().concat().contains("KeyError: 'amount'"));
 
-    let (report, reviews) = (publish(&source, 11), world.model.requests_for("review").len());
+    let report = publish(&source, 11);
+    let reviews = world.model.requests_for("review").len();
     source.take_down("/visits.json");
     live_through(&mut world, &format!("{}T17:00:00Z", friday(11)), 11);
     let calls = world.model.requests().len();

@@ -24,7 +24,8 @@ struct Source {
 
 impl Source {
     fn start() -> Self {
-        let (pages, hits) = (Arc::new(Mutex::new(HashMap::<String, String>::new())), Arc::new(Mutex::new(Vec::new())));
+        let pages = Arc::new(Mutex::new(HashMap::<String, String>::new()));
+        let hits = Arc::new(Mutex::new(Vec::new()));
         let shared = (pages.clone(), hits.clone());
         let listener = Listener::start(move |mut stream| {
             let mut reader = BufReader::new(stream.try_clone()?);

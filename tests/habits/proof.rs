@@ -130,7 +130,8 @@ fn a_check_that_cannot_fail_is_refused() {
 
 #[test]
 fn a_new_recipient_or_host_is_never_reached() {
-    let (stranger, elsewhere) = (Receiver::start(), Source::start());
+    let stranger = Receiver::start();
+    let elsewhere = Source::start();
     let send = format!("habitus send {} hello; {SUM}", stranger.target());
     let fetch = format!("habitus tool web_extract '{{\"url\": \"{}/x\"}}'; {SUM}", elsewhere.url());
     for (script, fault) in [(send, "not one of the job's recipients"), (fetch, "which the agent did not")] {

@@ -42,7 +42,8 @@ fn a_failed_scripts_messages_are_not_sent() {
 
 #[test]
 fn outside_a_script_they_act_as_the_owner() {
-    let (world, receiver) = (World::new(), Receiver::start());
+    let world = World::new();
+    let receiver = Receiver::start();
     world.write("note.txt", "plain\n");
     assert_eq!(world.habitus(&["tool", "read_file", r#"{"path": "note.txt"}"#]).ok().stdout, "plain\n");
     world.habitus(&["tool", "read_file", r#"{"path": "gone.txt"}"#]).status(1).says("gone.txt");

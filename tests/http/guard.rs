@@ -8,10 +8,12 @@ use crate::support::{Daemon, Step, World, wait_until};
 #[test]
 fn every_route_in_the_document_is_served_and_all_but_health_refuse_a_stranger() {
     let (_world, _daemon, api) = serving("");
-    let (document, mut ids) = (api.get("/openapi.json"), BTreeSet::new());
+    let document = api.get("/openapi.json");
+    let mut ids = BTreeSet::new();
     for (pattern, operations) in document["paths"].as_object().unwrap() {
         for (method, operation) in operations.as_object().unwrap() {
-            let (method, path) = (method.to_uppercase(), pattern.replace(['{', '}'], ""));
+            let method = method.to_uppercase();
+            let path = pattern.replace(['{', '}'], "");
             assert!(ids.insert(operation["operationId"].to_string()));
             for stranger in [api.keyless(), api.with("authorization", "Bearer wrong")] {
                 let status = match path.as_str() {

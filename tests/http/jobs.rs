@@ -39,7 +39,8 @@ fn a_signed_webhook_runs_its_own_job_once_for_each_delivery() {
         api.post("/v1/jobs", json!({"name": name, "schedule": "@yearly", "script": "cat"})).json(201);
     }
     let hook = api.get("/v1/jobs/deploy/webhook");
-    let (path, secret) = (hook["path"].as_str().unwrap(), hook["secret"].as_str().unwrap());
+    let path = hook["path"].as_str().unwrap();
+    let secret = hook["secret"].as_str().unwrap();
     let own = api.keyless().with("x-habitus-delivery", "1").with("x-habitus-signature", &signature(secret, "1\nfirst"));
     let run = own.send("POST", path, "first").json(202);
     assert_eq!(own.send("POST", path, "first").json(202), run);

@@ -16,7 +16,8 @@ fn load(api: &Client, session: &str, round: usize) -> Vec<String> {
 fn random_kills_neither_lose_nor_double_a_message_or_a_run() {
     let (world, mut daemon, mut api) = serving("learning: {enabled: false}");
     world.model.respond("turn", |_| Step::text("Done."));
-    let (sessions, mut random) = ([api.new_session(), api.new_session()], fastrand::Rng::with_seed(8));
+    let sessions = [api.new_session(), api.new_session()];
+    let mut random = fastrand::Rng::with_seed(8);
     let mut accepted = [Vec::new(), Vec::new()];
     for round in 0..5 {
         let job = json!({"name": format!("job{round}"), "schedule": "in 2s", "prompt": "Report"});

@@ -42,7 +42,8 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 #[test]
 fn a_dry_run_foretells_the_import_and_neither_changes_the_source() {
     let world = lived_in();
-    let (source, settings) = (contents(&hermes(&world)), world.read_home("config.yaml"));
+    let source = contents(&hermes(&world));
+    let settings = world.read_home("config.yaml");
     let mut foretold = world.json(&["import", "hermes", "--dry-run"]);
     assert_eq!(world.read_home("config.yaml"), settings);
     assert!(
@@ -111,7 +112,8 @@ fn what_the_owner_has_here_stays() {
 
 #[test]
 fn files_saved_on_windows_give_the_same() {
-    let (clean, world) = (lived_in(), lived_in());
+    let clean = lived_in();
+    let world = lived_in();
     for (path, bytes) in contents(&hermes(&world)).into_iter().filter(|(path, _)| !path.ends_with("state.db")) {
         let text = format!("\u{feff}{}", String::from_utf8(bytes).unwrap().replace('\n', "\r\n"));
         fs::write(path, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();

@@ -24,7 +24,8 @@ fn a_wrong_key_is_named_and_not_retried() {
 
 #[test]
 fn a_server_that_hangs_up_is_named() {
-    let (world, listener) = (World::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let world = World::new();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || listener.incoming().for_each(drop));
     let model =
@@ -92,7 +93,8 @@ fn a_database_from_a_newer_release_is_refused_and_left_untouched() {
 
 #[test]
 fn a_damaged_database_is_named_and_left_untouched() {
-    let (world, garbage) = (World::new(), "not a database ".repeat(500));
+    let world = World::new();
+    let garbage = "not a database ".repeat(500);
     world.write_home("state.db", &garbage);
     assert_one_error(&run(&world, "hi").status(1).says("state.db is damaged"));
     assert_eq!(world.read_home("state.db"), garbage);

@@ -14,7 +14,8 @@ fn subagents_work_at_once_each_with_a_fresh_context() {
     let arrived = Arc::new(AtomicUsize::new(0));
     world.model.respond("delegate", move |request| {
         arrived.fetch_add(1, Ordering::SeqCst);
-        let (arrived, goal) = (arrived.clone(), request.user_texts().remove(0));
+        let arrived = arrived.clone();
+        let goal = request.user_texts().remove(0);
         Step::text(&format!("did {goal}")).after(move || arrived.load(Ordering::SeqCst) == 3)
     });
     world.model.script([Step::call("delegate_task", json!({"tasks": [{"goal": "x"}, {"goal": "y"}, {"goal": "z"}]}))]);

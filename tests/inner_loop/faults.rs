@@ -46,7 +46,9 @@ fn spoil(step: Step, random: &mut fastrand::Rng) -> Step {
 
 /// Each request is first left hanging, then spoilt, and only then answered.
 fn sabotage(world: &World, purpose: &str, seed: u64, hanging: &Arc<AtomicBool>, answer: fn(usize, u64) -> Step) {
-    let (mut random, mut attempts, hanging) = (fastrand::Rng::with_seed(seed), BTreeMap::new(), hanging.clone());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut attempts = BTreeMap::new();
+    let hanging = hanging.clone();
     world.model.respond(purpose, move |request| {
         let last = last_step_in(request);
         match *attempts.entry(last).and_modify(|count| *count += 1).or_insert(1) {
@@ -62,14 +64,17 @@ fn sabotage(world: &World, purpose: &str, seed: u64, hanging: &Arc<AtomicBool>, 
 
 fn survive(seed: u64, api: &str) {
     let world = World::with_config(&format!("  api: {api}\n  context_length: 8000\nrequests: {{retries: 0}}"));
-    let (sleeper, hanging) = (Sleeper::new(&world), Arc::new(AtomicBool::new(false)));
+    let sleeper = Sleeper::new(&world);
+    let hanging = Arc::new(AtomicBool::new(false));
     world.write("data.txt", "some data\n".repeat(100));
     world.model.set_window(8_000);
     sabotage(&world, "turn", seed, &hanging, |last, seed| work(last + 1, seed));
     sabotage(&world, "compact", seed, &hanging, |last, _| Step::text(&format!("Done through step-{last}.")));
 
     let mut random = fastrand::Rng::with_seed(seed);
-    let (mut resume, mut kills, mut finished) = (false, 0, false);
+    let mut resume = false;
+    let mut kills = 0;
+    let mut finished = false;
     for _ in 0..200 {
         let mut child =
             world.spawn(if resume { &["resume", "--no-learn"] } else { &["run", "--no-learn", "-c", "go on"] });

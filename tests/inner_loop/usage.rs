@@ -17,7 +17,8 @@ fn the_record_equals_the_servers_total_for_every_purpose() {
     let mut served = BTreeMap::<String, (u64, u64)>::new();
     for request in world.model.requests() {
         let (input, output) = served.entry(request.purpose).or_default();
-        (*input, *output) = (*input + request.input_tokens, *output + request.output_tokens);
+        *input = *input + request.input_tokens;
+        *output = *output + request.output_tokens;
     }
     assert!(
         ["turn", "compact", "delegate", "review"].iter().all(|purpose| served.contains_key(*purpose)),
@@ -73,7 +74,8 @@ fn the_trace_gives_each_steps_time_tokens_and_cost() {
     world.model.script([shell("sleep 0.1")]);
     world.ask("go");
     let turn = &world.json(&["session", "show", "--trace"])["turns"][0];
-    let (steps, requests) = (turn["steps"].as_array().unwrap(), world.model.requests());
+    let steps = turn["steps"].as_array().unwrap();
+    let requests = world.model.requests();
     assert_eq!(steps.len(), 2);
     for (step, request) in steps.iter().zip(&requests) {
         assert!(step["input"] == request.input_tokens && step["ms"].is_u64() && step["usd"].as_f64().unwrap() > 0.0);

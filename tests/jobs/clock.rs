@@ -27,7 +27,8 @@ fn missed_times_collapse_into_one_run() {
 
 #[test]
 fn a_finished_job_does_not_run_again_after_a_restart_or_a_small_step_back() {
-    let (mut world, receiver) = (world_at("2027-01-04T21:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T21:00:00Z");
+    let receiver = Receiver::start();
     add(&world, "night", "Report", "0 22 * * *", &["--deliver", &receiver.target()]);
     let daemon = Daemon::at(&mut world, "2027-01-04T22:00:00Z");
     wait_until("it is delivered", || {
@@ -69,7 +70,8 @@ fn a_clock_that_was_far_ahead_does_not_stall_jobs() {
 fn a_job_added_to_a_running_daemon_runs_and_never_overlaps_itself() {
     let world = crate::support::World::new();
     let _daemon = Daemon::start(&world);
-    let (script, folder) = ("echo in >> log; sleep 1.3; echo out >> log", world.work());
+    let script = "echo in >> log; sleep 1.3; echo out >> log";
+    let folder = world.work();
     add(&world, "slow", "", "every 1s", &["--script", script, "--workdir", folder.to_str().unwrap()]);
     world.wait_for_runs("slow", 1);
     assert_eq!(world.json(&["job", "run", "slow"])["by"], "script");
@@ -80,7 +82,8 @@ fn a_job_added_to_a_running_daemon_runs_and_never_overlaps_itself() {
 
 #[test]
 fn a_run_cut_by_a_crash_is_finished_without_repeating_its_work() {
-    let (mut world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     let options = ["--deliver", &receiver.target(), "--workdir", ".", "--script", "echo script >> log"];
     add(&world, "work", "Do it", "0 9 * * *", &options);
     world.model.script([
@@ -98,7 +101,8 @@ fn a_run_cut_by_a_crash_is_finished_without_repeating_its_work() {
 
 #[test]
 fn a_provider_outage_is_told_once_backs_off_and_recovers() {
-    let (mut world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     add(&world, "brief", "Brief me", "0 9 * * *", &["--deliver", &receiver.target()]);
     world.model.script((0..4).map(|_| Step::error(503, "overloaded")).chain([Step::text("Here it is")]));
     for (count, (time, retry)) in
@@ -120,7 +124,8 @@ fn a_provider_outage_is_told_once_backs_off_and_recovers() {
 
 #[test]
 fn a_daily_cap_stops_spending_but_not_reminders() {
-    let (mut world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     world.configure("learning: {enabled: false}\nbudget: {daily_tokens: 10}");
     world.ask("spend");
     add(&world, "costly", "Think", "0 9 * * *", &["--deliver", &receiver.target()]);

@@ -6,7 +6,8 @@ use crate::support::{Daemon, Receiver, Step, wait_until};
 
 #[test]
 fn a_refused_delivery_shows_in_status_and_is_retried_without_rerunning_the_job() {
-    let (mut world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     add(&world, "digest", "Digest", "0 9 * * *", &["--deliver", &receiver.target()]);
     receiver.answer_with(502);
     let daemon = Daemon::at(&mut world, "2027-01-04T09:00:00Z");
@@ -26,7 +27,9 @@ fn a_refused_delivery_shows_in_status_and_is_retried_without_rerunning_the_job()
 
 #[test]
 fn messages_keep_their_order_and_a_dead_target_holds_up_no_other() {
-    let (mut world, dead, live) = (world_at("2027-01-04T08:00:00Z"), Receiver::start(), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let dead = Receiver::start();
+    let live = Receiver::start();
     dead.answer_with(500);
     let count = "n=$(($(cat $HABITUS_CARRY_OVER) + 1)); echo $n | tee $HABITUS_CARRY_OVER";
     add(&world, "count", "", "@yearly", &["--script", count, "--deliver", &dead.target(), "--deliver", &live.target()]);
@@ -39,7 +42,8 @@ fn messages_keep_their_order_and_a_dead_target_holds_up_no_other() {
 
 #[test]
 fn files_go_as_they_were_when_the_run_ended() {
-    let (mut world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let mut world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     add(&world, "chart", "Draw", "@yearly", &["--deliver", &receiver.target(), "--workdir", "."]);
     world.write("chart one.png", b"\x89PNG first");
     world.model.script([Step::text("The chart:\n**MEDIA: chart one.png**\nEnjoy")]);
@@ -56,7 +60,8 @@ fn files_go_as_they_were_when_the_run_ended() {
 
 #[test]
 fn an_answer_cannot_attach_the_homes_secrets() {
-    let (world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     std::os::unix::fs::symlink(
         world.write_home(".env", "A_TOKEN=very-private-value"),
         world.work().join("innocent.txt"),
@@ -70,7 +75,8 @@ fn an_answer_cannot_attach_the_homes_secrets() {
 
 #[test]
 fn silent_sends_nothing() {
-    let (world, receiver) = (world_at("2027-01-04T08:00:00Z"), Receiver::start());
+    let world = world_at("2027-01-04T08:00:00Z");
+    let receiver = Receiver::start();
     add(&world, "watch", "Watch", "@yearly", &["--deliver", &receiver.target()]);
     world.model.script(["[SILENT]", "Nothing changed.\n\n[silent]", "The silent film sold out"].map(Step::text));
     (0..3).for_each(|_| assert_eq!(world.json(&["job", "run", "watch"])["ok"], true));

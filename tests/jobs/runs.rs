@@ -125,7 +125,8 @@ fn a_script_feeds_the_prompt_or_skips_the_model_and_jobs_read_each_other() {
 
 #[test]
 fn repeated_failures_tell_the_owner_once_and_then_pause_the_job() {
-    let (world, receiver) = (world(), Receiver::start());
+    let world = world();
+    let receiver = Receiver::start();
     add(
         &world,
         "broken",

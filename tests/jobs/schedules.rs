@@ -93,7 +93,8 @@ fn a_bad_schedule_is_refused_with_its_cause() {
 
 #[test]
 fn no_text_crashes_the_parser() {
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(8));
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(8);
     let pieces = [
         "every ", "in ", "at ", "*", "/", "-", ",", " ", "0", "7", "59", "2027", ":", "am", "fri", "周五", "d", "@",
         "9999",

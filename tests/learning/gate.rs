@@ -36,7 +36,8 @@ fn a_faulty_skill_is_refused_with_the_reason() {
 #[test]
 fn a_refused_review_may_try_once_more_and_only_once() {
     let world = World::new();
-    let (useless, fix) = (turn(with_check("exit 0")), turn([write_file("scripts/check", CHECK)]));
+    let useless = turn(with_check("exit 0"));
+    let fix = turn([write_file("scripts/check", CHECK)]);
     for (script, outcome) in
         [([&useless[..], &useless, &fix].concat(), "was refused"), ([useless, fix].concat(), "(checked")]
     {

@@ -7,7 +7,8 @@ fn work_becomes_one_checked_revision_that_a_reworded_task_finds() {
     let world = World::new();
     let run = learn(&world, RIGHT, Some(CHECK)).says("Learned skill sales-total (checked, on trial)");
     assert_eq!(run.stdout.trim(), "That is done.");
-    let (work, review) = (world.model.last_request(), world.model.requests_for("review").remove(0));
+    let work = world.model.last_request();
+    let review = world.model.requests_for("review").remove(0);
     assert!(review.extends(&work), "the review must hit the session's cache");
     assert_eq!(review.tool_names(), work.tool_names());
 

@@ -1,8 +1,8 @@
 //! Resting, reviving and merging.
 
 use habitus_config::Home;
-use habitus_memory::Db;
 use habitus_skills::{Author, Change, Files, Library, Origin, Source, State};
+use habitus_store::Db;
 
 use super::*;
 

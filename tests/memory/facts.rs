@@ -192,7 +192,8 @@ fn a_file_far_over_its_limit_is_never_cut_silently() {
 
 #[test]
 fn random_writes_keep_the_file_within_its_limit_and_lose_nothing() {
-    let (world, mut random) = (small(), fastrand::Rng::with_seed(6));
+    let world = small();
+    let mut random = fastrand::Rng::with_seed(6);
     let texts: Vec<String> = (0..40).map(|n| format!("note{n} {}", "记".repeat(random.usize(1..130)))).collect();
     for batch in texts.chunks(8) {
         world.call("memory", json!({"operations": batch.iter().map(|text| save(text)).collect::<Vec<_>>()}));

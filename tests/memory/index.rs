@@ -27,7 +27,8 @@ fn while_another_process_writes_the_index_the_tail_is_searched_in_memory() {
     import(&world, [line("old", "user", "an otter swam by")]);
     world.json(&["memory", "add", "The otter is called Bert"]);
     world.json(&["index"]);
-    let (before, writer) = (index_files(&world), Lock::acquire(&world.home().join("locks/index.lock")).unwrap());
+    let before = index_files(&world);
+    let writer = Lock::acquire(&world.home().join("locks/index.lock")).unwrap();
     let new = world.ask("another otter")["session"].as_str().unwrap().to_owned();
     world.json(&["memory", "replace", "Bert", "The heron is called Ida"]);
     assert_eq!(found(&world, &["otter"]), [&new, "old"]);
@@ -64,7 +65,8 @@ fn damage_to_any_file_of_the_index_is_repaired() {
 
 #[test]
 fn an_index_of_another_journal_is_rebuilt() {
-    let (world, other) = (World::new(), World::new());
+    let world = World::new();
+    let other = World::new();
     import(&world, [line("a", "user", "otter")]);
     other.ask("heron");
     fs::copy(other.home().join("state.db"), world.home().join("state.db")).unwrap();

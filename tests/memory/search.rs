@@ -75,8 +75,8 @@ fn dates_sources_and_roles_filter_and_a_date_in_the_words_ranks() {
 
 #[test]
 fn any_text_is_a_valid_query() {
-    let (world, mut random) =
-        (world_with(&[("a", "to be or not to be, 记忆 C++ and/or AND")]), fastrand::Rng::with_seed(6));
+    let world = world_with(&[("a", "to be or not to be, 记忆 C++ and/or AND")]);
+    let mut random = fastrand::Rng::with_seed(6);
     let pieces = [
         "\"", "(", "*", ":", "-", "AND ", "to be", "记", "忆", " ", "since:", "9999", "may 31", "月", "\\", "é", "🙂",
         "\0",

@@ -42,7 +42,8 @@ fn a_file_is_read_however_it_was_saved() {
 
 #[test]
 fn an_export_comes_back_whole_in_another_home_and_can_be_continued() {
-    let (world, other) = (World::new(), World::new());
+    let world = World::new();
+    let other = World::new();
     world.call("todo", json!({"todos": [{"content": "feed the otter"}]}));
     world.json(&["run", "--no-learn", "--person", "mara", "a heron"]);
     let exported = world.habitus(&["session", "export"]).ok().stdout;

@@ -73,7 +73,8 @@ fn faults_that_will_not_pass_get_one_request_and_one_message() {
 
 #[test]
 fn an_unreachable_server_gets_one_message() {
-    let (world, (_socket, address)) = (World::new(), closed_port());
+    let world = World::new();
+    let (_socket, address) = closed_port();
     world.write_home("config.yaml", format!("model: {{base_url: 'http://me:hunter22@{address}/v1'}}\n{NO_WAIT}"));
     let failed = run(&world).status(1).says(&format!("cannot reach http://{address}/v1"));
     assert!(failed.stderr.lines().count() == 1 && !failed.stderr.contains("hunter22"), "{failed:?}");

@@ -34,7 +34,8 @@ impl Server {
     }
 
     fn is_healthy(&self) -> std::io::Result<bool> {
-        let (mut stream, mut status) = (TcpStream::connect(self.address)?, [0; 12]);
+        let mut stream = TcpStream::connect(self.address)?;
+        let mut status = [0; 12];
         stream.write_all(b"GET /health HTTP/1.1\r\nconnection: close\r\n\r\n")?;
         stream.read_exact(&mut status).map(|()| status.ends_with(b"200"))
     }

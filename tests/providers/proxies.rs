@@ -19,7 +19,8 @@ struct Proxy {
 
 impl Proxy {
     fn start(world: &World, greet: fn(&mut TcpStream, &mut dyn Write) -> io::Result<String>) -> Self {
-        let (model, visits) = (world.model.address(), Arc::<Mutex<Vec<String>>>::default());
+        let model = world.model.address();
+        let visits = Arc::<Mutex<Vec<String>>>::default();
         let seen = visits.clone();
         let listener = Listener::start(move |mut client| {
             let mut first_bytes = Vec::new();
@@ -27,7 +28,8 @@ impl Proxy {
             seen.lock().unwrap().push(credentials);
             let mut server = TcpStream::connect(model)?;
             server.write_all(&first_bytes)?;
-            let (mut from, mut to) = (server.try_clone()?, client.try_clone()?);
+            let mut from = server.try_clone()?;
+            let mut to = client.try_clone()?;
             std::thread::spawn(move || io::copy(&mut from, &mut to));
             io::copy(&mut client, &mut server)?;
             server.shutdown(Shutdown::Both)

@@ -222,7 +222,8 @@ fn the_guard_holds_for_links_redirects_frames_and_scripts() {
 #[test]
 #[ignore = "needs Chromium"]
 fn in_the_users_own_browser_it_has_their_logins_asks_before_acting_and_is_still_guarded() {
-    let (private, shop) = (Site::start(|_| html("private")), shop());
+    let private = Site::start(|_| html("private"));
+    let shop = shop();
     let site = leading_to(&private);
     let login = Site::start(|_| response(200, "set-cookie: id=ada\ncontent-type: text/html", "<img src=/seen>"));
     let profile = tempfile::tempdir().unwrap();
@@ -250,7 +251,8 @@ fn in_the_users_own_browser_it_has_their_logins_asks_before_acting_and_is_still_
 fn in_read_only_mode_it_only_looks_and_it_goes_through_the_proxy() {
     let site = shop();
     let tunnels = Arc::new(Mutex::new(Vec::new()));
-    let (log, host) = (tunnels.clone(), site.host());
+    let log = tunnels.clone();
+    let host = site.host();
     let proxy = Listener::start(move |mut client| {
         let mut reader = BufReader::new(client.try_clone()?);
         let Some(request) = http::read(&mut reader)? else { return Ok(()) };

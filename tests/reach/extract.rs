@@ -33,12 +33,14 @@ fn pdf(pages: &[&str], extra: &str) -> Vec<u8> {
         objects.push(format!("<< /Type /Page /Parent 2 0 R {resources} /Contents {stream} 0 R >>"));
         objects.push(format!("<< /Length {} >>\nstream\n{page}\nendstream", page.len()));
     }
-    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), String::new());
+    let mut file = "%PDF-1.4\n".to_owned();
+    let mut table = String::new();
     for (n, object) in objects.iter().enumerate() {
         table += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{} 0 obj\n{object}\nendobj\n", n + 1);
     }
-    let (size, at) = (objects.len() + 1, file.len());
+    let size = objects.len() + 1;
+    let at = file.len();
     let end = format!("trailer\n<< /Size {size} /Root 1 0 R >>\nstartxref\n{at}\n%%EOF\n");
     format!("{file}xref\n0 {size}\n0000000000 65535 f \n{table}{end}").into()
 }

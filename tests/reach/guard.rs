@@ -14,7 +14,8 @@ fn read(world: &World, urls: impl IntoIterator<Item = String>) -> Vec<String> {
 
 #[test]
 fn an_unlisted_address_is_refused_however_it_is_written_or_reached() {
-    let (open, private) = (Site::start(|_| html("open")), Site::start(|_| html("private")));
+    let open = Site::start(|_| html("open"));
+    let private = Site::start(|_| html("private"));
     let world = World::with_config(&open.allowed());
     let hosts = ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]", "x@127.1"];
     let direct = hosts.map(|host| format!("http://{host}:{}/", private.port()));
@@ -37,7 +38,8 @@ fn only_web_urls_are_read() {
 
 #[test]
 fn the_owner_can_list_a_name_or_a_range_and_narrow_the_web_to_some_hosts() {
-    let (site, other) = (Site::start(|_| html("reached")), Site::start(|_| html("reached")));
+    let site = Site::start(|_| html("reached"));
+    let other = Site::start(|_| html("reached"));
     let world = World::with_config("web: {allow_private: LocalHost}");
     has(&read(&world, [format!("http://localhost:{}/", site.port())])[0], &["reached"]);
     world.configure(&format!("web: {{allow_private: 127.0.0.0/8, only: '{}'}}", site.host()));
@@ -52,8 +54,9 @@ fn the_owner_can_list_a_name_or_a_range_and_narrow_the_web_to_some_hosts() {
 
 #[test]
 fn a_proxy_is_used_and_is_no_way_round_the_guard() {
-    let (proxy, site, private) =
-        (Site::start(|_| html("by proxy")), Site::start(|_| html("")), Site::start(|_| html("")));
+    let proxy = Site::start(|_| html("by proxy"));
+    let site = Site::start(|_| html(""));
+    let private = Site::start(|_| html(""));
     let mut world = World::with_config(&format!("proxy: {}\n{}", proxy.url(""), site.allowed()));
     // The model is reached directly.
     world.set_env("NO_PROXY", world.model.url().trim_start_matches("http://").trim_end_matches("/v1"));
@@ -82,7 +85,8 @@ fn a_bound_secret_goes_to_its_host_alone_and_is_never_seen() {
             typed("text/plain", format!("{sent} {} {}", sent.replace('/', "\\/"), sent.replace('+', "%2B")))
         })
     };
-    let (api, other) = (echo(), echo());
+    let api = echo();
+    let other = echo();
     let secrets =
         format!("[{{host: '{0}', token_env: MINE}}, {{host: '{0}', token_env: MINE, header: X-Key}}]", api.host());
     let world = World::with_config(&format!("web: {{allow_private: 127.0.0.1, secrets: {secrets}}}"));
@@ -96,7 +100,8 @@ fn a_bound_secret_goes_to_its_host_alone_and_is_never_seen() {
             |name| site.requests().iter().map(|request| request.headers.get(name).cloned()).collect::<Vec<_>>();
         headers("authorization").into_iter().zip(headers("x-key")).collect()
     };
-    let (with, without) = ((Some(format!("Bearer {TOKEN}")), Some(TOKEN.to_owned())), (None, None));
+    let with = (Some(format!("Bearer {TOKEN}")), Some(TOKEN.to_owned()));
+    let without = (None, None);
     assert_eq!(sent(&api), [with.clone(), with.clone(), with, without.clone()]);
     assert_eq!(sent(&other), [without.clone(), without]);
     world.model.requests().iter().for_each(|request| lacks(&request.raw, &["7f3a", "9c1e5b20d4"]));

@@ -33,7 +33,8 @@ fn each_service_is_asked_in_its_own_way_and_read_alike() {
         lacks(&text, &["T3"]);
     }
     assert_eq!(searxng.requests()[0].target, "/search?q=tea+%26+%E8%8C%B6&format=json");
-    let (brave, tavily) = (&brave.requests()[0], &tavily.requests()[0]);
+    let brave = &brave.requests()[0];
+    let tavily = &tavily.requests()[0];
     assert_eq!(brave.target, "/res/v1/web/search?q=tea+%26+%E8%8C%B6&count=2&text_decorations=false");
     assert_eq!(brave.headers["x-subscription-token"], "brave-key-123");
     assert_eq!((&*tavily.target, &*tavily.headers["authorization"]), ("/search", "Bearer tavily-key-123"));

@@ -33,8 +33,10 @@ pub fn redirect(to: &str) -> Vec<u8> {
 impl Site {
     /// `/go?URL` always redirects to that URL, and `/hang` never answers.
     pub fn start(answer: impl Fn(&Incoming) -> Vec<u8> + Send + Sync + 'static) -> Self {
-        let (connections, requests) = (Arc::<AtomicUsize>::default(), Arc::<Mutex<Vec<_>>>::default());
-        let (count, log) = (connections.clone(), requests.clone());
+        let connections = Arc::<AtomicUsize>::default();
+        let requests = Arc::<Mutex<Vec<_>>>::default();
+        let count = connections.clone();
+        let log = requests.clone();
         let listener = Listener::start(move |mut stream| {
             count.fetch_add(1, Ordering::SeqCst);
             let mut reader = BufReader::new(stream.try_clone()?);

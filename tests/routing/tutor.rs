@@ -21,7 +21,9 @@ fn world() -> World {
 
 #[test]
 fn messages_in_english_and_chinese_take_their_routes() {
-    let (world, mut expected, mut route) = (world(), Vec::new(), "");
+    let world = world();
+    let mut expected = Vec::new();
+    let mut route = "";
     for line in MESSAGES.lines().filter(|line| !line.is_empty()) {
         match line.strip_prefix("# ") {
             Some(heading) => route = heading,
@@ -42,7 +44,8 @@ fn messages_in_english_and_chinese_take_their_routes() {
 fn a_photo_stays_the_topic_until_the_next_and_the_route_is_in_a_header() {
     let world = world();
     let _daemon = Daemon::start(&world);
-    let (api, mut messages) = (Client::of(&world), Vec::new());
+    let api = Client::of(&world);
+    let mut messages = Vec::new();
     let mut send = |text: &str, with_photo: bool| {
         let parts = [json!({"type": "text", "text": text}), json!({"type": "image_url", "image_url": {"url": PIXEL}})];
         messages.push(json!({"role": "user", "content": parts[..1 + usize::from(with_photo)]}));
@@ -110,7 +113,8 @@ fn pdf(pages: &[&str]) -> String {
         vec!["<</Type/Catalog/Pages 2 0 R>>".to_owned(), format!("<</Type/Pages/Kids[{kids}]/Count {}>>", pages.len())];
     for text in pages {
         let font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>";
-        let (stream, next) = (format!("BT /F 12 Tf 50 700 Td ({text}) Tj ET"), objects.len() + 2);
+        let stream = format!("BT /F 12 Tf 50 700 Td ({text}) Tj ET");
+        let next = objects.len() + 2;
         objects.push(format!("<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]{font}/Contents {next} 0 R>>"));
         objects.push(format!("<</Length {}>>\nstream\n{stream}\nendstream", stream.len()));
     }

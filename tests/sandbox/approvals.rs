@@ -11,7 +11,8 @@ use super::*;
 /// Runs a turn at a terminal, giving the answers in order. Gives the results and how often it asked.
 #[track_caller]
 fn attended<const N: usize>(world: &World, options: &[&str], answers: &str, calls: [Call; N]) -> ([String; N], usize) {
-    let (mut ours, mut theirs) = (0, 0);
+    let mut ours = 0;
+    let mut theirs = 0;
     // SAFETY: the call fills in two new descriptors.
     let (mut keyboard, terminal) = unsafe {
         assert_eq!(libc::openpty(&mut ours, &mut theirs, null_mut(), null_mut(), null_mut()), 0);
@@ -24,7 +25,8 @@ fn attended<const N: usize>(world: &World, options: &[&str], answers: &str, call
         command.env("TERM", "dumb").stdin(terminal.try_clone().unwrap()).stderr(terminal).stdout(Stdio::piped());
         let child = command.spawn().unwrap();
         drop(command);
-        let (mut screen, mut buffer) = (Vec::new(), [0; 4096]);
+        let mut screen = Vec::new();
+        let mut buffer = [0; 4096];
         while let Ok(length @ 1..) = keyboard.read(&mut buffer) {
             screen.extend(&buffer[..length]);
             while String::from_utf8_lossy(&screen).matches("Rule:").count() > asked {

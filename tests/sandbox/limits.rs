@@ -87,7 +87,8 @@ fn secrets_cannot_be_read_by_any_path_but_skills_and_other_files_can() {
 #[test]
 fn the_limits_hold_when_the_working_folder_is_the_users_home() {
     Machine::each("", |machine| {
-        let (world, user) = (&machine.world, machine.world.user());
+        let world = &machine.world;
+        let user = machine.world.user();
         plant(world);
         world.write("../.bashrc", "# mine");
         world.write("../dotfiles/kube/config", PRIVATE);

@@ -39,7 +39,8 @@ impl Lacking {
             Self::Namespaces => libc::SYS_unshare,
             Self::Landlock => libc::SYS_landlock_create_ruleset,
         };
-        let (refuse, machine) = (SeccompAction::Errno(libc::EPERM as u32), std::env::consts::ARCH.try_into().unwrap());
+        let refuse = SeccompAction::Errno(libc::EPERM as u32);
+        let machine = std::env::consts::ARCH.try_into().unwrap();
         let filter = SeccompFilter::new([(call, vec![])].into(), SeccompAction::Allow, refuse, machine).unwrap();
         let program = BpfProgram::try_from(filter).unwrap();
         // SAFETY: applying a compiled filter only makes system calls.

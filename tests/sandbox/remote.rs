@@ -91,7 +91,8 @@ fn start_sshd(world: &World) -> (Sshd, String) {
         );
     }
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let (folder, port) = (keys.display(), address.port());
+    let folder = keys.display();
+    let port = address.port();
     fs::write(keys.join("known"), format!("[127.0.0.1]:{port} {}", world.read("../.ssh/host.pub"))).unwrap();
     let settings = format!(
         "ListenAddress {address}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/id.pub\nStrictModes no\n\
@@ -138,7 +139,8 @@ fn no_process_on_the_other_machine_outlives_a_kill_of_habitus() {
     let (_server, terminal) = start_sshd(&world);
     world.configure(&format!("{terminal}  isolated: true"));
     world.model.script([Step::call("terminal", json!({"command": format!("{SCATTER}; sleep 600")}))]);
-    let (far, mut child) = (far_folder(&world), world.spawn(&["run", "--no-learn", "go"]));
+    let far = far_folder(&world);
+    let mut child = world.spawn(&["run", "--no-learn", "go"]);
     wait_until("the processes have started", || scattered(&far).len() == 3);
     child.kill().unwrap();
     child.wait().unwrap();

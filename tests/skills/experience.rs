@@ -3,18 +3,20 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use habitus_memory::journal::TurnId;
 use habitus_skills::ledger::{Basis, Entry, Outcome};
 use serde_json::json;
 
 use super::*;
 
 /// Sends a message, and enters its turn as the outer loop would. Gives the session and the turn.
-fn work(world: &World, message: &str, skill: Option<&str>, outcome: Outcome, steps: u32) -> (String, i64) {
+fn work(world: &World, message: &str, skill: Option<&str>, outcome: Outcome, steps: u32) -> (String, TurnId) {
     let session = world.ask(message)["session"].as_str().unwrap().to_owned();
     let last = |connection: &rusqlite::Connection| {
         Ok(connection.query_row("SELECT max(id) FROM turns", [], |row| row.get(0))?)
     };
-    let (turn, library) = (database(world).read(last).unwrap(), library(world));
+    let turn = database(world).read(last).unwrap();
+    let library = library(world);
     let entry = Entry {
         at: habitus_config::clock::now(),
         skill: skill.map(|name| library.require(name).unwrap()).map(|skill| (skill.id, skill.revision)),
@@ -94,7 +96,7 @@ fn world_with_a_graph() -> World {
 #[test]
 fn the_graph_shows_kinds_with_their_skills_tools_and_memories() {
     let world = world_with_a_graph();
-    let unserved = [1, 4].map(|turn| library(&world).graph().times_without_skill(turn).unwrap());
+    let unserved = [1, 4].map(|turn| library(&world).graph().times_without_skill(TurnId(turn)).unwrap());
     assert_eq!(unserved, [0, 3]);
 
     let graph = world.json(&["skill", "graph"]);

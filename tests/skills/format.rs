@@ -68,7 +68,8 @@ fn a_header_made_to_be_costly_is_read_or_refused() {
 #[test]
 #[ignore = "needs agentskills, the reference validator"]
 fn what_is_written_passes_the_reference_validator() {
-    let (world, program) = (World::new(), std::env::var("HABITUS_TEST_AGENTSKILLS").unwrap());
+    let world = World::new();
+    let program = std::env::var("HABITUS_TEST_AGENTSKILLS").unwrap();
     let run = |command: &str, folder: &PathBuf| Command::new(&program).arg(command).arg(folder).output().unwrap();
     for (folder, description) in save_awkward(&world).iter().zip(AWKWARD) {
         let output = run("validate", folder);

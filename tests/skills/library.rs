@@ -139,7 +139,8 @@ fn a_slash_invokes_a_skill_and_the_name_of_a_merged_one_leads_on() {
     assert!(!sent(&world, "/usr/bin/greet is slow").contains("twice"));
 
     let library = library(&world);
-    let (greet, wave) = (library.require("greet").unwrap(), library.require("wave").unwrap());
+    let greet = library.require("greet").unwrap();
+    let wave = library.require("wave").unwrap();
     library.hold(&wave, "job:morning").unwrap();
     library.merge_into(&wave, &greet).unwrap();
     assert!(sent(&world, "/wave Ann").contains("Wave at Ann twice."));

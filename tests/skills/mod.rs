@@ -11,8 +11,8 @@ use std::path::PathBuf;
 
 use habitus_config::Home;
 use habitus_config::settings::SkillSettings;
-use habitus_memory::Db;
 use habitus_skills::{Author, Change, Files, Library, Source, State};
+use habitus_store::Db;
 use serde_json::Value;
 
 use crate::support::World;

@@ -18,7 +18,8 @@ fn after<'a>(text: &'a str, lead: &str) -> &'a str {
 
 /// Starts the day, delegates what the helper lists, and passes on its report.
 fn coach(request: &Recorded) -> Step {
-    let (message, results) = (request.user_texts().pop().unwrap(), request.results());
+    let message = request.user_texts().pop().unwrap();
+    let results = request.results();
     let Some(last) = results.last() else {
         let study = message.lines().find(|line| line.ends_with("scripts/study.py")).unwrap();
         let today = Regex::new(r"\d{4}-\d\d-\d\d").unwrap().find_iter(&message).last().unwrap().as_str();
@@ -34,9 +35,12 @@ fn coach(request: &Recorded) -> Step {
 /// Hands in what its role's prompt asks for. After the first week only the marker reads its brief, and the others go by
 /// `state.json` alone, which spares a hundred starts of Python.
 fn role(request: &Recorded) -> Step {
-    let (goal, results, prompt) = (request.user_texts().pop().unwrap(), request.results(), request.system());
+    let goal = request.user_texts().pop().unwrap();
+    let results = request.results();
+    let prompt = request.system();
     let day: usize = after(&goal, "of day ").split('.').next().unwrap().parse().unwrap();
-    let (read_brief, marks) = (after(&goal, "First run: "), prompt.contains("You mark a learner's answers"));
+    let read_brief = after(&goal, "First run: ");
+    let marks = prompt.contains("You mark a learner's answers");
     let brief = match &results[..] {
         [] => return shell(if marks || day <= 7 { read_brief } else { "printf 'state.json: '; cat state.json" }),
         [brief] => brief,

@@ -127,7 +127,8 @@ fn answers_come_at_once_or_later_and_late_ones_bring_meta_back() {
     );
     assert!(course.close_day(&["1.2".into()]).contains("1.2 right"), "an answer that equals the key is right");
     assert_eq!(course.run("progress --json", "").json()["scores"], json!({"1": 50}));
-    let (text, page) = (course.run("progress", "").stdout, course.0.read("study/progress/index.html"));
+    let text = course.run("progress", "").stdout;
+    let page = course.0.read("study/progress/index.html");
     assert!(text.contains("🟧 Retries <b>") && text.contains("counterfactuals 1"), "{text}");
     assert!(page.contains(r#"<li class="level-2">Retries &lt;b&gt;"#) && !page.contains("<b>"), "{page}");
 }

@@ -38,8 +38,8 @@ fn topic(number: usize) -> String {
 }
 
 fn lesson(focus: &str, way: &str) -> String {
-    let (section, other) =
-        ("Each retry costs one call. ".repeat(4), if way == "analogy" { "deduction" } else { "analogy" });
+    let section = "Each retry costs one call. ".repeat(4);
+    let other = if way == "analogy" { "deduction" } else { "analogy" };
     format!("# Retries\nFocus: {focus}\n\n## {way}\n{section}\n\n## {other}\n{section}")
 }
 

@@ -17,12 +17,14 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn start() -> Self {
-        let (status, posts) = (Arc::new(AtomicU16::new(200)), Arc::new(Mutex::new(Vec::new())));
+        let status = Arc::new(AtomicU16::new(200));
+        let posts = Arc::new(Mutex::new(Vec::new()));
         let shared = (status.clone(), posts.clone());
         let listener = Listener::start(move |mut stream| {
             let mut reader = BufReader::new(stream.try_clone()?);
             while let Some(request) = http::read(&mut reader)? {
-                let (body, status): (Value, _) = (request.body.parse().unwrap(), shared.0.load(Ordering::SeqCst));
+                let body: Value = request.body.parse().unwrap();
+                let status = shared.0.load(Ordering::SeqCst);
                 assert_eq!(body["id"], request.headers["idempotency-key"]);
                 shared.1.lock().unwrap().push((body, status == 200));
                 http::respond(&mut stream, status, &[], "")?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 
-/// Words that already mean a target or a way in.
+/// Words that already mean a target or a front end.
 const RESERVED_NAMES: [&str; 10] = ["local", "origin", "chat", "run", "api", "job", "script", "acp", "web", "batch"];
 
 /// One entry under `gateways`. docs/platforms.md says which keys each platform reads.

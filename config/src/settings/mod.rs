@@ -18,10 +18,18 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{
-    agent::*, daemon::*, embedded::*, gateways::*, http::*, learning::*, memory::*, model::*, reach::*, sandbox::*,
-    skills::*, workers::*,
-};
+pub use self::agent::*;
+pub use self::daemon::*;
+pub use self::embedded::*;
+pub use self::gateways::*;
+pub use self::http::*;
+pub use self::learning::*;
+pub use self::memory::*;
+pub use self::model::*;
+pub use self::reach::*;
+pub use self::sandbox::*;
+pub use self::skills::*;
+pub use self::workers::*;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -60,7 +68,7 @@ pub struct Settings {
 impl Settings {
     /// The configured time zone, else the machine's.
     pub fn time_zone(&self) -> jiff::tz::TimeZone {
-        self.timezone.as_ref().map_or_else(crate::zones::of_this_machine, |zone| zone.0.clone())
+        self.timezone.as_ref().map_or_else(jiff::tz::TimeZone::system, |zone| zone.0.clone())
     }
 }
 
@@ -72,7 +80,8 @@ impl TryFrom<String> for Zone {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        crate::zones::named(name.trim())
+        jiff::tz::TimeZone::get(name.trim())
+            .ok()
             .map(Self)
             .ok_or_else(|| format!("`{name}` is not a time zone; use a name such as Europe/Berlin or UTC"))
     }

@@ -194,7 +194,8 @@ impl HostRule {
             Some(Hosts::Range(address, width(address)))
         };
         if let Some((first, prefix)) = written.split_once('/') {
-            let (first, prefix) = (first.parse().ok()?, prefix.parse().ok()?);
+            let first = first.parse().ok()?;
+            let prefix = prefix.parse().ok()?;
             return (prefix <= width(first)).then_some((Hosts::Range(first, prefix), None));
         }
         if let Some(address) = single(written) {

@@ -5,11 +5,10 @@ mod lenient;
 mod locate;
 
 use anyhow::{Result, anyhow};
-use serde::de::DeserializeOwned;
-use serde_yaml::Value;
-
 pub use edit::set;
 pub(crate) use lenient::{same_key, unknown_key};
+use serde::de::DeserializeOwned;
+use serde_yaml::Value;
 
 /// Reads `source` as a `T`. Field names match in any letter case, an unknown one is an error that names its
 /// line and the nearest valid one, and an empty value means the default.

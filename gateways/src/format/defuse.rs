@@ -18,7 +18,8 @@ pub fn mentions(text: &str) -> String {
 /// For platforms that read Markdown themselves. Code keeps its tags, but for those that mention people: a platform
 /// may disagree about where code ends.
 pub fn markdown(source: &str) -> String {
-    let (mut out, mut done) = (String::new(), 0);
+    let mut out = String::new();
+    let mut done = 0;
     let mut events = parser(source).into_offset_iter();
     while let Some((event, range)) = events.next() {
         let replacement = match event {

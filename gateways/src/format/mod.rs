@@ -8,10 +8,9 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use pulldown_cmark::{Options, Parser};
-
 pub use convert::{Span, Style};
 pub use dialect::Dialect;
+use pulldown_cmark::{Options, Parser};
 pub use split::split;
 
 #[derive(Clone, Copy, Debug)]

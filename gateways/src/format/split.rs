@@ -32,7 +32,8 @@ pub fn split(markdown: &str, layout: &Layout) -> Vec<String> {
         return Vec::from_iter((!markdown.is_empty()).then(|| markdown.to_owned()));
     }
     let source = Source::new(markdown, layout);
-    let (mut pieces, mut start) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
     while start < source.text.len() {
         let end = source.cut(start);
         pieces.push(source.piece(start..end));
@@ -45,20 +46,25 @@ pub fn split(markdown: &str, layout: &Layout) -> Vec<String> {
 impl<'a> Source<'a> {
     /// Fence lines lose their indent, since the list around them may end up in another message.
     fn new(markdown: &str, layout: &'a Layout) -> Self {
-        let (mut text, mut fences, mut open) = (String::new(), Vec::new(), None::<Fence>);
+        let mut text = String::new();
+        let mut fences = Vec::new();
+        let mut open = None::<Fence>;
         for line in markdown.lines() {
-            let (start, bare) = (text.len(), line.trim());
+            let start = text.len();
+            let bare = line.trim();
             let sign = bare.chars().next().filter(|sign| matches!(sign, '`' | '~')).unwrap_or('`');
             let (signs, language) = bare.split_at(bare.len() - bare.trim_start_matches(sign).len());
             match open.take() {
                 Some(mut fence) if language.is_empty() && signs.starts_with(&fence.closing) => {
                     text.extend([bare, "\n"]);
-                    (fence.body.end, fence.range.end) = (start, text.len());
+                    fence.body.end = start;
+                    fence.range.end = text.len();
                     fences.push(fence);
                 }
                 None if (3..=12).contains(&signs.len()) && !language.contains('`') && language.len() <= 24 => {
                     text.extend([bare, "\n"]);
-                    let (opening, closing) = (bare.to_owned(), signs.to_owned());
+                    let opening = bare.to_owned();
+                    let closing = signs.to_owned();
                     open = Some(Fence { range: start..usize::MAX, body: text.len()..usize::MAX, opening, closing });
                 }
                 unchanged => {

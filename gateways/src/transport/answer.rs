@@ -18,7 +18,8 @@ pub struct Answer {
 impl Answer {
     pub async fn to(request: RequestBuilder) -> Outcome<Self> {
         let response = request.send().await?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         let body = serde_json::from_slice(&body_within(response, FRAME_LIMIT as u64).await?).unwrap_or_default();
         Ok(Self { status, headers, body })
     }

@@ -14,9 +14,10 @@ use crate::journal::Session;
 
 /// Deletes each session's whole line, with its subagents, reviews, files and prompts. Gives the ids that went.
 pub fn delete_sessions(facts: &Facts, sessions: &[Session]) -> Result<Vec<String>> {
-    let (home, db) = (&facts.home, &facts.db);
+    let home = &facts.home;
+    let db = &facts.db;
     let mut locks = Vec::new();
-    for root in sessions.iter().map(|session| session.root).collect::<BTreeSet<_>>() {
+    for root in sessions.iter().map(|session| session.lineage).collect::<BTreeSet<_>>() {
         let lock = Lock::try_acquire(&home.locks().join(format!("session-{root}")))?;
         locks.push(lock.context("the session is in use; close it, or wait for its turn to end")?);
     }
@@ -31,7 +32,7 @@ pub fn delete_sessions(facts: &Facts, sessions: &[Session]) -> Result<Vec<String
         let mut deleted = Vec::new();
         for session in sessions {
             let members: Vec<(i64, String, bool)> =
-                family.query_map([session.root], |row| row.try_into())?.collect::<Result<_, _>>()?;
+                family.query_map([session.lineage], |row| row.try_into())?.collect::<Result<_, _>>()?;
             for (key, id, shared) in members {
                 transaction.execute("DELETE FROM sessions WHERE key = ?", [key])?;
                 transaction.execute("DELETE FROM fact_proposals WHERE session = ?", [&id])?;

@@ -42,7 +42,8 @@ pub fn facts_holding(facts: &Facts, text: &str) -> Result<Vec<Fact>> {
 
 /// Removes every fact that holds `text`, and every mention of those facts or that text, whoever they belong to.
 pub fn forget(facts: &Facts, text: &str, dry_run: bool) -> Result<Forgotten> {
-    let (home, db) = (&facts.home, &facts.db);
+    let home = &facts.home;
+    let db = &facts.db;
     let _lock = facts.lock()?;
     let mut scopes: Vec<Scope> = db.read(|connection| {
         let mut query = connection.prepare("SELECT DISTINCT scope FROM facts WHERE scope != ?")?;

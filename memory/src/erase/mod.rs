@@ -5,8 +5,7 @@ mod forget;
 mod scrubber;
 mod tables;
 
-use anyhow::{Result, ensure};
-
+use anyhow::Result;
 pub use delete::delete_sessions;
 pub use forget::{Forgotten, facts_holding, forget, is_specific};
 
@@ -16,10 +15,5 @@ use crate::search::Search;
 /// Removes what deleted text leaves behind in the index, in half-empty pages and in the write-ahead log.
 fn remove_traces(facts: &Facts) -> Result<()> {
     Search::new(&facts.home, &facts.db).purge()?;
-    facts.db.read(|connection| {
-        connection.execute_batch("VACUUM")?;
-        let busy: bool = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-        ensure!(!busy, "it is deleted, but another program is reading state.db, so traces may remain until that ends");
-        Ok(())
-    })
+    facts.db.remove_traces()
 }

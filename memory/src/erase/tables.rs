@@ -38,7 +38,8 @@ pub(super) fn scrub_all(connection: &Connection, scrubber: &Scrubber) -> Result<
 
 fn each_holding(connection: &Connection, scrubber: &Scrubber, table: &str, value: &str, action: &str) -> Result<usize> {
     let mut query = connection.prepare(&format!("SELECT id, CAST(coalesce({value}, '') AS BLOB) FROM {table}"))?;
-    let (mut rows, mut ids) = (query.query([])?, Vec::<i64>::new());
+    let mut rows = query.query([])?;
+    let mut ids = Vec::<i64>::new();
     while let Some(row) = rows.next()? {
         if scrubber.scrub(&String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?)).is_some() {
             ids.push(row.get(0)?);
@@ -70,7 +71,9 @@ fn scrub_table(connection: &Connection, scrubber: &Scrubber, table: &str) -> Res
         texts.join("\", \""),
         keys.join(", ")
     ))?;
-    let (mut rows, mut changed, mut updates) = (query.query([])?, Vec::new(), Vec::new());
+    let mut rows = query.query([])?;
+    let mut changed = Vec::new();
+    let mut updates = Vec::new();
     while let Some(row) = rows.next()? {
         let before = updates.len();
         for (at, column) in texts.iter().enumerate() {
@@ -113,7 +116,8 @@ fn after_scrubbing(connection: &Connection, table: &str, key: &Value) -> Result<
 /// Scrubs the stored revisions of skills, which are compressed. Gives the number of files that changed.
 pub(super) fn scrub_skill_history(connection: &Connection, scrubber: &Scrubber) -> Result<usize> {
     let mut query = connection.prepare("SELECT hash, data FROM skill_blobs")?;
-    let (mut rows, mut updates) = (query.query([])?, Vec::new());
+    let mut rows = query.query([])?;
+    let mut updates = Vec::new();
     while let Some(row) = rows.next()? {
         let mut text = String::new();
         if DeflateDecoder::new(row.get_ref(1)?.as_bytes()?).read_to_string(&mut text).is_ok()

@@ -184,7 +184,8 @@ pub(super) struct Editor<'a> {
 
 impl Editor<'_> {
     pub fn apply(&mut self, edit: &Edit) -> Result<Outcome> {
-        let (connection, scope) = (self.change.connection, self.change.scope);
+        let connection = self.change.connection;
+        let scope = self.change.scope;
         match edit {
             Edit::Add { target, text } => self.add(*target, &entry(text)?),
             Edit::Replace { name, text } => self.replace(&find(connection, scope, name)?, &entry(text)?),
@@ -211,7 +212,8 @@ impl Editor<'_> {
     }
 
     fn add(&mut self, target: Target, text: &str) -> Result<Outcome> {
-        let (connection, scope) = (self.change.connection, self.change.scope);
+        let connection = self.change.connection;
+        let scope = self.change.scope;
         let mut near: Vec<Fact> =
             recall::sharing_words(connection, scope, text, 16)?.into_iter().map(|c| c.0).collect();
         near.extend(same_text(connection, scope, text)?);
@@ -257,7 +259,8 @@ impl Editor<'_> {
     }
 
     fn reason_to_wait(&self, old: Option<&Fact>, text: Option<&str>) -> Option<&'static str> {
-        let (author, Trust { said, saw_outside_text, hold }) = (self.change.source.author, self.trust);
+        let author = self.change.source.author;
+        let Trust { said, saw_outside_text, hold } = self.trust;
         if author == Author::Owner || hold.is_some() {
             return *hold;
         }
@@ -309,7 +312,8 @@ fn find(connection: &Connection, scope: &Scope, name: &str) -> Result<Fact> {
         ranked = all.iter().map(|fact| (likeness::resemblance(&wanted, &fact.text), fact)).collect();
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     }
-    let (best, runner_up) = (ranked[0].0, ranked.get(1).map_or(0.0, |next| next.0));
+    let best = ranked[0].0;
+    let runner_up = ranked.get(1).map_or(0.0, |next| next.0);
     if best >= 0.7 && best - runner_up >= 0.25 {
         return Ok(ranked[0].1.clone());
     }

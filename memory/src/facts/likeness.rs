@@ -92,8 +92,10 @@ pub(super) fn sentences(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn between_sentences(new_text: &str, old_text: &str) -> Relation {
-    let (new, old) = (Gist::of(new_text), Gist::of(old_text));
-    let (new_set, old_set) = (new.set(), old.set());
+    let new = Gist::of(new_text);
+    let old = Gist::of(old_text);
+    let new_set = new.set();
+    let old_set = old.set();
     if new_set.is_empty() || old_set.is_empty() {
         return Relation::Different;
     }
@@ -151,7 +153,8 @@ impl Slot {
         let links = verbs.chain(COPULAS.map(|copula| (copula, None)));
         let (at, link, attribute) =
             links.filter_map(|(link, name)| Some((lower.find(link)?, link, name))).min_by_key(|found| found.0)?;
-        let (before, after) = (&text[..at], &text[at + link.len()..]);
+        let before = &text[..at];
+        let after = &text[at + link.len()..];
         let mut subject = Gist::of(before).terms;
         let ends = [subject.first().filter(|term| ["favorit", "default"].contains(&term.as_str())), subject.last()];
         let single_valued = attribute.is_some()
@@ -177,8 +180,10 @@ impl Slot {
 
 /// From 0 to 1: how well `name` picks out `entry`, allowing for other wording and for typing slips.
 pub(super) fn resemblance(name: &str, entry: &str) -> f64 {
-    let (name, entry) = (Gist::of(name), Gist::of(entry));
-    let (name, entry) = (name.set(), entry.set());
+    let name = Gist::of(name);
+    let entry = Gist::of(entry);
+    let name = name.set();
+    let entry = entry.set();
     let is_word = |term: &str| term.len() > 3 && term.chars().all(char::is_alphabetic);
     // A slip can keep a word from being stemmed, which leaves it longer.
     let extends = |long: &str, short: &str| short.len() > 4 && long.starts_with(short);

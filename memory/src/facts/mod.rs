@@ -13,19 +13,19 @@ mod sync;
 use std::path::PathBuf;
 
 use anyhow::Result;
+pub use edit::{Edit, Outcome, Trust, Written};
 use habitus_config::Home;
 use habitus_config::atomic::Lock;
 use habitus_config::settings::MemorySettings;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-
-pub use edit::{Edit, Outcome, Trust, Written};
+use habitus_store::{Db, stored_by_name};
 pub use history::Revision;
+use jiff::Timestamp;
 pub use mirror::Difference;
 pub use proposals::Proposal;
+use serde::{Deserialize, Serialize};
 
+use crate::Scope;
 use crate::journal::TurnId;
-use crate::{Db, Scope, stored_by_name};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]

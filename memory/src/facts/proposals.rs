@@ -61,7 +61,9 @@ pub(super) fn propose(
     text: Option<&str>,
     why: &str,
 ) -> Result<Outcome> {
-    let (connection, scope, fact) = (change.connection, &change.scope.0, old.map(|fact| fact.id));
+    let connection = change.connection;
+    let scope = &change.scope.0;
+    let fact = old.map(|fact| fact.id);
     let same = "SELECT rejected FROM fact_proposals WHERE scope = ? AND fact IS ? AND lower(text) IS lower(?)";
     match connection.query_row(same, params![scope, fact, text], |row| row.get(0)).optional()? {
         Some(true) => return Ok(Outcome::Declined),

@@ -87,16 +87,21 @@ impl<'a> Change<'a> {
     pub fn reword(&mut self, old: &Fact, text: &str) -> Result<Fact> {
         let author = if old.author == Author::Hand { Author::Hand } else { self.source.author };
         self.revise(old, Action::Replaced, |fact| {
-            (fact.text, fact.state, fact.author) = (text.into(), State::Live, author)
+            fact.text = text.into();
+            fact.state = State::Live;
+            fact.author = author;
         })
     }
 
     pub fn revise(&mut self, old: &Fact, action: Action, edit: impl FnOnce(&mut Fact)) -> Result<Fact> {
-        let (connection, change) = (self.connection, self.begin()?);
+        let connection = self.connection;
+        let change = self.begin()?;
         let mut new = old.clone();
         edit(&mut new);
         if matches!(action, Action::Added | Action::Replaced) {
-            (new.updated, new.used, new.session) = (clock::now(), clock::now_ms(), self.source.session.clone());
+            new.updated = clock::now();
+            new.used = clock::now_ms();
+            new.session = self.source.session.clone();
         }
         let updated = new.updated.as_millisecond();
         // A fact that enters its file goes to the end: no position there is as high as a revision's id.

@@ -22,7 +22,8 @@ impl Facts {
     pub(super) fn is_in_step(&self, scope: &Scope, target: Target) -> Result<bool> {
         let snapshot = Snapshot::read(&self.path(scope, target))?;
         self.db.read(|connection| {
-            let (filed, live) = (filed(connection, scope, target)?, store::live(connection, scope, target)?);
+            let filed = filed(connection, scope, target)?;
+            let live = store::live(connection, scope, target)?;
             Ok(filed.len() == live.len()
                 && live.iter().all(|fact| fact.filed.as_ref() == Some(&fact.text))
                 && entries(&snapshot.text, &filed, &live).iter().eq(live.iter().map(|fact| &fact.text)))
@@ -77,7 +78,8 @@ fn record_filed(connection: &Connection, scope: &Scope, target: Target, written:
 
 /// Records what was changed in the file by hand, and gives its entries.
 fn absorb(connection: &Connection, scope: &Scope, target: Target, text: &str) -> Result<Vec<String>> {
-    let (filed, live) = (filed(connection, scope, target)?, store::live(connection, scope, target)?);
+    let filed = filed(connection, scope, target)?;
+    let live = store::live(connection, scope, target)?;
     let entries = entries(text, &filed, &live);
     let present: HashSet<&str> = entries.iter().map(String::as_str).collect();
     let mut ids: HashMap<&str, i64> = live.iter().map(|fact| (fact.text.as_str(), fact.id)).collect();

@@ -5,14 +5,14 @@ use habitus_config::clock;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row, params};
 
-use super::{Journal, Prompt, Session, TurnId, inbox, prompts, sessions};
+use super::{Journal, Prompt, Session, SessionKey, TurnId, inbox, prompts, sessions};
 use crate::{Message, Role};
 
 /// A message as the journal holds it.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub id: i64,
-    pub session: i64,
+    pub session: SessionKey,
     pub turn: Option<TurnId>,
     pub at: Timestamp,
     pub message: Message,
@@ -42,7 +42,12 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
     query.query_and_then(values, Entry::from_row)?.collect()
 }
 
-pub(super) fn insert(connection: &Connection, session: i64, turn: Option<TurnId>, message: &Message) -> Result<i64> {
+pub(super) fn insert(
+    connection: &Connection,
+    session: SessionKey,
+    turn: Option<TurnId>,
+    message: &Message,
+) -> Result<i64> {
     message.receipt.map_or(Ok(()), |receipt| inbox::remove(connection, receipt))?;
     let details = Some(serde_json::to_string(message)?).filter(|json| json != "{}");
     let mut insert = connection
@@ -50,7 +55,7 @@ pub(super) fn insert(connection: &Connection, session: i64, turn: Option<TurnId>
     Ok(insert.insert(params![session, turn, clock::now_ms(), message.role as u8, message.text, details])?)
 }
 
-pub(super) fn mark_rewritten(connection: &Connection, session: i64) -> Result<()> {
+pub(super) fn mark_rewritten(connection: &Connection, session: SessionKey) -> Result<()> {
     let sql = "UPDATE sessions SET rewritten_through = (SELECT coalesce(max(id), 0) FROM messages WHERE session = ?1)
                WHERE key = ?1";
     Ok(connection.prepare_cached(sql)?.execute([session]).map(drop)?)
@@ -72,7 +77,7 @@ impl Journal {
     pub fn turn_messages(&self, session: &Session, turn: TurnId) -> Result<Vec<Entry>> {
         let condition =
             "session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1) AND turn = ?2 AND NOT copied";
-        self.db.read(|connection| select(connection, condition, [session.root, turn]))
+        self.db.read(|connection| select(connection, condition, params![session.lineage, turn]))
     }
 
     /// A session's messages as the model is sent them.
@@ -122,7 +127,7 @@ impl Journal {
             let child = sessions::insert(transaction, &parent.child(parent.kind))?;
             transaction.execute(
                 "UPDATE sessions SET root = ?, title = (SELECT title FROM sessions WHERE key = ?) WHERE key = ?",
-                [parent.root, parent.key, child],
+                params![parent.lineage, parent.key, child],
             )?;
             insert(transaction, child, None, summary)?;
             let mut copy = transaction.prepare_cached(
@@ -130,7 +135,7 @@ impl Journal {
                  SELECT ?, turn, at, role, text, details, sent_as, 1 FROM messages WHERE id = ?",
             )?;
             for id in kept {
-                copy.execute([child, *id])?;
+                copy.execute(params![child, id])?;
             }
             prompts::attach(transaction, child, prompt)?;
             sessions::by_key(transaction, child)

@@ -7,13 +7,12 @@ mod sessions;
 mod spending;
 mod turns;
 
+use habitus_store::Db;
 pub use messages::Entry;
 pub use prompts::Prompt;
-pub use sessions::{Kind, NewSession, Session};
+pub use sessions::{Kind, LineageId, NewSession, Session, SessionKey};
 pub use spending::{Charge, Grouping, ModelCall, SpendingFilter, Totals, Usage};
 pub use turns::{Exit, TraceNote, Turn, TurnId};
-
-use crate::Db;
 
 #[derive(Clone)]
 pub struct Journal {
@@ -26,23 +25,5 @@ impl Journal {
     }
 }
 
-/// Stores a plain enum as its serde name.
-#[macro_export]
-macro_rules! stored_by_name {
-    ($type:ty) => {
-        impl rusqlite::ToSql for $type {
-            fn to_sql(&self, target: rusqlite::types::Assign) -> rusqlite::Result<()> {
-                rusqlite::ToSql::to_sql(&serde_json::json!(self).as_str(), target)
-            }
-        }
-
-        impl rusqlite::types::FromSql for $type {
-            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
-                serde_json::from_value(value.as_str()?.into()).map_err(rusqlite::types::FromSqlError::other)
-            }
-        }
-    };
-}
-
-stored_by_name!(Kind);
-stored_by_name!(Exit);
+habitus_store::stored_by_name!(Kind);
+habitus_store::stored_by_name!(Exit);

@@ -5,7 +5,7 @@ use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{Journal, Session, messages};
+use super::{Journal, Session, SessionKey, messages};
 use crate::ToolSpec;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,7 +35,7 @@ impl Journal {
     }
 }
 
-pub(super) fn attach(connection: &Connection, session: i64, prompt: &Prompt) -> Result<()> {
+pub(super) fn attach(connection: &Connection, session: SessionKey, prompt: &Prompt) -> Result<()> {
     let tools = store(connection, &serde_json::to_string(&prompt.tools)?)?;
     let [stable, context, volatile] = prompt.tiers.each_ref().map(|tier| store(connection, tier));
     connection

@@ -1,4 +1,4 @@
-//! Sessions, and the line of children that compaction makes of one.
+//! Sessions, and the lineage of children that compaction makes of one.
 
 use std::path::PathBuf;
 
@@ -10,6 +10,17 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Journal;
+
+habitus_store::id_type! {
+    /// A session's row. People see its `id` instead.
+    SessionKey
+}
+
+habitus_store::id_type! {
+    /// A session and the children that compaction makes of it, which a person sees as one conversation.
+    /// It equals the first session's key, and its columns are named `root`.
+    LineageId
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -23,14 +34,14 @@ pub enum Kind {
 #[derive(Clone, Debug, Serialize)]
 pub struct Session {
     #[serde(skip)]
-    pub key: i64,
-    /// The key of the first session in this one's line. It stays the same through compaction.
+    pub key: SessionKey,
+    /// It stays the same through compaction.
     #[serde(skip)]
-    pub root: i64,
+    pub lineage: LineageId,
     pub id: String,
     pub title: String,
     pub kind: Kind,
-    /// The way in: `chat`, `run`, `import` and so on.
+    /// The front end: `chat`, `run`, `import` and so on.
     pub source: String,
     pub person: String,
     /// Other people can read it, as in a group chat.
@@ -57,7 +68,8 @@ pub struct NewSession {
 impl NewSession {
     /// A conversation with the owner.
     pub fn conversation(source: &str, workdir: PathBuf) -> Self {
-        let (source, person) = (source.to_owned(), crate::OWNER.to_owned());
+        let source = source.to_owned();
+        let person = crate::OWNER.to_owned();
         Self { kind: Kind::Conversation, source, person, shared: false, workdir, model: None, parent: None }
     }
 }
@@ -65,9 +77,33 @@ impl NewSession {
 impl Session {
     /// Says whose work it is and where, for work that has no session. It is not in the journal.
     pub fn stand_in(kind: Kind, person: &str, workdir: PathBuf) -> Self {
-        let (key, root, id, title, source, shared, model, parent) = Default::default();
-        let (person, now) = (person.to_owned(), clock::now());
-        Self { key, root, id, title, kind, source, person, shared, workdir, model, parent, created: now, updated: now }
+        let (key, lineage, id, title, source, shared, model, parent) = Default::default();
+        let person = person.to_owned();
+        let now = clock::now();
+        Self {
+            key,
+            lineage,
+            id,
+            title,
+            kind,
+            source,
+            person,
+            shared,
+            workdir,
+            model,
+            parent,
+            created: now,
+            updated: now,
+        }
+    }
+
+    pub fn is_first_in_lineage(&self) -> bool {
+        self.lineage.0 == self.key.0
+    }
+
+    /// The folder for its own files, which its tools may read. It may not exist yet.
+    pub fn files_folder(&self, home: &habitus_config::Home) -> PathBuf {
+        home.session_files().join(self.lineage.to_string())
     }
 
     /// A session for the same person and place, with this one as its parent.
@@ -77,10 +113,10 @@ impl Session {
     }
 
     fn from_row(row: &Row) -> rusqlite::Result<Self> {
-        let key = row.get("key")?;
+        let key: SessionKey = row.get("key")?;
         Ok(Self {
             key,
-            root: row.get::<_, Option<i64>>("root")?.unwrap_or(key),
+            lineage: row.get::<_, Option<LineageId>>("root")?.unwrap_or(LineageId(key.0)),
             id: row.get("id")?,
             title: row.get("title")?,
             kind: row.get("kind")?,
@@ -101,14 +137,14 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
     Ok(query.query_map(values, Session::from_row)?.collect::<Result<_, _>>()?)
 }
 
-pub(super) fn by_key(connection: &Connection, key: i64) -> Result<Session> {
+pub(super) fn by_key(connection: &Connection, key: SessionKey) -> Result<Session> {
     match select(connection, "key = ?", [key])?.pop() {
         Some(session) => Ok(session),
         None => bail!("the session has been deleted; start a new one"),
     }
 }
 
-pub(super) fn insert(connection: &Connection, new: &NewSession) -> Result<i64> {
+pub(super) fn insert(connection: &Connection, new: &NewSession) -> Result<SessionKey> {
     let id = &uuid::Uuid::new_v4().simple().to_string()[..12];
     let workdir = new.workdir.to_string_lossy();
     let mut insert = connection.prepare_cached(
@@ -116,7 +152,10 @@ pub(super) fn insert(connection: &Connection, new: &NewSession) -> Result<i64> {
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9)",
     )?;
     let now = clock::now_ms();
-    Ok(insert.insert(params![id, new.kind, new.source, new.person, new.shared, workdir, new.model, new.parent, now])?)
+    Ok(SessionKey(
+        insert
+            .insert(params![id, new.kind, new.source, new.person, new.shared, workdir, new.model, new.parent, now])?,
+    ))
 }
 
 impl Journal {
@@ -124,8 +163,12 @@ impl Journal {
         self.db.write(|transaction| by_key(transaction, insert(transaction, new)?))
     }
 
-    pub fn session_by_key(&self, key: i64) -> Result<Session> {
+    pub fn session_by_key(&self, key: SessionKey) -> Result<Session> {
         self.db.read(|connection| by_key(connection, key))
+    }
+
+    pub fn first_in_lineage(&self, lineage: LineageId) -> Result<Session> {
+        self.session_by_key(SessionKey(lineage.0))
     }
 
     /// The session with this id, or the only one whose id starts so.
@@ -140,14 +183,15 @@ impl Journal {
     }
 
     /// Every session of a line, oldest first.
-    pub fn line(&self, root: i64) -> Result<Vec<Session>> {
-        self.db.read(|connection| select(connection, "key = ?1 OR root = ?1 ORDER BY key", [root]))
+    pub fn lineage(&self, lineage: LineageId) -> Result<Vec<Session>> {
+        self.db.read(|connection| select(connection, "key = ?1 OR root = ?1 ORDER BY key", [lineage]))
     }
 
-    /// Where a line of sessions has got to.
-    pub fn newest_in_line(&self, root: i64) -> Result<Session> {
+    /// Where a lineage has got to.
+    pub fn newest_in_lineage(&self, lineage: LineageId) -> Result<Session> {
         let sql = "SELECT coalesce(max(key), ?1) FROM sessions WHERE root = ?1";
-        self.db.read(|connection| by_key(connection, connection.prepare_cached(sql)?.query_row([root], |r| r.get(0))?))
+        self.db
+            .read(|connection| by_key(connection, connection.prepare_cached(sql)?.query_row([lineage], |r| r.get(0))?))
     }
 
     /// The subagents, reviews and continuation that a session started.
@@ -190,13 +234,13 @@ impl Journal {
     pub fn state<T: DeserializeOwned>(&self, session: &Session, name: &str) -> Result<Option<T>> {
         let stored: Option<String> = self.db.read(|connection| {
             let mut query = connection.prepare_cached("SELECT value FROM session_state WHERE root = ? AND name = ?")?;
-            Ok(query.query_row(params![session.root, name], |row| row.get(0)).optional()?)
+            Ok(query.query_row(params![session.lineage, name], |row| row.get(0)).optional()?)
         })?;
         Ok(stored.map(|json| serde_json::from_str(&json)).transpose()?)
     }
 
     pub fn set_state(&self, session: &Session, name: &str, value: &impl Serialize) -> Result<()> {
-        let values = params![session.root, name, serde_json::to_string(value)?];
+        let values = params![session.lineage, name, serde_json::to_string(value)?];
         let sql = "INSERT OR REPLACE INTO session_state VALUES (?, ?, ?)";
         self.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
     }

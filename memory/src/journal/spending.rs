@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Journal, Session, TurnId};
+use super::{Journal, LineageId, Session, TurnId};
 
 /// Tokens and money. `input` includes `cached`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -80,7 +80,7 @@ pub struct SpendingFilter {
     /// A day as `YYYY-MM-DD`; empty for all time.
     pub since: String,
     /// Only this session's line, with its subagents and reviews.
-    pub root: Option<i64>,
+    pub lineage: Option<LineageId>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -157,7 +157,8 @@ impl Journal {
             Grouping::Model => "model",
             Grouping::Purpose => "purpose",
         };
-        let sessions = if filter.root.is_some() { format!("session IN ({FAMILY})") } else { "?1 IS NULL".to_owned() };
+        let sessions =
+            if filter.lineage.is_some() { format!("session IN ({FAMILY})") } else { "?1 IS NULL".to_owned() };
         let sql = format!(
             "SELECT {name}, count(*), sum(input), sum(cached), sum(output), iif(count(usd) = count(*), total(usd), NULL),
                     total(usd), total(cached) / max(total(input), 1)
@@ -170,7 +171,7 @@ impl Journal {
         self.db.read(|connection| {
             Ok(connection
                 .prepare(&sql)?
-                .query_map(params![filter.root, filter.since], read)?
+                .query_map(params![filter.lineage, filter.since], read)?
                 .collect::<Result<_, _>>()?)
         })
     }
@@ -196,7 +197,7 @@ impl Journal {
                 "SELECT at, session, purpose, model, ms, input, cached, output, usd FROM spending
                  WHERE session IN (SELECT id FROM sessions WHERE key = ?1 OR root = ?1) AND turn = ?2 ORDER BY id",
             )?;
-            Ok(query.query_map([session.root, turn], read)?.collect::<Result<_, _>>()?)
+            Ok(query.query_map(params![session.lineage, turn], read)?.collect::<Result<_, _>>()?)
         })
     }
 }

@@ -7,10 +7,10 @@ use rusqlite::{Connection, Params, Row, params};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Journal, Session, messages};
+use super::{Journal, LineageId, Session, messages};
 use crate::Message;
 
-pub type TurnId = i64;
+habitus_store::id_type!(TurnId);
 
 const TITLE_CHARS: usize = 60;
 
@@ -28,7 +28,7 @@ pub enum Exit {
 pub struct Turn {
     pub id: TurnId,
     #[serde(skip)]
-    pub root: i64,
+    pub lineage: LineageId,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
     /// `None` while it runs, and after a crash.
@@ -48,7 +48,7 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
     let read = |row: &Row| {
         Ok(Turn {
             id: row.get("id")?,
-            root: row.get("root")?,
+            lineage: row.get("root")?,
             started: clock::from_ms(row.get("started")?),
             ended: row.get::<_, Option<i64>>("ended")?.map(clock::from_ms),
             exit: row.get("exit")?,
@@ -66,7 +66,7 @@ impl Journal {
         self.db.write_synced(|transaction| {
             let now = clock::now_ms();
             let mut begin = transaction.prepare_cached("INSERT INTO turns (root, started) VALUES (?, ?)")?;
-            let turn = begin.insert([session.root, now])?;
+            let turn = TurnId(begin.insert(params![session.lineage, now])?);
             transaction
                 .prepare_cached("UPDATE sessions SET updated = ?, title = iif(title = '', ?, title) WHERE key = ?")?
                 .execute(params![now, clip::line(&message.text, TITLE_CHARS), session.key])?;
@@ -87,20 +87,22 @@ impl Journal {
             transaction
                 .prepare_cached("UPDATE turns SET ended = ?, exit = ?, reason = ? WHERE id = ?")?
                 .execute(params![now, exit, reason, turn])?;
-            transaction.prepare_cached("UPDATE sessions SET updated = ? WHERE key = ?")?.execute([now, session.key])?;
+            transaction
+                .prepare_cached("UPDATE sessions SET updated = ? WHERE key = ?")?
+                .execute(params![now, session.key])?;
             Ok(())
         })
     }
 
     /// The turns of a session's whole line, oldest first.
     pub fn turns(&self, session: &Session) -> Result<Vec<Turn>> {
-        self.db.read(|connection| select(connection, "root = ? ORDER BY id", [session.root]))
+        self.db.read(|connection| select(connection, "root = ? ORDER BY id", [session.lineage]))
     }
 
     /// The newest turn that has not been undone.
     pub fn last_turn(&self, session: &Session) -> Result<Option<Turn>> {
         let condition = "root = ? AND NOT undone ORDER BY id DESC LIMIT 1";
-        Ok(self.db.read(|connection| select(connection, condition, [session.root]))?.pop())
+        Ok(self.db.read(|connection| select(connection, condition, [session.lineage]))?.pop())
     }
 
     /// Turns of conversations and jobs that are running or were cut off, newest first.
@@ -117,7 +119,7 @@ impl Journal {
             transaction.execute(
                 "UPDATE messages SET undone = 1
                  WHERE session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1) AND turn = ?2",
-                [session.root, turn],
+                params![session.lineage, turn],
             )?;
             Ok(())
         })

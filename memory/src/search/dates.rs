@@ -92,7 +92,9 @@ fn written(text: &str) -> Option<Parts> {
         digits.parse().ok().filter(|day| (1..=31).contains(day))
     };
     let date_at = |at: usize| -> Option<Parts> {
-        let (before, this, after) = (word(at, -1), word(at, 0), word(at, 1));
+        let before = word(at, -1);
+        let this = word(at, 0);
+        let after = word(at, 1);
         if let Some(date) = this.parse::<Date>().ok().filter(|_| this.len() == 10) {
             return Some((Some(date.year()), Some(date.month()), Some(date.day())));
         }

@@ -48,7 +48,7 @@ pub(super) fn item_term(item: i64) -> Term {
     Term::from_field_i64(ITEM, item)
 }
 
-/// Results are ranked by slot. A line of sessions has an even one, a fact an odd one, and 0 is never shown.
+/// Results are ranked by slot. A lineage has an even one, a fact an odd one, and 0 is never shown.
 pub(super) fn line_slot(root: i64) -> usize {
     2 * root as usize
 }
@@ -105,7 +105,8 @@ impl From<Document> for TantivyDocument {
 
 pub(super) fn of_facts(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Document>> {
     let document = |fact: Fact| {
-        let (slot, at) = (fact_slot(fact.id), fact.updated.as_second());
+        let slot = fact_slot(fact.id);
+        let at = fact.updated.as_second();
         Document { item: -fact.id, slot, place: 0, at, role: Role::Note, text: fact.text }
     };
     let facts = facts::store::select(connection, &format!("state != 'removed' AND {condition}"), values)?;
@@ -131,20 +132,23 @@ impl MessageReader {
         )?;
         let root_column = query.column_count() - 1;
         let mut rows = query.query([ids.start, ids.end])?;
-        let (mut documents, mut bytes) = (Vec::new(), 0);
+        let mut documents = Vec::new();
+        let mut bytes = 0;
         while documents.len() < BATCH_ROWS && bytes < BATCH_BYTES {
             let Some(row) = rows.next()? else {
                 ids.start = ids.end;
                 break;
             };
-            let (entry, root): (_, i64) = (Entry::from_row(row)?, row.get(root_column)?);
+            let entry = Entry::from_row(row)?;
+            let root: i64 = row.get(root_column)?;
             ids.start = entry.id + 1;
             let place = match self.next_place.get(&root) {
                 Some(place) => *place,
                 None => earlier.query_row([root, entry.id], |row| row.get(0))?,
             };
             self.next_place.insert(root, place + 1);
-            let (role, text) = (entry.message.role, searchable_text(entry.message));
+            let role = entry.message.role;
+            let text = searchable_text(entry.message);
             bytes += text.len();
             if !text.is_empty() {
                 documents.push(Document {

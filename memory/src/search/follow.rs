@@ -5,13 +5,13 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use habitus_store::Db;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use tantivy::indexer::{IndexWriterOptions, LogMergePolicy};
 use tantivy::{Index, IndexWriter};
 
 use super::documents::{self, Document, MessageReader};
-use crate::Db;
 
 /// An index in another format is rebuilt. Raise this with any change to the fields or to how text is cut.
 const FORMAT: u32 = 1;
@@ -103,7 +103,8 @@ pub(super) fn catch_up(folder: &Path, db: &Db, from: Option<Mark>, purge: bool) 
         fs::create_dir_all(folder)?;
         Index::create_in_dir(folder, documents::schema())?;
     }
-    let (index, head) = (open(folder)?, db.read(Mark::of_journal)?);
+    let index = open(folder)?;
+    let head = db.read(Mark::of_journal)?;
     let options = IndexWriterOptions::builder().memory_budget_per_thread(WRITER_MEMORY).num_merge_threads(1).build();
     let mut writer: IndexWriter = index.writer_with_options(options)?;
     let mut policy = LogMergePolicy::default();
@@ -118,7 +119,8 @@ pub(super) fn catch_up(folder: &Path, db: &Db, from: Option<Mark>, purge: bool) 
     for item in stale {
         writer.delete_term(documents::item_term(item));
     }
-    let (mut reader, mut bytes) = (MessageReader::default(), 0);
+    let mut reader = MessageReader::default();
+    let mut bytes = 0;
     let mut ids = from.map_or(0, |from| from.message) + 1..head.message + 1;
     loop {
         for document in batch {

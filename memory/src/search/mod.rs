@@ -16,15 +16,15 @@ use anyhow::{Context, Result};
 use habitus_config::Home;
 use habitus_config::atomic::Lock;
 use habitus_config::damage::unless_damaged;
+use habitus_store::Db;
 use jiff::Timestamp;
-use serde::Serialize;
-
 pub use passages::{Around, Said, read};
 pub use query::{Filter, Query};
+use serde::Serialize;
 
 use self::follow::Mark;
 use self::view::{Owners, Stored, View};
-use crate::{Db, Role, Scope};
+use crate::{Role, Scope};
 
 pub const MOST_RESULTS: usize = 1_000;
 /// With more than this many messages unindexed, a search waits for the writer rather than read them itself.
@@ -79,7 +79,8 @@ pub struct Search {
 
 impl Search {
     pub fn new(home: &Home, db: &Db) -> Self {
-        let (folder, lock) = (home.index().join("sessions"), home.locks().join("index.lock"));
+        let folder = home.index().join("sessions");
+        let lock = home.locks().join("index.lock");
         Self { folder, lock, db: db.clone(), loaded: Mutex::default() }
     }
 
@@ -109,7 +110,8 @@ impl Search {
 
     /// Brings the index on disk up to date, waiting for any other writer.
     pub fn update(&self, rebuild: bool) -> Result<IndexStatus> {
-        let (mut loaded, lock) = (self.loaded(), Lock::acquire(&self.lock)?);
+        let mut loaded = self.loaded();
+        let lock = Lock::acquire(&self.lock)?;
         if rebuild {
             follow::remove(&self.folder)?;
         }
@@ -124,7 +126,8 @@ impl Search {
 
     /// Leaves no word of anything deleted or changed in the index's files.
     pub(crate) fn purge(&self) -> Result<()> {
-        let (mut loaded, lock) = (self.loaded(), Lock::acquire(&self.lock)?);
+        let mut loaded = self.loaded();
+        let lock = Lock::acquire(&self.lock)?;
         if self.folder.exists() && self.write(&mut loaded, &lock, true).is_err() {
             follow::remove(&self.folder)?;
         }

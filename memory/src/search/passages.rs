@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use habitus_config::clip;
+use habitus_store::Db;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
@@ -11,8 +12,8 @@ use serde::Serialize;
 use super::documents::searchable_text;
 use super::rank::Ranked;
 use super::{Hit, Request};
-use crate::journal::Entry;
-use crate::{Db, Role, Scope, facts, words};
+use crate::journal::{Entry, SessionKey};
+use crate::{Role, Scope, facts, words};
 
 const SNIPPET_BYTES: usize = 320;
 const LEAD_IN_BYTES: usize = 60;
@@ -38,7 +39,7 @@ struct Place {
 }
 
 /// The session with this key, if the scope may see it.
-fn place(connection: &Connection, scope: &Scope, key: i64) -> Result<Option<Place>> {
+fn place(connection: &Connection, scope: &Scope, key: SessionKey) -> Result<Option<Place>> {
     let sql = "SELECT id, title, source, coalesce(root, key), person, shared, kind FROM sessions WHERE key = ?";
     let mut query = connection.prepare_cached(sql)?;
     let row: Option<(String, String, String, i64, String, bool, String)> =
@@ -60,7 +61,8 @@ pub(super) fn hit(
     ranked: &Ranked,
     terms: &HashMap<String, f32>,
 ) -> Result<Option<Hit>> {
-    let (score, key) = ((f64::from(ranked.score) * 1e4).round() / 1e4, ranked.slot as i64 / 2);
+    let score = (f64::from(ranked.score) * 1e4).round() / 1e4;
+    let key = ranked.slot as i64 / 2;
     if ranked.slot % 2 == 1 {
         let condition = "id = ? AND scope = ? AND state != 'removed'";
         let fact = facts::store::select(connection, condition, params![key, request.scope.name()])?.pop();

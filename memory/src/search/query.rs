@@ -56,7 +56,8 @@ impl Query {
     pub fn parse(text: &str, zone: &TimeZone) -> Self {
         let mut query = Self { clauses: Vec::new(), period: None, filter: Filter::default() };
         let parts: Vec<&str> = clip::head(text, BYTES_READ).split(['"', '“', '”', '「', '」']).collect();
-        let (mut quoted, mut loose) = (Vec::new(), Vec::new());
+        let mut quoted = Vec::new();
+        let mut loose = Vec::new();
         for (at, part) in parts.iter().enumerate() {
             match at % 2 == 1 && at + 1 < parts.len() {
                 true => quoted.push(*part),
@@ -127,7 +128,8 @@ impl Query {
 
 /// What a message must have to hold this text.
 fn exact_patterns(text: &str) -> Vec<Pattern> {
-    let (mut terms, mut patterns) = (Vec::new(), Vec::new());
+    let mut terms = Vec::new();
+    let mut patterns = Vec::new();
     words::each(text, |token| match token.shape {
         Shape::Word | Shape::Pair => terms.push((token.position, token.term.to_owned())),
         Shape::Lone => patterns.push(Pattern::Character(token.term.to_owned())),

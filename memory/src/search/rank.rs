@@ -6,11 +6,10 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::Request;
 use super::documents::line_slot;
-use super::matches;
 use super::query::{Need, Pattern, Query};
 use super::view::{Extent, Owner, View};
+use super::{Request, matches};
 use crate::words;
 
 const SATURATION: f32 = 1.2;
@@ -87,7 +86,9 @@ pub(super) fn rank(
     request: &Request,
 ) -> Result<(Vec<Ranked>, HashMap<String, f32>)> {
     let mut ranker = Ranker::new(view, owners, request);
-    let (mut found, mut terms, mut needed) = (Vec::new(), HashMap::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut terms = HashMap::new();
+    let mut needed = Vec::new();
     let mut counts = vec![0.0; view.extents.len()];
     for clause in matches::choose(view, &request.query.clauses)? {
         let variants = matches::variants(view, clause)?;
@@ -136,10 +137,14 @@ impl<'a> Ranker<'a> {
     /// All statistics are taken over what the asker may see, so a score tells nothing of anyone else's history.
     fn new(view: &'a View, owners: &'a [Option<Owner>], request: &'a Request) -> Self {
         let Query { filter, .. } = &request.query;
-        let (scope, source) = (words::hash(request.scope.name()), filter.source.as_deref().map(words::hash));
-        let (since, until) = (filter.since.unwrap_or(i64::MIN), filter.until.unwrap_or(i64::MAX));
+        let scope = words::hash(request.scope.name());
+        let source = filter.source.as_deref().map(words::hash);
+        let since = filter.since.unwrap_or(i64::MIN);
+        let until = filter.until.unwrap_or(i64::MAX);
         let in_view = request.in_view.map(|(root, _)| line_slot(root));
-        let (mut visible, mut messages, mut words) = (0.0, 0.0, 0.0);
+        let mut visible = 0.0;
+        let mut messages = 0.0;
+        let mut words = 0.0;
         let mut access = vec![Access::Hidden; view.extents.len()];
         for (slot, (extent, owner)) in view.extents.iter().zip(owners).enumerate() {
             let Some(owner) = owner.as_ref().filter(|owner| owner.person == scope || owner.scope == scope) else {
@@ -151,10 +156,14 @@ impl<'a> Ranker<'a> {
             }
             let partly = filter.role.is_some() || extent.first < since || extent.last >= until || in_view == Some(slot);
             access[slot] = if partly { Access::Partly } else { Access::Whole };
-            (visible, messages, words) = (visible + 1.0, messages + extent.messages as f32, words + extent.words);
+            visible = visible + 1.0;
+            messages = messages + extent.messages as f32;
+            words = words + extent.words;
         }
-        let (session_words, message_words) = ((words / visible).max(1.0), (words / messages).max(1.0));
-        let (whole, covered) = (vec![0.0; access.len()], vec![0.0; access.len()]);
+        let session_words = (words / visible).max(1.0);
+        let message_words = (words / messages).max(1.0);
+        let whole = vec![0.0; access.len()];
+        let covered = vec![0.0; access.len()];
         Self { view, owners, request, access, visible, session_words, message_words, whole, covered }
     }
 
@@ -172,7 +181,8 @@ impl<'a> Ranker<'a> {
 
     /// Reads the visible matches of a clause, and adds them to `counts` by slot.
     fn read(&self, variants: &matches::Variants, counts: &mut [f32]) -> Result<Vec<Vec<(u32, f32)>>> {
-        let (filter, mut by_segment) = (&self.request.query.filter, Vec::new());
+        let filter = &self.request.query.filter;
+        let mut by_segment = Vec::new();
         for segment in &self.view.segments {
             let passes = |doc: u32, slot: usize| {
                 let at = segment.times.get_val(doc);
@@ -214,7 +224,8 @@ impl<'a> Ranker<'a> {
             _ => period.nearness(*first, *last),
         };
         let nearness: Vec<f32> = self.view.extents.iter().zip(&self.access).map(nearness).collect();
-        let (worth, is_short) = (DATE_WEIGHT * self.rarity(nearness.iter().sum()), period.is_short());
+        let worth = DATE_WEIGHT * self.rarity(nearness.iter().sum());
+        let is_short = period.is_short();
         for (slot, near) in nearness.into_iter().enumerate() {
             let answers_alone = is_short && near == 1.0 && slot % 2 == 0 && self.access[slot] == Access::Whole;
             if self.covered[slot] > 0.0 || answers_alone {
@@ -227,11 +238,13 @@ impl<'a> Ranker<'a> {
 
     /// The slots worth a closer look, each with its discount. No series may take every place.
     fn candidates(&self, mut slots: Vec<usize>) -> Vec<(usize, f32)> {
-        let (limit, wanted) = (self.request.limit, CANDIDATES + 2 * self.request.limit);
+        let limit = self.request.limit;
+        let wanted = CANDIDATES + 2 * self.request.limit;
         let promise = |slot: usize| self.whole[slot] + self.covered[slot];
         let order = |a: &usize, b: &usize| promise(*b).total_cmp(&promise(*a)).then_with(|| self.newer_first(*a, *b));
         let mut series: HashMap<u64, u32> = HashMap::new();
-        let (mut chosen, mut rest) = (Vec::new(), &mut slots[..]);
+        let mut chosen = Vec::new();
+        let mut rest = &mut slots[..];
         let mut batch_size = 4 * wanted;
         while chosen.len() < wanted && !rest.is_empty() {
             let size = batch_size.min(rest.len());
@@ -245,7 +258,8 @@ impl<'a> Ranker<'a> {
                     chosen.push(*slot);
                 }
             }
-            (rest, batch_size) = (after, batch_size * 4);
+            rest = after;
+            batch_size = batch_size * 4;
         }
         let is_machines = |owner: Owner| owner.machine_made || series[&owner.series] >= SERIES;
         chosen
@@ -262,8 +276,10 @@ impl<'a> Ranker<'a> {
             for (segment, documents) in self.view.segments.iter().zip(&found.documents) {
                 for &(doc, count) in documents {
                     if let Some(list) = all.get_mut(usize::from(numbers[segment.slots[doc as usize] as usize])) {
-                        let (place, item) = (segment.places.get_val(doc), segment.items.get_val(doc));
-                        let (at, words) = (segment.times.get_val(doc), segment.lengths.fieldnorm(doc) as f32);
+                        let place = segment.places.get_val(doc);
+                        let item = segment.items.get_val(doc);
+                        let at = segment.times.get_val(doc);
+                        let words = segment.lengths.fieldnorm(doc) as f32;
                         list.push(Occurrence { place, item, at, clause, count, words });
                     }
                 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use habitus_config::clip;
+use habitus_store::Db;
 use rusqlite::Connection;
 use tantivy::columnar::ColumnValues;
 use tantivy::directory::META_LOCK;
@@ -15,7 +16,7 @@ use tantivy::{Directory, Index, SegmentReader};
 
 use super::documents::{self, MessageReader, WORDS, fact_slot, line_slot};
 use super::follow::{self, Mark};
-use crate::{Db, Scope, words};
+use crate::{Scope, words};
 
 /// How much a slot holds, and when it was written.
 #[derive(Clone, Copy)]
@@ -30,8 +31,10 @@ impl Extent {
     const EMPTY: Self = Self { messages: 0, words: 0.0, first: i64::MAX, last: i64::MIN };
 
     fn add(&mut self, other: &Self) {
-        (self.messages, self.words) = (self.messages + other.messages, self.words + other.words);
-        (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
+        self.messages = self.messages + other.messages;
+        self.words = self.words + other.words;
+        self.first = self.first.min(other.first);
+        self.last = self.last.max(other.last);
     }
 }
 
@@ -52,12 +55,17 @@ impl Segment {
         // tantivy notices a missing file of positions only here.
         reader.inverted_index(WORDS)?;
         let column = |name| reader.fast_fields().column_first_or_default::<i64>(name);
-        let (items, times, lengths) = (column("item")?, column("at")?, reader.get_fieldnorms_reader(WORDS)?);
-        let (places, roles, stored_slots) = (column("place")?, column("role")?, column("slot")?);
+        let items = column("item")?;
+        let times = column("at")?;
+        let lengths = reader.get_fieldnorms_reader(WORDS)?;
+        let places = column("place")?;
+        let roles = column("role")?;
+        let stored_slots = column("slot")?;
         let mut slots = vec![0; reader.max_doc() as usize];
         let mut extents: Vec<(u32, Extent)> = Vec::new();
         for doc in reader.doc_ids_alive().filter(|doc| stale.is_empty() || !stale.contains(&items.get_val(*doc))) {
-            let (slot, at) = (stored_slots.get_val(doc) as u32, times.get_val(doc));
+            let slot = stored_slots.get_val(doc) as u32;
+            let at = times.get_val(doc);
             slots[doc as usize] = slot;
             let extent = Extent { messages: 1, words: lengths.fieldnorm(doc) as f32, first: at, last: at };
             match extents.last_mut() {
@@ -86,7 +94,8 @@ impl Stored {
         let mark = Mark::of_index(metas.payload.as_deref(), db)?;
         let known: HashMap<SegmentId, &Arc<Segment>> =
             earlier.iter().flat_map(|stored| &stored.segments).map(|one| (one.reader.segment_id(), one)).collect();
-        let (files, mut segments) = (metas.list_segment_files(), Vec::new());
+        let files = metas.list_segment_files();
+        let mut segments = Vec::new();
         for meta in metas.segments {
             if let Some(same) = known.get(&meta.id()).filter(|old| old.reader.delete_opstamp() == meta.delete_opstamp())
             {
@@ -131,7 +140,8 @@ impl Owners {
             let mut slots = (parity..extents.len()).step_by(2);
             slots.find(|slot| extents[*slot].messages > 0 && self.by_slot[*slot].is_none()).map(|slot| slot as i64 / 2)
         };
-        let (first_line, first_fact) = (first_missing(0), first_missing(1));
+        let first_line = first_missing(0);
+        let first_fact = first_missing(1);
         // A session with no message yet has no title yet, so it is left for later.
         let mut keep = |slot: usize, owner: Owner| {
             if extents.get(slot).is_some_and(|extent| extent.messages > 0) {
@@ -147,15 +157,17 @@ impl Owners {
             let scope = if row.get(5)? { words::hash(Scope::group(connection, text(6)?)?.name()) } else { person };
             let opening: String = text(4)?.chars().filter(|c| c.is_alphabetic()).take(40).collect();
             let source = words::hash(&clip::head(text(2)?, 200).to_lowercase());
-            let (kind, series, machine_made) =
-                (words::hash(text(3)?), words::hash(&opening), text(3)? != "conversation");
+            let kind = words::hash(text(3)?);
+            let series = words::hash(&opening);
+            let machine_made = text(3)? != "conversation";
             keep(line_slot(row.get(0)?), Owner { person, scope, source, kind, series, machine_made });
         }
         let mut query = connection.prepare_cached("SELECT id, scope FROM facts WHERE id >= ?")?;
         let mut rows = query.query([first_fact])?;
         while let Some(row) = rows.next()? {
-            let (slot, scope, source) =
-                (fact_slot(row.get(0)?), words::hash(row.get_ref(1)?.as_str()?), words::hash("memory"));
+            let slot = fact_slot(row.get(0)?);
+            let scope = words::hash(row.get_ref(1)?.as_str()?);
+            let source = words::hash("memory");
             keep(slot, Owner { person: scope, scope, source, kind: source, series: slot as u64, machine_made: false });
         }
         Ok(())
@@ -172,7 +184,8 @@ pub(super) struct View {
 impl View {
     /// `stored`, and in memory whatever it lacks of `head`.
     pub fn new(stored: &Stored, head: Mark, db: &Db, owners: &mut Owners) -> Result<Self> {
-        let (mut mark, mut segments) = (stored.mark, stored.segments.clone());
+        let mut mark = stored.mark;
+        let mut segments = stored.segments.clone();
         if !mark.reaches(&head) {
             let (stale, mut batch) = follow::changes(db, &mark, &head)?;
             let stale: HashSet<i64> = stale.into_iter().collect();
@@ -181,7 +194,8 @@ impl View {
             }
             let builder = Index::builder().schema(documents::schema()).tokenizers(documents::tokenizers());
             let mut tail = builder.single_segment_index_writer(tantivy::directory::RamDirectory::create(), 1 << 20)?;
-            let (mut reader, mut ids) = (MessageReader::default(), mark.message + 1..head.message + 1);
+            let mut reader = MessageReader::default();
+            let mut ids = mark.message + 1..head.message + 1;
             while !(batch.is_empty() && ids.is_empty()) {
                 batch
                     .into_iter()

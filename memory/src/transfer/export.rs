@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
+use habitus_store::Db;
 use serde_json::json;
 
-use crate::Journal;
 use crate::journal::{Entry, Session};
-use crate::{Db, Role};
+use crate::{Journal, Role};
 
 /// What was said in the line that starts at `first`, without the summaries and copies that join its sessions.
 pub(super) fn entries(db: &Db, first: &Session) -> Result<Vec<Entry>> {
@@ -22,19 +22,21 @@ pub(super) fn entries(db: &Db, first: &Session) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Writes a whole line of sessions as one, under its first id.
+/// Writes a whole lineage as one, under its first id.
 pub fn export(db: &Db, session: &Session, out: &mut impl Write) -> Result<()> {
-    let first = Journal::new(db.clone()).session_by_key(session.root)?;
+    let first = Journal::new(db.clone()).first_in_lineage(session.lineage)?;
     for (number, entry) in entries(db, &first)?.iter().enumerate() {
         let mut line =
             json!({"session": first.id, "at": entry.at, "role": entry.message.role, "text": entry.message.text});
         // Every line says whose it is, so that no part of a file can be imported as someone else's.
         if first.person != crate::OWNER || first.shared {
-            (line["person"], line["shared"]) = (json!(first.person), json!(first.shared));
+            line["person"] = json!(first.person);
+            line["shared"] = json!(first.shared);
         }
         if number == 0 {
-            (line["title"], line["kind"], line["source"]) =
-                (json!(first.title), json!(first.kind), json!(first.source));
+            line["title"] = json!(first.title);
+            line["kind"] = json!(first.kind);
+            line["source"] = json!(first.source);
             if let Some(parent) = &first.parent {
                 line["parent"] = json!(parent);
             }

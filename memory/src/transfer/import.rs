@@ -7,6 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use habitus_config::{Secrets, clip};
+use habitus_store::Db;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -16,7 +17,7 @@ use serde_json::Value;
 
 use super::lines;
 use crate::journal::Kind;
-use crate::{Db, Message, Role};
+use crate::{Message, Role};
 
 const LONGEST_NAME: usize = 200;
 /// Other processes can write between batches.
@@ -123,7 +124,9 @@ impl Importer<'_> {
         })?;
         drop(people);
 
-        let (mut progress, mut batch, mut bytes) = (Progress::default(), Vec::new(), 0);
+        let mut progress = Progress::default();
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         lines::each(file, |number, text| {
             batch.push(self.check(text).map_err(|problem| BadLine::at(number, problem))?);
             bytes += text.len();
@@ -203,7 +206,8 @@ impl Importer<'_> {
             };
             insert.execute(params![*key, at, *role as u8, text, details, line.undone])?;
             let (first, last) = spans.entry(*key).or_insert((*at, *at));
-            (*first, *last) = (*at.min(first), *at.max(last));
+            *first = *at.min(first);
+            *last = *at.max(last);
             progress.totals.messages += 1;
             progress.totals.sessions += u64::from(!std::mem::replace(gained, true));
         }
@@ -221,8 +225,10 @@ impl Importer<'_> {
         )?;
         let Some((root, newest)): Option<(i64, i64)> = find.query_row([id], |row| row.try_into()).optional()? else {
             let title = clip::line(&self.secrets.mask(line.title.as_ref().unwrap_or(&line.text)), 60);
-            let (kind, source) = (line.kind.unwrap_or(Kind::Conversation), line.source.as_deref().unwrap_or("import"));
-            let (person, shared) = (line.person.as_deref().unwrap_or(self.person), line.shared.unwrap_or(false));
+            let kind = line.kind.unwrap_or(Kind::Conversation);
+            let source = line.source.as_deref().unwrap_or("import");
+            let person = line.person.as_deref().unwrap_or(self.person);
+            let shared = line.shared.unwrap_or(false);
             let mut create = connection.prepare_cached(
                 "INSERT INTO sessions (id, title, kind, source, person, shared, parent, created, updated)
                  VALUES (?1, ?2, ?3, ?4, ?5, ?6, (SELECT id FROM sessions WHERE id = ?7 AND person = ?5), ?8, ?8)",

@@ -55,9 +55,12 @@ pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) ->
     };
     let (encoding, _) = text::detect(&bytes[..whole]);
     let mut decoder = encoding.new_decoder_with_bom_removal();
-    let (mut pending, mut number, mut damaged) = (String::new(), 0, false);
+    let mut pending = String::new();
+    let mut number = 0;
+    let mut damaged = false;
     loop {
-        let (last, searched) = (bytes.is_empty(), pending.len().saturating_sub(1));
+        let last = bytes.is_empty();
+        let searched = pending.len().saturating_sub(1);
         pending.reserve(4 * bytes.len() + 16);
         damaged |= decoder.decode_to_string(&bytes, &mut pending, last).2;
         let from = pending.floor_char_boundary(searched);
@@ -93,7 +96,8 @@ mod tests {
     #[test]
     fn lines_have_the_same_numbers_with_any_line_end() {
         for end in ["\n", "\r\n", "\r"] {
-            let (mut file, mut numbers) = (tempfile::tempfile().unwrap(), Vec::new());
+            let mut file = tempfile::tempfile().unwrap();
+            let mut numbers = Vec::new();
             io::Write::write_all(&mut file, ["a", "", "b", "c", ""].join(end).as_bytes()).unwrap();
             each(&file, |number, _| {
                 numbers.push(number);

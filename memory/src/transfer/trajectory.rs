@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use habitus_config::Secrets;
+use habitus_store::Db;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::journal::Session;
-use crate::{Db, Journal, Message, Role, ToolCall, ToolSpec};
+use crate::{Journal, Message, Role, ToolCall, ToolSpec};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -25,7 +26,7 @@ impl Trajectory {
     /// The session's whole line, unshortened, without the turns that were undone.
     pub fn of(db: &Db, session: &Session) -> Result<Self> {
         let journal = Journal::new(db.clone());
-        let first = journal.session_by_key(session.root)?;
+        let first = journal.first_in_lineage(session.lineage)?;
         let prompt = journal.prompt(&first)?.unwrap_or_default();
         let tiers: Vec<_> = prompt.tiers.into_iter().filter(|tier| !tier.is_empty()).collect();
         let said =
@@ -172,7 +173,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..500 {
             let mut message = |_| {
-                let (role, id) = (Role::from_stored(random.u8(..4)), random.u8(..3).to_string());
+                let role = Role::from_stored(random.u8(..4));
+                let id = random.u8(..3).to_string();
                 let calls = Vec::from_iter(
                     (role == Role::Assistant).then(|| ToolCall { id: id.clone(), ..ToolCall::default() }),
                 );

@@ -53,7 +53,9 @@ fn is_picture(c: char) -> bool {
 
 /// Gives each token of the text, in order of position.
 pub(crate) fn each(text: &str, mut give: impl FnMut(Token)) {
-    let (mut start, mut position, mut folded) = (0, 0, String::new());
+    let mut start = 0;
+    let mut position = 0;
+    let mut folded = String::new();
     let end_of = |from: usize, keep: fn(char) -> bool| text[from..].find(|c| !keep(c)).map_or(text.len(), |n| from + n);
     while let Some(c) = text[start..].chars().next() {
         let mut end = start + c.len_utf8();
@@ -64,7 +66,10 @@ pub(crate) fn each(text: &str, mut give: impl FnMut(Token)) {
             if let Some(ending) = text[end..].strip_prefix(['\'', '’']) {
                 let after = end_of(text.len() - ending.len(), is_letter);
                 match &*text[text.len() - ending.len()..after].to_ascii_lowercase() {
-                    "t" if word.ends_with(['n', 'N']) => (term, end) = ("not".into(), after),
+                    "t" if word.ends_with(['n', 'N']) => {
+                        term = "not".into();
+                        end = after;
+                    }
                     "s" | "m" | "d" | "ll" | "re" | "ve" => end = after,
                     _ => {}
                 }

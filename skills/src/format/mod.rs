@@ -5,9 +5,8 @@ mod read;
 mod write;
 
 use anyhow::{Result, ensure};
-use serde_yaml::{Mapping, Value};
-
 pub use needs::Needs;
+use serde_yaml::{Mapping, Value};
 
 pub const MAIN_FILE: &str = "SKILL.md";
 pub const LONGEST_NAME: usize = 64;

@@ -24,7 +24,8 @@ impl Document {
             };
             text.trim().to_owned()
         };
-        let (name, description) = (take("name"), take("description"));
+        let name = take("name");
+        let description = take("description");
         ensure!(!description.is_empty(), "its header has no `description`; add one that says when to use the skill");
         Ok(Self { name, description, fields, body: body.trim_start_matches(['\n', '\r']).trim_end().to_owned() })
     }

@@ -10,7 +10,8 @@ const OFFICIAL: [&str; 3] = ["license", "compatibility", "allowed-tools"];
 impl Document {
     /// The text of the file. Fields that the specification does not know go under `metadata`.
     pub fn render(&self) -> String {
-        let (mut header, mut metadata) = (Mapping::new(), Mapping::new());
+        let mut header = Mapping::new();
+        let mut metadata = Mapping::new();
         header.insert("name".into(), self.name.as_str().into());
         header.insert("description".into(), self.description.as_str().into());
         for (key, value) in &self.fields {

@@ -4,16 +4,16 @@ mod wordings;
 
 use anyhow::Result;
 use habitus_config::clip;
-use habitus_memory::Db;
 use habitus_memory::journal::TurnId;
+use habitus_store::Db;
 use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
+use wordings::Wording;
 
 use crate::SkillId;
 use crate::word_enum::word_enum;
-use wordings::Wording;
 
-pub type KindId = i64;
+habitus_store::id_type!(KindId);
 
 /// A task this much like an earlier one is of its kind.
 const SAME_KIND: f32 = 0.5;
@@ -72,7 +72,7 @@ impl Graph {
                 "INSERT INTO tasks SELECT ?1, ?2, min(messages.id) FROM turns
                  JOIN sessions ON sessions.key = turns.root OR sessions.root = turns.root
                  JOIN messages ON messages.session = sessions.key AND messages.turn = turns.id WHERE turns.id = ?1",
-                [turn, kind],
+                params![turn, kind],
             )?;
             Ok(Some(kind))
         })

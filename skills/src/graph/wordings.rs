@@ -67,8 +67,8 @@ impl Wording {
         let terms = serde_json::to_string(&self.0)?;
         connection.execute("INSERT INTO wordings (kind, turn, terms) VALUES (0, ?1, ?2)", params![turn, terms])?;
         let id = connection.last_insert_rowid();
-        let kind = kind.unwrap_or(id);
-        connection.execute("UPDATE wordings SET kind = ?2 WHERE id = ?1", [id, kind])?;
+        let kind = kind.unwrap_or(KindId(id));
+        connection.execute("UPDATE wordings SET kind = ?2 WHERE id = ?1", params![id, kind])?;
         connection.execute("INSERT INTO wording_terms SELECT value, ?1 FROM json_each(?2)", params![id, terms])?;
         Ok(kind)
     }

@@ -29,7 +29,8 @@ enum Kind {
 pub fn unpack(archive: &Path, into: &Path) -> Result<Vec<String>> {
     let size = archive.metadata().ok().filter(fs::Metadata::is_file).context("it is not a regular file")?.len();
     ensure!(size <= MOST_BYTES, "it is larger than the limit of {} MiB", MOST_BYTES >> 20);
-    let (mut file, mut start) = (BufReader::new(File::open(archive)?), Vec::new());
+    let mut file = BufReader::new(File::open(archive)?);
+    let mut start = Vec::new();
     file.by_ref().take(262).read_to_end(&mut start)?;
     file.rewind()?;
     let mut unpacking = Unpacking { into, bytes: 0, entries: 0, skipped: Vec::new() };

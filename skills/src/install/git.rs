@@ -61,7 +61,8 @@ pub fn clone(url: &str, scratch: &Path) -> Result<PathBuf> {
     let Address { repository, branch, folder } = Address::parse(url)?;
     // A skill at the top of a repository may take its name from it.
     let name = slug(repository.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next().unwrap_or(""));
-    let (top, log) = (scratch.join("clone").join(name), scratch.join("log"));
+    let top = scratch.join("clone").join(name);
+    let log = scratch.join("log");
     let mut git = Command::new("git");
     git.args(["-c", "core.hooksPath=/dev/null", "clone", "--quiet", "--depth=1", "--no-recurse-submodules"]);
     git.args(branch.map(|branch| format!("--branch={branch}"))).arg("--").arg(repository).arg(&top);

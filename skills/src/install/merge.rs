@@ -16,7 +16,8 @@ pub enum Side {
 
 /// The merged files, or the paths that conflict.
 pub fn files(base: &Files, ours: &Files, theirs: &Files, prefer: Option<Side>) -> Result<Files, Vec<String>> {
-    let (mut merged, mut conflicts) = (ours.clone(), Vec::new());
+    let mut merged = ours.clone();
+    let mut conflicts = Vec::new();
     for path in base.changed(theirs) {
         let [base, ours, theirs] = [base, ours, theirs].map(|files| files.0.get(path));
         let by_lines = || file(base?, ours?, theirs?, prefer).map(Some);
@@ -47,7 +48,8 @@ fn lines(base: &str, ours: &str, theirs: &str, prefer: Option<Side>) -> Option<S
     let base: Vec<&str> = base.lines().collect();
     let mut edits = Vec::new();
     for (side, text) in [(Side::Local, ours), (Side::Upstream, theirs)] {
-        let (new, deadline) = (text.lines().collect::<Vec<_>>(), Instant::now() + Duration::from_secs(2));
+        let new = text.lines().collect::<Vec<_>>();
+        let deadline = Instant::now() + Duration::from_secs(2);
         let mut at = 0;
         for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &base, &new, Some(deadline)) {
             let replaced = at..at + step.old_range().len();
@@ -59,12 +61,16 @@ fn lines(base: &str, ours: &str, theirs: &str, prefer: Option<Side>) -> Option<S
     }
     edits.sort_by_key(|edit| (edit.replaced.start, edit.replaced.end));
 
-    let (mut merged, mut done, mut rest) = (Vec::new(), 0, edits.as_slice());
+    let mut merged = Vec::new();
+    let mut done = 0;
+    let mut rest = edits.as_slice();
     while let Some(first) = rest.first() {
         // Edits belong together if they share a line, or start at the same place.
-        let (mut span, mut count) = (first.replaced.clone(), 1);
+        let mut span = first.replaced.clone();
+        let mut count = 1;
         while let Some(next) = rest.get(count).filter(|next| next.replaced.start < span.end.max(span.start + 1)) {
-            (span.end, count) = (span.end.max(next.replaced.end), count + 1);
+            span.end = span.end.max(next.replaced.end);
+            count = count + 1;
         }
         let group;
         (group, rest) = rest.split_at(count);
@@ -84,7 +90,8 @@ fn lines(base: &str, ours: &str, theirs: &str, prefer: Option<Side>) -> Option<S
 
 /// A span of the base with one side's edits made.
 fn version<'a>(base: &[&'a str], span: &Range<usize>, edits: &[Edit<'a>], side: Side) -> Vec<&'a str> {
-    let (mut lines, mut done) = (Vec::new(), span.start);
+    let mut lines = Vec::new();
+    let mut done = span.start;
     for edit in edits.iter().filter(|edit| edit.side == side) {
         lines.extend(base[done..edit.replaced.start].iter().chain(&edit.with));
         done = edit.replaced.end;
@@ -99,7 +106,8 @@ mod tests {
 
     #[test]
     fn a_merge_keeps_each_sides_new_lines_or_reports_a_conflict() {
-        let (mut random, mut clean) = (fastrand::Rng::with_seed(3), 0);
+        let mut random = fastrand::Rng::with_seed(3);
+        let mut clean = 0;
         for _ in 0..2_000 {
             let base: String = (0..random.usize(0..12)).map(|_| format!("{}\n", random.u8(..5))).collect();
             let mut edit = |mark: &str| {
@@ -111,7 +119,8 @@ mod tests {
                 };
                 base.lines().enumerate().map(change).collect::<String>()
             };
-            let (ours, theirs) = (edit("ours"), edit("theirs"));
+            let ours = edit("ours");
+            let theirs = edit("theirs");
             let keeps = |merged: &str, side: &str| {
                 side.lines().filter(|line| line.len() > 1).all(|line| merged.lines().any(|kept| kept == line))
             };

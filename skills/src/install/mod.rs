@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use habitus_config::{clip, expand_tilde};
+pub use merge::Side;
 use tempfile::TempDir;
 
 use crate::files::is_within;
 use crate::format::{MAIN_FILE, slug};
 use crate::library::{MOST_ENTRIES, Walk, bundled, stamp};
 use crate::{Author, Change, Files, Library, Origin, Skill, Source, State};
-pub use merge::Side;
 
 /// The skills at one source, where they can be read.
 pub struct Package {
@@ -52,7 +52,9 @@ pub enum Update {
 impl Package {
     pub fn fetch(source: &str) -> Result<Self> {
         let unpacked = tempfile::Builder::new().prefix("habitus-skill-").tempdir()?;
-        let (path, mut skipped, mut lone_file) = (expand_tilde(Path::new(source)), Vec::new(), None);
+        let path = expand_tilde(Path::new(source));
+        let mut skipped = Vec::new();
+        let mut lone_file = None;
         let (source, top) = if source == bundled::SOURCE {
             for shipped in bundled::SHIPPED {
                 shipped.files()?.write_to(&unpacked.path().join(shipped.name))?;

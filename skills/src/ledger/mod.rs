@@ -5,17 +5,17 @@ mod trials;
 
 use anyhow::Result;
 use habitus_config::clock;
-use habitus_memory::Db;
 use habitus_memory::journal::TurnId;
+use habitus_store::Db;
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, params};
 use serde::Serialize;
+pub use stats::{Runs, Stats};
+pub use trials::{Pairs, Sample, Trial, Verdict};
 
 use crate::graph::KindId;
 use crate::word_enum::word_enum;
 use crate::{RevisionId, SkillId};
-pub use stats::{Runs, Stats};
-pub use trials::{Pairs, Sample, Trial, Verdict};
 
 word_enum! {
     Outcome {
@@ -99,7 +99,8 @@ impl Ledger {
             let mut entries = select(transaction, "turn = ?1", [turn])?;
             entries.retain(|entry| entry.basis <= basis);
             for entry in &mut entries {
-                (entry.outcome, entry.basis) = (outcome, basis);
+                entry.outcome = outcome;
+                entry.basis = basis;
                 let skill = entry.skill.map(|(skill, _)| skill);
                 let update = "UPDATE ledger SET outcome = ?3, basis = ?4 WHERE turn = ?1 AND +skill IS ?2";
                 transaction.execute(update, params![turn, skill, outcome, basis])?;
@@ -121,13 +122,13 @@ impl Ledger {
     /// Notes that the router suggested a skill, for the hit rate.
     pub fn record_hint(&self, skill: SkillId, turn: TurnId) -> Result<()> {
         let insert = "INSERT OR IGNORE INTO skill_hints VALUES (?1, ?2)";
-        self.db.write(|transaction| Ok(transaction.execute(insert, [skill, turn]).map(drop)?))
+        self.db.write(|transaction| Ok(transaction.execute(insert, params![skill, turn]).map(drop)?))
     }
 
     /// Keeps a skill that runs as a habit, in no turn, from looking unused.
     pub fn mark_used(&self, skill: SkillId) -> Result<()> {
         let update = "UPDATE skills SET last_used = ?1 WHERE id = ?2";
-        self.db.write(|transaction| Ok(transaction.execute(update, [clock::now_ms(), skill]).map(drop)?))
+        self.db.write(|transaction| Ok(transaction.execute(update, params![clock::now_ms(), skill]).map(drop)?))
     }
 }
 

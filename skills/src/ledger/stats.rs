@@ -46,7 +46,8 @@ impl Ledger {
                  FROM skill_hints AS hint WHERE skill = ?1",
             )?;
             let (hints, hit_rate) = query.query_row([skill], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            let (without, trial) = (runs(connection, same_kinds, skill)?, trials::latest(connection, skill)?);
+            let without = runs(connection, same_kinds, skill)?;
+            let trial = trials::latest(connection, skill)?;
             Ok(Stats { uses: with.runs, hints, hit_rate, with, without, trial })
         })
     }

@@ -80,7 +80,9 @@ impl Sums {
     /// With Student's interval for paired means.
     fn estimate(&self, pairs: u32) -> Estimate {
         let count = f64::from(pairs);
-        let (with, without, difference) = (self.with / count, self.without / count, (self.with - self.without) / count);
+        let with = self.with / count;
+        let without = self.without / count;
+        let difference = (self.with - self.without) / count;
         let interval = (pairs > 1).then(|| {
             let variance = (self.squared_differences - count * difference.powi(2)).max(0.0) / (count - 1.0);
             let reach = student(pairs - 1) * (variance / count).sqrt();
@@ -108,7 +110,8 @@ fn lowest_difference(pairs: f64, wins: f64, losses: f64) -> f64 {
         let variance = pairs * (2.0 * loss_rate + difference * (1.0 - difference));
         wins - losses - pairs * difference - 1.0 > Z * variance.max(0.0).sqrt()
     };
-    let (mut low, mut high) = (-1.0, (wins - losses) / pairs);
+    let mut low = -1.0;
+    let mut high = (wins - losses) / pairs;
     for _ in 0..50 {
         let middle = f64::midpoint(low, high);
         *(if is_ruled_out(middle) { &mut low } else { &mut high }) = middle;
@@ -130,14 +133,16 @@ impl Pairs {
     pub fn trial(&self) -> Option<Trial> {
         let Self { count: pairs @ 1.., wins, losses, .. } = *self else { return None };
         let lowest = |wins: u32, losses: u32| lowest_difference(pairs.into(), wins.into(), losses.into());
-        let (low, high) = (lowest(wins, losses), -lowest(losses, wins));
+        let low = lowest(wins, losses);
+        let high = -lowest(losses, wins);
         let verdict = match () {
             () if low > 0.0 => Verdict::Helps,
             () if high < 0.0 => Verdict::Harms,
             () => Verdict::Inconclusive,
         };
         let success = Estimate { interval: Some([low, high]), ..self.success.estimate(pairs) };
-        let (steps, tokens) = (self.steps.estimate(pairs), self.tokens.estimate(pairs));
+        let steps = self.steps.estimate(pairs);
+        let tokens = self.tokens.estimate(pairs);
         Some(Trial { verdict, pairs, wins, losses, success, steps, tokens })
     }
 }
@@ -194,7 +199,8 @@ mod tests {
     use super::*;
 
     fn trial(successes: impl IntoIterator<Item = (bool, bool)>) -> Trial {
-        let (mut pairs, sample) = (Pairs::default(), |success| Sample { success, steps: 1, tokens: 1 });
+        let mut pairs = Pairs::default();
+        let sample = |success| Sample { success, steps: 1, tokens: 1 };
         successes.into_iter().for_each(|(with, without)| pairs.add(sample(with), sample(without)));
         pairs.trial().unwrap()
     }

@@ -9,8 +9,8 @@ use rusqlite::params;
 
 use super::roots::stamp;
 use super::{Author, Change, Library, Origin, Problem, Skill, SkillId, Source, State, scan};
-use crate::Files;
 use crate::install::Update;
+use crate::{Files, RevisionId};
 
 /// The root's key, and its folder inside the home's `skills/`. The dot keeps it out of that root's own walk.
 pub(super) const ROOT: &str = ".bundled";
@@ -45,7 +45,8 @@ impl Shipped {
             let numbers = edition.split(' ').nth(1).unwrap_or_default().split(['.', '-', '+']);
             numbers.take(3).filter_map(|number| number.parse().ok()).collect()
         };
-        let (ours, theirs) = (self.edition(), skill.edition.trim_end_matches(CONFLICT));
+        let ours = self.edition();
+        let theirs = skill.edition.trim_end_matches(CONFLICT);
         ours != theirs && version(&ours) >= version(theirs)
     }
 }
@@ -110,7 +111,9 @@ impl Library {
         let known = self.bundled()?;
         let due = |shipped: &'static Shipped| match known.iter().find(|skill| skill.relative == shipped.name) {
             None => Some((shipped, None)),
-            Some(skill) if skill.revision == 0 && skill.edition.is_empty() => Some((shipped, Some(skill.clone()))),
+            Some(skill) if skill.revision == RevisionId::NONE && skill.edition.is_empty() => {
+                Some((shipped, Some(skill.clone())))
+            }
             Some(skill) if skill.removed || skill.problem.is_some() => None,
             Some(skill) => shipped.is_news_to(skill).then(|| (shipped, Some(skill.clone()))),
         };
@@ -118,7 +121,8 @@ impl Library {
     }
 
     fn take_in(&self, shipped: &Shipped, known: Option<Skill>) -> Result<()> {
-        let (files, mut edition) = (shipped.files()?, shipped.edition());
+        let files = shipped.files()?;
+        let mut edition = shipped.edition();
         let skill = match known {
             Some(skill) if !skill.edition.is_empty() => skill,
             _ => return self.set_upstream(&self.unpack(shipped.name, known, &files)?, &edition, &files),
@@ -142,7 +146,9 @@ impl Library {
         };
         let (skill, old) = self.catch_up(id)?;
         let reason = format!("came with Habitus {}", env!("CARGO_PKG_VERSION"));
-        let (author, source, state) = (Author::Upstream, Source::default(), State::Active);
+        let author = Author::Upstream;
+        let source = Source::default();
+        let state = State::Active;
         self.apply(&skill, &old?, &Change { files: files.clone(), author, reason, source, state })
     }
 }

@@ -19,18 +19,18 @@ use anyhow::{Result, bail};
 use habitus_config::atomic::Lock;
 use habitus_config::settings::SkillSettings;
 use habitus_config::{Home, clip};
-use habitus_memory::Db;
-use rusqlite::{Connection, Params, params};
-use serde::Serialize;
-
-use crate::format::slug;
-use crate::{Graph, Ledger};
+use habitus_store::Db;
 pub use revisions::{Author, Revision, RevisionId, Source};
 use roots::Root;
 pub(crate) use roots::{Walk, stamp};
+use rusqlite::{Connection, Params, params};
 pub(crate) use scan::MOST_ENTRIES;
+use serde::Serialize;
 pub use skill::{Origin, Skill, SkillId, State};
 pub use writing::Change;
+
+use crate::format::slug;
+use crate::{Graph, Ledger};
 
 /// Merges that a name is followed through.
 const LONGEST_ALIAS_CHAIN: usize = 64;
@@ -102,7 +102,7 @@ impl Library {
         if named.is_empty() {
             named = self.in_reach("path = ?1 OR substr(path, -length(?1) - 1) = '/' || ?1", [name])?;
         }
-        Ok(named.into_iter().min_by_key(|skill| (skill.removed, skill.revision == 0)))
+        Ok(named.into_iter().min_by_key(|skill| (skill.removed, skill.revision == RevisionId::NONE)))
     }
 
     /// Like [`Library::get`], with an error that says what is wrong or suggests the nearest name.
@@ -117,7 +117,8 @@ impl Library {
             Some(Skill { name, .. }) => bail!("{name} was removed; `habitus skill restore {name}` brings it back"),
             None => {}
         }
-        let (skills, shown) = (self.list()?, clip::line(name, 80));
+        let skills = self.list()?;
+        let shown = clip::line(name, 80);
         match habitus_config::nearest(name, skills.iter().map(|skill| skill.name.as_str())) {
             Some(nearest) => bail!("there is no skill named {shown}; did you mean {nearest}?"),
             None => bail!("there is no skill named {shown}"),
@@ -152,7 +153,7 @@ impl Library {
         let broken = broken.map(|skill| Problem {
             path: skill.path,
             cause: skill.problem.unwrap_or_default(),
-            fallback: skill.revision != 0,
+            fallback: skill.revision != RevisionId::NONE,
             outdated: false,
         });
         Ok(broken.chain(self.roots.iter().filter_map(Root::problem)).collect())
@@ -178,7 +179,7 @@ impl Library {
         for _ in 0..LONGEST_ALIAS_CHAIN {
             match skill.merged_into {
                 Some(next) => skill = self.by_id(next)?,
-                None => return Ok(Some(skill).filter(|skill| skill.revision != 0)),
+                None => return Ok(Some(skill).filter(|skill| skill.revision != RevisionId::NONE)),
             }
         }
         Ok(None)

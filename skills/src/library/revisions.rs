@@ -13,7 +13,12 @@ use crate::Files;
 use crate::format::MAIN_FILE;
 use crate::word_enum::word_enum;
 
-pub type RevisionId = i64;
+habitus_store::id_type!(RevisionId);
+
+impl RevisionId {
+    /// Stands for a skill with no files: one that was removed, or has never loaded.
+    pub const NONE: Self = Self(0);
+}
 
 const LONGEST_REASON: usize = 500;
 
@@ -75,7 +80,7 @@ impl Entry<'_> {
              SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9
              FROM skill_revisions WHERE skill = ?1",
         )?;
-        Ok(insert.insert(params![
+        Ok(RevisionId(insert.insert(params![
             skill,
             clock::now_ms(),
             self.author,
@@ -85,14 +90,14 @@ impl Entry<'_> {
             serde_json::to_string(&self.source.steps)?,
             manifest.json(),
             self.good && !files.is_empty(),
-        ])?)
+        ])?))
     }
 }
 
-/// The revision that was last on disk, whether or not it loads; 0 if there is none.
+/// The revision that was last on disk, whether or not it loads, if there is one.
 pub(super) fn newest(connection: &Connection, skill: SkillId) -> Result<RevisionId> {
     let sql = "SELECT id FROM skill_revisions WHERE skill = ?1 AND NOT pending ORDER BY number DESC LIMIT 1";
-    Ok(connection.prepare_cached(sql)?.query_row([skill], |row| row.get(0)).optional()?.unwrap_or(0))
+    Ok(connection.prepare_cached(sql)?.query_row([skill], |row| row.get(0)).optional()?.unwrap_or(RevisionId::NONE))
 }
 
 /// Revision 0 has no files.
@@ -116,7 +121,7 @@ impl Library {
     pub fn last_good(&self, skill: &Skill) -> Result<Option<Revision>> {
         let filter = "skill = ?1 AND id < ?2 AND good
                       AND files != (SELECT files FROM skill_revisions WHERE id = ?2) ORDER BY number DESC LIMIT 1";
-        Ok(self.revisions(filter, [skill.id, skill.revision])?.pop())
+        Ok(self.revisions(filter, params![skill.id, skill.revision])?.pop())
     }
 
     pub fn files_at(&self, revision: RevisionId) -> Result<Files> {

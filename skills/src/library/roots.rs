@@ -102,7 +102,8 @@ impl Walk {
             {
                 continue;
             }
-            let (place, path) = (entry.path(), format!("{prefix}{name}"));
+            let place = entry.path();
+            let path = format!("{prefix}{name}");
             if let Some(stamp) = stamp(&place) {
                 self.found.push((path, stamp));
             } else if above.len() < DEEPEST_SKILL

@@ -12,7 +12,7 @@ use super::store::Manifest;
 use super::{Author, Library, Origin, Skill, SkillId, Source, State, standing};
 use crate::files::is_within;
 use crate::format::{LONGEST_DESCRIPTION, LONGEST_NAME, MAIN_FILE, Needs, slug};
-use crate::{Document, Files};
+use crate::{Document, Files, RevisionId};
 
 /// Entries of each root that a glance looks at.
 const GLANCE: usize = 48;
@@ -39,7 +39,7 @@ impl Library {
     pub fn load(&self, skill: &Skill) -> Result<(Skill, Files)> {
         let _lock = self.lock()?;
         match self.catch_up(skill.id)? {
-            (skill, _) if skill.problem.is_some() && skill.revision != 0 => {
+            (skill, _) if skill.problem.is_some() && skill.revision != RevisionId::NONE => {
                 Ok((skill.clone(), self.files_at(skill.revision)?))
             }
             (skill, files) => Ok((skill, files?)),
@@ -107,7 +107,7 @@ impl Library {
         let removed = reading.stamp.is_none();
         let revision = match &problem {
             None => newest(connection, skill.id)?,
-            Some(_) if removed || name.is_none() => 0,
+            Some(_) if removed || name.is_none() => RevisionId::NONE,
             Some(_) => skill.revision,
         };
         let mut update = connection.prepare_cached(
@@ -229,7 +229,7 @@ fn record_edit(connection: &Connection, skill: &Skill, files: &Files, loads: boo
         connection.prepare_cached("SELECT max(good) FROM skill_revisions WHERE skill = ?1 AND files = ?2")?;
     let was_good: Option<bool> = query.query_row(params![skill.id, Manifest::of(files).json()], |row| row.get(0))?;
     let returned = was_good.filter(|_| skill.removed);
-    let is_first = newest(connection, skill.id)? == 0;
+    let is_first = newest(connection, skill.id)? == RevisionId::NONE;
     let reason = match () {
         () if files.is_empty() => "removed by hand",
         () if is_first || skill.removed => "found on disk",
@@ -257,7 +257,7 @@ pub(super) fn insert(
     let mut insert = connection.prepare_cached(
         "INSERT INTO skills (root, path, name, origin, state, state_since, created) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)",
     )?;
-    Ok(insert.insert(params![root, path, name, origin, state, clock::now_ms()])?)
+    Ok(SkillId(insert.insert(params![root, path, name, origin, state, clock::now_ms()])?))
 }
 
 pub(super) fn describe(connection: &Connection, id: SkillId, document: &Document) -> Result<()> {

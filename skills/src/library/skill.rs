@@ -11,7 +11,7 @@ use super::{RevisionId, bundled};
 use crate::format::Needs;
 use crate::word_enum::word_enum;
 
-pub type SkillId = i64;
+habitus_store::id_type!(SkillId);
 
 word_enum! {
     Origin {
@@ -97,7 +97,8 @@ impl Skill {
         created, last_used, pinned, source, edited, manual, revision, merged_into, removed, problem, merit, needs";
 
     pub(super) fn from_row(row: &Row, home: &Path) -> rusqlite::Result<Self> {
-        let (root, relative): (String, String) = (row.get(1)?, row.get(2)?);
+        let root: String = row.get(1)?;
+        let relative: String = row.get(2)?;
         let (source, edition) = match row.get::<_, Option<String>>(12)? {
             Some(edition) if root == bundled::ROOT => (Some(bundled::SOURCE.to_owned()), edition),
             source => (source, String::new()),

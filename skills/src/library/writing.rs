@@ -9,9 +9,9 @@ use rusqlite::params;
 use super::revisions::{Entry, newest};
 use super::roots::stamp;
 use super::{Author, Library, Origin, RevisionId, Skill, Source, State, scan, standing};
-use crate::Files;
 use crate::files::{clean_path, is_within, put};
 use crate::format::{MAIN_FILE, check_name};
+use crate::{Files, SkillId};
 
 /// One revision: the whole of a skill's files as they should be.
 #[derive(Clone, Debug)]
@@ -107,21 +107,22 @@ impl Library {
         while let Some(earlier) = latest.undone_to.and_then(|id| history.iter().find(|revision| revision.id == id)) {
             latest = earlier;
         }
-        let before = history.iter().rfind(|revision| revision.id < latest.id).map_or(0, |revision| revision.id);
+        let before =
+            history.iter().rfind(|revision| revision.id < latest.id).map_or(RevisionId::NONE, |revision| revision.id);
         ensure!(
-            latest.undone_to.is_none() && (before != 0 || latest.author != Author::Owner),
+            latest.undone_to.is_none() && (before != RevisionId::NONE || latest.author != Author::Owner),
             "{} has no earlier revision to go back to",
             skill.name
         );
         let undone = self.go_back(&skill, &old, before, Author::Owner, &format!("undid revision {}", latest.number))?;
         let undoing = self.db.read(|connection| newest(connection, skill.id))?;
-        self.execute("UPDATE skill_revisions SET undone_to = ?2 WHERE id = ?1", [undoing, before])?;
+        self.execute("UPDATE skill_revisions SET undone_to = ?2 WHERE id = ?1", params![undoing, before])?;
         Ok((undone, latest.number))
     }
 
     /// Removes its files. Its history stays, so this too can be undone.
     pub fn remove(&self, skill: &Skill, author: Author, reason: &str) -> Result<Skill> {
-        self.revert(skill, 0, author, reason)
+        self.revert(skill, RevisionId::NONE, author, reason)
     }
 
     fn go_back(&self, skill: &Skill, old: &Files, to: RevisionId, author: Author, reason: &str) -> Result<Skill> {
@@ -167,7 +168,7 @@ impl Library {
             let in_use = if document.is_ok() {
                 revision
             } else if files.is_empty() {
-                0
+                RevisionId::NONE
             } else {
                 skill.revision
             };
@@ -184,14 +185,16 @@ impl Library {
 
     /// Finishes the revisions whose process died. A file that has been edited since is left as it is.
     pub(super) fn finish_pending(&self) -> Result<()> {
-        let pending: Vec<(RevisionId, i64)> = self.db.read(|connection| {
+        let pending: Vec<(RevisionId, SkillId)> = self.db.read(|connection| {
             let mut query = connection.prepare_cached("SELECT id, skill FROM skill_revisions WHERE pending")?;
             Ok(query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
         })?;
         for (id, skill) in pending {
-            let (skill, revision) = (self.by_id(skill)?, self.revision(id)?);
+            let skill = self.by_id(skill)?;
+            let revision = self.revision(id)?;
             let before = self.db.read(|connection| newest(connection, skill.id))?;
-            let (old, new) = (self.files_at(before)?, self.files_at(id)?);
+            let old = self.files_at(before)?;
+            let new = self.files_at(id)?;
             let found = Files::read_with(&skill.path, true).unwrap_or_default();
             let is_untouched = |path: &&str| found.0.get(*path) == old.0.get(*path);
             let mut remaining = old.changed(&new).into_iter().filter(is_untouched);

@@ -86,7 +86,8 @@ impl Snapshot {
 
     /// The places of the skills that have a term in a field, each with how often.
     pub fn occurrences(&self, field: Field, term: &str) -> Result<Vec<(usize, f32)>> {
-        let (term, mut found) = (Term::from_field_text(field, term), Vec::new());
+        let term = Term::from_field_text(field, term);
+        let mut found = Vec::new();
         for (reader, places) in &self.segments {
             let postings = reader.inverted_index(field)?.read_postings(&term, IndexRecordOption::WithFreqs)?;
             let Some(mut postings) = postings else { continue };
@@ -106,8 +107,8 @@ fn wanted(library: &Library) -> Result<HashMap<i64, Wanted>> {
         let sql = "SELECT id, revision, created, root FROM skills INDEXED BY skills_in_use WHERE revision != 0";
         let mut query = connection.prepare_cached(sql)?;
         let rows = query.query_map([], |row| {
-            let (skill, revision, created, root): (_, _, i64, String) = row.try_into()?;
-            let key = stable_hash([revision, created].into_iter().flat_map(i64::to_le_bytes));
+            let (skill, revision, created, root): (_, RevisionId, i64, String) = row.try_into()?;
+            let key = stable_hash([revision.0, created].into_iter().flat_map(i64::to_le_bytes));
             Ok((key, Wanted { skill, revision, in_reach: library.reaches(&root) }))
         })?;
         Ok(rows.collect::<Result<_, _>>()?)

@@ -7,12 +7,12 @@ mod small_talk;
 use std::collections::HashMap;
 
 use anyhow::Result;
-
-use crate::graph::SkillEdge;
-use crate::{Library, Skill, SkillId};
 use index::Snapshot;
 use scoring::CONVINCING;
 pub use small_talk::is_small_talk;
+
+use crate::graph::SkillEdge;
+use crate::{Library, Skill, SkillId};
 
 /// From this confidence on, a match is worth a hint.
 pub const CONFIDENT: f32 = 0.5;
@@ -33,7 +33,8 @@ impl Library {
     /// The best matches first, in any state. A skill that was merged counts for the one that took it in.
     pub fn find(&self, text: &str, limit: usize) -> Result<Vec<Match>> {
         let experience = self.experience(text)?;
-        let (mut ranked, bundled) = (self.by_words(text)?, self.bundled_ids()?);
+        let mut ranked = self.by_words(text)?;
+        let bundled = self.bundled_ids()?;
         for (id, score) in &mut ranked {
             *score *= if bundled.contains(id) { BUNDLED_WEIGHT } else { 1.0 };
             *score = experience.get(id).map_or(*score, |(edge, alike)| adjust(*score, edge, *alike));
@@ -62,7 +63,8 @@ impl Library {
 
     /// What became of each skill in the kind of task most like this one that it took part in.
     fn experience(&self, text: &str) -> Result<HashMap<SkillId, (SkillEdge, f32)>> {
-        let (graph, mut experience) = (self.graph(), HashMap::new());
+        let graph = self.graph();
+        let mut experience = HashMap::new();
         for (kind, alike) in graph.kinds_like(text)? {
             for edge in graph.skills_of(kind)? {
                 experience.entry(edge.skill).or_insert((edge, alike));

@@ -36,7 +36,8 @@ pub fn strengths(snapshot: &Snapshot, text: &str) -> Result<Vec<f32>> {
     let [whole, purpose] = FIELDS.map(|(field, k1, b)| saturation(snapshot, field, k1, b));
     let saturation = [whole?, purpose?];
 
-    let (mut evidence, mut mass) = (vec![Evidence::default(); snapshot.skills.len()], 0.0);
+    let mut evidence = vec![Evidence::default(); snapshot.skills.len()];
+    let mut mass = 0.0;
     for (term, count) in &terms {
         let found = [snapshot.occurrences(WHOLE, term)?, snapshot.occurrences(PURPOSE, term)?];
         let weight = (rarity(found[0].len()) / rarity(1)).powf(RARITY_POWER) * (1.0 + count.ln());

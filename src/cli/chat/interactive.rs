@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use habitus_memory::journal::LineageId;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
@@ -17,8 +18,7 @@ use super::screen::{Live, Screen};
 use super::signals::{Signalled, Signals};
 use super::transcript::{Part, Transcript, duration, marked};
 use super::{greet, recap};
-use crate::daemon::SessionHandle;
-use crate::protocol::{Command, Event};
+use crate::protocol::{Command, Event, SessionHandle};
 use crate::remote::Place;
 
 /// The shortest time between frames, so that a flood of events costs no more drawing than a trickle.
@@ -50,8 +50,8 @@ struct Chat {
     requests: VecDeque<Request>,
     /// When the work in progress began, and what it is.
     work: Option<(Instant, &'static str)>,
-    /// The root and the id of the session.
-    current: Option<(i64, String)>,
+    /// The lineage and the id of the session.
+    current: Option<(LineageId, String)>,
     /// Shown under the message until the next key.
     hint: Option<&'static str>,
     help_asked: bool,
@@ -60,7 +60,8 @@ struct Chat {
 
 pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
-    let (mut signals, mut resized) = (Signals::listen()?, signal(SignalKind::window_change())?);
+    let mut signals = Signals::listen()?;
+    let mut resized = signal(SignalKind::window_change())?;
     let mut chat = Chat {
         session: Some(commands),
         task: task.abort_handle(),
@@ -78,36 +79,41 @@ pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<
         mode: RawMode::enter()?,
     };
     chat.on_event(events.recv().await.context("the session closed as soon as it opened")?).await;
-    let (mut keys, mut drawn, mut changed) = (read_keys(), Instant::now() - FRAME, true);
-    let (mut terminal_open, mut terminated) = (true, false);
+    let mut keys = read_keys();
+    let mut drawn = Instant::now() - FRAME;
+    let mut changed = true;
+    let mut terminal_open = true;
+    let mut terminated = false;
     let ended = loop {
         let spins = chat.work.is_some() && chat.requests.is_empty();
         tokio::select! {
-            biased;
-            () = sleep_until(drawn + if changed { FRAME } else { SPIN }), if changed || spins => {
-                chat.draw();
-                (drawn, changed) = (Instant::now(), false);
-                continue;
-            }
-            signal = signals.next() => match signal {
-                Signalled::Interrupt => chat.interrupt(),
-                Signalled::Terminate if terminated => chat.task.abort(),
-                Signalled::Terminate => {
-                    terminated = true;
-                    chat.leave();
+                    biased;
+                    () = sleep_until(drawn + if changed { FRAME } else { SPIN }), if changed || spins => {
+                        chat.draw();
+        drawn = Instant::now();
+        changed = false;
+                        continue;
+                    }
+                    signal = signals.next() => match signal {
+                        Signalled::Interrupt => chat.interrupt(),
+                        Signalled::Terminate if terminated => chat.task.abort(),
+                        Signalled::Terminate => {
+                            terminated = true;
+                            chat.leave();
+                        }
+                    },
+                    key = keys.recv(), if terminal_open => match key {
+                        Some(key) => chat.on_key(key),
+                        None => {
+        terminal_open = false;
+        terminated = true;
+                            chat.leave();
+                        }
+                    },
+                    Some(event) = events.recv() => chat.on_event(event).await,
+                    _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
+                    ended = &mut task => break ended,
                 }
-            },
-            key = keys.recv(), if terminal_open => match key {
-                Some(key) => chat.on_key(key),
-                None => {
-                    (terminal_open, terminated) = (false, true);
-                    chat.leave();
-                }
-            },
-            Some(event) = events.recv() => chat.on_event(event).await,
-            _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
-            ended = &mut task => break ended,
-        }
         changed = true;
         // The turn gets to record that it was stopped, but learning is left for later.
         if terminated && !chat.is_stopping() {
@@ -175,11 +181,11 @@ impl Chat {
                 );
             }
         };
-        let before = self.current.replace((session.root, session.id.clone()));
+        let before = self.current.replace((session.lineage, session.id.clone()));
         if before.is_none() {
             greet(&self.place, &session, model, &mut self.transcript);
         }
-        if before.is_none_or(|(root, _)| root != session.root) {
+        if before.is_none_or(|(lineage, _)| lineage != session.lineage) {
             recap::show(&self.place, &session, self.screen.styled, &mut self.transcript);
         }
     }
@@ -296,8 +302,8 @@ impl Chat {
     }
 
     fn draw(&mut self) {
-        let (width, elapsed) =
-            (self.transcript.width(), self.work.map(|(since, _)| since.elapsed()).unwrap_or_default());
+        let width = self.transcript.width();
+        let elapsed = self.work.map(|(since, _)| since.elapsed()).unwrap_or_default();
         let spinner = SPINNER[(elapsed.as_millis() / SPIN.as_millis()) as usize % SPINNER.len()];
         let mut rows = if self.requests.is_empty() { self.transcript.live(spinner) } else { Vec::new() };
         rows.push(Line::default());

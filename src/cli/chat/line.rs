@@ -86,7 +86,9 @@ impl Line {
 
     /// Rows of at most `width` columns, cut wherever the edge falls, as a terminal would.
     pub fn cut(&self, width: usize) -> Vec<Line> {
-        let (mut rows, mut row, mut used) = (Vec::new(), Line::default(), 0);
+        let mut rows = Vec::new();
+        let mut row = Line::default();
+        let mut used = 0;
         for (style, cell) in self.cells() {
             if used > 0 && used + cell.width() > width {
                 rows.push(std::mem::take(&mut row));
@@ -112,7 +114,8 @@ impl Line {
     /// Wraps with `first` before the first row and `later` before the others.
     pub fn wrap_under(&self, first: &Line, later: &Line, width: usize) -> Vec<Line> {
         let cells: Vec<_> = self.cells().collect();
-        let (mut rows, mut rest) = (Vec::new(), cells.as_slice());
+        let mut rows = Vec::new();
+        let mut rest = cells.as_slice();
         loop {
             let margin = if rows.is_empty() { first } else { later };
             let (row, after) = rest.split_at(row_length(rest, width.saturating_sub(margin.width())));
@@ -145,7 +148,8 @@ fn row_length(cells: &[(Style, &str)], width: usize) -> usize {
     });
     let Some(overflow) = overflow else { return cells.len() };
     let may_break = |at: &usize| {
-        let (before, after) = (cells[at - 1].1, cells[*at].1);
+        let before = cells[at - 1].1;
+        let after = cells[*at].1;
         let beside_wide = before.width() > 1 || after.width() > 1;
         before == " " || after == " " || (beside_wide && !NEVER_STARTS_A_ROW.contains(after))
     };

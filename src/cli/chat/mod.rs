@@ -17,13 +17,13 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-
-use super::{Global, SessionArguments};
-use crate::remote::{Place, Recap};
 use line::{BOLD, DIM, Line};
 use screen::{Screen, Stream};
 use transcript::{Part, Transcript};
 pub use turn_view::TurnView;
+
+use super::{Global, SessionArguments};
+use crate::remote::{Place, Recap};
 
 pub(super) async fn run(arguments: &SessionArguments, place: Place, global: Global) -> Result<ExitCode> {
     let screen = Screen::new(Stream::Stdout);

@@ -12,8 +12,7 @@ use super::input::{Commands, Intent};
 use super::signals::{Signalled, Signals};
 use super::{TurnView, greet, recap};
 use crate::cli::output::Output;
-use crate::daemon::SessionHandle;
-use crate::protocol::{Command, Event};
+use crate::protocol::{Command, Event, SessionHandle};
 use crate::remote::Place;
 
 const FAILED: u8 = 1;
@@ -37,7 +36,8 @@ struct PlainChat {
 pub async fn run(place: &Place, handle: SessionHandle, output: Output, attended: bool) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
     let streams = stdout().is_terminal() && !output.json;
-    let (mut view, signals) = (TurnView::new(streams), Signals::listen()?);
+    let mut view = TurnView::new(streams);
+    let signals = Signals::listen()?;
     if let Some(Event::Idle { session, model }) = events.recv().await
         && attended
     {

@@ -93,7 +93,8 @@ impl Screen {
     fn add_live(&mut self, frame: &mut String, Live { rows, cursor }: Live) {
         // The cursor cannot go back to rows that have scrolled off, so only a screenful is drawn.
         let (row, column) = cursor.map_or((rows.len() - 1, None), |(row, column)| (row, Some(column)));
-        let (width, height) = (self.width(), self.height().max(2) - 1);
+        let width = self.width();
+        let height = self.height().max(2) - 1;
         let first = rows.len().saturating_sub(height).min(row);
         let rows: Vec<_> = rows.into_iter().skip(first).take(height).map(|row| row.clip(width)).collect();
         let row = row - first;

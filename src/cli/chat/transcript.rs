@@ -84,7 +84,7 @@ impl Transcript {
                     self.note(DIM, "· ", "That reply was not completed, and does not count.");
                 }
             }
-            Event::ToolStarted { id, name, summary, depth } => {
+            Event::ToolStarted { id, name, summary, depth, .. } => {
                 self.start_call(Call { id, name, summary, depth, announced: false });
             }
             Event::ToolFinished { id, failed, detail, ms } => self.finish_call(&id, failed, &detail, ms),
@@ -165,7 +165,8 @@ impl Transcript {
         let running = self.running.iter().filter(|call| !call.announced);
         let mut asides: Vec<_> = running.map(|call| call.row(ACCENT, mark, &Line::default(), self.width())).collect();
         asides.extend(self.progress.iter().map(|progress| progress.row(self.width())));
-        let (mut rows, mut last) = (Vec::new(), self.last);
+        let mut rows = Vec::new();
+        let mut last = self.last;
         for (part, more) in [(Part::Speech, speech), (Part::Aside, asides)] {
             if !more.is_empty() && last.replace(part).is_some_and(|last| last != part) {
                 rows.push(Line::default());

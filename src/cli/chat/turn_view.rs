@@ -23,7 +23,8 @@ pub struct TurnView {
 
 impl TurnView {
     pub fn new(streams: bool) -> Self {
-        let (answer, progress) = (streams.then(|| Screen::new(Stream::Stdout)), Screen::new(Stream::Stderr));
+        let answer = streams.then(|| Screen::new(Stream::Stdout));
+        let progress = Screen::new(Stream::Stderr);
         let main = answer.as_ref().unwrap_or(&progress);
         let transcript = Transcript::new(main.width(), main.styled);
         Self { transcript, answer, progress, input: Lines::default(), reported_tenth: None }

@@ -7,23 +7,23 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
-use habitus_config::clock;
+use habitus_config::{Config, clock};
 use habitus_memory::OWNER;
+use options::Options;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::output::progress;
 use super::signals::Signals;
 use super::{BadCall, Global};
-use crate::daemon::{Host, client};
-use crate::home::OpenHome;
+use crate::daemon::client;
+use crate::jobs::runs::{self, Request, Run};
+use crate::jobs::when::{self, When};
+use crate::jobs::{Job, JobView, Spec, offer, runner, store};
 use crate::link::{Attendance, Link};
 use crate::protocol::Event;
-use crate::schedule::runs::{self, Request, Run};
-use crate::schedule::when::{self, When};
-use crate::schedule::{Job, JobView, Spec, offer, runner, store};
+use crate::runtime::Host;
 use crate::{learning, outbox};
-use options::Options;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -91,9 +91,10 @@ fn bad_call(error: anyhow::Error) -> anyhow::Error {
 }
 
 pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
-    let (host, output) = (global.host()?, global.output());
+    let host = global.host()?;
+    let output = global.output();
     let home = &host.home;
-    let find = |name: &str| store::find(home, name).map_err(bad_call);
+    let find = |name: &str| store::find(&home.db, name).map_err(bad_call);
     let show = |job: Job| {
         let view = JobView::of(home, job);
         output.print(&view, || report::job(&view))
@@ -120,7 +121,7 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
         }
         Command::List => {
             let views: Vec<_> =
-                store::list(home, None, u32::MAX)?.into_iter().map(|job| JobView::of(home, job)).collect();
+                store::list(&home.db, None, u32::MAX)?.into_iter().map(|job| JobView::of(home, job)).collect();
             output.print(&views, || match views.is_empty() {
                 true => "No jobs yet. Add one with `habitus job add NAME PROMPT --schedule WHEN`.".to_owned(),
                 false => views.iter().map(|view| format!("{view}\n")).collect(),
@@ -136,12 +137,12 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
         }
         Command::History { name, limit, full } => {
             let job = find(&name)?;
-            let history = runs::history(home, &job, limit.unwrap_or(if global.json { u32::MAX } else { 20 }))?;
+            let history = runs::history(&home.db, &job, limit.unwrap_or(if global.json { u32::MAX } else { 20 }))?;
             output.print(&history, || match history.is_empty() {
                 true => "It has not run yet.".to_owned(),
                 false => {
                     let habit = JobView::of(home, job).habit.map(|habit| format!("\nHabit: {habit}"));
-                    history.iter().map(|run| report::run(home, run, full)).chain(habit).collect()
+                    history.iter().map(|run| report::run(&home.config, run, full)).chain(habit).collect()
                 }
             })
         }
@@ -152,20 +153,21 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
             run_now(&host, &job, global).await
         }
         Command::Next { schedule, tz, after, count } => {
-            let times = next_times(home, &schedule, tz.as_deref(), after.as_deref(), count.into()).map_err(bad_call)?;
+            let times =
+                next_times(&home.config, &schedule, tz.as_deref(), after.as_deref(), count.into()).map_err(bad_call)?;
             output.print(&times, || times.join("\n"))
         }
     }
 }
 
 fn next_times(
-    home: &OpenHome,
+    config: &Config,
     schedule: &str,
     tz: Option<&str>,
     after: Option<&str>,
     count: usize,
 ) -> Result<Vec<String>> {
-    let zone = tz.map_or_else(|| Ok(home.settings.time_zone()), when::parse_zone)?;
+    let zone = tz.map_or_else(|| Ok(config.settings.time_zone()), when::parse_zone)?;
     let after = after.map_or_else(|| Ok(clock::now()), |time| when::parse_time(time, &zone))?;
     let times: Vec<_> = When::parse(schedule, &zone, after)?
         .upcoming(after, &zone)
@@ -183,10 +185,11 @@ async fn run_now(host: &Host, job: &Job, global: Global) -> Result<ExitCode> {
         "the daemon runs the jobs, and may use a remote model; stop it first, or leave out --offline"
     );
     let id = runs::request(home, job, Request::Manual)?;
-    if client::await_run(&home.paths, id)? {
-        return print_run(job, &runs::by_id(home, id)?.context("the job was removed")?, global);
+    if client::await_run(&home.config.paths, id)? {
+        return print_run(job, &runs::by_id(&home.db, id)?.context("the job was removed")?, global);
     }
-    let (interrupt, mut signals) = (CancellationToken::new(), Signals::listen()?);
+    let interrupt = CancellationToken::new();
+    let mut signals = Signals::listen()?;
     let on_signal = interrupt.clone();
     tokio::spawn(async move {
         signals.next().await;
@@ -202,7 +205,7 @@ async fn run_now(host: &Host, job: &Job, global: Global) -> Result<ExitCode> {
 /// What the daemon would do after a run: deliver, then learn.
 async fn follow_up(host: &Host, interrupt: &CancellationToken) -> Result<()> {
     outbox::deliver_due(&host.home).await?;
-    for fault in outbox::faults(&host.home)? {
+    for fault in outbox::faults(&host.home.db)? {
         progress(format!(
             "warning: {}: {}. It stays queued, and the daemon keeps trying.",
             fault.subject, fault.message

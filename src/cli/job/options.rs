@@ -8,8 +8,8 @@ use clap::Args;
 use habitus_config::clock;
 use habitus_config::text::{self, Decoded};
 
+use crate::jobs::{Spec, when};
 use crate::protocol::Grant;
-use crate::schedule::{Spec, when};
 
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
@@ -123,7 +123,8 @@ impl Options {
     pub fn apply(self, spec: &mut Spec) -> Result<()> {
         let text = |text: &str| Ok(text.to_owned());
         if let Some(schedule) = self.schedule {
-            (spec.schedule, spec.scheduled) = (schedule, clock::now());
+            spec.schedule = schedule;
+            spec.scheduled = clock::now();
         }
         spec.no_agent = self.no_agent.unwrap_or(spec.no_agent);
         set(&mut spec.tz, self.tz, text)?;

@@ -1,11 +1,10 @@
 //! Jobs and their runs as text.
 
-use habitus_config::clip;
+use habitus_config::{Config, clip};
 
 use crate::cli::output::labelled;
-use crate::home::OpenHome;
-use crate::schedule::JobView;
-use crate::schedule::runs::Run;
+use crate::jobs::JobView;
+use crate::jobs::runs::Run;
 
 fn joined<T: ToString>(items: &[T]) -> String {
     items.iter().map(T::to_string).collect::<Vec<_>>().join(", ")
@@ -43,7 +42,7 @@ pub fn job(view: &JobView) -> String {
 }
 
 /// With `full`, the whole answer; else its start.
-pub fn run(home: &OpenHome, run: &Run, full: bool) -> String {
+pub fn run(config: &Config, run: &Run, full: bool) -> String {
     let result = &run.result;
     let state = match (run.started, run.ended, result.ok) {
         (None, ..) => "waiting".to_owned(),
@@ -63,5 +62,5 @@ pub fn run(home: &OpenHome, run: &Run, full: bool) -> String {
     }));
     let said = result.error.as_ref().unwrap_or(&result.answer);
     let said = if full { said.replace('\n', "\n    ") } else { clip::line(said, 100) };
-    format!("{}  {}\n    {said}", home.local_time(run.due), facts.join("; ")).trim_end().to_owned() + "\n"
+    format!("{}  {}\n    {said}", config.local_time(run.due), facts.join("; ")).trim_end().to_owned() + "\n"
 }

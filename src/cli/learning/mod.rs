@@ -36,7 +36,8 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     match command {
         Command::Review { decision } => review::run(decision, global),
         Command::Curator(CuratorCommand::Run { dry_run }) => {
-            let (host, mode) = (global.host()?, if dry_run { Sweep::DryRun } else { Sweep::ByHand });
+            let host = global.host()?;
+            let mode = if dry_run { Sweep::DryRun } else { Sweep::ByHand };
             let report = Curator::new(&host.home, None).sweep(&host.meter, mode).await?;
             let report = report.context("another process is sweeping; try again when it has finished")?;
             global.output().print(&report, || report.to_string())

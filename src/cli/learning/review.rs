@@ -7,14 +7,14 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
-use habitus_config::{atomic, text};
+use habitus_config::{Config, atomic, text};
 use habitus_memory::facts;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::{BadCall, Global};
+use crate::habits::{Habit, Summary};
 use crate::home::OpenHome;
-use crate::learning::habits::{Habit, Summary};
 use crate::learning::{Curator, Proposal};
 use crate::tools::memory;
 
@@ -82,14 +82,17 @@ impl From<facts::Proposal> for Memory {
         let side = |sign: char, text: Option<String>| -> String {
             text.unwrap_or_default().lines().flat_map(|line| [sign.to_string(), line.into(), "\n".into()]).collect()
         };
-        let (file, person, diff) = (target.file_name(), person.name().into(), side('-', old_text) + &side('+', text));
+        let file = target.file_name();
+        let person = person.name().into();
+        let diff = side('-', old_text) + &side('+', text);
         Self { id: format!("m{id}"), at, file, why, person, session, diff }
     }
 }
 
 pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let (curator, facts) = (Curator::new(&home, std::env::current_dir().ok().as_deref()), memory::facts(&home));
+    let curator = Curator::new(&home, std::env::current_dir().ok().as_deref());
+    let facts = memory::facts(&home);
     let approve = |id: Id, edited: Option<&str>| match id {
         Id::Skill(id) => curator.approve(id, edited).map(|skill| match skill.removed {
             true => format!("Removed skill {}.", skill.name),
@@ -97,7 +100,7 @@ pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
         }),
         Id::Memory(id) => facts.approve(id, edited.map(str::trim)).map(|_| "Approved. Memory is changed.".to_owned()),
     };
-    let habits = Habit::proposed(&home)?;
+    let habits = Habit::proposed(&home.db)?;
     let habit = |id: &str| habits.iter().find(|habit| habit.id().eq_ignore_ascii_case(id.trim())).cloned();
     let (id, status, said) = match &decision {
         Some(Decision::Approve { id }) if let Some(habit) = habit(id) => {
@@ -116,7 +119,7 @@ pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
             for habit in &habits {
                 all.push(Waiting::Habit { summary: habit.summary(&home)?, script: habit.script(&home)? });
             }
-            return global.output().print(&all, || render(&home, &all).unwrap_or_default());
+            return global.output().print(&all, || render(&home.config, &all).unwrap_or_default());
         }
         Some(Decision::Approve { id }) => (id, "approved", approve(Id::parse(id)?, None)?),
         Some(Decision::Reject { id }) => {
@@ -141,18 +144,18 @@ pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
                 ensure!(!edited.trim().is_empty(), "the text is empty, so nothing was changed");
                 approve(parsed, Some(&edited))
             };
-            (id, "approved", file.as_deref().map_or_else(|| in_editor(&home, &proposed, apply), apply)?)
+            (id, "approved", file.as_deref().map_or_else(|| in_editor(&home.config, &proposed, apply), apply)?)
         }
     };
     global.output().print(&json!({"id": id, "status": status}), || said)
 }
 
 /// Lets the owner edit `text`, and hands the file to `apply`. If that fails, the file is kept.
-fn in_editor(home: &OpenHome, text: &str, apply: impl Fn(&Path) -> Result<String>) -> Result<String> {
+fn in_editor(config: &Config, text: &str, apply: impl Fn(&Path) -> Result<String>) -> Result<String> {
     let chosen = ["VISUAL", "EDITOR"].iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
     let editor = chosen.or_else(|| stdin().is_terminal().then(|| "vi".to_owned()));
     let editor = editor.ok_or_else(|| BadCall::new("set EDITOR, or give the new text with --file FILE"))?;
-    let file = home.paths.cache().join(format!("proposal-{}.md", std::process::id()));
+    let file = config.paths.cache().join(format!("proposal-{}.md", std::process::id()));
     atomic::write_private(&file, text)?;
     // The variable may hold options, as in `code --wait`.
     let status = Command::new("/bin/sh").arg("-c").arg(format!("{editor} \"$0\"")).arg(&file).status()?;
@@ -163,7 +166,7 @@ fn in_editor(home: &OpenHome, text: &str, apply: impl Fn(&Path) -> Result<String
     Ok(said)
 }
 
-fn render(home: &OpenHome, all: &[Waiting]) -> Result<String, std::fmt::Error> {
+fn render(config: &Config, all: &[Waiting]) -> Result<String, std::fmt::Error> {
     if all.is_empty() {
         return Ok("Nothing waits for you.".to_owned());
     }
@@ -174,12 +177,12 @@ fn render(home: &OpenHome, all: &[Waiting]) -> Result<String, std::fmt::Error> {
                 writeln!(
                     out,
                     "[{id}] run a script for {name}, {}\n  Waits:   {reason}\n\n{script}",
-                    home.local_time(*since)
+                    config.local_time(*since)
                 )?;
             }
-            Waiting::Skill(proposal) => render_skill(&mut out, home, proposal)?,
+            Waiting::Skill(proposal) => render_skill(&mut out, config, proposal)?,
             Waiting::Memory(Memory { id, at, file, why, person, session, diff }) => {
-                writeln!(out, "[{id}] change {file} of {person}, {}\n  Waits:   {why}", home.local_time(*at))?;
+                writeln!(out, "[{id}] change {file} of {person}, {}\n  Waits:   {why}", config.local_time(*at))?;
                 session.iter().try_for_each(|session| writeln!(out, "  From:    session {session}"))?;
                 writeln!(out, "\n{diff}")?;
             }
@@ -188,10 +191,10 @@ fn render(home: &OpenHome, all: &[Waiting]) -> Result<String, std::fmt::Error> {
     Ok(out + "Decide with `habitus review approve ID`, `edit ID` or `reject ID`.")
 }
 
-fn render_skill(out: &mut String, home: &OpenHome, proposal: &Proposal) -> std::fmt::Result {
+fn render_skill(out: &mut String, config: &Config, proposal: &Proposal) -> std::fmt::Result {
     let Proposal { id, skill, action, why, author, reason, steps, diff, .. } = proposal;
     let absorbs = if proposal.absorbs.is_empty() { String::new() } else { proposal.absorbs.join(", ") + " into " };
-    writeln!(out, "[{id}] {action} {absorbs}skill {skill}, {}", home.local_time(proposal.at))?;
+    writeln!(out, "[{id}] {action} {absorbs}skill {skill}, {}", config.local_time(proposal.at))?;
     writeln!(out, "  Waits:   {why}\n  Reason:  {reason} ({author})")?;
     if !diff.is_empty() {
         writeln!(out, "  Check:   {}", if proposal.checked { "passed" } else { "none was passed" })?;

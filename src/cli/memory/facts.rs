@@ -96,9 +96,10 @@ struct Memory {
 }
 
 pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Result<ExitCode> {
-    let (home, scope) = (OpenHome::open()?, Scope::person(person.as_deref().unwrap_or(OWNER)));
+    let home = OpenHome::open()?;
+    let scope = Scope::person(person.as_deref().unwrap_or(OWNER));
     let memory = Memory { facts: memory::facts(&home), home, scope, global };
-    let masked = |text: &str| memory.home.secrets.mask(text).into_owned();
+    let masked = |text: &str| memory.home.config.secrets.mask(text).into_owned();
     let status = match command.unwrap_or(Command::Show { archive: false }) {
         Command::Show { archive } => return memory.show(archive),
         Command::Add { text, user, pin } => {
@@ -134,10 +135,13 @@ fn name(value: impl Serialize) -> String {
 
 impl Memory {
     fn show(&self, with_archive: bool) -> Result<ExitCode> {
-        let (mut report, mut text) = (json!({}), String::new());
+        let mut report = json!({});
+        let mut text = String::new();
         for target in Target::BOTH {
-            let (live, path) = (self.facts.live(&self.scope, target)?, self.facts.path(&self.scope, target));
-            let (size, limit) = (facts::size(&live), self.facts.limit(target));
+            let live = self.facts.live(&self.scope, target)?;
+            let path = self.facts.path(&self.scope, target);
+            let size = facts::size(&live);
+            let limit = self.facts.limit(target);
             if size > limit {
                 progress(format!(
                     "{} is over its limit. Entries that are pinned or written by hand stay; \
@@ -162,8 +166,10 @@ impl Memory {
     fn list(&self, facts: &[Fact]) -> String {
         let line = |fact: &Fact| {
             let source = fact.session.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
-            let (day, pinned) = (self.home.local_time(fact.updated), if fact.pinned { ", pinned" } else { "" });
-            let (id, text) = (format!("#{}", fact.id), fact.text.replace('\n', "\n       "));
+            let day = self.home.config.local_time(fact.updated);
+            let pinned = if fact.pinned { ", pinned" } else { "" };
+            let id = format!("#{}", fact.id);
+            let text = fact.text.replace('\n', "\n       ");
             format!("{id:>5}  {text}  ({}{source}, {}{pinned})\n", name(fact.author), clip::head(&day, 10))
         };
         facts.iter().map(line).collect()
@@ -199,8 +205,11 @@ impl Memory {
     fn print_revisions(&self, revisions: &[Revision]) -> Result<ExitCode> {
         let line = |one: &Revision| {
             let was = one.old_text.as_ref().map(|old| format!(" (was: {})", clip::line(old, 100))).unwrap_or_default();
-            let (when, undone) = (self.home.local_time(one.at), if one.undone { " (undone)" } else { "" });
-            let (author, action, text) = (name(one.author), name(one.action), clip::line(&one.text, 100));
+            let when = self.home.config.local_time(one.at);
+            let undone = if one.undone { " (undone)" } else { "" };
+            let author = name(one.author);
+            let action = name(one.action);
+            let text = clip::line(&one.text, 100);
             format!("{:>4}  {when}  {author:<6}  {action} #{}: {text}{was}{undone}\n", one.change, one.fact)
         };
         self.global.output().print(&revisions, || match revisions.is_empty() {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use habitus_config::clip;
+use habitus_config::{Config, clip};
 use habitus_memory::facts::Target;
 use habitus_memory::search::{Hit, MOST_RESULTS, Query, Request, Search};
 use habitus_memory::{OWNER, Scope};
@@ -50,7 +50,8 @@ pub struct Arguments {
 
 pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let (search, zone) = (Search::new(&home.paths, &home.db), home.settings.time_zone());
+    let search = Search::new(&home.config.paths, &home.db);
+    let zone = home.config.settings.time_zone();
     let answer = |text: &str| {
         let mut query = Query::parse(text, &zone);
         let Arguments { since, until, source, role, .. } = arguments;
@@ -65,13 +66,14 @@ pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
         let hits = memory::find(&home, &search, &request)?;
         global.output().print(&hits, || match hits.is_empty() {
             true => "Nothing found.".to_owned(),
-            false => hits.iter().map(|hit| describe(&home, hit)).collect(),
+            false => hits.iter().map(|hit| describe(&home.config, hit)).collect(),
         })
     };
     if let Some(first) = &arguments.query {
         return answer(&format!("{first} {}", arguments.more.join(" ")));
     }
-    let (mut input, mut line) = (io::stdin().lock(), Vec::new());
+    let mut input = io::stdin().lock();
+    let mut line = Vec::new();
     while input.by_ref().take(LONGEST_QUERY).read_until(b'\n', &mut line)? > 0 {
         if !line.ends_with(b"\n") {
             input.skip_until(b'\n')?;
@@ -82,10 +84,10 @@ pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(home: &OpenHome, hit: &Hit) -> String {
+fn describe(config: &Config, hit: &Hit) -> String {
     let name = hit.session.clone().unwrap_or_else(|| format!("memory #{}", hit.fact.unwrap_or_default()));
     let heading =
-        format!("{name}  {}  {}", home.local_time(hit.at), clip::line(hit.title.as_deref().unwrap_or(""), 60));
+        format!("{name}  {}  {}", config.local_time(hit.at), clip::line(hit.title.as_deref().unwrap_or(""), 60));
     let role = hit.role.map(|role| format!("{}: ", role.name())).unwrap_or_default();
     format!("{}\n    {role}{}\n", heading.trim_end(), hit.snippet)
 }
@@ -94,9 +96,10 @@ pub fn index(rebuild: bool, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     let owner = Scope::person(OWNER);
     Target::BOTH.into_iter().try_for_each(|target| memory::facts(&home).take_in_edits(&owner, target))?;
-    let status = Search::new(&home.paths, &home.db).update(rebuild)?;
+    let status = Search::new(&home.config.paths, &home.db).update(rebuild)?;
     global.output().print(&status, || {
-        let (messages, facts) = (count(status.messages as usize, "message"), count(status.facts as usize, "fact"));
+        let messages = count(status.messages as usize, "message");
+        let facts = count(status.facts as usize, "fact");
         format!("The index holds {messages} and {facts} in {:.1} MB.", status.bytes as f64 / 1e6)
     })
 }

@@ -65,7 +65,7 @@ pub fn run(command: SessionCommand, global: Global) -> Result<ExitCode> {
         SessionCommand::Import { file, person } => import(&home, &file, &person, global),
         SessionCommand::Export { ids, person, format, outcome } if ids.is_empty() => {
             let mut sessions = home.journal.recent_sessions(person.as_deref(), false, u32::MAX)?;
-            sessions.sort_by_key(|session| session.root);
+            sessions.sort_by_key(|session| session.lineage);
             export(&home, &sessions, format, &outcome)
         }
         SessionCommand::Export { ids, format, outcome, .. } => export(&home, &named(&ids)?, format, &outcome),
@@ -79,21 +79,22 @@ pub fn run(command: SessionCommand, global: Global) -> Result<ExitCode> {
 }
 
 fn import(home: &OpenHome, path: &Path, person: &str, global: Global) -> Result<ExitCode> {
-    let file = transfer::lines::open(path, &home.paths)?;
-    let _lock = Lock::acquire(&home.paths.locks().join("import.lock"))?;
-    let importer = Importer { db: &home.db, secrets: &home.secrets, zone: home.settings.time_zone(), person };
+    let file = transfer::lines::open(path, &home.config.paths)?;
+    let _lock = Lock::acquire(&home.config.paths.locks().join("import.lock"))?;
+    let importer =
+        Importer { db: &home.db, secrets: &home.config.secrets, zone: home.config.settings.time_zone(), person };
     let imported = importer.import(&file).map_err(|error| match error.is::<BadLine>() {
         true => anyhow::anyhow!("{}, {error}. Nothing was imported", path.display()),
         false => error.context("the import stopped part-way; run it again to add the rest"),
     })?;
-    if let Err(error) = Search::new(&home.paths, &home.db).update(false) {
+    if let Err(error) = Search::new(&home.config.paths, &home.db).update(false) {
         progress(format!("The messages are imported, but not yet indexed: {error:#}"));
     }
     global.output().print(&imported, || {
         let skipped =
             if imported.skipped > 0 { format!(" Skipped {} already here.", imported.skipped) } else { String::new() };
-        let (messages, sessions) =
-            (count(imported.messages as usize, "message"), count(imported.sessions as usize, "session"));
+        let messages = count(imported.messages as usize, "message");
+        let sessions = count(imported.sessions as usize, "session");
         format!("Imported {messages} in {sessions}.{skipped}")
     })
 }
@@ -101,7 +102,7 @@ fn import(home: &OpenHome, path: &Path, person: &str, global: Global) -> Result<
 fn export(home: &OpenHome, sessions: &[Session], format: Option<Format>, outcomes: &[Outcome]) -> Result<ExitCode> {
     let mut done = HashSet::new();
     session::print_lines(|mut out| {
-        for session in sessions.iter().filter(|session| done.insert(session.root)) {
+        for session in sessions.iter().filter(|session| done.insert(session.lineage)) {
             match format {
                 _ if !outcomes.is_empty() && !outcomes.contains(&export::outcome_of(home, session)?) => {}
                 Some(format) => export::session(home, session, format, out)?,

@@ -5,6 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use habitus_config::Config;
+use habitus_net::{self as net, Proxies};
+use habitus_sandbox::{self as sandbox, Mode, Status};
 use serde::Serialize;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,11 +16,9 @@ use url::Url;
 
 use super::trial;
 use crate::cli::{Global, failure};
-use crate::daemon::{self, Host, gateways};
 use crate::home::OpenHome;
-use crate::net::{self, Proxies};
-use crate::sandbox::{self, Mode, Status};
-use crate::tools;
+use crate::runtime::Host;
+use crate::{chat, daemon, tools};
 
 const PROXY_WAIT: Duration = Duration::from_secs(5);
 
@@ -33,43 +34,44 @@ struct Finding {
 async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
     let mut findings = vec![
         Finding::new("home", check_home(home)),
-        Finding::new("proxy", check_proxy(home).await),
-        Finding::new("model", trial::call(home, &home.settings.model, None, offline).await),
-        Finding::new("sandbox", check_sandbox(home)),
+        Finding::new("proxy", check_proxy(&home.config).await),
+        Finding::new("model", trial::call(home, &home.config.settings.model, None, offline).await),
+        Finding::new("sandbox", check_sandbox(&home.config)),
         Finding::new("index", tools::memory::diagnose_index(home)),
         Finding::new("skills", check_skills(home)),
         Finding::new("daemon", check_daemon(home, offline)),
     ];
-    for (name, model) in crate::model::other_models(&home.settings) {
+    for (name, model) in habitus_model::other_models(&home.config.settings) {
         findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
     }
     let checks = home
+        .config
         .settings
         .gateways
         .keys()
-        .map(|name| async move { Finding::new(&gateways::fault_subject(name), check_gateway(home, name).await) });
+        .map(|name| async move { Finding::new(&chat::fault_subject(name), check_gateway(home, name).await) });
     findings.extend(futures_util::future::join_all(checks).await);
     findings
 }
 
 /// A gateway that the daemon has connected is left alone, since some platforms allow a bot only one connection.
 async fn check_gateway(home: &OpenHome, name: &str) -> Result<String> {
-    let is_connected = |health: &gateways::Health| health.name == name && health.state == "connected";
-    let state = match gateways::health(home, home.daemon_is_up())?.iter().any(is_connected) {
+    let is_connected = |health: &chat::Health| health.name == name && health.state == "connected";
+    let state = match chat::health(home, home.daemon_is_up())?.iter().any(is_connected) {
         true => "the daemon is connected to it".to_owned(),
-        false => match gateways::trial::identify(home, name).await {
+        false => match chat::trial::identify(home, name).await {
             Ok(bot) => format!("it accepts the bot {}", habitus_config::clip::line(&bot, 100)),
-            Err(error) => bail!(home.secrets.mask(&format!("{error:#}")).into_owned()),
+            Err(error) => bail!(home.config.secrets.mask(&format!("{error:#}")).into_owned()),
         },
     };
-    let settings = &home.settings.gateways[name];
-    let is_paired = |account: &gateways::pairing::Account| account.gateway == name && account.person.is_some();
+    let settings = &home.config.settings.gateways[name];
+    let is_paired = |account: &chat::pairing::Account| account.gateway == name && account.person.is_some();
     let is_used = settings.owner.is_some()
         || settings.home_chat.is_some()
         || !settings.allow.is_empty()
         || !settings.groups.is_empty();
     ensure!(
-        is_used || gateways::pairing::accounts(home)?.iter().any(is_paired),
+        is_used || chat::pairing::accounts(&home.db)?.iter().any(is_paired),
         "{state}, but nobody may talk to it; set gateways.{name}.owner, or run `habitus pair --owner`"
     );
     Ok(state)
@@ -106,14 +108,14 @@ impl Finding {
 }
 
 fn check_home(home: &OpenHome) -> Result<String> {
-    let root = home.paths.root();
+    let root = home.config.paths.root();
     let written = tempfile::tempfile_in(root).and_then(|mut file| std::io::Write::write_all(&mut file, &[0; 4096]));
     if let Err(error) = written {
         bail!("cannot write in {} ({error}); check that you own it and that its disk has room", root.display());
     }
     let is_open = |path: &std::path::Path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o044 != 0);
     ensure!(
-        !is_open(root) || !is_open(&home.paths.env_file()) && !is_open(&home.paths.database()),
+        !is_open(root) || !is_open(&home.config.paths.env_file()) && !is_open(&home.config.paths.database()),
         "other users can read the keys or history in {0}; run `chmod 700 {0}`",
         root.display()
     );
@@ -122,11 +124,11 @@ fn check_home(home: &OpenHome) -> Result<String> {
     Ok(format!("{} is writable, and its settings and database are sound", root.display()))
 }
 
-fn check_sandbox(home: &OpenHome) -> Result<String> {
-    let Status { enforced, summary, advice } = sandbox::status(home);
+fn check_sandbox(config: &Config) -> Result<String> {
+    let Status { enforced, summary, advice } = sandbox::status(config);
     let line = format!("{summary}{}", advice.map(|advice| format!("; {advice}")).unwrap_or_default());
     // Full mode is the owner's own decision.
-    ensure!(enforced || home.settings.sandbox.mode == Mode::Full, line);
+    ensure!(enforced || config.settings.sandbox.mode == Mode::Full, line);
     Ok(line)
 }
 
@@ -137,9 +139,10 @@ fn check_skills(home: &OpenHome) -> Result<String> {
 }
 
 fn check_daemon(home: &OpenHome, offline: bool) -> Result<String> {
-    let status = daemon::status::gather(&Host::new(home.clone(), offline), daemon::client::vitals(&home.paths)?)?;
+    let status =
+        daemon::status::gather(&Host::new(home.clone(), offline), daemon::client::vitals(&home.config.paths)?)?;
     let state = match &status.daemon {
-        Some(vitals) => format!("running since {} (process {})", home.local_time(vitals.since), vitals.pid),
+        Some(vitals) => format!("running since {} (process {})", home.config.local_time(vitals.since), vitals.pid),
         None => "not running".to_owned(),
     };
     // Skills have a check of their own.
@@ -154,8 +157,9 @@ fn check_daemon(home: &OpenHome, offline: bool) -> Result<String> {
     Ok(format!("{state}, with no standing failure"))
 }
 
-async fn check_proxy(home: &OpenHome) -> Result<String> {
-    let (general, own) = (Proxies::new(home, None)?, Proxies::new(home, home.settings.model.proxy.as_deref())?);
+async fn check_proxy(config: &Config) -> Result<String> {
+    let general = Proxies::new(config, None)?;
+    let own = Proxies::new(config, config.settings.model.proxy.as_deref())?;
     let mut proxies = [general.all(), own.all()].concat();
     proxies.sort();
     proxies.dedup();

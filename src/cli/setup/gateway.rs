@@ -2,21 +2,20 @@
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use habitus_config::settings::{GatewaySettings, is_gateway_name};
-use habitus_config::{Env, Secrets, Settings, yaml};
+use habitus_config::{Config, Env, Settings, yaml};
 use habitus_gateways::{Field, PLATFORMS, Platform, platform_of};
 use habitus_memory::OWNER;
 use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
 use super::wizard::{ask, cleaned, piped_key};
+use crate::chat::{pairing, trial};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
-use crate::daemon::gateways::{pairing, trial};
 use crate::home::OpenHome;
 
 const CODE_LASTS: SignedDuration = SignedDuration::from_hours(1);
@@ -70,7 +69,7 @@ pub async fn offer(global: Global) -> Result<ExitCode> {
 pub async fn run(arguments: Arguments, shared: Shared, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     let asks = io::stdin().is_terminal();
-    let mut entry = Entry::named(&home, &arguments, asks)?;
+    let mut entry = Entry::named(&home.config, &arguments, asks)?;
     let given = [("base_url", shared.base_url), ("owner", arguments.owner)];
     given.into_iter().try_for_each(|(key, value)| value.map_or(Ok(()), |value| entry.set(key, &value)))?;
     for pair in &arguments.set {
@@ -81,7 +80,7 @@ pub async fn run(arguments: Arguments, shared: Shared, global: Global) -> Result
     let mut piped = piped.lines().filter_map(cleaned);
     for field in entry.platform.fields {
         match field.variable {
-            Some(usual) => entry.fill_secret(&home, field, usual, piped.next(), asks)?,
+            Some(usual) => entry.fill_secret(&home.config, field, usual, piped.next(), asks)?,
             None => entry.fill(field, asks)?,
         }
     }
@@ -93,25 +92,26 @@ pub async fn run(arguments: Arguments, shared: Shared, global: Global) -> Result
     let mut bot = None;
     if !shared.no_test {
         progress(format!("Connecting to {}…", entry.platform.title));
-        bot = Some(masked(&trying, trial::identify(&trying, &entry.name).await).context("nothing was saved")?);
+        bot = Some(masked(&trying.config, trial::identify(&trying, &entry.name).await).context("nothing was saved")?);
     }
-    entry.save(&home)?;
+    entry.save(&home.config)?;
     conclude(&trying, &entry, bot, global).await
 }
 
 /// Greets the owner, or gives the code by which they become one.
 async fn conclude(home: &OpenHome, entry: &Entry, bot: Option<String>, global: Global) -> Result<ExitCode> {
-    let (name, file) = (&entry.name, home.paths.config_file());
+    let name = &entry.name;
+    let file = home.config.paths.config_file();
     let is_owners = |account: &pairing::Account| account.gateway == *name && account.person.as_deref() == Some(OWNER);
-    let has_owner = entry.text("owner").is_some() || pairing::accounts(home)?.iter().any(is_owners);
+    let has_owner = entry.text("owner").is_some() || pairing::accounts(&home.db)?.iter().any(is_owners);
     let sends = bot.is_some() && (has_owner || entry.text("home_chat").is_some());
     if sends {
         let advice = "Some platforms let a bot write only to those who wrote first: message it, then run \
                       `habitus daemon start`";
-        let sent = masked(home, trial::send_test(home, name).await);
+        let sent = masked(&home.config, trial::send_test(home, name).await);
         sent.map_err(|error| anyhow::anyhow!("{name} is saved, but the test message failed: {error}. {advice}"))?;
     }
-    let code = (!has_owner).then(|| pairing::invite(home, Some(OWNER), CODE_LASTS)).transpose()?.map(|it| it.code);
+    let code = (!has_owner).then(|| pairing::invite(&home.db, Some(OWNER), CODE_LASTS)).transpose()?.map(|it| it.code);
     let result = json!({"gateway": name, "platform": entry.platform.name, "bot": bot, "sent": sends, "code": code, "file": file});
     global.output().print(&result, || {
         let lines = [
@@ -125,19 +125,19 @@ async fn conclude(home: &OpenHome, entry: &Entry, bot: Option<String>, global: G
     })
 }
 
-fn masked<T>(home: &OpenHome, outcome: Result<T>) -> Result<T> {
-    outcome.map_err(|error| anyhow::anyhow!(home.secrets.mask(&format!("{error:#}")).into_owned()))
+fn masked<T>(config: &Config, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| anyhow::anyhow!(config.secrets.mask(&format!("{error:#}")).into_owned()))
 }
 
 impl Entry {
-    fn named(home: &OpenHome, arguments: &Arguments, asks: bool) -> Result<Self> {
+    fn named(config: &Config, arguments: &Arguments, asks: bool) -> Result<Self> {
         let wanted = match arguments.gateway.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
             Some(name) => name.to_lowercase(),
             None if asks => ask_platform()?.to_owned(),
             None => return Err(BadCall::new("without a terminal, name the platform: `habitus setup --gateway NAME`")),
         };
         // It may name a gateway that is set up already.
-        let platform = platform_of(&wanted, &home.settings.gateways.get(&wanted).cloned().unwrap_or_default());
+        let platform = platform_of(&wanted, &config.settings.gateways.get(&wanted).cloned().unwrap_or_default());
         let names = || PLATFORMS.iter().map(|platform| platform.name).collect::<Vec<_>>().join(", ");
         let platform =
             platform.map_err(|_| BadCall::new(format!("`{wanted}` is not a platform; use one of {}", names())))?;
@@ -147,7 +147,7 @@ impl Entry {
                 "`{name}` cannot name a gateway; use letters, digits and hyphens, as in my-bot"
             )));
         }
-        let old = home.settings.gateways.get(&name);
+        let old = config.settings.gateways.get(&name);
         if old.is_some_and(|old| platform_of(&name, old).is_ok_and(|old| old.name != platform.name)) {
             return Err(BadCall::new(format!("the gateway `{name}` is on another platform; choose another --name")));
         }
@@ -199,7 +199,7 @@ impl Entry {
 
     fn fill_secret(
         &mut self,
-        home: &OpenHome,
+        config: &Config,
         field: &Field,
         usual: &str,
         piped: Option<String>,
@@ -208,12 +208,12 @@ impl Entry {
         // A second gateway on a platform must not overwrite the first one's token.
         if self.text(field.key).is_none()
             && self.name != self.platform.name
-            && !home.settings.gateways.contains_key(&self.name)
+            && !config.settings.gateways.contains_key(&self.name)
         {
             self.set(field.key, &format!("{usual}_{}", self.name.to_uppercase().replace('-', "_")))?;
         }
         let variable = self.text(field.key).unwrap_or_else(|| usual.to_owned());
-        let is_set = home.env.get(&variable).is_some();
+        let is_set = config.env.get(&variable).is_some();
         let hint = if is_set {
             "; Enter keeps the one that is set"
         } else if field.optional {
@@ -246,20 +246,19 @@ impl Entry {
         merged.extend(self.changes.clone());
         let entry: GatewaySettings =
             yaml::parse(&serde_yaml::to_string(&merged)?).map_err(|error| BadCall::new(format!("{error:#}")))?;
-        let mut settings = Settings::clone(&home.settings);
+        let mut settings = Settings::clone(&home.config.settings);
         settings.gateways.insert(self.name.clone(), entry);
-        let env = self.secrets.iter().fold(Env::clone(&home.env), |env, (name, value)| env.with(name, value));
-        let secrets = Arc::new(Secrets::gather(&env, &settings));
-        Ok(OpenHome { settings: Arc::new(settings), env: Arc::new(env), secrets, ..home.clone() })
+        let env = self.secrets.iter().fold(Env::clone(&home.config.env), |env, (name, value)| env.with(name, value));
+        Ok(OpenHome { config: Config::new(home.config.paths.clone(), settings, env), ..home.clone() })
     }
 
-    fn save(&self, home: &OpenHome) -> Result<()> {
-        self.secrets.iter().try_for_each(|(name, value)| Env::store(&home.paths, name, value))?;
+    fn save(&self, config: &Config) -> Result<()> {
+        self.secrets.iter().try_for_each(|(name, value)| Env::store(&config.paths, name, value))?;
         let change = |(key, value): (&String, &Value)| {
             (format!("gateways.{}.{key}", self.name), value.as_str().map_or_else(|| value.to_string(), str::to_owned))
         };
         let changes: Vec<_> = self.changes.iter().map(change).collect();
-        Settings::store(&home.paths, &changes.iter().map(|(key, value)| (&**key, &**value)).collect::<Vec<_>>())
+        Settings::store(&config.paths, &changes.iter().map(|(key, value)| (&**key, &**value)).collect::<Vec<_>>())
     }
 }
 

@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Result, bail};
 use habitus_config::settings::ModelSettings;
+use habitus_model::{ModelError, Models, embedded};
 
 use crate::agent::{Meter, Question};
 use crate::home::OpenHome;
-use crate::model::{ModelError, Models, daily_cap, embedded};
 
 const PURPOSE: &str = "test";
 
@@ -16,11 +16,14 @@ const PURPOSE: &str = "test";
 pub async fn call(home: &OpenHome, model: &ModelSettings, key: Option<String>, offline: bool) -> Result<String> {
     // A fallback would hide the fault.
     let home = home.adjusted(|settings| {
-        (settings.model, settings.fallback, settings.purposes) = (model.clone(), Vec::new(), Default::default());
+        settings.model = model.clone();
+        settings.fallback = Vec::new();
+        settings.purposes = Default::default();
         settings.requests.retries = settings.requests.retries.min(1);
     });
-    let models = Arc::new(Models::with_key(home.clone(), offline, key));
-    let outcome = if models.is_embedded().await? { embedded::describe(&home)? } else { ask(&home, &models).await? };
+    let models = Arc::new(Models::with_key(home.config.clone(), offline, key));
+    let outcome =
+        if models.is_embedded().await? { embedded::describe(&home.config)? } else { ask(&home, &models).await? };
     Ok(match models.detection() {
         Some(account) => format!("none is configured, so it uses {account}: {outcome}"),
         None => outcome,
@@ -31,7 +34,7 @@ async fn ask(home: &OpenHome, models: &Arc<Models>) -> Result<String> {
     let meter = Meter::new(home.clone(), models.clone());
     let model = meter.model_for(PURPOSE, None).await?;
     let info = model.info();
-    if let Some(reason) = daily_cap(home, info)? {
+    if let Some(reason) = crate::agent::daily_cap(home, info)? {
         bail!(reason);
     }
     let started = Instant::now();

@@ -7,14 +7,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use habitus_config::settings::ModelSettings;
-use habitus_config::{Env, Settings};
+use habitus_config::{Config, Env, Settings};
+use habitus_model::presets::{self, CUSTOM, EMBEDDED, Preset};
 use serde_json::{Value, json};
 
 use super::{gateway, trial};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
-use crate::model::presets::{self, CUSTOM, EMBEDDED, Preset};
 
 const KEY_LIMIT: u64 = 16 << 10;
 
@@ -64,7 +64,7 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
     }
     let provider = match named {
         Some(provider) => provider,
-        None if io::stdin().is_terminal() => ask_provider(&home)?,
+        None if io::stdin().is_terminal() => ask_provider(&home.config)?,
         None => return Err(BadCall::new("without a terminal, name the provider: `habitus setup --provider NAME`")),
     };
     let preset =
@@ -75,13 +75,13 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
             ask_server(&mut arguments, preset)?;
         }
         let variable = arguments.api_key_env.as_ref().or(preset.keys.first());
-        let is_set = variable.into_iter().chain(&preset.keys).any(|name| home.env.get(name).is_some());
+        let is_set = variable.into_iter().chain(&preset.keys).any(|name| home.config.env.get(name).is_some());
         let is_needed = variable.is_some() && !is_set && io::stdin().is_terminal();
         if key.is_none() && (is_needed || asks && !preset.local) {
             key = ask_key(is_set, variable.is_some())?;
         }
     }
-    let model = settings(&arguments, preset, key.is_some(), &home.settings.model)?;
+    let model = settings(&arguments, preset, key.is_some(), &home.config.settings.model)?;
     let variable = model.api_key_env.as_ref().or(preset.and_then(|preset| preset.keys.first())).cloned();
     let mut outcome = None;
     if !arguments.no_test {
@@ -89,16 +89,16 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
         outcome = Some(trial::call(&home, &model, key.clone(), global.offline).await.context("nothing was saved")?);
     }
     if let Some((variable, key)) = variable.as_ref().zip(key) {
-        Env::store(&home.paths, variable, &key)?;
+        Env::store(&home.config.paths, variable, &key)?;
     }
-    save(&home, &model)?;
-    let file = home.paths.config_file();
+    save(&home.config, &model)?;
+    let file = home.config.paths.config_file();
     let result = json!({"provider": model.provider, "model": model.name, "key_variable": variable, "test": outcome, "file": file});
     global.output().print(&result, || {
         let tested = outcome.as_ref().map(|line| format!("{line}.\n")).unwrap_or_default();
         format!("{tested}Saved in {}. Run `habitus` to chat.", file.display())
     })?;
-    if asks && !global.json && home.settings.gateways.is_empty() {
+    if asks && !global.json && home.config.settings.gateways.is_empty() {
         gateway::offer(global).await
     } else {
         Ok(ExitCode::SUCCESS)
@@ -133,8 +133,9 @@ fn settings(
 }
 
 /// Only the keys that change are written, so the rest of the file stays as it is.
-fn save(home: &OpenHome, model: &ModelSettings) -> Result<()> {
-    let (old, new) = (serde_json::to_value(&home.settings.model)?, serde_json::to_value(model)?);
+fn save(config: &Config, model: &ModelSettings) -> Result<()> {
+    let old = serde_json::to_value(&config.settings.model)?;
+    let new = serde_json::to_value(model)?;
     let text = |value: &Value| match value {
         Value::String(text) => text.clone(),
         Value::Number(number) => number.to_string(),
@@ -142,11 +143,14 @@ fn save(home: &OpenHome, model: &ModelSettings) -> Result<()> {
     };
     let changed = new.as_object().into_iter().flatten().filter(|(key, value)| old[key] != **value);
     let changes: Vec<_> = changed.map(|(key, value)| (format!("model.{key}"), text(value))).collect();
-    Settings::store(&home.paths, &changes.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>())
+    Settings::store(
+        &config.paths,
+        &changes.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect::<Vec<_>>(),
+    )
 }
 
-fn ask_provider(home: &OpenHome) -> Result<String> {
-    let about = |preset: &Preset| match preset.keys.iter().find(|key| home.env.get(key).is_some()) {
+fn ask_provider(config: &Config) -> Result<String> {
+    let about = |preset: &Preset| match preset.keys.iter().find(|key| config.env.get(key).is_some()) {
         Some(key) => format!("{key} is set"),
         None if preset.local => "a server that you run".to_owned(),
         None if preset.keys.is_empty() => "any other compatible server".to_owned(),

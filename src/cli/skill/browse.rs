@@ -51,10 +51,13 @@ pub(super) fn show(desk: &Desk, name: &str, file: Option<&str>) -> Result<ExitCo
     let (skill, files) = desk.library.load(&desk.usable(name)?)?;
     let text = files.text(file.unwrap_or(MAIN_FILE)).map_err(BadCall::new)?;
     let paths: Vec<&str> = files.iter().map(|(path, _)| path).collect();
-    let (revision, holders) = (desk.library.revision(skill.revision)?, desk.library.holders(&skill)?);
+    let revision = desk.library.revision(skill.revision)?;
+    let holders = desk.library.holders(&skill)?;
     let mut report = json!(desk.listed(&skill));
-    (report["revision"], report["used_by"]) = (json!(revision), json!(holders));
-    (report["files"], report["text"]) = (json!(paths), json!(text));
+    report["revision"] = json!(revision);
+    report["used_by"] = json!(holders);
+    report["files"] = json!(paths);
+    report["text"] = json!(text);
     desk.output.print(&report, || {
         if file.is_some() {
             return text;
@@ -69,12 +72,12 @@ pub(super) fn show(desk: &Desk, name: &str, file: Option<&str>) -> Result<ExitCo
             ),
             (
                 "Revision",
-                format!("{}, by {} on {}", revision.number, revision.author, desk.home.local_time(revision.at)),
+                format!("{}, by {} on {}", revision.number, revision.author, desk.home.config.local_time(revision.at)),
             ),
             ("Session", revision.source.session.unwrap_or_default()),
-            ("Last used", skill.last_used.map(|at| desk.home.local_time(at)).unwrap_or_default()),
+            ("Last used", skill.last_used.map(|at| desk.home.config.local_time(at)).unwrap_or_default()),
             ("Used by", holders.join(", ")),
-            ("Missing", missing(&desk.home, &skill).join(", ")),
+            ("Missing", missing(&desk.home.config, &skill).join(", ")),
             ("Problem", skill.problem.clone().unwrap_or_default()),
             ("Files", clip::line(&paths.join(", "), 600)),
         ];
@@ -89,7 +92,7 @@ fn standing(skill: &Skill) -> String {
 
 fn about(desk: &Desk, skill: &Skill) -> String {
     let description = clip::line(&skill.description, DESCRIPTION_CHARACTERS);
-    match missing(&desk.home, skill).join(", ") {
+    match missing(&desk.home.config, skill).join(", ") {
         lacking if lacking.is_empty() => description,
         lacking => format!("(needs {lacking}) {description}"),
     }

@@ -76,8 +76,10 @@ pub(super) fn run(desk: &Desk, arguments: &Arguments) -> Result<ExitCode> {
 
 impl Picture {
     fn add(&mut self, desk: &Desk, kind: Kind) -> Result<()> {
-        let (graph, home, from) = (desk.library.graph(), &desk.home, format!("kind:{}", kind.id));
-        let facts = Facts::new(&home.paths, &home.db, &home.settings.memory);
+        let graph = desk.library.graph();
+        let home = &desk.home;
+        let from = format!("kind:{}", kind.id);
+        let facts = Facts::new(&home.config.paths, &home.db, &home.config.settings.memory);
         let memories = facts.related(&Scope::person(OWNER), &kind.label, MEMORIES_PER_KIND)?;
         self.nodes.push(Node { id: from.clone(), r#type: "kind", label: kind.label, tasks: Some(kind.tasks) });
         let mut join = |r#type: &'static str, key: &str, name: &str, label: String, record| {
@@ -106,7 +108,9 @@ impl Picture {
         if self.nodes.is_empty() {
             return "The graph is empty. It grows as the agent works.".to_owned();
         }
-        let (places, mut edges, mut text) = (self.places(), self.edges.iter().peekable(), String::new());
+        let places = self.places();
+        let mut edges = self.edges.iter().peekable();
+        let mut text = String::new();
         for (kind, tasks) in self.nodes.iter().filter_map(|node| Some((node, node.tasks?))) {
             let unserved = edges.peek().is_none_or(|edge| edge.from != kind.id || edge.record.is_none());
             text +=

@@ -10,11 +10,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::Desk;
 use crate::cli::Global;
-use crate::daemon::Host;
-use crate::learning::habits::{Attempted, Habit, Setting, parse_parameters};
+use crate::habits::{Attempted, Habit, Setting, parse_parameters};
+use crate::runtime::Host;
 
 pub(super) async fn run(desk: &Desk, name: &str, parameters: &[String], global: Global) -> Result<ExitCode> {
-    let (skill, host) = (desk.usable(name)?, Host::new(desk.home.clone(), global.offline));
+    let skill = desk.usable(name)?;
+    let host = Host::new(desk.home.clone(), global.offline);
     let place = Session::stand_in(Kind::Conversation, OWNER, std::env::current_dir()?);
     let cancel = CancellationToken::new();
     let setting = Setting::new(&host.home, &host.meter, &place, &cancel);

@@ -16,7 +16,8 @@ pub(super) fn list(desk: &Desk, name: &str) -> Result<ExitCode> {
     let lines = |revision: &Revision| {
         let Revision { number, author, reason, source, .. } = revision;
         let mark = if revision.id == skill.revision { '*' } else { ' ' };
-        let mut lines = format!("{mark}{number:>3}  {}  {author:<8}  {reason}\n", desk.home.local_time(revision.at));
+        let mut lines =
+            format!("{mark}{number:>3}  {}  {author:<8}  {reason}\n", desk.home.config.local_time(revision.at));
         lines.extend(source.session.iter().map(|session| format!("        from session {session}\n")));
         lines.extend(source.steps.iter().map(|step| format!("        {}\n", clip::line(step, 110))));
         lines
@@ -33,8 +34,11 @@ pub(super) fn diff(desk: &Desk, name: &str, numbers: &[u32]) -> Result<ExitCode>
             (to.saturating_sub(1), to)
         }
     };
-    let files = |number| desk.library.files_at(if number == 0 { 0 } else { numbered(&history, number)? });
-    let (new, old) = (files(to)?, files(from)?);
+    let files = |number| {
+        desk.library.files_at(if number == 0 { habitus_skills::RevisionId::NONE } else { numbered(&history, number)? })
+    };
+    let new = files(to)?;
+    let old = files(from)?;
     let diff = old.diff(&new);
     desk.output.print(&json!({"from": from, "to": to, "files": old.changed(&new), "diff": diff}), || diff.clone())
 }

@@ -76,7 +76,9 @@ pub(super) fn add(desk: &Desk, arguments: &AddArguments) -> Result<ExitCode> {
         ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was installed");
     }
 
-    let (mut installed, mut text, mut refusals) = (Vec::new(), String::new(), Vec::new());
+    let mut installed = Vec::new();
+    let mut text = String::new();
+    let mut refusals = Vec::new();
     for ((offer, preview), shown) in offers.iter().zip(entries).zip(texts) {
         match desk.library.install(&package, offer, &arguments.category) {
             Ok(skill) => {
@@ -85,7 +87,8 @@ pub(super) fn add(desk: &Desk, arguments: &AddArguments) -> Result<ExitCode> {
                 text += &format!("Installed {} in {}\n", skill.name, skill.path.display());
                 text.extend(listed.missing.iter().map(|need| format!("  It needs {need}, which is missing.\n")));
                 let mut entry = json!(listed);
-                (entry["files"], entry["scripts"]) = (preview["files"].clone(), preview["scripts"].clone());
+                entry["files"] = preview["files"].clone();
+                entry["scripts"] = preview["scripts"].clone();
                 installed.push(entry);
             }
             Err(error) => refusals.push(format!("cannot install {}: {error:#}", offer.name)),
@@ -129,7 +132,8 @@ pub(super) fn update(desk: &Desk, arguments: &UpdateArguments) -> Result<ExitCod
         }
     }
     let prefer = arguments.prefer.map(|side| if matches!(side, Prefer::Local) { Side::Local } else { Side::Upstream });
-    let (mut entries, mut text) = (Vec::new(), String::new());
+    let mut entries = Vec::new();
+    let mut text = String::new();
     for (source, skills) in by_source {
         let package = Package::fetch(source);
         for skill in skills {

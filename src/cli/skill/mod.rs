@@ -17,8 +17,8 @@ use serde::Serialize;
 
 use super::output::Output;
 use super::{BadCall, Global};
+use crate::habits::Habit;
 use crate::home::OpenHome;
-use crate::learning::habits::Habit;
 use crate::learning::owner;
 use crate::tools::skills;
 
@@ -110,7 +110,8 @@ struct Listed<'a> {
 }
 
 pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
-    let (home, workdir) = (OpenHome::open()?, std::env::current_dir().ok());
+    let home = OpenHome::open()?;
+    let workdir = std::env::current_dir().ok();
     let library = skills::library(&home, workdir.as_deref());
     library.refresh()?;
     let desk = Desk { home, workdir, library, output: global.output() };
@@ -152,7 +153,7 @@ impl Desk {
 
     fn listed<'a>(&self, skill: &'a Skill) -> Listed<'a> {
         let habit = Habit::ready_for(&self.home, skill).is_ok_and(|habit| habit.is_some());
-        Listed { skill, habit, missing: skills::missing(&self.home, skill) }
+        Listed { skill, habit, missing: skills::missing(&self.home.config, skill) }
     }
 
     /// Prints a skill as it now stands, or one line on what was done to it.

@@ -8,7 +8,7 @@ use habitus_skills::{Skill, State};
 use serde::Serialize;
 
 use super::{Desk, counted, table};
-use crate::learning::habits::{Habit, Summary};
+use crate::habits::{Habit, Summary};
 
 #[derive(Serialize)]
 struct Row {
@@ -24,7 +24,7 @@ struct Row {
 pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
     let ledger = desk.library.ledger();
     let row = |skill: Skill| {
-        let habits = Habit::of_skill(&desk.home, &skill)?
+        let habits = Habit::of_skill(&desk.home.db, &skill)?
             .iter()
             .map(|habit| habit.summary(&desk.home))
             .collect::<Result<_>>()?;

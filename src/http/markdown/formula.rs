@@ -30,7 +30,8 @@ fn mathml(source: &str, display: bool) -> Option<String> {
     if source.len() > LONGEST || commands.any(|command| DEFINING.contains(&command)) {
         return None;
     }
-    let (storage, mut markup) = (Storage::new(), String::new());
+    let storage = Storage::new();
+    let mut markup = String::new();
     let events = Parser::new(source, &storage).collect::<Result<Vec<_>, _>>().ok()?;
     let display_mode = if display { DisplayMode::Block } else { DisplayMode::Inline };
     let events = events.into_iter().map(Ok::<_, std::convert::Infallible>);

@@ -64,7 +64,8 @@ struct Builder {
 }
 
 fn tree(text: &str) -> Vec<Value> {
-    let (text, mut builder) = (with_dollars(text), Builder::default());
+    let text = with_dollars(text);
+    let mut builder = Builder::default();
     for (event, range) in Parser::new_ext(&text, options()).into_offset_iter() {
         let leaf = match event {
             Event::Start(tag) => {
@@ -168,7 +169,8 @@ fn with_dollars(text: &str) -> Cow<'_, str> {
     let literal = events.filter(|(event, _)| {
         matches!(event, Event::Code(_) | Event::InlineMath(_) | Event::DisplayMath(_) | Event::Start(Tag::CodeBlock(_)))
     });
-    let (mut whole, mut done) = (String::new(), 0);
+    let mut whole = String::new();
+    let mut done = 0;
     for range in literal.map(|(_, range)| range).chain(std::iter::once(text.len()..text.len())) {
         if let Some(prose) = text.get(done..range.start) {
             whole += &replace_pairs(&replace_pairs(prose, "\\[", "\\]", "$$"), "\\(", "\\)", "$");
@@ -180,7 +182,8 @@ fn with_dollars(text: &str) -> Cow<'_, str> {
 }
 
 fn replace_pairs(prose: &str, opening: &str, closing: &str, fence: &str) -> String {
-    let (mut replaced, mut rest) = (String::new(), prose);
+    let mut replaced = String::new();
+    let mut rest = prose;
     while let Some((before, after)) = rest.split_once(opening)
         && let Some((inside, after)) = after.split_once(closing)
     {

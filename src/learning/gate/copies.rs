@@ -15,12 +15,7 @@ const ALIKE_FOR_ONE_JOB: f32 = 0.45;
 const USES_REMEMBERED: u32 = 200;
 
 impl Curator {
-    pub(super) fn copy_fault(
-        &self,
-        draft: &Draft,
-        files: &Files,
-        evidence: Option<&Evidence>,
-    ) -> Result<Option<String>> {
+    pub fn copy_fault(&self, draft: &Draft, files: &Files, evidence: Option<&Evidence>) -> Result<Option<String>> {
         if self.has_failed_before(draft, files)? {
             return Ok(Some("exactly this revision was tried before, and failed".to_owned()));
         }
@@ -35,12 +30,14 @@ impl Curator {
 
     /// The skill that `files` would be a copy of, archived ones included.
     fn original_of(&self, draft: &Draft, files: &Files, evidence: Option<&Evidence>) -> Result<Option<Skill>> {
-        let (library, graph) = (&self.library, self.library.graph());
+        let library = &self.library;
+        let graph = self.library.graph();
         let mut for_this_task = Vec::new();
         for (kind, _) in graph.kinds_like(evidence.map_or("", |evidence| evidence.work().request()))? {
             for_this_task.extend(graph.skills_of(kind)?.into_iter().map(|edge| edge.skill));
         }
-        let (old, commands) = (draft.old_files(library)?, commands_in(files));
+        let old = draft.old_files(library)?;
+        let commands = commands_in(files);
         for (other, alike) in library.similar(files, draft.base.map(|(skill, _)| skill))? {
             if alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|(skill, _)| *skill == other.id) {
                 continue;

@@ -72,7 +72,7 @@ pub enum Proof {
 
 impl Curator {
     /// `evidence` is the work that the draft was drawn from; the sweep's merges have none.
-    pub(super) async fn gate(&self, draft: &Draft, evidence: Option<&Evidence>, credit: &Credit) -> Result<Verdict> {
+    pub async fn gate(&self, draft: &Draft, evidence: Option<&Evidence>, credit: &Credit) -> Result<Verdict> {
         let refused = |faults| Verdict::Refused { name: draft.name.clone(), faults };
         let reading = match block_in_place(|| self.read(draft, evidence, credit.author))? {
             Ok(reading) => reading,
@@ -91,7 +91,7 @@ impl Curator {
         }
         block_in_place(|| {
             // Another process may have saved the same skill while the check ran.
-            let _lock = Lock::acquire(&self.home.paths.locks().join("gate"))?;
+            let _lock = Lock::acquire(&self.home.config.paths.locks().join("gate"))?;
             if let Some(fault) = self.copy_fault(&reading.draft, &reading.files, evidence)? {
                 return Ok(refused(vec![fault]));
             }
@@ -108,7 +108,7 @@ impl Curator {
     }
 
     /// Everything that can be told without running anything: the reading, or the faults.
-    pub(super) fn read(
+    pub fn read(
         &self,
         draft: &Draft,
         evidence: Option<&Evidence>,
@@ -120,11 +120,12 @@ impl Curator {
             Ok(files) => files,
             Err(error) => return Ok(Err(vec![format!("{error:#}")])),
         };
-        let (skill, edits) = (draft.skill(&self.library)?, Edit::between(&draft.old_files(&self.library)?, &files));
+        let skill = draft.skill(&self.library)?;
+        let edits = Edit::between(&draft.old_files(&self.library)?, &files);
         let said = evidence.map(Evidence::said).unwrap_or_default();
         let record = Record::of(evidence.map_or(&[], |evidence| &evidence.steps));
         let mut faults: Vec<_> =
-            edits.iter().filter_map(|edit| text::fault(edit, &self.home.secrets, &said, &record)).collect();
+            edits.iter().filter_map(|edit| text::fault(edit, &self.home.config.secrets, &said, &record)).collect();
         if let Some(evidence) = evidence.filter(|_| skill.is_none() && draft.absorbs.is_empty()) {
             faults.extend(
                 self.why_not_done(evidence)?
@@ -186,7 +187,7 @@ impl Curator {
         if skill.iter().chain(&absorbed).any(|skill| skill.pinned) {
             return why("you pinned the skill");
         }
-        if self.home.settings.learning.approval == Approval::All {
+        if self.home.config.settings.learning.approval == Approval::All {
             return why("learning.approval is `all`");
         }
         let checked = match proof {

@@ -138,7 +138,8 @@ fn planted(text: &str, said: &str) -> Option<String> {
     if text.contains(is_hidden) {
         return Some("holds invisible characters".to_owned());
     }
-    let (text, said) = (text.to_lowercase(), said.to_lowercase());
+    let text = text.to_lowercase();
+    let said = said.to_lowercase();
     let mut dangers = DANGERS.find_iter(&text).filter(|found| !said.contains(found.as_str()));
     let found = ORDERS.find(&text).or_else(|| dangers.next())?;
     Some(format!("holds what looks like a planted instruction (\"{}\")", clip::line(found.as_str(), 80)))

@@ -17,15 +17,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use habitus_config::{clip, expand_tilde};
 use habitus_memory::journal::{Exit, Kind, TurnId};
 use habitus_memory::{Message, OWNER, Role};
+use habitus_sandbox::{self as sandbox, Action, Launch, Mode, StderrTail};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use crate::acp_lines::acp_lines;
 use crate::agent::{ToolOutput, TurnContext};
-use crate::protocol::Event;
-use crate::sandbox::{self, Action, Launch, Mode};
-use crate::tools::Kit;
-use crate::tools::reach::{LastWords, acp_lines};
+use crate::protocol::{Activity, Event};
+use crate::tools::ToolContext;
 use crate::tools::roles::Runtime;
 
 /// `npx` and `uvx` may first have to fetch the agent.
@@ -46,36 +46,42 @@ type Asker = Responder<RequestPermissionResponse>;
 type Shortfall = (Exit, String);
 
 /// The task and its answer go in the journal as a subagent's session.
-pub async fn hand_over(kit: &Kit, runtime: &Runtime, prompt: &str, parent: &TurnContext) -> Result<ToolOutput> {
+pub async fn hand_over(
+    context: &ToolContext,
+    runtime: &Runtime,
+    prompt: &str,
+    parent: &TurnContext,
+) -> Result<ToolOutput> {
     ensure!(parent.session.person == OWNER, "only the owner's sessions may use the role `{}`", runtime.role);
-    let (home, journal) = (&kit.home, &kit.home.journal);
+    let home = &context.home;
+    let journal = &context.home.journal;
     let key =
         format!("hand work to the outside agent `{}`", shlex::try_join(runtime.command.iter().map(String::as_str))?);
     let rule = "an outside agent runs outside the sandbox".to_owned();
-    kit.sandbox.permit(Action { needs: Mode::Full, what: key.clone(), rule, key }, parent).await?;
-    let launch = launch(kit, runtime)?;
+    context.sandbox.permit(Action { needs: Mode::Full, what: key.clone(), rule, key }, parent).await?;
+    let launch = launch(context, runtime)?;
 
-    let prompt = home.secrets.mask(prompt.trim());
+    let prompt = home.config.secrets.mask(prompt.trim());
     let session = journal.create_session(&parent.session.child(Kind::Subagent))?;
     parent.trace("subagent", json!({"session": session.id, "role": runtime.role}));
     let (turn, _) = journal.begin_turn(&session, &Message::new(Role::User, &*prompt))?;
     let mut watcher =
-        Watcher { kit, runtime, parent, turn, said: String::new(), after_call: false, calls: HashMap::new() };
+        Watcher { context, runtime, parent, turn, said: String::new(), after_call: false, calls: HashMap::new() };
     let ending = watcher.run(launch, &prompt).await.unwrap_or_else(|error| Some((Exit::Failed, format!("{error:#}"))));
-    let answer = home.secrets.mask(watcher.finish().trim()).into_owned();
+    let answer = home.config.secrets.mask(watcher.finish().trim()).into_owned();
     let (exit, reason) =
-        ending.map_or((Exit::Answered, None), |(exit, why)| (exit, Some(home.secrets.mask(&why).into_owned())));
+        ending.map_or((Exit::Answered, None), |(exit, why)| (exit, Some(home.config.secrets.mask(&why).into_owned())));
     journal.append(&session, turn, &Message { outside: true, ..Message::new(Role::Assistant, &answer) })?;
     journal.end_turn(&session, turn, exit, reason.as_deref())?;
     let text = reason.iter().map(|reason| format!("Unfinished: {reason}.\n")).collect::<String>() + &answer;
     Ok(ToolOutput { failed: exit != Exit::Answered, ..ToolOutput::outside(text) })
 }
 
-fn launch(kit: &Kit, runtime: &Runtime) -> Result<Launch> {
+fn launch(context: &ToolContext, runtime: &Runtime) -> Result<Launch> {
     let variable = |name: &String| {
         let missing =
             || format!("the role `{}` needs {name}, which is not set; add it to the home's .env", runtime.role);
-        anyhow::Ok((name.clone(), kit.home.env.get(name).with_context(missing)?))
+        anyhow::Ok((name.clone(), context.home.config.env.get(name).with_context(missing)?))
     };
     let variables = runtime.variables.iter().map(variable).collect::<Result<_>>()?;
     let mut words = runtime.command.iter().map(|word| match word.starts_with("~/") {
@@ -83,7 +89,9 @@ fn launch(kit: &Kit, runtime: &Runtime) -> Result<Launch> {
         false => OsString::from(word),
     });
     let program = words.next().context("the role's `runtime` is empty")?;
-    let (stdin, stdout, stderr) = (Stdio::piped(), Stdio::piped(), Stdio::piped());
+    let stdin = Stdio::piped();
+    let stdout = Stdio::piped();
+    let stderr = Stdio::piped();
     // Not the working folder: `npx` and `python -m` would run, unconfined, whatever had been put there.
     Ok(Launch {
         arguments: words.collect(),
@@ -91,7 +99,7 @@ fn launch(kit: &Kit, runtime: &Runtime) -> Result<Launch> {
         stdin,
         stdout,
         stderr,
-        ..Launch::new(program, kit.home.paths.roles())
+        ..Launch::new(program, context.home.config.paths.roles())
     })
 }
 
@@ -136,7 +144,7 @@ fn explain(error: agent_client_protocol::Error) -> anyhow::Error {
 
 /// Follows the outside agent: gathers its answer, shows its calls, and puts its requests to the owner.
 struct Watcher<'a> {
-    kit: &'a Kit,
+    context: &'a ToolContext,
     runtime: &'a Runtime,
     parent: &'a TurnContext,
     turn: TurnId,
@@ -149,10 +157,12 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     async fn run(&mut self, launch: Launch, prompt: &str) -> Result<Option<Shortfall>> {
-        let (home, parent, runtime) = (&self.kit.home, self.parent, self.runtime);
-        let mut process = sandbox::spawn(home, launch).await?;
+        let home = &self.context.home;
+        let parent = self.parent;
+        let runtime = self.runtime;
+        let mut process = sandbox::spawn(&home.config, launch).await?;
         let (input, output) = process.stdin.take().zip(process.stdout.take()).context("it has no pipes")?;
-        let last_words = LastWords::of(process.stderr.take(), home.secrets.clone());
+        let stderr_tail = StderrTail::of(process.stderr.take(), home.config.secrets.clone());
         let (updates, mut heard) = mpsc::channel(64);
         let requests = updates.clone();
         let connection = Client
@@ -195,7 +205,7 @@ impl Watcher<'_> {
         };
         process.cut_lifeline();
         match outcome.map_err(explain).flatten() {
-            Err(error) => Err(anyhow!("the outside agent failed: {error:#}{}", last_words.quote().await)),
+            Err(error) => Err(anyhow!("the outside agent failed: {error:#}{}", stderr_tail.quote().await)),
             ended => ended,
         }
     }
@@ -210,10 +220,18 @@ impl Watcher<'_> {
                 self.said += clip::head(&piece.text, LONGEST_ANSWER - self.said.len());
             }
             SessionUpdate::ToolCall(call) if self.calls.len() < MOST_OPEN_CALLS => {
-                let (id, summary) = (call.tool_call_id.to_string(), self.shown(&call.title, 300));
+                let id = call.tool_call_id.to_string();
+                let summary = self.shown(&call.title, 300);
                 if self.calls.insert(id.clone(), (call.title, Instant::now())).is_none() {
-                    let (id, name) = (format!("{}:{id}", self.turn), self.runtime.role.clone());
-                    self.parent.link.emit(Event::ToolStarted { id, name, summary, depth: self.parent.depth + 1 });
+                    let id = format!("{}:{id}", self.turn);
+                    let name = self.runtime.role.clone();
+                    self.parent.link.emit(Event::ToolStarted {
+                        id,
+                        name,
+                        summary,
+                        depth: self.parent.depth + 1,
+                        activity: Activity::Other,
+                    });
                 }
                 self.after_call = true;
                 self.settle(&id, call.status);
@@ -229,11 +247,12 @@ impl Watcher<'_> {
         if matches!(status, ToolCallStatus::Completed | ToolCallStatus::Failed)
             && let Some((title, started)) = self.calls.remove(id)
         {
-            let (failed, ms) = (status == ToolCallStatus::Failed, started.elapsed().as_millis() as u64);
+            let failed = status == ToolCallStatus::Failed;
+            let ms = started.elapsed().as_millis() as u64;
             let id = format!("{}:{id}", self.turn);
             self.parent.link.emit(Event::ToolFinished { id, failed, detail: String::new(), ms });
             let traced = json!({"name": self.shown(&title, 300), "failed": failed, "ms": ms});
-            if let Err(error) = self.kit.home.journal.note(self.turn, "tool", &traced) {
+            if let Err(error) = self.context.home.journal.note(self.turn, "tool", &traced) {
                 tracing::warn!("cannot add to the trace: {error:#}");
             }
         }
@@ -249,15 +268,17 @@ impl Watcher<'_> {
         let title = call.fields.title.as_ref().or(known).map_or("use a tool", String::as_str);
         let input = call.fields.raw_input.as_ref().map(Value::to_string).unwrap_or_default();
         let key = format!("let the outside agent {} do this: {title} {input}", self.runtime.role).trim_end().to_owned();
-        let (what, rule) = (self.shown(&key, 2_000), "an outside agent runs outside the sandbox".to_owned());
-        let allowed = self.kit.sandbox.permit(Action { needs: Mode::Full, what, rule, key }, self.parent).await.is_ok();
+        let what = self.shown(&key, 2_000);
+        let rule = "an outside agent runs outside the sandbox".to_owned();
+        let allowed =
+            self.context.sandbox.permit(Action { needs: Mode::Full, what, rule, key }, self.parent).await.is_ok();
         let wanted = if allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
         let chosen = options.into_iter().find(|(kind, _)| *kind == wanted && !self.parent.cancel.is_cancelled());
         chosen.map_or(RequestPermissionOutcome::Cancelled, |(_, outcome)| outcome)
     }
 
     fn shown(&self, text: &str, chars: usize) -> String {
-        clip::line(&self.kit.home.secrets.mask(text), chars)
+        clip::line(&self.context.home.config.secrets.mask(text), chars)
     }
 
     /// Closes the calls that it left open, and gives its answer.

@@ -16,8 +16,8 @@ use similar::{Algorithm, DiffTag};
 use super::files::{Content, EDIT_LIMIT, Files, Place};
 use super::read::readable_text;
 use super::undo;
-use crate::agent::{Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::protocol::Event;
+use crate::agent::{ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::{Activity, Event};
 
 /// Past this, lines whose ends differ from most of the file's may get the usual ending.
 const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
@@ -53,7 +53,7 @@ pub async fn commit(files: &Files, changes: &[Change], turn: &TurnContext) -> Re
     if turn.link.is_detailed() {
         changes
             .iter()
-            .filter_map(|change| as_event(&files.home.secrets, change, turn))
+            .filter_map(|change| as_event(&files.home.config.secrets, change, turn))
             .for_each(|it| turn.link.emit(it));
     }
     Ok(())
@@ -92,8 +92,8 @@ fn encode_like(bytes: &[u8], old: &Decoded, edited: &str) -> Result<Vec<u8>> {
     if !raw.contains('\r') || raw == old.text.replace('\n', newline) {
         return old.form.encode(edited);
     }
-    let (old_lines, new_lines): (Vec<_>, Vec<_>) =
-        (old.text.split_inclusive('\n').collect(), edited.split_inclusive('\n').collect());
+    let old_lines: Vec<_> = old.text.split_inclusive('\n').collect();
+    let new_lines: Vec<_> = edited.split_inclusive('\n').collect();
     let mut rest = raw;
     let mut take_raw = |line: &&str| {
         let has_both = rest[line.strip_suffix('\n').unwrap_or(line).len()..].starts_with("\r\n");
@@ -128,17 +128,26 @@ impl Tool for WriteFile {
         spec_from_markdown("write_file", include_str!("prompts/write_file.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits {
+            for_scripts: ForScripts::InFolder,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/write_file.short.md")),
+            ..Traits::new(Activity::Edit)
+        }
+    }
+
     fn summary(&self, arguments: &Value) -> String {
         arguments["path"].as_str().unwrap_or_default().to_owned()
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let (files, Arguments { path, content }) = (&self.0, arguments(given)?);
+        let files = &self.0;
+        let Arguments { path, content } = arguments(given)?;
         ensure!(!path.ends_with('/'), "{path} names a folder; give the file's name too");
         let place = files.to_write(&path, turn).await?;
         let _editing = files.editing.lock().await;
         let before = files.read(&place, EDIT_LIMIT).await?;
-        let after = replacement(&files.home.secrets, before.as_ref(), &content)
+        let after = replacement(&files.home.config.secrets, before.as_ref(), &content)
             .with_context(|| format!("{path} was not written"))?;
         let verb = if before.is_some() { "Replaced" } else { "Created" };
         commit(files, &[Change { place, before, after: Some(after) }], turn).await?;

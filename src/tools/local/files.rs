@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use habitus_sandbox::{Action, Mode, Remote, Sandbox};
 use tokio::task::spawn_blocking;
 
 use super::disk;
 use crate::agent::TurnContext;
 use crate::home::OpenHome;
-use crate::sandbox::{Action, Mode, Remote, Sandbox};
-use crate::tools::Kit;
+use crate::tools::ToolContext;
 
 /// The largest file that is changed or searched.
 pub const EDIT_LIMIT: u64 = 16 << 20;
@@ -38,8 +38,10 @@ pub struct Content {
 }
 
 impl Files {
-    pub fn new(kit: &Kit) -> Self {
-        let (home, sandbox, workdir) = (kit.home.clone(), kit.sandbox.clone(), kit.session.workdir.clone());
+    pub fn new(context: &ToolContext) -> Self {
+        let home = context.home.clone();
+        let sandbox = context.sandbox.clone();
+        let workdir = context.session.workdir.clone();
         Self { home, sandbox, workdir, editing: tokio::sync::Mutex::default() }
     }
 
@@ -60,7 +62,7 @@ impl Files {
     async fn on_other_machine(&self, path: &str, writing: bool, turn: &TurnContext) -> Result<Option<Place>> {
         ensure!(!path.trim().is_empty() && !path.contains('\0'), "`path` is not a path");
         // Skills and saved output stay on this machine.
-        let remote = self.sandbox.remote()?.filter(|_| !Path::new(path).starts_with(self.home.paths.root()));
+        let remote = self.sandbox.remote()?.filter(|_| !Path::new(path).starts_with(self.home.config.paths.root()));
         let Some(remote) = remote else { return Ok(None) };
         if let Some(rule) = remote.rule(writing) {
             let key = format!("{} files on {}", if writing { "change" } else { "read" }, remote.name());
@@ -109,8 +111,8 @@ impl Files {
                 }
                 (Place::Local(path), None) => Ok(disk::remove(&path)?),
                 (Place::Remote(path), Some(Content { bytes, mode })) => {
-                    let (size, mode) =
-                        (bytes.len().to_string(), mode.map_or("+r".to_owned(), |mode| format!("{mode:o}")));
+                    let size = bytes.len().to_string();
+                    let mode = mode.map_or("+r".to_owned(), |mode| format!("{mode:o}"));
                     self.remote()?.call("write", &[&path, &size, &mode], &bytes, 0).await.map(drop)
                 }
                 (Place::Remote(path), None) => self.remote()?.call("remove", &[&path], &[], 0).await.map(drop),

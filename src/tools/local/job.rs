@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use habitus_config::clip;
+use habitus_sandbox::{Child, Remote, Report, Started};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::process::ChildStdin;
@@ -12,7 +13,6 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
-use crate::sandbox::{Child, Remote, Report, Started};
 
 const MOST_RUNNING: usize = 16;
 const MOST_REMEMBERED: usize = 64;
@@ -61,7 +61,8 @@ impl Job {
         // Where the kernel cannot tell us, the command's words have to.
         let used_network = !child.reports_network() && looks_like_fetching(command);
         let (sender, state) = watch::channel(State { used_network, ..State::default() });
-        let (output, stop) = (Arc::new(Mutex::new(output)), CancellationToken::new());
+        let output = Arc::new(Mutex::new(output));
+        let stop = CancellationToken::new();
         let input = Input { stream: child.stdin.take(), closed: false }.into();
         tokio::spawn(collect(child, pipe, output.clone(), sender, stop.clone()));
         Ok(Self {
@@ -149,7 +150,8 @@ async fn collect(
     stop: CancellationToken,
 ) {
     let mut buffer = vec![0; 64 << 10];
-    let (mut open, mut stopping) = (true, false);
+    let mut open = true;
+    let mut stopping = false;
     loop {
         tokio::select! {
             read = pipe.read(&mut buffer), if open => match read {

@@ -23,7 +23,8 @@ pub fn find_lines(lines: &[&str], wanted: &[&str]) -> Vec<usize> {
     let search = |reading: &fn(&str) -> String| {
         // As one string, so that the search is linear however alike the lines are.
         let marked = |line: &&str| format!("\0{}\n", reading(line));
-        let (mut all, mut starts) = (String::new(), Vec::new());
+        let mut all = String::new();
+        let mut starts = Vec::new();
         for line in lines {
             starts.push(all.len());
             all += &marked(line);
@@ -46,7 +47,8 @@ pub fn reindent(line: &str, quoted: &[&str], found: &[&str]) -> String {
     if line.trim().is_empty() || pairs().all(|(quoted, found)| quoted == found) {
         return line.to_owned();
     }
-    let (mut rest, mut indented) = (line, String::new());
+    let mut rest = line;
+    let mut indented = String::new();
     // A line deeper than any that was quoted is made of several known steps.
     while let Some((quoted, found)) = pairs().filter(|pair| rest.starts_with(pair.0)).max_by_key(|pair| pair.0.len()) {
         let is_first = rest.len() == line.len();
@@ -64,7 +66,8 @@ pub fn reindent(line: &str, quoted: &[&str], found: &[&str]) -> String {
 
 /// The edited text, and the line at which each replacement starts.
 pub fn replace(text: &str, old: &str, new: &str, all: bool) -> Result<(String, Vec<usize>)> {
-    let (old, new) = (old.replace("\r\n", "\n"), new.replace("\r\n", "\n"));
+    let old = old.replace("\r\n", "\n");
+    let new = new.replace("\r\n", "\n");
     ensure!(!old.is_empty(), "`old_string` is empty; to write a whole file, use write_file");
     ensure!(old != new, "`old_string` and `new_string` are the same");
     let unnumbered = without_numbers(&old).map(|old| (old, without_numbers(&new).unwrap_or(new.clone())));
@@ -92,7 +95,9 @@ pub fn listed(lines: &[usize]) -> String {
 }
 
 fn replace_exactly(text: &str, old: &str, new: &str) -> Option<(String, Vec<usize>)> {
-    let (mut line, mut counted, mut lines) = (1, 0, Vec::new());
+    let mut line = 1;
+    let mut counted = 0;
+    let mut lines = Vec::new();
     for (at, _) in text.match_indices(old) {
         line += text[counted..at].matches('\n').count();
         counted = at;
@@ -106,7 +111,8 @@ fn replace_lines(text: &str, old: &str, new: &str) -> Option<(String, Vec<usize>
     let quoted: Vec<_> = old.trim_matches('\n').lines().collect();
     let new = if old.starts_with('\n') { new.trim_start_matches('\n') } else { new };
     let starts = if old.trim().is_empty() { return None } else { find_lines(&lines, &quoted) };
-    let (mut edited, mut done) = (Vec::new(), 0);
+    let mut edited = Vec::new();
+    let mut done = 0;
     for &start in &starts {
         edited.extend(lines[done..start].iter().map(|line| (*line).to_owned()));
         done = start + quoted.len();
@@ -172,7 +178,9 @@ mod tests {
         let mut text =
             |most| (0..random.usize(..most)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
         for _ in 0..5000 {
-            let (whole, old, new) = (text(20).replace(['\0', '\r'], ""), text(5), text(5));
+            let whole = text(20).replace(['\0', '\r'], "");
+            let old = text(5);
+            let new = text(5);
             assert!(replace(&whole, &old, &new, true).map_or(true, |(_, lines)| !lines.is_empty()));
         }
     }

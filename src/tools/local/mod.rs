@@ -19,34 +19,36 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use habitus_config::settings::GuestTool;
+use habitus_config::template::{fill, section};
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Session, TurnId};
+use habitus_model::ModelInfo;
+use habitus_sandbox::Mode;
 
-use super::{Equipment, Kit};
-use crate::agent::prompt::{fill, section};
+use super::{Registry, ToolContext};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
-use crate::model::ModelInfo;
 use crate::protocol::SlashCommand;
-use crate::sandbox::Mode;
 
-pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    let has = |tool| kit.session.person == OWNER || kit.home.settings.grants(&kit.session.person, tool);
+pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
+    let has =
+        |tool| context.session.person == OWNER || context.home.config.settings.grants(&context.session.person, tool);
     if !GuestTool::LOCAL.into_iter().any(has) {
         return Ok(());
     }
-    kit.sandbox.remote()?;
-    let (files, jobs) = (Arc::new(files::Files::new(kit)), Arc::new(job::Jobs::default()));
+    context.sandbox.remote()?;
+    let files = Arc::new(files::Files::new(context));
+    let jobs = Arc::new(job::Jobs::default());
     if has(GuestTool::Terminal) {
-        equipment.tools.add(terminal::Terminal { kit: kit.clone(), jobs: jobs.clone() });
-        equipment.tools.add(process::Process { sandbox: kit.sandbox.clone(), jobs: jobs.clone() });
+        registry.tools.add(terminal::Terminal { context: context.clone(), jobs: jobs.clone() });
+        registry.tools.add(process::Process { sandbox: context.sandbox.clone(), jobs: jobs.clone() });
     }
     if has(GuestTool::Files) {
-        equipment.tools.add(read::ReadFile(files.clone()));
-        equipment.tools.add(edit::WriteFile(files.clone()));
-        equipment.tools.add(patch::Patch(files.clone()));
-        equipment.tools.add(search::SearchFiles(files.clone()));
+        registry.tools.add(read::ReadFile(files.clone()));
+        registry.tools.add(edit::WriteFile(files.clone()));
+        registry.tools.add(patch::Patch(files.clone()));
+        registry.tools.add(search::SearchFiles(files.clone()));
     }
-    equipment.hooks.push(Arc::new(Local { files, jobs }));
+    registry.hooks.push(Arc::new(Local { files, jobs }));
     Ok(())
 }
 
@@ -65,7 +67,7 @@ struct Local {
 impl Hook for Local {
     async fn prompt_section(&self, _: &Session, _: &ModelInfo) -> Result<Option<String>> {
         let sandbox = &self.files.sandbox;
-        let workdir = self.files.home.settings.terminal.workdir.as_deref().unwrap_or("its default folder");
+        let workdir = self.files.home.config.settings.terminal.workdir.as_deref().unwrap_or("its default folder");
         let remote =
             sandbox.remote()?.map(|remote| wording("remote", &[("name", &remote.name()), ("workdir", &workdir)]));
         let read_only = (sandbox.mode() == Mode::ReadOnly).then(|| wording("read only", &[]));

@@ -108,7 +108,8 @@ impl Output {
 
     /// The output from byte `from` on, within `limit` bytes.
     pub fn excerpt(&mut self, from: usize, limit: usize) -> String {
-        let (room, wanted) = (room(limit), self.length - from);
+        let room = room(limit);
+        let wanted = self.length - from;
         if wanted <= room {
             return clip::tail(&self.tail, wanted).to_owned();
         }

@@ -12,7 +12,8 @@ use super::edit::{self, Change};
 use super::files::{Content, EDIT_LIMIT, Files, Place};
 use super::matching;
 use super::v4a::{self, FilePatch, Operation};
-use crate::agent::{Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
 
 const MOST_FILES: usize = 200;
 
@@ -33,6 +34,14 @@ struct Arguments {
 impl Tool for Patch {
     fn spec(&self) -> ToolSpec {
         spec_from_markdown("patch", include_str!("prompts/patch.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_scripts: ForScripts::InFolder,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/patch.short.md")),
+            ..Traits::new(Activity::Edit)
+        }
     }
 
     fn summary(&self, arguments: &Value) -> String {
@@ -60,7 +69,7 @@ impl Patch {
         let _editing = files.editing.lock().await;
         let before = files.read(&place, EDIT_LIMIT).await?.ok_or_else(|| files.missing(&place))?;
         let mut lines = Vec::new();
-        let after = edit::rewrite(&files.home.secrets, &before, |text| {
+        let after = edit::rewrite(&files.home.config.secrets, &before, |text| {
             let growth = text.matches(&old).count().saturating_mul(new.len().saturating_sub(old.len()));
             ensure!(!all || growth as u64 <= EDIT_LIMIT, "it would grow past the limit of {} MiB", EDIT_LIMIT >> 20);
             let edited;
@@ -75,7 +84,8 @@ impl Patch {
     async fn apply(&self, parts: Vec<FilePatch>, turn: &TurnContext) -> Result<String> {
         ensure!(parts.len() <= MOST_FILES, "a patch changes at most {MOST_FILES} files");
         let _editing = self.0.editing.lock().await;
-        let (mut changes, mut report) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut report = Vec::new();
         for part in parts {
             let planned = self.plan(&part, &mut changes, turn).await;
             report.push(planned.with_context(|| format!("no file was changed: {}", part.path))?);
@@ -86,14 +96,15 @@ impl Patch {
 
     /// Adds one file's part to `changes`, and says what it does.
     async fn plan(&self, part: &FilePatch, changes: &mut Vec<Change>, turn: &TurnContext) -> Result<String> {
-        let (files, FilePatch { path, operation }) = (&self.0, part);
+        let files = &self.0;
+        let FilePatch { path, operation } = part;
         let (place, before) = self.current(path, changes, turn).await?;
         if let (Operation::Delete | Operation::Update { move_to: Some(_), .. }, Place::Local(_)) = (operation, &place) {
             ensure!(!files.sandbox.absolute(path)?.is_symlink(), "it is a symbolic link; use the terminal");
         }
         let (after, report) = match (operation, &before) {
             (Operation::Add(text), None) => {
-                (Some(edit::create(&files.home.secrets, text)?), format!("Created {path}."))
+                (Some(edit::create(&files.home.config.secrets, text)?), format!("Created {path}."))
             }
             (Operation::Add(_), Some(_)) => bail!("it exists already; update it, or use write_file"),
             (_, None) => return Err(files.missing(&place)),
@@ -101,7 +112,7 @@ impl Patch {
             (Operation::Update { hunks, move_to }, Some(old)) => {
                 let new = match hunks.is_empty() {
                     true => old.clone(),
-                    false => edit::rewrite(&files.home.secrets, old, |text| v4a::apply(text, hunks))?,
+                    false => edit::rewrite(&files.home.config.secrets, old, |text| v4a::apply(text, hunks))?,
                 };
                 match move_to.as_ref().filter(|target| *target != path) {
                     Some(target) => {

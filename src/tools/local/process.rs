@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use habitus_memory::ToolSpec;
+use habitus_sandbox::{self as sandbox, Mode, Sandbox};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::job::{Job, Jobs};
 use super::read::Window;
 use super::terminal::{patience, refuse_placeholders};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::sandbox::{self, Mode, Sandbox};
+use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
 
 const LONGEST_INPUT: usize = 60_000;
 
@@ -50,6 +51,10 @@ enum Action {
 impl Tool for Process {
     fn spec(&self) -> ToolSpec {
         spec_from_markdown("process", include_str!("prompts/process.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { for_scripts: ForScripts::No, ..Traits::new(Activity::Execute) }
     }
 
     fn effect(&self, arguments: &Value) -> Effect {
@@ -89,7 +94,8 @@ impl Tool for Process {
             Action::Close => job.send(None).await?,
         }
         // Read before the output, so that a job reported as ended has no more to show.
-        let (state, standing) = (job.state(), job.standing());
+        let state = job.state();
+        let standing = job.standing();
         let text = match action {
             Action::Log => window.show(&job.output().whole(), turn.output_limit)?,
             _ => job.news(turn.output_limit),

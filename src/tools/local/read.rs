@@ -12,7 +12,10 @@ use serde_json::Value;
 
 use super::files::Files;
 use super::wording;
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, image, spec_from_markdown};
+use crate::agent::{
+    Effect, ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, image, spec_from_markdown,
+};
+use crate::protocol::Activity;
 
 const READ_LIMIT: u64 = 64 << 20;
 const USUAL_LINES: usize = 500;
@@ -43,15 +46,25 @@ impl Tool for ReadFile {
         spec_from_markdown("read_file", include_str!("prompts/read_file.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits {
+            for_scripts: ForScripts::InFolder,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/read_file.short.md")),
+            ..Traits::new(Activity::Read)
+        }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Read
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let (files, Arguments { path, window }) = (&self.0, arguments(given)?);
+        let files = &self.0;
+        let Arguments { path, window } = arguments(given)?;
         let place = files.to_read(&path, turn).await?;
         let bytes = files.read(&place, READ_LIMIT).await?.ok_or_else(|| files.missing(&place))?.bytes;
-        let (secrets, limit) = (files.home.secrets.clone(), turn.output_limit);
+        let secrets = files.home.config.secrets.clone();
+        let limit = turn.output_limit;
         let show = move || {
             if image::media_type(&bytes).is_some() {
                 return Ok(ToolOutput {
@@ -95,7 +108,8 @@ impl Window {
         };
         ensure!(first <= lines.max(1), "offset {first} is past the end: there are {lines} lines");
         let room = bytes.saturating_sub(NOTE_BYTES).max(100);
-        let (mut page, mut last) = (String::new(), first - 1);
+        let mut page = String::new();
+        let mut last = first - 1;
         for line in text.lines().skip(first - 1).take(self.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_LINES)) {
             let skipped = if page.is_empty() { self.column.unwrap_or(1).saturating_sub(1) } else { 0 };
             let line = line.char_indices().nth(skipped).map_or("", |(at, _)| &line[at..]);
@@ -132,7 +146,8 @@ mod tests {
                 ["é", "记", "🙂", "a"][random.usize(..4)].repeat(random.usize(..700)) + "\n"
             };
             let text: String = (0..random.usize(1..12)).map(|_| line(&mut random)).collect();
-            let (mut window, mut read) = (Some(Window::default()), String::new());
+            let mut window = Some(Window::default());
+            let mut read = String::new();
             while let Some(next) = window.take() {
                 let page = next.show(&text, 1_000).unwrap();
                 assert!(page.len() <= 1_000);

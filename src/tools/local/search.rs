@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use globset::{GlobBuilder, GlobMatcher};
 use habitus_config::clip;
 use habitus_memory::ToolSpec;
+use habitus_sandbox::{Access, Mode};
 use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,8 +18,10 @@ use serde_json::Value;
 use super::files::{EDIT_LIMIT, Files, Place};
 use super::read::readable_text;
 use super::{disk, wording};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::sandbox::{Access, Mode};
+use crate::agent::{
+    Effect, ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown,
+};
+use crate::protocol::Activity;
 
 const USUAL_RESULTS: usize = 50;
 const MOST_CONTEXT: usize = 20;
@@ -66,6 +69,14 @@ impl Tool for SearchFiles {
         spec_from_markdown("search_files", include_str!("prompts/search_files.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits {
+            for_scripts: ForScripts::InFolder,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/search_files.short.md")),
+            ..Traits::new(Activity::Search)
+        }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Read
     }
@@ -84,7 +95,8 @@ impl Tool for SearchFiles {
             Place::Remote(root) => search_remote(&self.0, &root, &query, page).await?,
             Place::Local(root) if !root.exists() => return Err(self.0.missing(&Place::Local(root))),
             Place::Local(root) => {
-                let (files, cancel) = (self.0.clone(), turn.cancel.clone());
+                let files = self.0.clone();
+                let cancel = turn.cancel.clone();
                 tokio::task::spawn_blocking(move || search_local(&files, &root, &query, page, || cancel.is_cancelled()))
                     .await??
             }
@@ -124,7 +136,8 @@ struct Page {
 
 impl Page {
     fn new(query: &Query, bytes: usize) -> Self {
-        let (offset, limit) = (query.offset, query.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_RESULTS));
+        let offset = query.offset;
+        let limit = query.limit.filter(|limit| *limit > 0).unwrap_or(USUAL_RESULTS);
         Self { offset, limit, room: bytes.saturating_sub(300), seen: 0, results: vec![], full: false, remarks: vec![] }
     }
 
@@ -166,7 +179,8 @@ fn search_local(files: &Files, root: &Path, query: &Query, mut page: Page, stopp
         })
     });
     let pattern = pattern.transpose()?;
-    let (deadline, mut too_large) = (Instant::now() + PATIENCE, 0);
+    let deadline = Instant::now() + PATIENCE;
+    let mut too_large = 0;
     for path in walk(files, root)? {
         if stopped() || Instant::now() > deadline {
             page.remarks.push("[The search was stopped before its end; give a narrower `path`.]".to_owned());
@@ -183,7 +197,7 @@ fn search_local(files: &Files, root: &Path, query: &Query, mut page: Page, stopp
                 let bytes = read_unless_binary(&path).unwrap_or_default();
                 // Matching the masked text keeps a pattern from spelling out a secret letter by letter.
                 let text = readable_text(&bytes).unwrap_or_default();
-                search_text(&name, &files.home.secrets.mask(&text), pattern, query, &mut page);
+                search_text(&name, &files.home.config.secrets.mask(&text), pattern, query, &mut page);
             }
         }
         if page.full {
@@ -213,7 +227,8 @@ fn walk(files: &Files, root: &Path) -> Result<impl Iterator<Item = PathBuf> + us
 }
 
 fn read_unless_binary(path: &Path) -> Option<Vec<u8>> {
-    let (mut file, mut bytes) = (disk::open_file(path).ok()?, Vec::new());
+    let mut file = disk::open_file(path).ok()?;
+    let mut bytes = Vec::new();
     (&mut file).take(8_000).read_to_end(&mut bytes).ok()?;
     if bytes.contains(&0) {
         readable_text(&bytes)?;
@@ -264,7 +279,8 @@ fn around(line: &str, focus: usize) -> String {
 }
 
 async fn search_remote(files: &Files, root: &str, query: &Query, mut page: Page) -> Result<Page> {
-    let (remote, wanted) = (files.remote()?, query.file_filter()?);
+    let remote = files.remote()?;
+    let wanted = query.file_filter()?;
     let mut found = String::from_utf8_lossy(&remote.call("list", &[root], &[], EDIT_LIMIT).await?).into_owned();
     let separator = if query.target == Target::Content { "\0" } else { "\n" };
     let names = found.lines().filter(|name| wanted(Path::new(name)));
@@ -276,6 +292,6 @@ async fn search_remote(files: &Files, root: &str, query: &Query, mut page: Page)
         found = String::from_utf8_lossy(&output).into_owned();
     }
     let is_result = |line: &&str| *line != "--" && !(query.output_mode == OutputMode::Count && line.ends_with(":0"));
-    files.home.secrets.mask(&found).lines().filter(is_result).all(|line| page.add(|| around(line, 0)));
+    files.home.config.secrets.mask(&found).lines().filter(is_result).all(|line| page.add(|| around(line, 0)));
     Ok(page)
 }

@@ -6,22 +6,23 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use habitus_memory::ToolSpec;
+use habitus_sandbox::Shell;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::job::{Job, Jobs};
 use super::output::Output;
 use super::wording;
-use crate::agent::{Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
-use crate::sandbox::Shell;
-use crate::tools::Kit;
+use crate::agent::{ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
+use crate::tools::ToolContext;
 
 /// Linux passes at most 128 KiB in one argument.
 const LONGEST_COMMAND: usize = 100_000;
 const LONGEST_WAIT: u64 = 600;
 
 pub struct Terminal {
-    pub kit: Kit,
+    pub context: ToolContext,
     pub jobs: Arc<Jobs>,
 }
 
@@ -39,13 +40,13 @@ struct Arguments {
 
 /// The seconds to wait for a command, and the most that a call may ask for.
 pub fn patience(asked: Option<u64>, turn: &TurnContext) -> (u64, u64) {
-    let usual = u64::from(turn.agent.home.settings.terminal.timeout.get());
+    let usual = u64::from(turn.agent.home.config.settings.terminal.timeout.get());
     let most = usual.max(LONGEST_WAIT);
     (asked.filter(|seconds| *seconds > 0).unwrap_or(usual).min(most), most)
 }
 
 pub fn refuse_placeholders(text: &str, turn: &TurnContext) -> Result<()> {
-    match turn.agent.home.secrets.placeholder_in(text) {
+    match turn.agent.home.config.secrets.placeholder_in(text) {
         Some(placeholder) => bail!(
             "{placeholder} only stands for a secret, and is never filled in. A command gets a secret as a variable, \
              once the user lists it in sandbox.variables or sandbox.grants"
@@ -58,6 +59,14 @@ pub fn refuse_placeholders(text: &str, turn: &TurnContext) -> Result<()> {
 impl Tool for Terminal {
     fn spec(&self) -> ToolSpec {
         spec_from_markdown("terminal", include_str!("prompts/terminal.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_scripts: ForScripts::InFolder,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/terminal.short.md")),
+            ..Traits::new(Activity::Execute)
+        }
     }
 
     fn summary(&self, arguments: &Value) -> String {
@@ -73,12 +82,16 @@ impl Tool for Terminal {
         if background {
             self.jobs.check_room()?;
         }
-        let Kit { home, session, sandbox, .. } = &self.kit;
+        let ToolContext { home, session, sandbox, .. } = &self.context;
         let workdir = workdir.as_deref().filter(|folder| !folder.is_empty());
         let started = sandbox
             .start(Shell { command: &command, workdir, write_to: write_to.as_deref(), unsandboxed }, turn)
             .await?;
-        let job = Job::watch(&command, started, Output::new(home.secrets.clone(), home.files_of(session)))?;
+        let job = Job::watch(
+            &command,
+            started,
+            Output::new(home.config.secrets.clone(), session.files_folder(&home.config.paths)),
+        )?;
         if background {
             return Ok(ToolOutput::text(wording("started", &[("id", &self.jobs.add(job))])));
         }
@@ -108,7 +121,7 @@ impl Terminal {
         let text = job.news(turn.output_limit);
         let failed = cut_short.is_some() || state.status != Some(0);
         let exit = failed.then(|| cut_short.unwrap_or_else(|| format!("[Exit code {}]", state.status.unwrap_or(-1))));
-        let blocked = if job.confined { self.kit.sandbox.explain(&text, failed, turn)? } else { None };
+        let blocked = if job.confined { self.context.sandbox.explain(&text, failed, turn)? } else { None };
         let left = match crowded {
             Some(error) => Some(format!("[What it left running was ended: {error}.]")),
             None => (!state.gone).then(|| wording("lingering", &[("id", &self.jobs.add(job))])),

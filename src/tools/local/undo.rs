@@ -34,7 +34,8 @@ fn hash(content: Option<&Content>) -> Option<Vec<u8>> {
 fn pack(secrets: &Secrets, bytes: &[u8]) -> (Option<&'static str>, Vec<u8>) {
     let encoding = text::detect(bytes).0;
     let text = encoding.decode_without_bom_handling(bytes).0;
-    let (name, masked) = (Some(encoding.name()), secrets.mask(&text).into_owned().into_bytes());
+    let name = Some(encoding.name());
+    let masked = secrets.mask(&text).into_owned().into_bytes();
     match unpack(secrets, name, masked.clone()) == bytes || masked != text.as_bytes() {
         true => (name, masked),
         false => (None, bytes.to_vec()),
@@ -55,8 +56,9 @@ pub fn record(files: &Files, change: &Change, turn: TurnId) -> Result<()> {
         }
         Place::Remote(path) => (files.remote()?.name().to_owned(), path.into(), 0),
     };
-    let (before, after) = (change.before.as_ref(), change.after.as_ref());
-    let (encoding, packed) = before.map(|content| pack(&files.home.secrets, &content.bytes)).unzip();
+    let before = change.before.as_ref();
+    let after = change.after.as_ref();
+    let (encoding, packed) = before.map(|content| pack(&files.home.config.secrets, &content.bytes)).unzip();
     let mode = before.and_then(|content| content.mode);
     files.home.db.write(|db| {
         db.execute(
@@ -124,7 +126,7 @@ async fn restore(files: &Files, place: &Place, edit: Edit) -> Result<Option<&'st
         return Ok(None);
     }
     ensure!(now == edit.after_hash, "it has been changed since");
-    let bytes = unpack(&files.home.secrets, edit.encoding.as_deref(), edit.before.unwrap_or_default());
+    let bytes = unpack(&files.home.config.secrets, edit.encoding.as_deref(), edit.before.unwrap_or_default());
     let before = edit.before_hash.is_some().then_some(Content { bytes, mode: edit.mode });
     ensure!(hash(before.as_ref()) == edit.before_hash, "its earlier content is no longer kept");
     let verb = if before.is_some() { "Restored" } else { "Removed" };

@@ -81,7 +81,8 @@ fn add_line(hunks: &mut Vec<Hunk>, line: &str) {
 
 pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String> {
     let lines: Vec<_> = text.lines().collect();
-    let (mut edited, mut done) = (Vec::new(), 0);
+    let mut edited = Vec::new();
+    let mut done = 0;
     for (number, hunk) in hunks.iter().enumerate() {
         // A blank line between parts of the patch is not context.
         let length =
@@ -170,10 +171,12 @@ mod tests {
     fn a_generated_patch_gives_the_text_that_it_was_made_from() {
         let mut random = fastrand::Rng::with_seed(9);
         for _ in 0..500 {
-            let (mut old, mut new, mut body) = ("first\n".to_owned(), "first\n".to_owned(), " first".to_owned());
+            let mut old = "first\n".to_owned();
+            let mut new = "first\n".to_owned();
+            let mut body = " first".to_owned();
             for number in 0..random.usize(..20) {
-                let (mark, line) =
-                    ([' ', '-', '+'][random.usize(..3)], format!("{}行 {number}\n", " ".repeat(random.usize(..3))));
+                let mark = [' ', '-', '+'][random.usize(..3)];
+                let line = format!("{}行 {number}\n", " ".repeat(random.usize(..3)));
                 old += if mark == '+' { "" } else { &line };
                 new += if mark == '-' { "" } else { &line };
                 body +=

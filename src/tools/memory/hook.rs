@@ -6,14 +6,14 @@ use habitus_config::clip;
 use habitus_memory::Scope;
 use habitus_memory::facts::{Fact, Facts, Target};
 use habitus_memory::journal::{Session, TurnId};
+use habitus_model::ModelInfo;
 
 use super::{blocking, facts, wording};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
 use crate::home::OpenHome;
 use crate::link::Link;
-use crate::model::ModelInfo;
 use crate::protocol::SlashCommand;
-use crate::tools::Kit;
+use crate::tools::ToolContext;
 
 /// A file that was filled by hand is shown past its limit, up to this many characters.
 const MOST_SHOWN: usize = 16_000;
@@ -26,12 +26,13 @@ pub struct MemoryHook {
 }
 
 impl MemoryHook {
-    pub fn new(kit: &Kit) -> Self {
-        Self { home: kit.home.clone(), facts: facts(&kit.home), link: kit.link.clone() }
+    pub fn new(context: &ToolContext) -> Self {
+        Self { home: context.home.clone(), facts: facts(&context.home), link: context.link.clone() }
     }
 
     async fn live(&self, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
-        let (facts, scope) = (self.facts.clone(), scope.clone());
+        let facts = self.facts.clone();
+        let scope = scope.clone();
         blocking(move || facts.live(&scope, target)).await
     }
 
@@ -63,7 +64,7 @@ impl MemoryHook {
         let journal = &self.home.journal;
         let volatile = journal.prompt(&turn.session)?.map(|prompt| prompt.tiers[2].clone()).unwrap_or_default();
         let mut unseen: Vec<_> =
-            matching.iter().filter(|fact| !volatile.contains(&*self.home.secrets.mask(&fact.text))).collect();
+            matching.iter().filter(|fact| !volatile.contains(&*self.home.config.secrets.mask(&fact.text))).collect();
         if !unseen.is_empty() {
             for message in journal.history(&turn.session)?.iter().map(|entry| &entry.message) {
                 let saved = |text: &str| message.calls.iter().any(|call| call.arguments.contains(text));
@@ -85,7 +86,7 @@ impl Hook for MemoryHook {
                 Err(error) => self.link.notice(format!("{error:#}")),
             }
         }
-        Ok((!sections.is_empty()).then(|| self.home.secrets.mask(&sections.join("\n\n")).into_owned()))
+        Ok((!sections.is_empty()).then(|| self.home.config.secrets.mask(&sections.join("\n\n")).into_owned()))
     }
 
     async fn on_message(&self, turn: &TurnContext) -> Result<Option<String>> {
@@ -95,14 +96,15 @@ impl Hook for MemoryHook {
             return Ok(None);
         }
         self.facts.mark_used(&matching)?;
-        let mut room = self.home.settings.memory.recall_chars as usize;
-        let (mut lines, mut ids) = (Vec::new(), Vec::new());
+        let mut room = self.home.config.settings.memory.recall_chars as usize;
+        let mut lines = Vec::new();
+        let mut ids = Vec::new();
         for fact in self.unseen(turn, &matching)?.into_iter().take(MOST_RECALLED) {
             // Only the best match is worth cutting to fit.
             if fact.text.chars().count() <= room || (lines.is_empty() && room > 0) {
                 let text = clip::line(&fact.text, room);
                 room -= text.chars().count();
-                lines.push(format!("- {text} ({})", clip::head(&self.home.local_time(fact.updated), 10)));
+                lines.push(format!("- {text} ({})", clip::head(&self.home.config.local_time(fact.updated), 10)));
                 ids.push(fact.id);
             }
         }
@@ -114,7 +116,8 @@ impl Hook for MemoryHook {
     }
 
     async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
-        let (facts, scope) = (self.facts.clone(), Scope::of(&self.home.db, session)?);
+        let facts = self.facts.clone();
+        let scope = Scope::of(&self.home.db, session)?;
         let writes = blocking(move || facts.undo_turn(&scope, turn)).await?;
         Ok((writes > 0).then(|| "Its changes to memory were taken back.".to_owned()))
     }
@@ -131,10 +134,11 @@ impl Hook for MemoryHook {
         let mut text = String::new();
         for target in Target::BOTH {
             let live = self.live(&scope, target).await?;
-            let (size, limit) = (habitus_memory::facts::size(&live), self.facts.limit(target));
+            let size = habitus_memory::facts::size(&live);
+            let limit = self.facts.limit(target);
             text += &format!("{} ({size} of {limit} characters)\n", target.file_name());
             text.extend(live.iter().map(|fact| format!("- {}\n", fact.text)));
         }
-        Ok(Some(SlashOutcome::Show(self.home.secrets.mask(text.trim_end()).into_owned())))
+        Ok(Some(SlashOutcome::Show(self.home.config.secrets.mask(text.trim_end()).into_owned())))
     }
 }

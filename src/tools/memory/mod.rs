@@ -8,31 +8,31 @@ mod tool;
 use std::sync::Arc;
 
 use anyhow::Result;
+use habitus_config::template::{fill, section};
 use habitus_memory::facts::Facts;
 
 pub use self::provider::Provider;
 pub use self::search::{diagnose_index, find};
 pub use self::tool::{MemoryTool, write_for};
-use super::{Equipment, Kit};
-use crate::agent::prompt::{fill, section};
+use super::{Registry, ToolContext};
 use crate::home::OpenHome;
 
 /// The name under which a group chat's session keeps whether anyone but the owner has spoken in it.
 pub const A_GUEST_SPOKE: &str = "a_guest_spoke";
 
-pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    match kit.learn {
-        true => equipment.tools.add(tool::WithLastCall),
-        false => equipment.tools.add(MemoryTool),
+pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
+    match context.learn {
+        true => registry.tools.add(tool::WithLastCall),
+        false => registry.tools.add(MemoryTool),
     }
-    equipment.tools.add(search::SessionSearch::new(&kit.home));
-    equipment.hooks.push(Arc::new(hook::MemoryHook::new(kit)));
-    equipment.hooks.extend(Provider::configured(&kit.home).map(|provider| Arc::new(provider) as _));
+    registry.tools.add(search::SessionSearch::new(&context.home));
+    registry.hooks.push(Arc::new(hook::MemoryHook::new(context)));
+    registry.hooks.extend(Provider::configured(&context.home).map(|provider| Arc::new(provider) as _));
     Ok(())
 }
 
 pub fn facts(home: &OpenHome) -> Facts {
-    Facts::new(&home.paths, &home.db, &home.settings.memory)
+    Facts::new(&home.config.paths, &home.db, &home.config.settings.memory)
 }
 
 fn wording(name: &str, values: &[(&str, &str)]) -> String {

@@ -8,18 +8,18 @@ use async_trait::async_trait;
 use habitus_config::atomic::Lock;
 use habitus_config::clip;
 use habitus_config::settings::ProviderCall;
+use habitus_config::template::fill;
 use habitus_memory::Scope;
 use habitus_memory::facts::{Difference, Fact};
 use habitus_memory::journal::Session;
+use habitus_model::ModelInfo;
 use serde_json::{Value, json};
 
 use super::{facts, wording};
-use crate::agent::prompt::fill;
 use crate::agent::{Hook, TurnContext};
 use crate::home::OpenHome;
-use crate::model::ModelInfo;
 use crate::protocol::Report;
-use crate::tools::reach::mcp::Servers;
+use crate::tools::mcp::Servers;
 
 pub struct Provider {
     home: OpenHome,
@@ -30,14 +30,16 @@ pub struct Provider {
 impl Provider {
     /// Starts nothing.
     pub fn configured(home: &OpenHome) -> Option<Self> {
-        let name = home.settings.memory.provider.server.clone()?;
+        let name = home.config.settings.memory.provider.server.clone()?;
         Some(Self { home: home.clone(), name, servers: Servers::new(home) })
     }
 
     /// Sends whatever it has not received, whichever process made the change. What fails is sent next time.
     pub async fn send_changes(&self) -> Result<()> {
         let send = async {
-            let Some(_lock) = Lock::try_acquire(&self.home.paths.locks().join("provider.lock"))? else { return Ok(()) };
+            let Some(_lock) = Lock::try_acquire(&self.home.config.paths.locks().join("provider.lock"))? else {
+                return Ok(());
+            };
             self.send(facts(&self.home).differences(&self.name, None)?).await
         };
         self.in_time(send).await.context("the memory provider is not up to date, and will be tried again")
@@ -48,7 +50,7 @@ impl Provider {
         let ids: Vec<i64> = doomed.iter().map(|fact| fact.id).collect();
         let send = async {
             let differences = facts(&self.home).differences(&self.name, Some(&ids))?;
-            let can_remove = self.home.settings.memory.provider.remove.tool.is_some();
+            let can_remove = self.home.config.settings.memory.provider.remove.tool.is_some();
             ensure!(can_remove || differences.is_empty(), "memory.provider.remove names no tool");
             self.send(differences).await
         };
@@ -56,11 +58,12 @@ impl Provider {
     }
 
     async fn send(&self, differences: Vec<Difference>) -> Result<()> {
-        let (settings, facts) = (&self.home.settings.memory.provider, facts(&self.home));
+        let settings = &self.home.config.settings.memory.provider;
+        let facts = facts(&self.home);
         for Difference { fact, target, sent, text } in differences {
             let target = json!(target);
             for (call, text) in [(&settings.remove, &sent), (&settings.add, &text)] {
-                let Some(text) = text.as_deref().map(|text| self.home.secrets.mask(text)) else { continue };
+                let Some(text) = text.as_deref().map(|text| self.home.config.secrets.mask(text)) else { continue };
                 self.call(call, &[("text", &text), ("target", target.as_str().unwrap_or_default())]).await?;
             }
             facts.record_sent(&self.name, fact, text.as_deref())?;
@@ -77,7 +80,7 @@ impl Provider {
     }
 
     fn patience(&self) -> Duration {
-        Duration::from_secs(self.home.settings.memory.provider.seconds.get().into())
+        Duration::from_secs(self.home.config.settings.memory.provider.seconds.get().into())
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -122,14 +125,15 @@ impl Hook for Provider {
         if !Scope::of(&self.home.db, session)?.is_owner() {
             return Ok(None);
         }
-        let settings = &self.home.settings.memory.provider;
+        let settings = &self.home.config.settings.memory.provider;
         let reply =
             self.in_time(self.call(&settings.read, &[])).await.context("going on without the memory provider")?;
         // What it has from us is in the prompt or the archive already.
         let ours: HashSet<String> = facts(&self.home).sent_to(&self.name)?.into_iter().collect();
-        let mut theirs = records(&self.home.secrets.mask(&reply));
+        let mut theirs = records(&self.home.config.secrets.mask(&reply));
         theirs.retain(|record| !record.iter().any(|text| ours.contains(text)));
-        let (mut room, mut block) = (settings.chars as usize, String::new());
+        let mut room = settings.chars as usize;
+        let mut block = String::new();
         for record in theirs {
             let line = clip::line(&record.join("; "), room);
             if !line.is_empty() {

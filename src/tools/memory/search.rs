@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{blocking, facts, wording};
-use crate::agent::{Effect, Question, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{Effect, Question, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::home::OpenHome;
+use crate::protocol::Activity;
 
 const MOST_SESSIONS: usize = 20;
 const WIDEST_WINDOW: u32 = 20;
@@ -50,35 +51,36 @@ pub fn find(home: &OpenHome, search: &Search, request: &Request) -> Result<Vec<H
         }
     }
     let mut hits = search.find(request)?;
-    hits.iter_mut().for_each(|hit| hit.snippet = home.secrets.mask(&hit.snippet).into_owned());
+    hits.iter_mut().for_each(|hit| hit.snippet = home.config.secrets.mask(&hit.snippet).into_owned());
     Ok(hits)
 }
 
 /// For `doctor`: brings the index up to date, repairing it if need be, and says what it holds.
 pub fn diagnose_index(home: &OpenHome) -> Result<String> {
-    let status = Search::new(&home.paths, &home.db).update(false)?;
+    let status = Search::new(&home.config.paths, &home.db).update(false)?;
     Ok(format!("{} messages and {} facts indexed", status.messages, status.facts))
 }
 
 impl SessionSearch {
     pub fn new(home: &OpenHome) -> Self {
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = open.entry(home.paths.root().to_owned()).or_default();
-        let search = shared.upgrade().unwrap_or_else(|| Arc::new(Search::new(&home.paths, &home.db)));
+        let shared = open.entry(home.config.paths.root().to_owned()).or_default();
+        let search = shared.upgrade().unwrap_or_else(|| Arc::new(Search::new(&home.config.paths, &home.db)));
         *shared = Arc::downgrade(&search);
         Self(search)
     }
 
     async fn search(&self, given: &Arguments, scope: &Scope, turn: &TurnContext) -> Result<Vec<Hit>> {
-        let (home, search) = (turn.agent.home.clone(), self.0.clone());
-        let zone = home.settings.time_zone();
+        let home = turn.agent.home.clone();
+        let search = self.0.clone();
+        let zone = home.config.settings.time_zone();
         let mut query = Query::parse(&given.query, &zone);
         if let Some(role) = &given.role_filter {
             query.filter.take(&format!("role:{role}"), &zone);
         }
         // What compaction has summarised away is worth finding again; the rest of this session is in view.
-        let present = home.journal.newest_in_line(turn.session.root)?;
-        let in_view = home.journal.transcript(&present)?.first().map(|entry| (present.root, entry.id));
+        let present = home.journal.newest_in_lineage(turn.session.lineage)?;
+        let in_view = home.journal.transcript(&present)?.first().map(|entry| (present.lineage.0, entry.id));
         let limit = given.limit.unwrap_or(5).clamp(1, MOST_SESSIONS);
         let request = Request { query, scope: scope.clone(), limit, in_view };
         blocking(move || find(&home, &search, &request)).await
@@ -100,7 +102,7 @@ impl Passages<'_> {
 
     /// A result with `window` messages on each side, of at most `chars` characters each.
     fn add_hit(&mut self, hit: &Hit, window: u32, chars: usize) -> Result<()> {
-        let when = self.home.local_time(hit.at);
+        let when = self.home.config.local_time(hit.at);
         let (Some(session), Some(id)) = (&hit.session, hit.message) else {
             self.output.text += &format!("Memory, {when}: {}\n\n", hit.snippet);
             return Ok(());
@@ -116,7 +118,7 @@ impl Passages<'_> {
 
     fn add_around(&mut self, around: Around, window: u32, room: usize) -> Result<()> {
         let (session, messages) = search::read(&self.home.db, self.scope, around, window)?;
-        let when = messages.first().map(|said| self.home.local_time(said.at)).unwrap_or_default();
+        let when = messages.first().map(|said| self.home.config.local_time(said.at)).unwrap_or_default();
         self.output.text += &format!("Session {session}, {when}\n");
         for said in &messages {
             // The message that was asked for comes whole. If that is too long, the loop saves it to a file.
@@ -132,7 +134,7 @@ impl Passages<'_> {
             return Ok(());
         }
         let sessions = self.home.journal.recent_sessions(Some(&turn.session.person), false, limit as u32 + 1)?;
-        for session in sessions.iter().filter(|session| session.root != turn.session.root).take(limit) {
+        for session in sessions.iter().filter(|session| session.lineage != turn.session.lineage).take(limit) {
             self.add_around(Around::StartOf(&session.id), 0, 2 * NEIGHBOUR_CHARS).ok();
         }
         Ok(())
@@ -145,12 +147,17 @@ impl Tool for SessionSearch {
         spec_from_markdown("session_search", include_str!("prompts/session_search.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits { for_batches: false, ..Traits::new(Activity::Search) }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Read
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let (given, home): (Arguments, _) = (arguments(given)?, &turn.agent.home);
+        let given: Arguments = arguments(given)?;
+        let home = &turn.agent.home;
         let scope = Scope::of(&home.db, &turn.session)?;
         let passages = || Passages { home, scope: &scope, output: ToolOutput::default() };
         let mut found = passages();

@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{blocking, facts, wording};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::home::OpenHome;
+use crate::protocol::Activity;
 
 /// How much of what the person said lately can ground a fact.
 const SAID_BYTES: usize = 32 * 1024;
@@ -70,12 +71,12 @@ pub fn write_for(
         spoken_in = home.journal.find_session(parent)?;
     }
     let mut said = String::new();
-    for part in home.journal.line(spoken_in.root)?.iter().rev().take(2).rev() {
+    for part in home.journal.lineage(spoken_in.lineage)?.iter().rev().take(2).rev() {
         let history = home.journal.transcript(part)?;
         let own = history.iter().filter(|entry| entry.message.role == Role::User && !entry.undone);
         said.extend(own.flat_map(|entry| [&entry.message.text, "\n"]));
     }
-    let hold = if home.settings.learning.approval == Approval::All {
+    let hold = if home.config.settings.learning.approval == Approval::All {
         Some("learning.approval is `all`")
     } else {
         let only_the_owner_spoke = home.journal.state(&spoken_in, super::A_GUEST_SPOKE)? == Some(false);
@@ -84,7 +85,7 @@ pub fn write_for(
     };
     for edit in &mut edits {
         if let Edit::Add { text, .. } | Edit::Replace { text, .. } = edit {
-            *text = home.secrets.mask(text).into_owned();
+            *text = home.config.secrets.mask(text).into_owned();
         }
     }
     let (author, reason) = match session.kind {
@@ -121,6 +122,16 @@ impl Tool for MemoryTool {
         spec_from_markdown("memory", include_str!("prompts/memory.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits {
+            for_subagents: false,
+            for_reviews: true,
+            for_batches: false,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/memory.short.md")),
+            ..Traits::new(Activity::Other)
+        }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Internal
     }
@@ -136,7 +147,9 @@ impl Tool for MemoryTool {
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let edits = arguments::<Operation>(given)?.edits()?;
-        let (home, session, outside) = (turn.agent.home.clone(), turn.session.clone(), turn.saw_outside_text());
+        let home = turn.agent.home.clone();
+        let session = turn.session.clone();
+        let outside = turn.saw_outside_text();
         let id = turn.top_turn;
         let written = blocking(move || write_for(&home, &session, Some(id), outside, edits)).await?;
         let waits = written.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Waiting { .. }));
@@ -164,6 +177,10 @@ impl Tool for WithLastCall {
         MemoryTool.spec()
     }
 
+    fn traits(&self) -> Traits {
+        Traits { keeps_facts: true, ..MemoryTool.traits() }
+    }
+
     fn effect(&self, arguments: &Value) -> Effect {
         MemoryTool.effect(arguments)
     }
@@ -174,9 +191,5 @@ impl Tool for WithLastCall {
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         MemoryTool.call(given, turn).await
-    }
-
-    fn keeps_facts(&self) -> bool {
-        true
     }
 }

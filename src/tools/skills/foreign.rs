@@ -65,7 +65,8 @@ pub fn named_in(text: &str) -> Vec<&str> {
 
 /// What the model must know to follow `text`, given the tools that its header requires and those of this session.
 pub fn notes(text: &str, required: &[String], has_tool: impl Fn(&str) -> bool) -> Vec<String> {
-    let (mut notes, mut lacking) = (Vec::new(), Vec::new());
+    let mut notes = Vec::new();
+    let mut lacking = Vec::new();
     let required = required.iter().map(String::as_str).filter(|name| !is_lacking(name));
     for name in named_in(text).into_iter().chain(required) {
         let in_set = TOOLSETS.iter().find(|(set, _)| *set == name).map(|(_, tool)| *tool);

@@ -14,7 +14,7 @@ impl Shelf {
         let mut lines = Vec::new();
         for (place, skill) in skills.iter().enumerate() {
             let lead = format!("- {}{}: ", skill.name, self.marks(skill));
-            let description = self.home.secrets.mask(&skill.description);
+            let description = self.home.config.secrets.mask(&skill.description);
             let share = (room / (skills.len() - place)).saturating_sub(lead.len() + 1).max(SHORTEST_DESCRIPTION);
             let line = match description.len() <= share {
                 true => lead + &description,
@@ -33,7 +33,7 @@ impl Shelf {
             State::Archived => Some("archived".to_owned()),
             _ => None,
         };
-        let lacking = missing(&self.home, skill).first().map(|need| format!("needs {need}"));
+        let lacking = missing(&self.home.config, skill).first().map(|need| format!("needs {need}"));
         let marks: Vec<String> = state.into_iter().chain(lacking).collect();
         if marks.is_empty() { String::new() } else { format!(" ({})", marks.join("; ")) }
     }

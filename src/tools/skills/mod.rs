@@ -11,40 +11,45 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use habitus_config::Config;
+use habitus_config::template::{fill, section};
 use habitus_memory::OWNER;
+use habitus_sandbox::Sandbox;
 use habitus_skills::{Library, Origin, Skill, State};
 
-use super::{Equipment, Kit};
-use crate::agent::prompt::{fill, section};
+use super::{Registry, ToolContext};
 use crate::home::OpenHome;
-use crate::sandbox::Sandbox;
 
-pub fn equip(kit: &Kit, equipment: &mut Equipment) -> Result<()> {
-    let shelf = Shelf::of(kit);
-    equipment.tools.add(tools::List(shelf.clone()));
-    equipment.tools.add(tools::View(shelf.clone()));
-    equipment.hooks.push(Arc::new(router::Router::new(shelf, kit)));
+/// The tool that reads a skill.
+pub const VIEW: &str = "skill_view";
+
+pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
+    let shelf = Shelf::of(context);
+    registry.tools.add(tools::List(shelf.clone()));
+    registry.tools.add(tools::View(shelf.clone()));
+    registry.hooks.push(Arc::new(router::Router::new(shelf, context)));
     Ok(())
 }
 
 /// The home's library and, given a working folder, its project's skills.
 pub fn library(home: &OpenHome, workdir: Option<&Path>) -> Library {
-    Library::open(&home.paths, &home.db, &home.settings.skills, workdir)
+    Library::open(&home.config.paths, &home.db, &home.config.settings.skills, workdir)
 }
 
 /// Reads the folders again, and gives one line for each skill that does not load, with the cause and the fix.
 pub fn problems(home: &OpenHome, workdir: Option<&Path>) -> Result<Vec<String>> {
     let library = library(home, workdir);
     library.refresh()?;
-    let (unloaded, skills) = ([library.problems()?, library.shadowed()?].concat(), library.list()?);
+    let unloaded = [library.problems()?, library.shadowed()?].concat();
+    let skills = library.list()?;
     Ok(unloaded.iter().map(ToString::to_string).chain(skills.iter().filter_map(routes::problem)).collect())
 }
 
 /// What a skill needs and this machine lacks just now.
-pub fn missing(home: &OpenHome, skill: &Skill) -> Vec<String> {
+pub fn missing(config: &Config, skill: &Skill) -> Vec<String> {
     let tools =
         skill.needs.tools.iter().filter(|name| foreign::is_lacking(name)).map(|name| format!("the tool {name}"));
-    skill.needs.missing(|name| home.env.get(name).is_some()).into_iter().chain(tools).collect()
+    skill.needs.missing(|name| config.env.get(name).is_some()).into_iter().chain(tools).collect()
 }
 
 /// The library as one session sees it.
@@ -57,9 +62,14 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn of(kit: &Kit) -> Self {
-        let library = library(&kit.home, Some(&kit.session.workdir));
-        Self { home: kit.home.clone(), library, sandbox: kit.sandbox.clone(), for_guest: kit.session.person != OWNER }
+    fn of(context: &ToolContext) -> Self {
+        let library = library(&context.home, Some(&context.session.workdir));
+        Self {
+            home: context.home.clone(),
+            library,
+            sandbox: context.sandbox.clone(),
+            for_guest: context.session.person != OWNER,
+        }
     }
 
     /// A learned skill can hold details of the owner's work.

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use habitus_config::clip;
 use habitus_memory::ToolCall;
 use habitus_memory::journal::{Session, TurnId};
+use habitus_model::ModelInfo;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{CONFIDENT, Match, Origin, Skill, SkillId, State, is_small_talk};
 use serde_json::{Value, json};
@@ -15,9 +16,8 @@ use serde_json::{Value, json};
 use super::{Shelf, wording};
 use crate::agent::{Hook, SlashOutcome, ToolOutput, TurnContext};
 use crate::link::Link;
-use crate::model::ModelInfo;
 use crate::protocol::{Input, SlashCommand};
-use crate::tools::Kit;
+use crate::tools::ToolContext;
 
 /// Bytes of the lines in the prompt's index and in a hint, which with their headings stay under 900 and 500.
 const INDEX_BYTES: usize = 820;
@@ -53,8 +53,8 @@ struct Said {
 }
 
 impl Router {
-    pub(super) fn new(shelf: Shelf, kit: &Kit) -> Self {
-        Self { shelf, link: kit.link.clone(), attached: kit.attached_skills.clone(), said: Mutex::default() }
+    pub(super) fn new(shelf: Shelf, context: &ToolContext) -> Self {
+        Self { shelf, link: context.link.clone(), attached: context.attached_skills.clone(), said: Mutex::default() }
     }
 
     fn said(&self) -> MutexGuard<'_, Said> {
@@ -64,7 +64,9 @@ impl Router {
     fn said_in(&self, turn: &TurnContext) -> MutexGuard<'_, Said> {
         let mut said = self.said();
         if said.turn != turn.top_turn {
-            (said.turn, said.skills, said.failures) = (turn.top_turn, HashSet::new(), 0);
+            said.turn = turn.top_turn;
+            said.skills = HashSet::new();
+            said.failures = 0;
         }
         said
     }
@@ -106,7 +108,8 @@ impl Router {
                 continue;
             }
             self.said_in(turn).skills.insert(used.skill);
-            let (words, turn) = (words.to_owned(), turn.clone());
+            let words = words.to_owned();
+            let turn = turn.clone();
             match self.shelf.off_thread(move |shelf| shelf.follow_routes(&used, &words, &turn)).await {
                 Ok(text) => texts.extend(text),
                 Err(error) if self.said().problems.insert(format!("{error:#}")) => {
@@ -195,11 +198,13 @@ impl Hook for Router {
         self.report_problems()?;
 
         let mut asked: Vec<(&str, &str)> = self.attached.iter().map(|name| (name.as_str(), "")).collect();
-        let (mut invoked, mut words) = (None, request);
+        let mut invoked = None;
+        let mut words = request;
         if let Some((name, arguments)) = command
             && let Some(skill) = self.shelf.library.get(name)?
         {
-            (invoked, words) = (Some(skill.id), arguments.trim());
+            invoked = Some(skill.id);
+            words = arguments.trim();
             asked.push((name, words));
         }
         let mut texts = Vec::new();
@@ -210,7 +215,7 @@ impl Hook for Router {
             }
         }
         let routed = self.follow_routes(invoked, words, turn).await?;
-        if asked.is_empty() && self.shelf.home.settings.skills.hints {
+        if asked.is_empty() && self.shelf.home.config.settings.skills.hints {
             texts.extend(self.route(request.to_owned(), "message", turn).await?);
         }
         texts.extend(routed);
@@ -221,7 +226,7 @@ impl Hook for Router {
         if call.name == "skill_view" && !output.failed {
             return self.after_view(&serde_json::from_str(&call.arguments).unwrap_or_default(), turn).await;
         }
-        if !output.failed || call.name.starts_with("skill") || !self.shelf.home.settings.skills.hints {
+        if !output.failed || call.name.starts_with("skill") || !self.shelf.home.config.settings.skills.hints {
             return Ok(None);
         }
         {
@@ -262,7 +267,9 @@ impl Hook for Router {
     }
 
     async fn command(&self, session: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
-        let (session, name, arguments) = (session.clone(), name.to_owned(), arguments.to_owned());
+        let session = session.clone();
+        let name = name.to_owned();
+        let arguments = arguments.to_owned();
         self.shelf.off_thread(move |shelf| run_command(shelf, &session, &name, &arguments)).await
     }
 }

@@ -9,7 +9,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Shelf, wording};
-use crate::agent::{Effect, Tool, ToolOutput, TurnContext, arguments, spec_from_markdown};
+use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::protocol::Activity;
 
 const MOST_FOUND: usize = 10;
 const MOST_LISTED: usize = 50;
@@ -29,13 +30,18 @@ impl Tool for List {
         spec_from_markdown("skills_list", include_str!("prompts/skills_list.md"))
     }
 
+    fn traits(&self) -> Traits {
+        Traits { for_reviews: true, ..Traits::new(Activity::Search) }
+    }
+
     fn effect(&self, _: &Value) -> Effect {
         Effect::Read
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let ListArguments { query, category } = arguments(given)?;
-        let (query, category) = (query.unwrap_or_default(), category.unwrap_or_default());
+        let query = query.unwrap_or_default();
+        let category = category.unwrap_or_default();
         let room = LISTING_BYTES.min(turn.output_limit.saturating_sub(100));
         self.0.off_thread(move |shelf| list(shelf, &query, &category, room)).await.map(ToolOutput::text)
     }
@@ -81,6 +87,14 @@ struct ViewArguments {
 impl Tool for View {
     fn spec(&self) -> ToolSpec {
         spec_from_markdown("skill_view", include_str!("prompts/skill_view.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_reviews: true,
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/skill_view.short.md")),
+            ..Traits::new(Activity::Read)
+        }
     }
 
     fn effect(&self, _: &Value) -> Effect {

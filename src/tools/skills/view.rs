@@ -28,7 +28,8 @@ impl Shelf {
             State::Quarantined => String::new(),
             _ => self.sandbox.grant_variables(&skill.grantee(), &skill.needs.variables, turn).await?.join(", "),
         };
-        let (folder, lacking) = (skill.path.to_string_lossy(), missing(&self.home, skill).join(" and "));
+        let folder = skill.path.to_string_lossy();
+        let lacking = missing(&self.home.config, skill).join(" and ");
         let notes = [
             Some(wording("heading", &[("name", &skill.name), ("folder", &folder)])),
             (skill.state == State::Trial).then(|| wording("trial", &[])),
@@ -65,7 +66,7 @@ impl Shelf {
 
     /// Instructions are read from the top, so it is the end that gives way.
     pub(super) fn within(&self, text: &str, limit: usize, skill: &Skill, path: &str) -> String {
-        let text = self.home.secrets.mask(text.trim_end());
+        let text = self.home.config.secrets.mask(text.trim_end());
         if text.len() <= limit {
             return text.into_owned();
         }

@@ -79,7 +79,8 @@ fn text_stays_text_and_files_go_out_unasked() {
         assert!(!scene.stage.messages().concat().contains("@everyone"));
         assert_eq!(scene.stage.get("labels"), json!([]));
 
-        let (image, data) = (scene.world.write("图表.png", chart()), vec![7; 600_000]);
+        let image = scene.world.write("图表.png", chart());
+        let data = vec![7; 600_000];
         let file = scene.world.write("data.bin", &data);
         scene.push(&format!("{}\nMEDIA:{}\nMEDIA:{}", "\"".repeat(7000), image.display(), file.display()));
         scene.wait("both files have come", || scene.stage.get("files").as_array().unwrap().len() == 2);

@@ -64,10 +64,13 @@ fn script_the_model(world: &World, url: &str) {
 #[test]
 #[ignore = "needs Synapse"]
 fn the_weekly_report_reaches_feishu_and_matrix_from_the_agent_and_then_from_its_habit() {
-    let (feishu, matrix, this_week) = (Stage::start("feishu"), Stage::start("matrix"), Arc::new(AtomicUsize::new(0)));
+    let feishu = Stage::start("feishu");
+    let matrix = Stage::start("matrix");
+    let this_week = Arc::new(AtomicUsize::new(0));
     // With no private room left, the bot has to open one.
     matrix.call("leave", json!({"room": "private"}));
-    let (server, mut world) = (sources(this_week.clone()), Stage::world(&[&feishu, &matrix], ""));
+    let server = sources(this_week.clone());
+    let mut world = Stage::world(&[&feishu, &matrix], "");
     let url = format!("http://{}", server.address);
     let prompt = format!("Fetch sales.csv, visits.json and stock.txt from {url}, draw a chart and send me the report.");
     let options = ["--schedule", "every friday 17:00", "--workdir", ".", "--deliver", "feishu", "--deliver", "matrix"];
@@ -89,7 +92,8 @@ fn the_weekly_report_reaches_feishu_and_matrix_from_the_agent_and_then_from_its_
         for stage in [&feishu, &matrix] {
             stage.wait(&world, "the chart has come", || stage.files().len() >= week);
             stage.wait(&world, "all is delivered and learned", || !db.prepare(unfinished).unwrap().exists([]).unwrap());
-            let (texts, charts) = (stage.messages(), stage.files());
+            let texts = stage.messages();
+            let charts = stage.files();
             assert_eq!(texts.iter().filter(|text| text.contains(&report)).count(), 1, "{}: {texts:?}", stage.name);
             assert_eq!(charts.len(), week, "{}", stage.name);
             let chart = String::from_utf8_lossy(&charts[week - 1]);

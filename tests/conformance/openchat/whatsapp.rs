@@ -9,7 +9,8 @@ fn conformance() {
 }
 
 fn emit(scene: &Scene, kind: &str, body: Value, mut options: Value) {
-    (options["kind"], options["body"]) = (kind.into(), body);
+    options["kind"] = kind.into();
+    options["body"] = body;
     scene.stage.call("emit", options);
 }
 

@@ -16,7 +16,8 @@ impl Listener {
     pub fn start(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
         let socket = TcpListener::bind("127.0.0.1:0").unwrap();
         let listener = Self { address: socket.local_addr().unwrap(), closed: Arc::default() };
-        let (closed, serve) = (listener.closed.clone(), Arc::new(serve));
+        let closed = listener.closed.clone();
+        let serve = Arc::new(serve);
         std::thread::spawn(move || {
             for stream in socket.incoming().flatten().take_while(|_| !closed.load(Ordering::SeqCst)) {
                 let serve = serve.clone();

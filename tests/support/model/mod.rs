@@ -12,11 +12,10 @@ use std::net::TcpStream;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use http::{Incoming, Listener};
 pub use recorded::{Format, Recorded};
 pub use rules::Dialect;
+use serde_json::{Value, json};
 use step::Delivery;
 pub use step::Step;
 
@@ -162,7 +161,8 @@ fn choose(
     format: Format,
 ) -> (Step, Recorded, usize) {
     let purpose = headers.get("x-habitus-purpose").cloned().unwrap_or_default();
-    let (body, tokens) = (serde_json::from_str(&raw).unwrap_or_default(), raw.len() as u64 / 4);
+    let body = serde_json::from_str(&raw).unwrap_or_default();
+    let tokens = raw.len() as u64 / 4;
     let mut request = Recorded { purpose, format, headers, raw, body, input_tokens: tokens, output_tokens: 0 };
     let dialect = lock(state).dialect;
     let verdict = rules::check(&request, dialect).map_err(|reason| reason.to_string());

@@ -39,7 +39,8 @@ fn chat(step: &Step, request: &Recorded, serial: usize, dialect: Dialect) -> Str
             deltas.extend((index == 0).then_some(signed));
             continue;
         }
-        let (id, function) = (format!("call_{serial}_{index}"), json!({"name": name, "arguments": ""}));
+        let id = format!("call_{serial}_{index}");
+        let function = json!({"name": name, "arguments": ""});
         deltas.push(json!({"tool_calls": [{"index": index, "id": id, "type": "function", "function": function}]}));
         let more = |piece| json!({"tool_calls": [{"index": index, "function": {"arguments": piece}}]});
         deltas.extend(pieces(arguments).into_iter().map(more));

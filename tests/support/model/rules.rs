@@ -89,7 +89,8 @@ fn chat(request: &Recorded) -> Result<()> {
         let function = &tool["function"];
         ensure!(function["parameters"]["type"] == "object", "{} takes no object", function["name"]);
     }
-    let (mut calls, mut previous) = (Calls::default(), "");
+    let mut calls = Calls::default();
+    let mut previous = "";
     for message in request.messages() {
         let role = message["role"].as_str().unwrap_or_default();
         let has_text = !text_in(&message["content"]).trim().is_empty();
@@ -157,7 +158,8 @@ fn chat_dialect(request: &Recorded, dialect: Dialect) -> Result<()> {
 }
 
 fn anthropic(request: &Recorded) -> Result<()> {
-    let (body, messages) = (&request.body, request.messages());
+    let body = &request.body;
+    let messages = request.messages();
     ensure!(request.headers.contains_key("anthropic-version"), "the anthropic-version header is missing");
     ensure!(body["max_tokens"].as_u64().is_some_and(|tokens| tokens > 0), "`max_tokens` is missing");
     ensure!(
@@ -224,7 +226,8 @@ fn responses(request: &Recorded) -> Result<()> {
             "a tool is malformed"
         );
     }
-    let (mut calls, input) = (Calls::default(), request.messages());
+    let mut calls = Calls::default();
+    let input = request.messages();
     for (at, item) in input.iter().enumerate() {
         let kind = text_in(&item["type"]);
         ensure!(kind == "reasoning" || item.get("id").is_none(), "item {} was not stored", item["id"]);

@@ -196,7 +196,8 @@ async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc:
 
 /// Drains standard error, whose last line usually says why a program ended.
 async fn last_line(mut stderr: ChildStderr, secrets: Vec<(String, String)>) -> String {
-    let (mut kept, mut chunk) = (Vec::new(), vec![0; STDERR_KEPT]);
+    let mut kept = Vec::new();
+    let mut chunk = vec![0; STDERR_KEPT];
     while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
         kept.extend_from_slice(&chunk[..count]);
         kept.drain(..kept.len().saturating_sub(STDERR_KEPT));

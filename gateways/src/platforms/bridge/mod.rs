@@ -108,7 +108,9 @@ impl Bridge {
     /// Gives the answer for the program.
     async fn store(&self, event: Value) -> Outcome<Value> {
         let post = &self.context.post;
-        let (id, chat, cursor) = (event["id"].clone(), event["chat"].clone(), event[CURSOR].clone());
+        let id = event["id"].clone();
+        let chat = event["chat"].clone();
+        let cursor = event[CURSOR].clone();
         let incoming = match cursor.is_string() || cursor.is_null() {
             true => wire::incoming(event),
             false => Err("`cursor` must be a string".to_owned()),

@@ -88,7 +88,8 @@ impl Backlog {
         F: Future<Output = Outcome<Vec<Said>>>,
     {
         let (until, chats) = self.mark().await.map(|mark| (mark.until, mark.chats.clone()))?;
-        let (mut missed, mut unread) = (Vec::new(), None);
+        let mut missed = Vec::new();
+        let mut unread = None;
         for chat in chats {
             let id = chat.at.chat.clone();
             match history(chat.clone(), until).await {

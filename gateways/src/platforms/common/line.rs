@@ -52,7 +52,8 @@ impl Line {
     pub fn beat_at_least_every(&mut self, asked: Duration) {
         let every = self.every.min(asked.max(Duration::from_secs(1)));
         if every < self.every {
-            (self.every, self.next_beat) = (every, Instant::now() + every.mul_f64(fastrand::f64()));
+            self.every = every;
+            self.next_beat = Instant::now() + every.mul_f64(fastrand::f64());
         }
     }
 

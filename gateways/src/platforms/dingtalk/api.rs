@@ -129,7 +129,8 @@ fn is_group(chat: &str) -> bool {
 }
 
 fn checked(answer: Answer) -> Outcome<Value> {
-    let (word, code) = (answer.body["code"].text(), answer.body["errcode"].as_i64().unwrap_or_default());
+    let word = answer.body["code"].text();
+    let code = answer.body["errcode"].as_i64().unwrap_or_default();
     let old_detail = || format!("{} (code {code})", clipped(answer.body["errmsg"].text(), 200));
     match code {
         _ if OLD_TOO_FAST.contains(&code) || TOO_FAST.iter().any(|sign| word.contains(sign)) => {

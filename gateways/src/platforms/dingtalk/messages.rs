@@ -28,7 +28,8 @@ pub fn translate(message: &Value) -> Option<Incoming> {
 }
 
 fn content(message: &Value) -> Content {
-    let (content, parent) = (&message["content"], &message["text"]["repliedMsg"]);
+    let content = &message["content"];
+    let parent = &message["text"]["repliedMsg"];
     let mut read = Message {
         // In a group, DingTalk delivers only what is meant for the robot.
         addressed: message["isInAtList"] != false,

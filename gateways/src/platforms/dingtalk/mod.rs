@@ -6,6 +6,7 @@ mod messages;
 
 use std::time::Duration;
 
+use api::Api;
 use async_trait::async_trait;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -14,7 +15,6 @@ use super::common::{Lenient, Line, Recent, clipped, preview};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::read_within;
 use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
-use api::Api;
 
 pub const PLATFORM: Platform = Platform {
     name: "dingtalk",
@@ -61,7 +61,8 @@ impl Gateway for DingTalk {
         line.establish();
         loop {
             let frame = line.next_json().await?;
-            let (headers, is_system) = (&frame["headers"], frame["type"] == "SYSTEM");
+            let headers = &frame["headers"];
+            let is_system = frame["type"] == "SYSTEM";
             if headers["topic"] == TOPIC {
                 self.receive(&frame["data"].unpacked()).await?;
             }
@@ -117,7 +118,8 @@ impl DingTalk {
 }
 
 fn written(text: &Text) -> String {
-    let (mut out, mut in_code) = (String::new(), false);
+    let mut out = String::new();
+    let mut in_code = false;
     for line in render(&text.markdown, Dialect::Markdown).lines() {
         let is_fence = line.trim_start().starts_with("```");
         in_code ^= is_fence;

@@ -119,7 +119,8 @@ impl Discord {
     }
 
     async fn dispatch(&self, line: &mut Line, frame: &Value) -> Outcome<()> {
-        let (event, sequence) = (&frame["d"], frame["s"].as_u64().unwrap_or_default());
+        let event = &frame["d"];
+        let sequence = frame["s"].as_u64().unwrap_or_default();
         match (frame["t"].text(), self.session()) {
             ("READY", _) => {
                 let id = event["session_id"].required("session")?;

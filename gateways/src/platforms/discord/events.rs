@@ -71,7 +71,8 @@ fn said(bot: &str, role: Option<&str>, message: &Value, group: bool) -> Option<S
     if !WRITTEN.contains(&message["type"].as_u64()?) || message["webhook_id"].is_string() {
         return None;
     }
-    let (id, parent) = (message["id"].filled()?, &message["referenced_message"]);
+    let id = message["id"].filled()?;
+    let parent = &message["referenced_message"];
     let path = format!("/channels/{}/messages/{id}", segment(message["channel_id"].text()).ok()?);
     let voice = message["flags"].as_u64().unwrap_or_default() & VOICE_MESSAGE != 0;
     let describe = |file: &Value| RemoteFile {
@@ -117,7 +118,8 @@ fn reaction(bot: &str, sequence: u64, event: &Value, group: bool) -> Option<Inco
     if event["user_id"] == bot || event["message_author_id"].as_str().is_some_and(|author| author != bot) {
         return None;
     }
-    let (up, on) = (thumb(event["emoji"]["name"].text())?, event["message_id"].filled()?);
+    let up = thumb(event["emoji"]["name"].text())?;
+    let on = event["message_id"].filled()?;
     let user = json!({"id": event["user_id"], "bot": event["member"]["user"]["bot"]});
     let id = format!("thumb-{on}-{}-{sequence}", event["user_id"].text());
     incoming(id, event, &user, group, Content::Thumb { up, on })

@@ -58,7 +58,9 @@ fn as_plain(part: &MessagePart) -> String {
 fn split(text: &str) -> (String, String) {
     let lines: Vec<&str> = text.lines().collect();
     let end = (0..lines.len()).find(|at| starts_a_copy(&lines[*at..])).unwrap_or(lines.len());
-    let (mut own, mut quoted, mut is_signature) = (Vec::new(), Vec::new(), false);
+    let mut own = Vec::new();
+    let mut quoted = Vec::new();
+    let mut is_signature = false;
     for line in &lines[..end] {
         is_signature |= *line == "-- ";
         if FOOTERS.iter().any(|footer| line.starts_with(footer)) && line.len() < 40 {

@@ -77,7 +77,8 @@ impl Email {
     }
 
     pub(super) async fn watch_inbox(&self) -> Outcome<()> {
-        let (mut inbox, post) = (self.open_inbox().await?, &self.context.post);
+        let mut inbox = self.open_inbox().await?;
+        let post = &self.context.post;
         let can_idle = inbox.session.capabilities().await?.has_str("IDLE");
         let mut cursor = self.cursor_for(&mut inbox).await?;
         self.keep(&cursor).await?;
@@ -114,7 +115,8 @@ impl Email {
     /// Mail from before the first start is never answered.
     async fn cursor_for(&self, inbox: &mut Inbox) -> Outcome<Cursor> {
         let kept = self.context.post.recall(&self.cursor_key()).await?;
-        let (kept, validity) = (kept.and_then(|kept| serde_json::from_str::<Cursor>(&kept).ok()), inbox.validity);
+        let kept = kept.and_then(|kept| serde_json::from_str::<Cursor>(&kept).ok());
+        let validity = inbox.validity;
         let newest = match inbox.next_uid {
             Some(next) => next.saturating_sub(1),
             None => inbox.search("UID *").await?.pop().unwrap_or_default(),
@@ -177,7 +179,8 @@ impl Email {
         if !is_message_id(id) {
             return Ok(None);
         }
-        let (mut inbox, quoted) = (self.open_inbox().await?, id.replace('\\', "\\\\").replace('"', "\\\""));
+        let mut inbox = self.open_inbox().await?;
+        let quoted = id.replace('\\', "\\\\").replace('"', "\\\"");
         for header in ["Message-ID", "References"] {
             for uid in inbox.search(&format!("HEADER {header} \"<{quoted}>\"")).await?.into_iter().rev().take(5) {
                 let Some(head) = inbox.fetch(uid, "BODY.PEEK[HEADER]", Fetch::header).await? else { continue };

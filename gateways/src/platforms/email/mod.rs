@@ -118,7 +118,8 @@ impl Email {
     }
 
     fn check_for_a_loop(&self, chat: &str) -> Outcome<()> {
-        let (mut replies, now) = (lock(&self.replies), clock::now_ms());
+        let mut replies = lock(&self.replies);
+        let now = clock::now_ms();
         replies.retain(|(at, _)| now - at < HOUR_MS);
         match replies.iter().filter(|(_, to)| to == chat).count() {
             ..REPLIES_AN_HOUR => Ok(()),

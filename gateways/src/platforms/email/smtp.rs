@@ -35,7 +35,8 @@ impl Email {
 
     pub(super) async fn open_smtp(&self) -> Outcome<AsyncSmtpConnection> {
         let work = async {
-            let (mut stream, name) = (self.smtp.connect(&self.context).await?, ClientId::default());
+            let mut stream = self.smtp.connect(&self.context).await?;
+            let name = ClientId::default();
             if self.smtp.tls == Tls::Starttls {
                 ask_for_tls(&mut stream, &name).await?;
                 let (input, output) = tokio::io::split(self.smtp.secure(&self.context, stream).await?);

@@ -28,14 +28,21 @@ pub fn proves(header: &str, authserv_id: &str, domain: &str) -> Result<(), &'sta
 
 /// The words between semicolons, in lower case, without comments. `None` if a comment or quotation is left open.
 fn clauses(header: &str) -> Option<Vec<Vec<String>>> {
-    let (mut clauses, mut words, mut word) = (Vec::new(), Vec::<String>::new(), String::new());
-    let (mut depth, mut in_quotes, mut has_gap) = (0_usize, false, false);
+    let mut clauses = Vec::new();
+    let mut words = Vec::<String>::new();
+    let mut word = String::new();
+    let mut depth = 0_usize;
+    let mut in_quotes = false;
+    let mut has_gap = false;
     let mut characters = header.chars().chain([';']);
     while let Some(character) = characters.next() {
         match character {
             '\\' if in_quotes || depth > 0 => drop(characters.next()),
             '(' if !in_quotes => depth += 1,
-            ')' if !in_quotes => (depth, has_gap) = (depth.checked_sub(1)?, true),
+            ')' if !in_quotes => {
+                depth = depth.checked_sub(1)?;
+                has_gap = true;
+            }
             _ if depth > 0 => {}
             ';' if !in_quotes => {
                 words.push(std::mem::take(&mut word));

@@ -116,7 +116,8 @@ impl Reply {
     }
 
     fn body(self) -> Outcome<Value> {
-        let (code, answer) = (self.code(), self.0);
+        let code = self.code();
+        let answer = self.0;
         let detail = format!("{} (code {code})", clipped(answer.body["msg"].text(), 250));
         let reset = answer.headers.get("x-ogw-ratelimit-reset").and_then(|value| value.to_str().ok()?.parse().ok());
         Err(match code {

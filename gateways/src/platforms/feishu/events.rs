@@ -26,7 +26,8 @@ impl Feishu {
                 self.backlog.receive(said).await
             }
             "card.action.trigger" => {
-                let (value, context) = (&event["action"]["value"], &event["context"]);
+                let value = &event["action"]["value"];
+                let context = &event["context"];
                 let Some(data) = value["data"].filled() else { return Ok(()) };
                 let at = Address { chat: context["open_chat_id"].text().to_owned(), thread: value["thread"].filled() };
                 let press = Content::Press { data, on: context["open_message_id"].filled() };
@@ -49,7 +50,9 @@ impl Feishu {
     }
 
     pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<Said>> {
-        let (start, mut page, mut found) = ((after / 1000).to_string(), String::new(), Vec::new());
+        let start = (after / 1000).to_string();
+        let mut page = String::new();
+        let mut found = Vec::new();
         for _ in 0..MOST_PAGES {
             let mut query = vec![("container_id_type", "chat"), ("container_id", chat.at.chat.as_str())];
             query.extend([("start_time", start.as_str()), ("sort_type", "ByCreateTimeAsc"), ("page_size", "50")]);
@@ -95,7 +98,8 @@ impl Feishu {
     fn said(&self, bot: &str, event: &Value) -> Option<Said> {
         let message = &event["message"];
         let sender = event["sender"]["sender_id"]["open_id"].filled()?;
-        let (chat, group) = (message["chat_id"].filled()?, message["chat_type"] != "p2p");
+        let chat = message["chat_id"].filled()?;
+        let group = message["chat_type"] != "p2p";
         let content = match self.read(bot, message) {
             _ if event["sender"]["sender_type"] != "user" => return None,
             Some(message) => Content::Message(message),
@@ -111,7 +115,8 @@ impl Feishu {
     }
 
     fn read(&self, bot: &str, message: &Value) -> Option<Message> {
-        let (id, content) = (message["message_id"].text(), message["content"].unpacked());
+        let id = message["message_id"].text();
+        let content = message["content"].unpacked();
         let mut read = Message { replies_to: message["parent_id"].filled(), ..Message::default() };
         match message["message_type"].text() {
             "text" => read.text = content["text"].text().to_owned(),
@@ -156,7 +161,8 @@ fn read_post(id: &str, post: &Value, read: &mut Message) {
     for paragraph in post["content"].items() {
         let mut line = String::new();
         for element in paragraph.items() {
-            let (text, address) = (element["text"].text(), element["href"].text());
+            let text = element["text"].text();
+            let address = element["href"].text();
             match element["tag"].text() {
                 "a" if text != address => line += &format!("[{text}]({address})"),
                 "at" => line += element["user_id"].text(),

@@ -9,6 +9,7 @@ mod events;
 
 use std::time::Duration;
 
+use api::Api;
 use async_trait::async_trait;
 use reqwest::Method;
 use reqwest::multipart::Form;
@@ -17,7 +18,6 @@ use serde_json::{Value, json};
 use super::common::{Backlog, Chat, Lenient, Line, clipped, file_part, preview, segment, shortened};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
-use api::Api;
 
 pub const PLATFORM: Platform = Platform {
     name: "feishu",
@@ -29,7 +29,8 @@ pub const PLATFORM: Platform = Platform {
     ],
     owner_hint: "your open_id for this app, which starts with ou_",
     open: |context| {
-        let (api, backlog) = (Api::new(&context)?, Backlog::new(context.post.clone(), |milliseconds| milliseconds));
+        let api = Api::new(&context)?;
+        let backlog = Backlog::new(context.post.clone(), |milliseconds| milliseconds);
         Ok(Box::new(Feishu { context, api, backlog }))
     },
 };

@@ -90,7 +90,8 @@ impl Connection {
         }
         self.write(&format!("NICK {}", irc.nick)).await?;
         self.write("USER habitus 0 * :Habitus").await?;
-        let (mut wanted, mut is_logged_in) = (Vec::new(), false);
+        let mut wanted = Vec::new();
+        let mut is_logged_in = false;
         loop {
             let line = self.read().await?;
             match (line.command.as_str(), line.param(1)) {

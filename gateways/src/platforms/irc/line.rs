@@ -14,7 +14,8 @@ impl Line {
     pub fn parse(bytes: &[u8]) -> Self {
         let text =
             str::from_utf8(bytes).map_or_else(|_| bytes.iter().copied().map(char::from).collect(), str::to_owned);
-        let (mut line, mut rest) = (Self::default(), text.trim_end_matches(['\r', '\n']));
+        let mut line = Self::default();
+        let mut rest = text.trim_end_matches(['\r', '\n']);
         if let Some(tagged) = rest.strip_prefix('@') {
             let tags;
             (tags, rest) = word(tagged);
@@ -59,7 +60,8 @@ fn word(text: &str) -> (&str, &str) {
 }
 
 fn unescape(value: &str) -> String {
-    let (mut out, mut characters) = (String::new(), value.chars());
+    let mut out = String::new();
+    let mut characters = value.chars();
     while let Some(character) = characters.next() {
         out.extend(match character {
             '\\' => characters.next().map(|escaped| match escaped {

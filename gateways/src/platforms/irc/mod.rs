@@ -112,7 +112,8 @@ impl Irc {
             Some(ctcp) => unstyled(ctcp.strip_prefix("ACTION ")?),
             None => unstyled(line.param(1)),
         };
-        let (target, group) = (line.param(0), is_channel(line.param(0)));
+        let target = line.param(0);
+        let group = is_channel(line.param(0));
         if !line.source.contains('!') || !(group || target.eq_ignore_ascii_case(&connection.nick)) {
             return None;
         }
@@ -192,7 +193,8 @@ impl Gateway for Irc {
     }
 
     async fn listen(&self) -> Outcome<()> {
-        let (mut connection, settings) = (Connection::open(self).await?, &self.context.settings);
+        let mut connection = Connection::open(self).await?;
+        let settings = &self.context.settings;
         let is_bare_nick = !connection.has_accounts && settings.owner.as_ref().is_some_and(|id| !id.contains('!'));
         let warning = "this network has no accounts, and anyone can take a nick; set `owner` to your nick!user@host";
         self.context.post.warn("owner", is_bare_nick.then_some(warning));

@@ -28,7 +28,8 @@ pub fn content(event: &Value, me: &Me) -> Option<Content> {
 }
 
 fn message(content: &Value, me: &Me) -> Option<Message> {
-    let (relation, body) = (&content["m.relates_to"], content["body"].as_str()?);
+    let relation = &content["m.relates_to"];
+    let body = content["body"].as_str()?;
     let replies_to = relation["m.in_reply_to"]["event_id"].filled().filter(|_| relation["is_falling_back"] != true);
     let (quote, body) = if replies_to.is_some() { split_fallback(body) } else { ("", body) };
     let (words, files) = match content["msgtype"].as_str()? {

@@ -30,7 +30,8 @@ impl Matrix {
     /// Two members do not make a room private if others are invited, can walk in, or can read it from outside.
     async fn look_up_partner(&self, room: &str) -> Outcome<Option<String>> {
         let request = self.request(Method::GET, &["rooms", room, "members"])?.query(&[("not_membership", "leave")]);
-        let (members, me) = (or_null(call(request).await)?, &self.me().await?.id);
+        let members = or_null(call(request).await)?;
+        let me = &self.me().await?.id;
         let mut others = members["chunk"].items().iter().filter(|member| {
             member["state_key"] != me.as_str()
                 && matches!(member["content"]["membership"].as_str(), Some("join" | "invite"))
@@ -48,7 +49,8 @@ impl Matrix {
 
     /// The room in which this person last could be talked to in private, or a new one, without encryption.
     pub(super) async fn private_room(&self, person: &str) -> Outcome<String> {
-        let (post, key) = (&self.context.post, room_key(person));
+        let post = &self.context.post;
+        let key = room_key(person);
         let joined = self.get(&["joined_rooms"]).await?;
         let mut rooms: Vec<String> = joined["joined_rooms"].items().iter().filter_map(Value::filled).collect();
         let last = post.recall(&key).await?;

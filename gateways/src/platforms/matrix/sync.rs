@@ -19,7 +19,8 @@ const ENCRYPTED: &str = "encrypted room";
 
 impl Matrix {
     pub(super) async fn follow(&self) -> Outcome<()> {
-        let (me, post) = (&self.me().await?.id, &self.context.post);
+        let me = &self.me().await?.id;
+        let post = &self.context.post;
         // Another account's position would mean nothing.
         let key = format!("since:{me}");
         let mut since = post.recall(&key).await?;
@@ -45,7 +46,8 @@ impl Matrix {
                 post.keep(&key, &next).await?;
             }
             post.alive();
-            (since, wait) = (Some(next), self.context.heartbeat(POLL));
+            since = Some(next);
+            wait = self.context.heartbeat(POLL);
         }
     }
 
@@ -77,7 +79,8 @@ impl Matrix {
     }
 
     async fn take_room(&self, room: &str, news: &Value, since: &str) -> Outcome<()> {
-        let (me, post) = (self.me().await?, &self.context.post);
+        let me = self.me().await?;
+        let post = &self.context.post;
         let events = self.new_events(room, &news["timeline"], since).await?;
         if news["timeline"]["limited"] == true || events.iter().any(|event| event["state_key"].is_string()) {
             lock(&self.partners).remove(room);

@@ -14,12 +14,14 @@ const UNREADABLE: &str = "receiving";
 impl Signal {
     /// Receipts, typing signs, edits and the account's own messages from other devices have no `dataMessage`.
     pub(super) async fn take(&self, received: &Value) -> Outcome<()> {
-        let (envelope, post) = (&received["envelope"], &self.context.post);
+        let envelope = &received["envelope"];
+        let post = &self.context.post;
         if let Some(why) = received["exception"]["message"].as_str() {
             post.warn(UNREADABLE, Some(&format!("signal-cli could not read a message: {}", clip::line(why, 300))));
             return Ok(());
         }
-        let (data, number) = (&envelope["dataMessage"], envelope["sourceNumber"].as_str());
+        let data = &envelope["dataMessage"];
+        let number = envelope["sourceNumber"].as_str();
         let (Some(uuid), Some(timestamp)) = (envelope["sourceUuid"].as_str(), data["timestamp"].as_u64()) else {
             return Ok(());
         };
@@ -38,7 +40,8 @@ impl Signal {
 
     fn content(&self, data: &Value, at: &Address) -> Option<Content> {
         let is_bot = |number: &Value| number == self.account.as_str();
-        let (reaction, quote) = (&data["reaction"], &data["quote"]);
+        let reaction = &data["reaction"];
+        let quote = &data["quote"];
         if let Some(emoji) = reaction["emoji"].as_str() {
             let on = self.original(reaction["targetSentTimestamp"].as_u64()?).to_string();
             let counts = is_bot(&reaction["targetAuthorNumber"]) && reaction["isRemove"] != true;
@@ -72,7 +75,8 @@ impl Signal {
 }
 
 fn file(attachment: &Value, at: &Address) -> Option<RemoteFile> {
-    let (id, name) = (attachment["id"].as_str()?, attachment["filename"].as_str());
+    let id = attachment["id"].as_str()?;
+    let name = attachment["filename"].as_str();
     let mime = attachment["contentType"].as_str();
     // Older versions do not mark voice notes, which are the only sounds without a name.
     let is_unnamed_sound = name.is_none() && mime.is_some_and(|mime| mime.starts_with("audio/"));

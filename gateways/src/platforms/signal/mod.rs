@@ -213,7 +213,8 @@ fn message(to: &Address, text: &Text) -> Value {
 
 fn text_style(plain: &str, span: &Span) -> Option<String> {
     let units = |range| plain.get(range).map(|text: &str| text.encode_utf16().count());
-    let (start, length) = (units(0..span.range.start)?, units(span.range.clone()).filter(|length| *length > 0)?);
+    let start = units(0..span.range.start)?;
+    let length = units(span.range.clone()).filter(|length| *length > 0)?;
     let style = match span.style {
         Style::Bold => "BOLD",
         Style::Italic => "ITALIC",

@@ -34,7 +34,8 @@ impl Slack {
     pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<Said>> {
         let method = if chat.at.thread.is_some() { "conversations.replies" } else { "conversations.history" };
         let oldest = format!("{}.{:06}", after / 1_000_000, after % 1_000_000);
-        let (mut cursor, mut found) = (None, Vec::new());
+        let mut cursor = None;
+        let mut found = Vec::new();
         for _ in 0..MOST_PAGES {
             let Address { chat: channel, thread } = &chat.at;
             let query = json!({"channel": channel, "ts": thread, "oldest": oldest, "limit": 100, "cursor": cursor});
@@ -54,7 +55,9 @@ fn said(bot: &str, channel: &str, message: &Value) -> Option<Said> {
     if !WRITTEN.contains(&message["subtype"].text()) || message["bot_id"].is_string() || message["user"] == bot {
         return None;
     }
-    let (id, text, thread) = (message["ts"].filled()?, message["text"].text(), thread_of(message));
+    let id = message["ts"].filled()?;
+    let text = message["text"].text();
+    let thread = thread_of(message);
     let shared = message["attachments"].items().iter().filter(|attachment| attachment["is_share"] == true);
     let describe = |file: &Value| RemoteFile {
         name: file["name"].text().to_owned(),
@@ -88,7 +91,8 @@ fn reaction(event: &Value) -> Option<Incoming> {
 }
 
 fn press(payload: &Value) -> Option<Incoming> {
-    let (action, message) = (&payload["actions"][0], &payload["message"]);
+    let action = &payload["actions"][0];
+    let message = &payload["message"];
     let content = Content::Press { data: action["value"].filled()?, on: message["ts"].filled() };
     let id = format!("press-{}", action["action_ts"].text());
     incoming(id, payload["channel"]["id"].text(), thread_of(message), &payload["user"]["id"], content)
@@ -113,7 +117,8 @@ fn incoming(id: String, channel: &str, thread: Option<String>, user: &Value, con
 
 /// Undoes Slack's `<…>` references and its escapes.
 fn typed(bot: &str, text: &str) -> String {
-    let (mut out, mut rest) = (String::new(), text);
+    let mut out = String::new();
+    let mut rest = text;
     while let Some((before, (reference, after))) = rest.split_once('<').and_then(|(a, b)| Some((a, b.split_once('>')?)))
     {
         let (target, label) = reference.split_once('|').unwrap_or((reference, ""));

@@ -97,7 +97,8 @@ impl Gateway for Slack {
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
         let described = json!({"filename": file.name, "length": file.data.len()});
         let slot = self.call("files.getUploadURLExternal", described).await?;
-        let (address, id) = (slot["upload_url"].required("address")?, slot["file_id"].required("file id")?);
+        let address = slot["upload_url"].required("address")?;
+        let id = slot["file_id"].required("file id")?;
         let stored = Answer::to(self.context.transport.http()?.post(address).body(file.data.clone())).await?;
         if !stored.is_success() {
             return Err(stored.fault("for the upload"));

@@ -9,12 +9,12 @@ use reqwest::RequestBuilder;
 use reqwest::multipart::Form;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
+use updates::Bot;
 
 use super::common::{Lenient, clipped, file_part};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{Answer, read_within};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
-use updates::Bot;
 
 pub const PLATFORM: Platform = Platform {
     name: "telegram",
@@ -59,7 +59,8 @@ impl Gateway for Telegram {
     async fn listen(&self) -> Outcome<()> {
         let bot = self.bot().await?;
         // The first poll does not wait, so that its answer proves the connection.
-        let (mut wait, mut offset) = (Duration::ZERO, None);
+        let mut wait = Duration::ZERO;
+        let mut offset = None;
         loop {
             let mut poll = json!({"timeout": wait.as_secs(), "allowed_updates": updates::KINDS});
             // An offset acknowledges once and is then forgotten: after a quiet week, ids may start again below it.
@@ -181,7 +182,8 @@ impl Telegram {
         mut parameters: Value,
         fill: impl Fn(RequestBuilder, &Value) -> Outcome<RequestBuilder>,
     ) -> Outcome<Value> {
-        let (http, address) = (self.context.transport.http()?, format!("{}/bot{}/{method}", self.base, self.token));
+        let http = self.context.transport.http()?;
+        let address = format!("{}/bot{}/{method}", self.base, self.token);
         let mut answer = Answer::to(fill(http.post(&address), &parameters)?).await?;
         // A group gets a new id when it becomes a supergroup.
         if let Some(moved) = answer.body["parameters"]["migrate_to_chat_id"].as_i64() {

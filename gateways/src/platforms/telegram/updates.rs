@@ -74,7 +74,9 @@ impl Bot {
         }
         let (text, entities) = words(message);
         let units: Vec<u16> = text.encode_utf16().collect();
-        let (mut out, mut done, mut mentioned) = (String::new(), 0, false);
+        let mut out = String::new();
+        let mut done = 0;
+        let mut mentioned = false;
         for entity in entities {
             let at = |key: &str| entity[key].as_u64().and_then(|number| usize::try_from(number).ok()).unwrap_or(0);
             let range = at("offset")..at("offset").saturating_add(at("length"));
@@ -89,7 +91,8 @@ impl Bot {
                 _ => continue,
             };
             out.extend([String::from_utf16_lossy(&units[done..range.start]), replacement]);
-            (done, mentioned) = (range.end, mentioned || names_bot);
+            done = range.end;
+            mentioned = mentioned || names_bot;
         }
         out += &String::from_utf16_lossy(&units[done..]);
         Some((out.trim().to_owned(), mentioned))

@@ -54,7 +54,8 @@ pub async fn serve<F: Future<Output = Outcome<Reply>>>(
     let (sender, mut calls) = mpsc::channel(1);
     let places = Arc::new(Semaphore::new(BODIES_AT_ONCE));
     let router = Router::new().fallback(move |request: Request| {
-        let (sender, places) = (sender.clone(), places.clone());
+        let sender = sender.clone();
+        let places = places.clone();
         async move {
             let _place = places.acquire().await;
             let reply = pass_on(request, body_limit, &sender).await;

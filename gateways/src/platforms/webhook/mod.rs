@@ -68,7 +68,8 @@ fn signature(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
 
 impl Webhook {
     fn verify(&self, call: &Call) -> Result<(), &'static str> {
-        let (id, timestamp) = (call.header("webhook-id"), call.header("webhook-timestamp"));
+        let id = call.header("webhook-id");
+        let timestamp = call.header("webhook-timestamp");
         let expected = signature(&self.key, id, timestamp, &call.body);
         let is_right = |given: &str| bool::from(given.as_bytes().ct_eq(expected.as_bytes()));
         if id.contains('.') || !call.header("webhook-signature").split(' ').any(is_right) {
@@ -101,7 +102,8 @@ impl Webhook {
     }
 
     async fn post(&self, key: &str, body: Value) -> Outcome<String> {
-        let (body, timestamp) = (body.to_string(), (clock::now_ms() / 1000).to_string());
+        let body = body.to_string();
+        let timestamp = (clock::now_ms() / 1000).to_string();
         let request = (self.context.transport.http()?.post(self.reply_url.clone()))
             .header("content-type", "application/json")
             .header("webhook-id", key)

@@ -32,7 +32,8 @@ fn gesture(event: &Value) -> Option<Content> {
 }
 
 fn message(body: &Value, group: bool, name: Option<&str>) -> Content {
-    let (mut read, mut quote) = (Message::default(), Message::default());
+    let mut read = Message::default();
+    let mut quote = Message::default();
     add(body, &mut read);
     if read.text.is_empty() && read.files.is_empty() {
         return unreadable();

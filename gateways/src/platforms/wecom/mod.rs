@@ -121,7 +121,8 @@ impl Gateway for WeCom {
 
 impl WeCom {
     async fn tell(&self, to: &Address, text: &Text) -> Outcome<()> {
-        let (content, feedback) = (render(&text.markdown, Dialect::Markdown), json!({"id": text.key}));
+        let content = render(&text.markdown, Dialect::Markdown);
+        let feedback = json!({"id": text.key});
         if let Some(request) = text.answers.as_deref().and_then(|id| self.requests.get(id)) {
             if text.unfinished {
                 self.open_streams.put(&text.key, &request);

@@ -60,7 +60,8 @@ impl WhatsApp {
             }
         }
         for message in value["messages"].items().iter().filter(|message| message["group_id"].is_null()) {
-            let (number, user) = (message["from"].as_str(), message["from_user_id"].as_str());
+            let number = message["from"].as_str();
+            let user = message["from_user_id"].as_str();
             let (Some(id), Some(lasting), Some(content)) = (message["id"].filled(), user.or(number), content(message))
             else {
                 continue;
@@ -85,7 +86,8 @@ impl WhatsApp {
 
 fn content(message: &Value) -> Option<Content> {
     let kind = message["type"].as_str()?;
-    let (body, context) = (&message[kind], &message["context"]);
+    let body = &message[kind];
+    let context = &message["context"];
     let (words, files) = match kind {
         "text" => (body["body"].filled(), vec![]),
         "button" => (body["text"].filled(), vec![]),

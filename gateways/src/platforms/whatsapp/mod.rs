@@ -211,7 +211,8 @@ fn choices(body: &str, buttons: &[Button]) -> Value {
 
 /// The kind of message and the media type. Of all kinds of text, WhatsApp takes only the plain one.
 fn kind_of(file: &Upload) -> (&'static str, String) {
-    let (mime, size) = (file.mime(), file.data.len());
+    let mime = file.mime();
+    let size = file.data.len();
     match mime.as_str() {
         "image/png" | "image/jpeg" if size <= LARGEST_IMAGE => ("image", mime),
         "audio/aac" | "audio/mpeg" | "audio/ogg" if size <= LARGEST_CLIP => ("audio", mime),

@@ -50,7 +50,8 @@ impl Editor {
 
     /// False if the key means nothing here, as with Up on the first line.
     pub fn edit(&mut self, key: &Key) -> bool {
-        let (cursor, line) = (self.cursor, self.line_at(self.cursor));
+        let cursor = self.cursor;
+        let line = self.line_at(self.cursor);
         match key {
             Key::Newline => return self.insert("\n"),
             Key::Control('y') => return self.insert(&self.cut.clone()),
@@ -76,7 +77,9 @@ impl Editor {
 
     /// At most `height` rows around the cursor, and the cursor's row and column among them.
     pub fn layout(&self, width: usize, height: usize) -> (Vec<Line>, (usize, usize)) {
-        let (mut starts, mut used, mut cursor) = (vec![0], 0, (0, 0));
+        let mut starts = vec![0];
+        let mut used = 0;
+        let mut cursor = (0, 0);
         for (at, cell) in self.text.grapheme_indices(true).chain([(self.text.len(), " ")]) {
             let size = if cell == "\t" { 4 } else { cell.width() };
             if used > 0 && used + size > width {
@@ -152,7 +155,8 @@ mod tests {
             for _ in 0..60 {
                 editor.insert(random.choice(["", "word ", "记", "👩‍👧", "\u{301}", "\t", "\u{1b}"]).unwrap());
                 editor.edit(random.choice(&keys).unwrap());
-                let (width, height) = (random.usize(5..30), random.usize(1..5));
+                let width = random.usize(5..30);
+                let height = random.usize(1..5);
                 let (rows, (row, column)) = editor.layout(width, height);
                 assert!(row < rows.len() && rows.len() <= height && column < width, "{:?}", editor.text);
             }

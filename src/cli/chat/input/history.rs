@@ -23,7 +23,7 @@ pub struct History {
 impl History {
     /// A file that cannot be read is replaced when the next message is saved.
     pub fn open(home: &OpenHome) -> Self {
-        Self { home: home.clone(), entries: load(&home.paths.root().join("history")), recalled: None }
+        Self { home: home.clone(), entries: load(&home.config.paths.root().join("history")), recalled: None }
     }
 
     /// Other chats may be adding to the file too. A message that starts with a space is not saved.
@@ -33,10 +33,10 @@ impl History {
         if message.starts_with(' ') || message.len() > LONGEST_SAVED {
             return Ok(());
         }
-        let _lock = Lock::acquire(&self.home.paths.locks().join("history"))?;
-        let path = self.home.paths.root().join("history");
+        let _lock = Lock::acquire(&self.home.config.paths.locks().join("history"))?;
+        let path = self.home.config.paths.root().join("history");
         let mut saved = load(&path);
-        append(&mut saved, &self.home.secrets.mask(message));
+        append(&mut saved, &self.home.config.secrets.mask(message));
         let lines = saved.into_iter().map(|entry| format!("{}\n", serde_json::Value::from(entry)));
         atomic::write_private(&path, lines.collect::<String>())
     }

@@ -31,7 +31,8 @@ impl Lines {
 }
 
 fn read() -> Result<VecDeque<String>> {
-    let (mut input, mut bytes) = (stdin().lock(), Vec::new());
+    let mut input = stdin().lock();
+    let mut bytes = Vec::new();
     input.by_ref().take(MESSAGE_LIMIT as u64 + 1).read_until(b'\n', &mut bytes)?;
     ensure!(bytes.len() <= MESSAGE_LIMIT, TOO_LONG);
     // UTF-16 cannot be split into lines before it is decoded.

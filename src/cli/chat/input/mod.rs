@@ -12,8 +12,7 @@ pub use editor::Editor;
 pub use history::History;
 pub use keys::Key;
 pub use lines::Lines;
-pub use terminal::RawMode;
-pub use terminal::read_keys;
+pub use terminal::{RawMode, read_keys};
 
 /// The longest message, in bytes. More than this is better given as a file.
 pub const MESSAGE_LIMIT: usize = 1 << 20;

@@ -42,7 +42,8 @@ impl RawMode {
         let mut raw = self.original;
         raw.c_lflag &= !(libc::ICANON | libc::ECHO | libc::ISIG | libc::IEXTEN);
         raw.c_iflag &= !(libc::ICRNL | libc::INLCR | libc::IXON);
-        (raw.c_cc[libc::VMIN], raw.c_cc[libc::VTIME]) = (1, 0);
+        raw.c_cc[libc::VMIN] = 1;
+        raw.c_cc[libc::VTIME] = 0;
         set(&raw, MARK_PASTES)
     }
 
@@ -73,7 +74,8 @@ pub fn read_keys() -> mpsc::UnboundedReceiver<Key> {
     let (sender, keys) = mpsc::unbounded_channel();
     std::thread::spawn(move || {
         // Larger than stdin's own buffer, so that no byte waits there unseen by `poll`.
-        let (mut decoder, mut bytes) = (Decoder::default(), vec![0; 1 << 16]);
+        let mut decoder = Decoder::default();
+        let mut bytes = vec![0; 1 << 16];
         loop {
             let count = match io::stdin().read(&mut bytes) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,

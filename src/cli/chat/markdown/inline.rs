@@ -12,7 +12,8 @@ const LEAD: &str = "x ";
 pub fn render(text: &str, base: Style, styled: bool) -> Line {
     let source = format!("{LEAD}{}", text.trim());
     let mark = |mark: &'static str| if styled { "" } else { mark };
-    let (mut line, mut lead) = (Line::default(), LEAD);
+    let mut line = Line::default();
+    let mut lead = LEAD;
     let mut styles = Vec::new();
     let mut links = Vec::new();
     for (event, range) in Parser::new_ext(&source, Options::ENABLE_STRIKETHROUGH).into_offset_iter() {

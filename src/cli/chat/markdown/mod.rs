@@ -103,7 +103,8 @@ impl Markdown {
                 }
                 let rest = Block::Table { header: header.clone(), rule: rule.clone(), rows: vec![line.to_owned()] };
                 self.end_block(rows);
-                (self.block, self.gap) = (rest, true);
+                self.block = rest;
+                self.gap = true;
                 return;
             }
             _ => self.end_block(rows),
@@ -141,14 +142,16 @@ impl Markdown {
     /// A line of a paragraph, heading or list, at any depth of quotation.
     fn prose(&self, line: &str) -> Vec<Line> {
         let deepest = self.width / 3;
-        let (mut margin, mut text) = (Line::default(), line);
+        let mut margin = Line::default();
+        let mut text = line;
         while let Some(quoted) = text.trim_start().strip_prefix('>').filter(|_| margin.width() < deepest) {
             margin.push(DIM, "│ ");
             text = quoted.strip_prefix(' ').unwrap_or(quoted);
         }
         let indent = text[..text.len() - text.trim_start().len()].chars().map(|c| if c == '\t' { 4 } else { 1 });
         let indent = indent.sum::<usize>().min(deepest.saturating_sub(margin.width()));
-        let (margin, text) = (margin.then(&Line::spaces(indent)), text.trim());
+        let margin = margin.then(&Line::spaces(indent));
+        let text = text.trim();
         if is_rule(text) {
             let length = self.width.saturating_sub(margin.width()).min(40);
             return vec![margin.with(DIM, &"─".repeat(length))];
@@ -162,7 +165,8 @@ impl Markdown {
             _ => (String::new(), PLAIN, text),
         };
         let marker = Line::new(DIM, &marker);
-        let (first, later) = (margin.clone().then(&marker), margin.then(&Line::spaces(marker.width())));
+        let first = margin.clone().then(&marker);
+        let later = margin.then(&Line::spaces(marker.width()));
         inline::render(text, style, self.styled).wrap_under(&first, &later, self.width)
     }
 }

@@ -52,7 +52,8 @@ fn column_widths(rows: &[Vec<Line>], room: usize) -> Option<Vec<usize>> {
 fn side_by_side(row: &[Line], widths: &[usize], alignments: &[String]) -> Vec<Line> {
     let wrapped: Vec<_> = row.iter().zip(widths).map(|(cell, width)| cell.wrap(*width)).collect();
     let level = |level: usize| {
-        let (mut line, mut owed) = (Line::default(), 0);
+        let mut line = Line::default();
+        let mut owed = 0;
         for (column, (parts, width)) in wrapped.iter().zip(widths).enumerate() {
             let Some(part) = parts.get(level).filter(|part| part.width() > 0) else {
                 owed += width + GAP;

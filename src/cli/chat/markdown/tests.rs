@@ -53,8 +53,12 @@ fn random_document(random: &mut fastrand::Rng, with_code: bool) -> String {
 fn any_chunking_gives_the_same_rows() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (source, width, styled) = (random_document(&mut random, true), random.usize(1..100), random.bool());
-        let (mut markdown, mut streamed, mut rest) = (Markdown::new(width, styled), Vec::new(), source.as_str());
+        let source = random_document(&mut random, true);
+        let width = random.usize(1..100);
+        let styled = random.bool();
+        let mut markdown = Markdown::new(width, styled);
+        let mut streamed = Vec::new();
+        let mut rest = source.as_str();
         while !rest.is_empty() {
             let (chunk, after) = rest.split_at(rest.ceil_char_boundary(random.usize(1..40)));
             streamed.extend(markdown.push(chunk));
@@ -71,7 +75,8 @@ fn any_chunking_gives_the_same_rows() {
 fn only_code_is_wider_than_the_terminal() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (source, width) = (random_document(&mut random, false), random.usize(20..100));
+        let source = random_document(&mut random, false);
+        let width = random.usize(20..100);
         assert!(rows(&source, width, random.bool()).iter().all(|row| row.width() <= width), "seed {seed}");
     }
 }

@@ -7,12 +7,12 @@ use habitus_config::{clip, text};
 use habitus_memory::Role;
 use habitus_memory::journal::{Session, TurnId};
 use habitus_skills::{Files, Skill, SkillId, State};
+use rules::{FILE, LARGEST_FILE, Rules};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Shelf, wording};
 use crate::agent::TurnContext;
-use rules::{FILE, LARGEST_FILE, Rules};
 
 /// In a session's state: the skills in use after each turn that changed them, so that undoing a turn restores them.
 const KEPT_AS: &str = "routes";
@@ -119,9 +119,10 @@ impl Shelf {
             turn.trace("skill_routes_ended", json!({"skill": skill.name}));
             return Ok(Some(wording("routes ended", &[("name", &skill.name)])));
         }
-        let (mut lines, mut topic) = (Vec::new(), used.topic.clone());
+        let mut lines = Vec::new();
+        let mut topic = used.topic.clone();
         if let Some(rule) = choice.topic {
-            let at = self.home.now().strftime("%a %F %H:%M").to_string();
+            let at = self.home.config.now().strftime("%a %F %H:%M").to_string();
             topic = Some(Topic { turn: turn.turn, at, words: clip::line(words, TOPIC_CHARACTERS) });
             self.change_in_use(&turn.session, turn.turn, |in_use| {
                 in_use.iter_mut().filter(|other| other.skill == skill.id).for_each(|own| own.topic = topic.clone())
@@ -172,7 +173,7 @@ impl Shelf {
             return Ok("No skill with routing rules is in use.".to_owned());
         }
         if ending {
-            let turn = self.home.journal.last_turn(session)?.map_or(0, |turn| turn.id);
+            let turn = self.home.journal.last_turn(session)?.map(|turn| turn.id).unwrap_or_default();
             self.change_in_use(session, turn, Vec::clear)?;
         }
         Ok(lines.join("\n"))

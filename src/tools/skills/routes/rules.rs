@@ -84,7 +84,8 @@ impl Rules {
                 "shorten `{}` to {LONGEST_INSTRUCTION} characters",
                 clip::line(&say, 40)
             );
-            let (any_of, none_of) = (add(&mut patterns, written.r#match), add(&mut patterns, written.unless));
+            let any_of = add(&mut patterns, written.r#match);
+            let none_of = add(&mut patterns, written.unless);
             Ok(Rule { name: written.name, say, any_of, none_of, image: written.image })
         };
         let rules = rules.into_iter().map(&mut settle).collect::<Result<_>>()?;

@@ -1,0 +1,84 @@
+//! What the loop knows of a model. No wire format shows here.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use habitus_memory::Message;
+use habitus_memory::journal::{Charge, Prompt};
+use serde_json::Value;
+
+use crate::Listener;
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    fn info(&self) -> &ModelInfo;
+
+    /// Gives a whole reply or an error, never part of a reply. Dropping the future ends the call.
+    async fn complete(&self, request: &Request<'_>) -> Result<Reply, ModelError>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ModelInfo {
+    pub provider: String,
+    /// As it appears in a [`Charge`].
+    pub name: String,
+    pub context_length: u32,
+    /// False if its price is unknown, which puts it under the daily cap in tokens.
+    pub priced: bool,
+    /// It costs nothing to run, so no daily cap applies.
+    pub free: bool,
+    /// It needs the short profile: a brief prompt, fewer tools and one call at a time.
+    pub small: bool,
+}
+
+pub struct Request<'a> {
+    /// `turn`, `review`, `compact` or another short word.
+    pub purpose: &'a str,
+    /// The same for requests that share a prefix, for providers that route by it.
+    pub cache_key: &'a str,
+    /// Empty tiers are left out.
+    pub prompt: &'a Prompt,
+    pub messages: &'a [Message],
+    /// A JSON schema that the reply's text must fit.
+    pub schema: Option<&'a Value>,
+    pub max_output: Option<u32>,
+    /// The turn's working folder, to whose real files the embedded model is held.
+    pub workdir: Option<&'a Path>,
+    pub listener: Arc<dyn Listener>,
+    /// Why no more may be spent on a model today, if that is so. It is asked before a fallback is used.
+    pub daily_cap: &'a (dyn Fn(&ModelInfo) -> anyhow::Result<Option<String>> + Send + Sync),
+    /// Called once for each attempt that used tokens, whether or not it gave the reply.
+    pub charge: &'a (dyn Fn(Charge) + Send + Sync),
+}
+
+#[derive(Clone, Debug)]
+pub struct Reply {
+    /// Its calls have ids that are not empty, and not repeated in the request or the reply.
+    pub message: Message,
+    pub stop: Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Done,
+    /// It reached the output limit, so its text or its calls may be cut.
+    Length,
+    /// The model or its provider declined.
+    Refused,
+    /// The text is a tool call written as prose that could not be recovered. It is not an answer.
+    Garbled,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    /// The request does not fit. `limit` is the window in tokens, if the provider named it.
+    #[error("{message}")]
+    Overflow { message: String, limit: Option<u32> },
+    /// The provider takes the request to be invalid, so sending it again later cannot help.
+    #[error("{0}")]
+    Rejected(String),
+    /// Retries and fallbacks are used up. The message names the cause and the fix.
+    #[error("{0}")]
+    Failed(String),
+}

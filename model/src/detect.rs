@@ -1,0 +1,64 @@
+//! Choosing a model when none is configured: a provider's key, then a local server, then the embedded model.
+
+use anyhow::{Context, Result, ensure};
+use habitus_config::Config;
+use habitus_config::settings::ModelSettings;
+use habitus_net as net;
+
+use super::endpoint::{Endpoint, ollama_host};
+use super::presets::{self, EMBEDDED};
+use super::{local, prices};
+
+pub struct Detected {
+    pub settings: ModelSettings,
+    /// Which model it is, and why.
+    pub account: String,
+}
+
+/// Whatever is set under `model`, such as a name, is kept.
+pub async fn detect(config: &Config, offline: bool) -> Result<Detected> {
+    let own = &config.settings.model;
+    let at = |provider: &str| ModelSettings { provider: Some(provider.to_owned()), ..own.clone() };
+    let seller = own.name.as_deref().and_then(prices::seller);
+    let hosted = presets::all().iter().filter(|_| !offline);
+    let mut keys: Vec<_> = hosted
+        .filter_map(|preset| Some((preset, preset.keys.iter().find(|key| config.env.get(key).is_some())?)))
+        .collect();
+    keys.sort_by_key(|(preset, _)| seller != Some(&preset.name));
+    if let Some((preset, key)) = keys.first() {
+        let name = own.name.clone().or(preset.model.clone());
+        let account = format!("{} from {}, because {key} is set", name.as_deref().unwrap_or_default(), preset.name);
+        return Ok(Detected { settings: ModelSettings { name, ..at(&preset.name) }, account });
+    }
+    let addresses = addresses(config);
+    for address in &addresses {
+        let url = net::parse_address(address)
+            .context("local_server or OLLAMA_HOST is not a web address; write it as http://HOST:PORT")?;
+        if offline && !net::is_loopback(&url) {
+            continue;
+        }
+        let base_url = Some(address.clone());
+        let server =
+            Endpoint::new(config, &ModelSettings { base_url: base_url.clone(), ..at("llama.cpp") }, offline, None)?;
+        let Some(offer) = local::offer(&server).await else { continue };
+        let Some(name) = own.name.clone().or(offer.models.into_iter().next()) else { continue };
+        let account = format!("{name} from {} at {}", offer.provider, net::shown(&url));
+        return Ok(Detected { settings: ModelSettings { name: Some(name), base_url, ..at(offer.provider) }, account });
+    }
+    let places: Vec<_> =
+        addresses.iter().filter_map(|address| net::parse_address(address)).map(|url| net::shown(&url)).collect();
+    let no_key = if offline { "--offline rules out hosted models" } else { "no provider's key is set" };
+    let why = format!("{no_key} and no server at {} has a model", places.join(" or "));
+    ensure!(
+        cfg!(feature = "embedded"),
+        "no model is configured: {why}, and this build has no embedded model; run `habitus setup`"
+    );
+    Ok(Detected { settings: at(EMBEDDED), account: format!("the embedded model, because {why}") })
+}
+
+/// The usual ones only if the user has named none.
+fn addresses(config: &Config) -> Vec<String> {
+    let named: Vec<String> = config.settings.local_server.clone().into_iter().chain(ollama_host(config)).collect();
+    let usual = || ["ollama", "llama.cpp"].iter().filter_map(|name| presets::find(name)?.base_url.clone()).collect();
+    if named.is_empty() { usual() } else { named }
+}

@@ -1,0 +1,246 @@
+//! One attempt at a request to a model behind HTTP.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use habitus_config::Settings;
+use habitus_config::settings::{ModelSettings, Price};
+use habitus_memory::journal::Charge;
+use habitus_net as net;
+use reqwest::Response;
+use serde_json::Value;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::draft::Draft;
+use super::endpoint::{Endpoint, route};
+use super::fault::{Fault, Kind};
+use super::learnt::Learnt;
+use super::wire::{self, Decoder, Outgoing};
+use super::{ModelInfo, Reply, Request, prices, sse};
+
+/// Windows up to this get the short profile.
+const SMALL_WINDOW: u32 = 8192;
+/// Bytes of one reply on the wire, where a token can take 300.
+const REPLY_LIMIT: usize = 64 << 20;
+const ERROR_LIMIT: usize = 64 << 10;
+const IMAGE_TOKENS: usize = 1500;
+const CALL_LIMIT: usize = 1000;
+/// A model may think for minutes and send only keep-alives.
+const STALL: Duration = Duration::from_secs(300);
+/// Once a reply has begun, a line on which nothing at all comes is dead.
+const SILENCE: Duration = Duration::from_secs(90);
+/// A server on a CPU is silent for as long as it takes to read the prompt.
+const LOCAL_STALL: Duration = Duration::from_secs(900);
+/// How long the usage may lag behind a whole reply.
+const USAGE_WAIT: Duration = Duration::from_secs(3);
+/// Reading on to the end of a finished stream lets its connection be used again.
+const DRAIN_WAIT: Duration = Duration::from_millis(50);
+
+pub struct Remote {
+    pub info: ModelInfo,
+    pub endpoint: Endpoint,
+    settings: ModelSettings,
+    origin: String,
+    price: Option<Price>,
+    stall: Duration,
+    silence: Duration,
+    learnt: Mutex<Learnt>,
+}
+
+impl Remote {
+    pub fn new(all: &Settings, settings: ModelSettings, endpoint: Endpoint, name: String, context_length: u32) -> Self {
+        let preset = endpoint.preset;
+        let price = prices::find(all, preset, &name);
+        let set_stall = all.requests.stall_seconds.map(|seconds| Duration::from_secs(seconds.get().into()));
+        let usual_stall = if preset.local || net::is_loopback(&endpoint.base) { LOCAL_STALL } else { STALL };
+        Self {
+            origin: format!("{}:{}:{name}", route(endpoint.api), preset.name),
+            info: ModelInfo {
+                provider: preset.name.clone(),
+                name,
+                context_length,
+                priced: price.is_some(),
+                free: price.as_ref().is_some_and(prices::is_free),
+                small: context_length <= SMALL_WINDOW,
+            },
+            stall: set_stall.unwrap_or(usual_stall),
+            // Ollama sends nothing while it writes a call.
+            silence: set_stall.unwrap_or(if preset.local { LOCAL_STALL } else { SILENCE }),
+            learnt: Mutex::new(Learnt { quirks: preset.quirks, ..Learnt::default() }),
+            endpoint,
+            settings,
+            price,
+        }
+    }
+
+    pub async fn attempt(&self, request: &Request<'_>) -> Result<Reply, Fault> {
+        let body = self.encode(request);
+        let sent = Some(body.len());
+        let response = self.send(request.purpose, body).await?;
+        let mut bill = Bill { remote: self, request, sent, draft: Draft::new(request) };
+        self.read(response, &mut bill.draft).await?;
+        check_limits(0, &bill.draft)?;
+        let stop = bill.draft.stop.ok_or_else(|| Fault::new(Kind::Passing, "the reply was cut off"))?;
+        bill.settle();
+        Ok(std::mem::replace(&mut bill.draft, Draft::new(request)).into_reply(stop, &self.origin))
+    }
+
+    fn encode(&self, request: &Request) -> Vec<u8> {
+        let learnt = self.learnt();
+        let outgoing = Outgoing {
+            request,
+            settings: &self.settings,
+            info: &self.info,
+            origin: &self.origin,
+            quirks: learnt.quirks,
+            refused: &learnt.refused,
+        };
+        wire::encode(self.endpoint.api, &outgoing)
+    }
+
+    async fn send(&self, purpose: &str, body: Vec<u8>) -> Result<Response, Fault> {
+        let Endpoint { client, headers, api, .. } = &self.endpoint;
+        let post = client.post(self.endpoint.url(route(*api))).headers(headers.clone());
+        let sending = timeout(self.stall, post.header("x-habitus-purpose", purpose).body(body).send());
+        let mut response = sending.await.map_err(|_| stalled(self.stall))?.map_err(|error| {
+            let kind = match (error.is_connect(), error.is_timeout()) {
+                (true, true) => Kind::Silent,
+                (true, false) => Kind::Unreachable,
+                (false, _) => Kind::Closed,
+            };
+            Fault::new(kind, net::describe(&error))
+        })?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let mut body = Vec::new();
+        let deadline = Instant::now() + USAGE_WAIT;
+        while body.len() < ERROR_LIMIT
+            && let Ok(Ok(Some(chunk))) = timeout_at(deadline, response.chunk()).await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        Err(Fault::from_response(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&body)))
+    }
+
+    /// Whether it is a stream is judged by its first byte, since servers mislabel both kinds.
+    async fn read(&self, mut response: Response, draft: &mut Draft<'_>) -> Result<(), Fault> {
+        let mut decoder = wire::decoder(self.endpoint.api);
+        let mut events = sse::Events::default();
+        let mut first_byte = None;
+        let mut whole = Vec::new();
+        let mut size = 0;
+        let mut deadline = Instant::now() + self.stall;
+        loop {
+            let silence_ends = (draft.written() > 0).then(|| Instant::now() + self.silence).filter(|at| *at < deadline);
+            let chunk = match timeout_at(silence_ends.unwrap_or(deadline), response.chunk()).await {
+                Ok(Ok(Some(chunk))) => chunk,
+                Ok(Ok(None)) => break,
+                _ if draft.stop.is_some() => break,
+                Ok(Err(error)) => {
+                    return Err(Fault::new(Kind::Passing, format!("the reply was cut off: {}", net::describe(&error))));
+                }
+                Err(_) => return Err(stalled(if silence_ends.is_some() { self.silence } else { self.stall })),
+            };
+            size += chunk.len();
+            check_limits(size, draft)?;
+            first_byte = first_byte.or_else(|| chunk.iter().copied().find(u8::is_ascii_graphic));
+            if matches!(first_byte, Some(b'{' | b'[' | b'<')) {
+                whole.extend_from_slice(&chunk);
+                deadline = Instant::now() + self.stall;
+                continue;
+            }
+            for data in events.feed(&chunk) {
+                // Keep-alives are not progress, or a stuck model behind a live gateway would be waited for for ever.
+                if take_event(&data, &mut *decoder, draft)? {
+                    let wait = if draft.stop.is_some() { USAGE_WAIT } else { self.stall };
+                    deadline = Instant::now() + if draft.closed { DRAIN_WAIT } else { wait };
+                }
+            }
+        }
+        if whole.is_empty() {
+            return events.finish().map_or(Ok(()), |data| take_event(&data, &mut *decoder, draft).map(drop));
+        }
+        if first_byte == Some(b'<') {
+            return Err(Fault::new(Kind::NotFound, "it sent a web page, not an API's reply"));
+        }
+        decoder.whole(&parse(String::from_utf8_lossy(&whole).trim_start_matches('\u{feff}'))?, draft)?;
+        draft.stop.map(drop).ok_or_else(|| Fault::new(Kind::NotFound, "its reply is not in the expected format"))
+    }
+
+    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
+        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn stalled(wait: Duration) -> Fault {
+    Fault::new(Kind::Stalled, format!("nothing came for {} s", wait.as_secs()))
+}
+
+fn check_limits(bytes: usize, draft: &Draft) -> Result<(), Fault> {
+    if bytes <= REPLY_LIMIT && draft.calls.len() <= CALL_LIMIT {
+        return Ok(());
+    }
+    Err(Fault::new(
+        Kind::Rejected,
+        format!("its reply went past the limit of {} MB or {CALL_LIMIT} calls", REPLY_LIMIT >> 20),
+    ))
+}
+
+/// False for an event that only keeps the connection alive.
+fn take_event(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft) -> Result<bool, Fault> {
+    if draft.closed {
+        return Ok(false);
+    }
+    if data == "[DONE]" {
+        draft.closed = true;
+        return Ok(true);
+    }
+    let event = parse(data)?;
+    decoder.event(&event, draft)?;
+    Ok(event["type"] != "ping" && event["type"] != "keepalive")
+}
+
+fn parse(data: &str) -> Result<Value, Fault> {
+    let value: Value =
+        serde_json::from_str(data).map_err(|_| Fault::new(Kind::Passing, "the reply was not valid JSON"))?;
+    let error = value.get(0).unwrap_or(&value).get("error").filter(|error| error.is_object() || error.is_string());
+    error.map(Fault::from_event).map_or(Ok(value), Err)
+}
+
+/// Charges for an attempt however it ends, even when its future is dropped.
+struct Bill<'a> {
+    remote: &'a Remote,
+    request: &'a Request<'a>,
+    /// Bytes in the request, until they have been charged for.
+    sent: Option<usize>,
+    draft: Draft<'a>,
+}
+
+impl Bill<'_> {
+    /// What the provider did not report is estimated, at four bytes a token.
+    fn settle(&mut self) {
+        let Some(sent) = self.sent.take() else { return };
+        let mut tokens = self.draft.tokens;
+        let written = self.draft.written();
+        if tokens.input == 0 && written == 0 && self.draft.stop.is_none() {
+            return;
+        }
+        if tokens.input == 0 {
+            let images = self.request.messages.iter().flat_map(|message| &message.images);
+            let text = sent.saturating_sub(images.clone().map(|image| image.base64.len()).sum());
+            tokens.input = (text.div_ceil(4) + images.count() * IMAGE_TOKENS) as u64;
+        }
+        if tokens.output == 0 || self.draft.stop.is_none() {
+            tokens.output = tokens.output.max(written.div_ceil(4) as u64);
+        }
+        let usage = prices::usage(tokens, self.remote.price.as_ref());
+        (self.request.charge)(Charge { model: self.remote.info.name.clone(), usage });
+    }
+}
+
+impl Drop for Bill<'_> {
+    fn drop(&mut self) {
+        self.settle();
+    }
+}

@@ -1,0 +1,265 @@
+//! Anthropic's Messages.
+
+use std::borrow::Cow;
+
+use habitus_memory::{Image, Message, Role, ToolCall, ToolSpec};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::layout::{self, Piece, Slot};
+use super::{CacheMarker, Decoder, Outgoing, append, call_arguments, call_name, items_of, plain_id, text_of};
+use crate::Stop;
+use crate::draft::{Draft, Tokens};
+use crate::fault::{Fault, Kind};
+
+/// This format has no default.
+const MAX_OUTPUT: u32 = 16_384;
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<Block<'a>>,
+    messages: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    role: &'static str,
+    content: Vec<Block<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMarker>,
+    },
+    Image {
+        source: Source<'a>,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: Cow<'a, str>,
+        input: &'a RawValue,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: Vec<Block<'a>>,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMarker>,
+    },
+    #[serde(untagged)]
+    Thinking(&'a Value),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+impl<'a> Block<'a> {
+    fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text { text: text.into(), cache_control: None }
+    }
+
+    fn mark(&mut self) {
+        if let Self::Text { cache_control, .. } | Self::ToolResult { cache_control, .. } = self {
+            *cache_control = Some(CacheMarker::Ephemeral);
+        }
+    }
+}
+
+impl<'a> From<&'a ToolSpec> for Tool<'a> {
+    fn from(tool: &'a ToolSpec) -> Self {
+        Self { name: &tool.name, description: &tool.description, input_schema: &tool.parameters }
+    }
+}
+
+pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
+    let mut messages: Vec<Entry> = Vec::new();
+    for message in outgoing.messages() {
+        match message.role {
+            Role::User | Role::Note => messages.push(Entry { role: "user", content: content(outgoing, message) }),
+            Role::Assistant => messages.push(Entry { role: "assistant", content: reply(outgoing, message) }),
+            Role::Tool => {
+                let tool_use_id = plain_id(&message.call_id);
+                let content = content(outgoing, message);
+                let result = Block::ToolResult { tool_use_id, content, is_error: message.failed, cache_control: None };
+                match messages.last_mut().filter(|last| last.role == "user") {
+                    Some(results) => results.content.push(result),
+                    None => messages.push(Entry { role: "user", content: vec![result] }),
+                }
+            }
+        }
+    }
+    // Three tiers and the newest message take the four markers that are allowed.
+    let mut system: Vec<Block> = outgoing.tiers().map(Block::text).collect();
+    system.iter_mut().chain(messages.last_mut().and_then(|newest| newest.content.last_mut())).for_each(Block::mark);
+    messages.extend(outgoing.schema_in_words().map(|words| Entry { role: "user", content: vec![Block::text(words)] }));
+    let tools = outgoing.request.prompt.tools.iter().map(Tool::from).collect();
+    outgoing.body(fields(outgoing), Body { tools, system, messages })
+}
+
+fn fields(outgoing: &Outgoing) -> Map<String, Value> {
+    let mut max_tokens = outgoing.max_output().unwrap_or(MAX_OUTPUT.min(outgoing.info.context_length.div_ceil(2)));
+    let mut output_config = Value::Null;
+    let thinking = outgoing.settings.reasoning.as_deref().map(|effort| match effort.parse::<u32>() {
+        Ok(budget) => {
+            max_tokens = max_tokens.max(budget.saturating_add(1024));
+            json!({"type": "enabled", "budget_tokens": budget})
+        }
+        Err(_) if effort == "none" => json!({"type": "disabled"}),
+        Err(_) => {
+            output_config["effort"] = effort.into();
+            json!({"type": "adaptive"})
+        }
+    });
+    if let Some(schema) = outgoing.schema() {
+        output_config["format"] = json!({"type": "json_schema", "schema": schema});
+    }
+    let mut fields = outgoing.fields();
+    let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
+    set("max_tokens", max_tokens.into());
+    set("thinking", thinking.into());
+    set("output_config", output_config);
+    set("tool_choice", outgoing.one_call().then(|| json!({"type": "auto", "disable_parallel_tool_use": true})).into());
+    fields
+}
+
+fn content<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Block<'a>> {
+    let image =
+        |image: &'a Image| Block::Image { source: Source { media_type: &image.media_type, data: &image.base64 } };
+    outgoing.images(message).iter().map(image).chain([Block::text(outgoing.text(message))]).collect()
+}
+
+fn reply<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Block<'a>> {
+    let layout = outgoing.own_reasoning(message).filter(|own| !own.stale).map(|own| &own.replay);
+    let block = |piece| match piece {
+        Piece::Reasoning(block) => Block::Thinking(block),
+        Piece::Text { text, .. } => Block::text(text),
+        Piece::Call(call) => {
+            Block::ToolUse { id: plain_id(&call.id), name: call_name(call), input: call_arguments(call) }
+        }
+    };
+    layout::pieces(message, layout).into_iter().map(block).collect()
+}
+
+#[derive(Default)]
+pub struct Reader {
+    slots: Vec<Slot>,
+    /// For each slot, its index in the stream and, for a call, its place in the draft.
+    places: Vec<(Option<u64>, usize)>,
+    reason: String,
+    /// Input that was neither read from the cache nor written to it.
+    fresh_input: u64,
+}
+
+impl Decoder for Reader {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+        match text_of(&event["type"]) {
+            "message_start" => self.count(&event["message"]["usage"], &mut draft.tokens),
+            "content_block_start" => self.start(event["index"].as_u64(), &event["content_block"], draft),
+            "content_block_delta" => self.extend(event["index"].as_u64(), &event["delta"], draft),
+            "message_delta" => {
+                self.reason.push_str(text_of(&event["delta"]["stop_reason"]));
+                self.count(&event["usage"], &mut draft.tokens);
+            }
+            "message_stop" => return self.finish(draft),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault> {
+        items_of(&body["content"]).iter().for_each(|block| self.start(None, block, draft));
+        self.reason.push_str(text_of(&body["stop_reason"]));
+        self.count(&body["usage"], &mut draft.tokens);
+        if body["content"].is_array() { self.finish(draft) } else { Ok(()) }
+    }
+}
+
+impl Reader {
+    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
+        let place = (index, draft.calls.len());
+        self.slots.push(match text_of(&block["type"]) {
+            "text" => {
+                draft.say(text_of(&block["text"]));
+                Slot::Text { bytes: text_of(&block["text"]).len(), phase: Value::Null }
+            }
+            "thinking" | "redacted_thinking" => {
+                draft.think(text_of(&block["thinking"]));
+                Slot::Reasoning(block.clone())
+            }
+            "tool_use" => {
+                let given = block["input"].as_object().filter(|input| !input.is_empty());
+                let arguments = given.map(|_| block["input"].to_string()).unwrap_or_default();
+                draft.calls.push(ToolCall {
+                    id: text_of(&block["id"]).into(),
+                    name: text_of(&block["name"]).into(),
+                    arguments,
+                });
+                Slot::Call
+            }
+            _ => return,
+        });
+        self.places.push(place);
+    }
+
+    fn extend(&mut self, index: Option<u64>, delta: &Value, draft: &mut Draft) {
+        draft.say(text_of(&delta["text"]));
+        draft.think(text_of(&delta["thinking"]));
+        let Some(at) = self.places.iter().rposition(|(known, _)| *known == index) else { return };
+        match &mut self.slots[at] {
+            Slot::Text { bytes, .. } => *bytes += text_of(&delta["text"]).len(),
+            Slot::Call => draft.calls[self.places[at].1].arguments.push_str(text_of(&delta["partial_json"])),
+            Slot::Reasoning(block) => {
+                for (key, more) in ["thinking", "signature"].iter().filter_map(|key| Some((key, delta[key].as_str()?)))
+                {
+                    append(&mut block[key], more);
+                }
+            }
+        }
+    }
+
+    /// Counts are totals so far, and one that is left out has not changed.
+    fn count(&mut self, usage: &Value, tokens: &mut Tokens) {
+        let counts = [
+            ("input_tokens", &mut self.fresh_input),
+            ("cache_read_input_tokens", &mut tokens.cached),
+            ("cache_creation_input_tokens", &mut tokens.cache_write),
+            ("output_tokens", &mut tokens.output),
+        ];
+        for (name, count) in counts {
+            *count = usage[name].as_u64().unwrap_or(*count);
+        }
+        tokens.input = self.fresh_input.saturating_add(tokens.cached).saturating_add(tokens.cache_write);
+    }
+
+    fn finish(&self, draft: &mut Draft) -> Result<(), Fault> {
+        draft.stop = Some(match self.reason.as_str() {
+            "max_tokens" | "pause_turn" | "model_context_window_exceeded" => Stop::Length,
+            "refusal" => Stop::Refused,
+            "schema_enforcement_failed" => return Err(Fault::new(Kind::Passing, "the reply did not fit its schema")),
+            _ => Stop::Done,
+        });
+        draft.replay = layout::store(&self.slots);
+        draft.closed = true;
+        Ok(())
+    }
+}

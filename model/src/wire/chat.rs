@@ -1,0 +1,342 @@
+//! OpenAI's chat completions, as it and the many compatible servers speak it.
+
+use std::borrow::Cow;
+
+use habitus_memory::{Image, Message, Role, ToolCall, ToolSpec};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    CacheMarker, DataUrl, Decoder, Outgoing, arguments_of, call_arguments, call_id, call_name, items_of, text_of,
+};
+use crate::Stop;
+use crate::draft::{Draft, Tokens};
+use crate::fault::{Fault, Kind};
+
+/// What Gemini accepts for a call that another model made.
+const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+/// Stands between two messages for a server that wants the roles to alternate.
+const BRIDGE: &str = "Noted.";
+
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Tool<'a>>,
+    messages: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Tool<'a> {
+    function: &'a ToolSpec,
+}
+
+#[derive(Default, Serialize)]
+struct Entry<'a> {
+    role: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Part<'a>>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text {
+        text: Cow<'a, str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<CacheMarker>,
+    },
+    ImageUrl {
+        image_url: ImageUrl<'a>,
+    },
+}
+
+#[derive(Serialize)]
+struct ImageUrl<'a> {
+    url: DataUrl<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: Cow<'a, str>,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Cow<'a, Value>>,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: Cow<'a, str>,
+    arguments: &'a str,
+}
+
+pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
+    let marks_cache = outgoing.quirks.claude_markers && outgoing.info.name.contains("claude");
+    let mut writer = Writer { outgoing, marks_cache, entries: Vec::new() };
+    writer.system();
+    let mut result_images = Vec::new();
+    let mut messages = outgoing.messages().peekable();
+    while let Some(message) = messages.next() {
+        match message.role {
+            Role::User | Role::Note => writer.user(outgoing.text(message), outgoing.images(message)),
+            Role::Assistant => writer.assistant(message),
+            Role::Tool => {
+                writer.result(message);
+                result_images.extend(outgoing.images(message));
+            }
+        }
+        // A result can hold only text, and nothing may come between the results of one step.
+        if !result_images.is_empty() && messages.peek().is_none_or(|next| next.role != Role::Tool) {
+            writer.user(include_str!("../prompts/result_images.md").trim_end().into(), result_images.drain(..));
+        }
+    }
+    writer.mark_newest();
+    if let Some(words) = outgoing.schema_in_words() {
+        writer.user(words.into(), []);
+    }
+    let tools = outgoing.request.prompt.tools.iter().map(|function| Tool { function }).collect();
+    outgoing.body(fields(outgoing), Body { tools, messages: writer.entries })
+}
+
+fn fields(outgoing: &Outgoing) -> Map<String, Value> {
+    let mut fields = outgoing.fields();
+    let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
+    let quirks = outgoing.quirks;
+    set("stream_options", (!quirks.no_stream_options).then(|| json!({"include_usage": true})).into());
+    set(if quirks.completion_tokens { "max_completion_tokens" } else { "max_tokens" }, outgoing.max_output().into());
+    set("reasoning_effort", outgoing.settings.reasoning.as_deref().into());
+    set("prompt_cache_key", outgoing.cache_key().into());
+    set("parallel_tool_calls", outgoing.one_call().then_some(false).into());
+    let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
+    set("response_format", outgoing.schema().map(format).into());
+    fields
+}
+
+struct Writer<'a> {
+    outgoing: &'a Outgoing<'a>,
+    /// Markers need text to be in parts, so then it always is.
+    marks_cache: bool,
+    entries: Vec<Entry<'a>>,
+}
+
+impl<'a> Writer<'a> {
+    fn system(&mut self) {
+        let tiers: Vec<&str> = self.outgoing.tiers().collect();
+        let marked = |tier: &&'a str| Part::Text { text: (*tier).into(), cache_control: Some(CacheMarker::Ephemeral) };
+        let content = match self.marks_cache {
+            _ if tiers.is_empty() => return,
+            true => Content::Parts(tiers.iter().map(marked).collect()),
+            false => Content::Text(tiers.join("\n\n").into()),
+        };
+        self.entries.push(Entry { role: "system", content: Some(content), ..Entry::default() });
+    }
+
+    fn user(&mut self, text: Cow<'a, str>, images: impl IntoIterator<Item = &'a Image>) {
+        if self.outgoing.quirks.alternate
+            && self.entries.last().is_some_and(|last| matches!(last.role, "user" | "tool"))
+        {
+            self.entries.push(Entry {
+                role: "assistant",
+                content: Some(Content::Text(BRIDGE.into())),
+                ..Entry::default()
+            });
+        }
+        self.entries.push(Entry { role: "user", content: Some(self.content(text, images)), ..Entry::default() });
+    }
+
+    fn result(&mut self, message: &'a Message) {
+        let content = Some(self.content(self.outgoing.text(message), []));
+        self.entries.push(Entry {
+            role: "tool",
+            tool_call_id: Some(self.id(&message.call_id)),
+            content,
+            ..Entry::default()
+        });
+    }
+
+    fn assistant(&mut self, message: &'a Message) {
+        let quirks = self.outgoing.quirks;
+        let own = self.outgoing.own_reasoning(message);
+        let replay = own.map_or(&Value::Null, |own| &own.replay);
+        let call = |(at, call): (usize, &'a ToolCall)| {
+            let foreign = || json!({"google": {"thought_signature": FOREIGN_SIGNATURE}});
+            let extra_content = (replay["calls"].get(at.to_string()).map(Cow::Borrowed))
+                .or_else(|| (quirks.thought_signatures && at == 0).then(|| Cow::Owned(foreign())));
+            let function = Function { name: call_name(call), arguments: call_arguments(call).get() };
+            Call { id: self.id(&call.id), function, extra_content }
+        };
+        let thought = own.filter(|_| replay["reasoning_content"] == true).map(|own| own.text.as_str());
+        self.entries.push(Entry {
+            role: "assistant",
+            content: (!message.text.trim().is_empty()).then(|| Content::Text(message.content())),
+            // Moonshot takes an empty one for a missing one.
+            reasoning_content: thought.or(quirks.reasoning_content.then_some(" ")),
+            reasoning_details: replay.get("details").filter(|_| own.is_some_and(|own| !own.stale)),
+            tool_calls: message.calls.iter().enumerate().map(call).collect(),
+            ..Entry::default()
+        });
+    }
+
+    fn content(&self, text: Cow<'a, str>, images: impl IntoIterator<Item = &'a Image>) -> Content<'a> {
+        let image = |image| Part::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } };
+        let mut parts: Vec<Part> = images.into_iter().map(image).collect();
+        if parts.is_empty() && !self.marks_cache {
+            return Content::Text(text);
+        }
+        parts.push(Part::Text { text, cache_control: None });
+        Content::Parts(parts)
+    }
+
+    fn mark_newest(&mut self) {
+        if let Some(Entry { content: Some(Content::Parts(parts)), .. }) = self.entries.last_mut()
+            && let Some(Part::Text { cache_control, .. }) = parts.last_mut()
+        {
+            *cache_control = self.marks_cache.then_some(CacheMarker::Ephemeral);
+        }
+    }
+
+    fn id(&self, id: &'a str) -> Cow<'a, str> {
+        match self.outgoing.quirks.short_ids {
+            true => call_id(id, |id| id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric())),
+            false if self.marks_cache => super::plain_id(id),
+            false => call_id(id, |id| id.len() <= 40),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    /// The stream's index for each call of the draft.
+    indexes: Vec<Option<u64>>,
+}
+
+impl Decoder for Reader {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+        let choice = &event["choices"][0];
+        if choice["error"].is_object() {
+            return Err(Fault::from_event(&choice["error"]));
+        }
+        let delta = choice.get("delta").unwrap_or(&choice["message"]);
+        read_words(delta, draft);
+        for call in items_of(&delta["tool_calls"]) {
+            self.read_call(call, choice.get("delta").is_none(), draft);
+        }
+        if let Some(usage) =
+            [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]].into_iter().find(|u| u.is_object())
+        {
+            draft.tokens = tokens(usage);
+        }
+        draft.stop = match text_of(&choice["finish_reason"]) {
+            "" => draft.stop,
+            "length" | "model_length" | "max_tokens" => Some(Stop::Length),
+            "content_filter" | "sensitive" => Some(Stop::Refused),
+            reason @ ("error" | "insufficient_system_resource" | "network_error" | "abort") => {
+                return Err(Fault::new(Kind::Passing, format!("the reply ended early ({reason})")));
+            }
+            reason if reason.contains("MALFORMED_FUNCTION_CALL") => Some(Stop::Garbled),
+            _ => draft.stop.or(Some(Stop::Done)),
+        };
+        Ok(())
+    }
+
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault> {
+        self.event(body, draft)?;
+        draft.stop = draft.stop.or(body["choices"][0]["message"].is_object().then_some(Stop::Done));
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// Gemini may leave out the index or give every call the same one, so a new id and name also start a call.
+    fn read_call(&mut self, delta: &Value, is_whole: bool, draft: &mut Draft) {
+        let index = delta["index"].as_u64();
+        let id = text_of(&delta["id"]);
+        let name = text_of(&delta["function"]["name"]);
+        let known = self.indexes.iter().rposition(|known| index.is_none() || *known == index).filter(|at| {
+            let call = &draft.calls[*at];
+            let is_another = if id.is_empty() { index.is_none() } else { !call.id.is_empty() && call.id != id };
+            !(is_whole || is_another && !name.is_empty())
+        });
+        let at = known.unwrap_or_else(|| {
+            self.indexes.push(index);
+            draft.calls.push(ToolCall::default());
+            draft.calls.len() - 1
+        });
+        let call = &mut draft.calls[at];
+        if call.id.is_empty() {
+            id.clone_into(&mut call.id);
+        }
+        if call.name != name {
+            call.name.push_str(name);
+        }
+        call.arguments.push_str(&arguments_of(&delta["function"]["arguments"]));
+        if delta["extra_content"].is_object() {
+            draft.replay["calls"][at.to_string()] = delta["extra_content"].clone();
+        }
+    }
+}
+
+fn read_words(delta: &Value, draft: &mut Draft) {
+    match text_of(&delta["reasoning_content"]) {
+        "" => draft.think(text_of(&delta["reasoning"])),
+        thought => {
+            draft.think(thought);
+            draft.replay["reasoning_content"] = true.into();
+        }
+    }
+    for detail in items_of(&delta["reasoning_details"]).iter().filter_map(Value::as_object) {
+        merge_detail(&mut draft.replay["details"], detail);
+    }
+    draft.say(text_of(&delta["content"]));
+    draft.say(text_of(&delta["refusal"]));
+    // Mistral's reasoning models send parts.
+    for part in items_of(&delta["content"]) {
+        items_of(&part["thinking"]).iter().for_each(|thought| draft.think(text_of(&thought["text"])));
+        draft.say(text_of(&part["text"]));
+    }
+}
+
+/// OpenRouter streams each detail in pieces, and wants it back whole.
+fn merge_detail(details: &mut Value, piece: &Map<String, Value>) {
+    let Value::Array(details) = details else { return *details = json!([piece]) };
+    let is_same = |last: &&mut Map<String, Value>| {
+        !piece.contains_key("data") && ["type", "index"].iter().all(|key| last.get(*key) == piece.get(*key))
+    };
+    let Some(last) = details.last_mut().and_then(Value::as_object_mut).filter(is_same) else {
+        return details.push(piece.clone().into());
+    };
+    for (key, value) in piece.iter().filter(|(_, value)| !value.is_null() && *value != "") {
+        match last.get_mut(key) {
+            Some(Value::String(text)) if key == "text" || key == "summary" => text.push_str(text_of(value)),
+            _ => drop(last.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+fn tokens(usage: &Value) -> Tokens {
+    let count = |places: &[&str]| places.iter().find_map(|place| usage.pointer(place)?.as_u64()).unwrap_or(0);
+    let input = count(&["/prompt_tokens"]);
+    Tokens {
+        input,
+        cached: count(&["/prompt_tokens_details/cached_tokens", "/prompt_cache_hit_tokens", "/cached_tokens"]),
+        cache_write: count(&["/prompt_tokens_details/cache_write_tokens"]),
+        // Gemini and xAI count reasoning only in the total.
+        output: count(&["/completion_tokens"]).max(count(&["/total_tokens"]).saturating_sub(input)),
+        usd: usage["cost"].as_f64().filter(|usd| *usd >= 0.0),
+    }
+}

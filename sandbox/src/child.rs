@@ -1,0 +1,188 @@
+//! Children that cannot outlive us. Each runs under a [supervisor](super::supervisor), tied to us by a socket.
+
+use std::ffi::OsString;
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use habitus_config::Config;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::supervisor::{self, Confinement, Orders};
+
+pub struct Launch {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
+    /// Added to our own environment, from which secrets are removed.
+    pub variables: Vec<(String, String)>,
+    pub stdin: Stdio,
+    pub stdout: Stdio,
+    pub stderr: Stdio,
+}
+
+impl Launch {
+    pub fn new(program: impl Into<OsString>, folder: impl Into<PathBuf>) -> Self {
+        let stdin = Stdio::null();
+        let stdout = Stdio::null();
+        let stderr = Stdio::null();
+        Self {
+            program: program.into(),
+            arguments: vec![],
+            folder: folder.into(),
+            variables: vec![],
+            stdin,
+            stdout,
+            stderr,
+        }
+    }
+}
+
+/// What a supervisor tells us.
+#[derive(Debug, Deserialize, Serialize)]
+pub enum Report {
+    Started {
+        /// Whether `UsedNetwork` will be sent, or the program has no network.
+        network_known: bool,
+    },
+    Failed(String),
+    /// Something in the tree has opened a network socket.
+    UsedNetwork,
+    /// The program's status, or 128 plus the signal that ended it.
+    Exited(i32),
+    /// The program has ended, but processes that it started have not.
+    Lingering,
+}
+
+/// Dropping it ends the program and all that it started.
+pub struct Child {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    supervisor: tokio::process::Child,
+    lifeline: Option<OwnedWriteHalf>,
+    reports: Lines<BufReader<OwnedReadHalf>>,
+    status: Option<i32>,
+    network_known: bool,
+}
+
+/// What a program wrote, and how it ended.
+pub struct Captured {
+    pub status: i32,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// Starts a program with no sandbox.
+pub async fn spawn(config: &Config, launch: Launch) -> Result<Child> {
+    spawn_with(config, launch, None).await
+}
+
+pub(super) async fn spawn_with(config: &Config, launch: Launch, confinement: Option<Confinement>) -> Result<Child> {
+    let Launch { program, arguments, folder, variables, stdin, stdout, stderr } = launch;
+    let name = program.to_string_lossy().into_owned();
+    let mut environment = super::environment::inherited(config);
+    let variables = habitus_net::proxy_variables(config).into_iter().chain(variables);
+    environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    let orders = Orders { program, arguments, folder: folder.into(), confinement };
+
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let descriptor = theirs.as_raw_fd();
+    let mut command = Command::new(supervisor::executable()?);
+    command.arg0("habitus").args([supervisor::FLAG, &descriptor.to_string()]).env_clear().envs(environment);
+    command.stdin(stdin).stdout(stdout).stderr(stderr);
+    // SAFETY: `fcntl` may be called between fork and exec.
+    unsafe { command.pre_exec(move || supervisor::checked(libc::fcntl(descriptor, libc::F_SETFD, 0)).map(drop)) };
+    let mut supervisor = command.spawn().with_context(|| format!("cannot start {name}"))?;
+    drop((command, theirs));
+
+    ours.set_nonblocking(true)?;
+    let (reports, mut lifeline) = UnixStream::from_std(ours)?.into_split();
+    lifeline.write_all((serde_json::to_string(&orders)? + "\n").as_bytes()).await?;
+    let mut child = Child {
+        stdin: supervisor.stdin.take(),
+        stdout: supervisor.stdout.take(),
+        stderr: supervisor.stderr.take(),
+        supervisor,
+        lifeline: Some(lifeline),
+        reports: BufReader::new(reports).lines(),
+        status: None,
+        network_known: false,
+    };
+    match child.next_report().await {
+        Some(Report::Started { network_known }) => Ok(Child { network_known, ..child }),
+        Some(Report::Failed(cause)) => bail!("cannot start {name}: {cause}"),
+        _ => bail!("cannot start {name}: its supervisor ended early"),
+    }
+}
+
+impl Child {
+    /// Whether any use of the network will be reported.
+    pub fn reports_network(&self) -> bool {
+        self.network_known
+    }
+
+    /// `None` once every process of the tree has ended. Safe to cancel.
+    pub async fn next_report(&mut self) -> Option<Report> {
+        let line = self.reports.next_line().await.ok().flatten();
+        let report = line.and_then(|line| serde_json::from_str(&line).ok());
+        match report {
+            Some(Report::Exited(status)) => self.status = Some(status),
+            Some(_) => {}
+            None => drop(self.supervisor.wait().await),
+        }
+        report
+    }
+
+    /// The program's exit status. Safe to cancel.
+    pub async fn wait(&mut self) -> i32 {
+        while self.status.is_none() && self.next_report().await.is_some() {}
+        self.status.unwrap_or(128 + libc::SIGKILL)
+    }
+
+    /// Begins to end the whole tree.
+    pub fn cut_lifeline(&mut self) {
+        self.lifeline = None;
+    }
+
+    /// Ends the whole tree, and waits until it is gone.
+    pub async fn stop(&mut self) {
+        self.cut_lifeline();
+        while self.next_report().await.is_some() {}
+    }
+
+    /// Feeds the program and keeps the first `limit` bytes of each output. What it leaves running is ended.
+    pub(super) async fn capture(&mut self, input: &[u8], limit: u64, timeout: std::time::Duration) -> (Captured, bool) {
+        let stdin = self.stdin.take();
+        let stdout = self.stdout.take();
+        let stderr = self.stderr.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A program need not read its input.
+                let _ = stdin.write_all(input).await;
+            }
+        };
+        let finish = async {
+            let in_time = tokio::time::timeout(timeout, self.wait()).await.is_ok();
+            self.stop().await;
+            (self.wait().await, in_time)
+        };
+        let ((), stdout, stderr, (status, in_time)) =
+            tokio::join!(feed, keep(stdout, limit), keep(stderr, limit), finish);
+        (Captured { status, stdout, stderr }, in_time)
+    }
+}
+
+async fn keep(stream: Option<impl AsyncRead + Unpin>, limit: u64) -> Vec<u8> {
+    let mut kept = Vec::new();
+    if let Some(mut stream) = stream {
+        let _ = (&mut stream).take(limit).read_to_end(&mut kept).await;
+        let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+    }
+    kept
+}

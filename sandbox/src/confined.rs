@@ -1,0 +1,135 @@
+//! Running a program to its end under a policy of its own, as a skill's check is run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use habitus_config::clip;
+
+use super::child::{Launch, spawn_with};
+use super::temp::TempFolder;
+use super::{Access, Mode, Sandbox, environment, system};
+
+const OUTPUT_LIMIT: usize = 1 << 20;
+
+/// It always runs on this machine, and can write only to its folder and a temporary one.
+pub struct Confined {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
+    pub stdin: Vec<u8>,
+    pub timeout: Duration,
+    pub variables: Vec<(String, String)>,
+    pub network: bool,
+    /// It cannot change its folder.
+    pub read_only: bool,
+    /// It works in this copy, and cannot reach `folder` itself. With a mount namespace the copy has the same path.
+    pub snapshot: Option<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    /// Paths that it may read although they are in the home.
+    pub readable: Vec<PathBuf>,
+    /// Further folders that it may write in, held to the rules of `sandbox.writable`.
+    pub writable: Vec<PathBuf>,
+}
+
+/// Secrets are masked in its output.
+#[derive(Debug)]
+pub struct Finished {
+    /// `None` if it ran out of time.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    /// `stdout` is only the start of what it wrote.
+    pub cut: bool,
+}
+
+impl Confined {
+    pub fn new(program: impl Into<OsString>, folder: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            arguments: Vec::new(),
+            folder: folder.into(),
+            stdin: Vec::new(),
+            timeout: Duration::from_secs(60),
+            variables: Vec::new(),
+            network: false,
+            read_only: false,
+            snapshot: None,
+            hidden: Vec::new(),
+            readable: Vec::new(),
+            writable: Vec::new(),
+        }
+    }
+}
+
+impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.status == Some(0)
+    }
+}
+
+impl Sandbox {
+    /// Nobody is asked, so where there is no sandbox it runs only in full mode.
+    pub async fn run(&self, run: Confined) -> Result<Finished> {
+        let settings = &self.config.settings.sandbox;
+        let real = |folder: &PathBuf| folder.canonicalize().with_context(|| format!("cannot use {}", folder.display()));
+        let mut folder = real(&run.folder)?;
+        let temp = TempFolder::new(&self.config.paths)?;
+        let mut policy = self.protections();
+        policy.network = run.network && (self.mode() == Mode::Full || self.has_network());
+        self.open_listed(&mut policy, settings.readable.iter(), Access::Read);
+        let access = if run.read_only { Access::Read } else { Access::Write };
+        match run.snapshot.as_ref().map(real).transpose()? {
+            Some(copy) if system::can_replace_folders() => {
+                policy.set(&folder, access);
+                policy.stand_in = Some((folder.clone(), copy));
+            }
+            Some(copy) => {
+                policy.set(&folder, Access::Hidden);
+                policy.set(&copy, access);
+                folder = copy;
+            }
+            // The session's own folder is held to the session's rules. Any other was made for this run.
+            None if folder != self.session.workdir => policy.set(&folder, access),
+            None => {
+                self.open_working_folder(&mut policy);
+                if run.read_only || self.mode() == Mode::ReadOnly {
+                    policy.zones.entry(folder.clone()).and_modify(|access| *access = Access::Read.min(*access));
+                }
+            }
+        }
+        self.open_listed(&mut policy, run.writable.iter(), Access::Write);
+        for path in &run.readable {
+            if policy.stand_in.is_some() || policy.access(&real(path)?) == Access::Hidden {
+                policy.set(path, Access::Read);
+            }
+        }
+        run.hidden.iter().for_each(|path| policy.set(path, Access::Hidden));
+        policy.set(temp.path(), Access::Write);
+        let confinement = match policy.confinement() {
+            Ok(confinement) => Some(confinement),
+            Err(_) if self.mode() == Mode::Full => None,
+            Err(why) => bail!("cannot run {}: {why}", run.program.display()),
+        };
+
+        let launch = Launch {
+            arguments: run.arguments,
+            variables: [environment::for_temp_folder(temp.path()), self.variables_for_all(), run.variables].concat(),
+            stdin: Stdio::piped(),
+            stdout: Stdio::piped(),
+            stderr: Stdio::piped(),
+            ..Launch::new(run.program, folder)
+        };
+        let mut child = spawn_with(&self.config, launch, confinement).await?;
+        // With room to spare, so that a secret across the limit is masked and not cut.
+        let (output, in_time) = child.capture(&run.stdin, (OUTPUT_LIMIT + (64 << 10)) as u64, run.timeout).await;
+        let text = |bytes: &[u8]| {
+            clip::head(&self.config.secrets.mask(&String::from_utf8_lossy(bytes)), OUTPUT_LIMIT).to_owned()
+        };
+        let status = in_time.then_some(output.status);
+        let cut = output.stdout.len() > OUTPUT_LIMIT;
+        Ok(Finished { status, stdout: text(&output.stdout), stderr: text(&output.stderr), cut })
+    }
+}

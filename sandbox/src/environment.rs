@@ -1,0 +1,125 @@
+//! The variables that children get: ours without the secrets, and those that the owner grants.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::PoisonError;
+
+use anyhow::Result;
+use habitus_config::Config;
+use habitus_memory::OWNER;
+use habitus_memory::journal::TurnId;
+
+use super::{Action, Sandbox};
+use crate::{Grant, Requester};
+
+pub(super) struct SkillVariable {
+    skill: String,
+    name: String,
+    turn: TurnId,
+}
+
+pub(super) fn inherited(config: &Config) -> Vec<(OsString, OsString)> {
+    let passes = |(name, value): &(OsString, OsString)| {
+        let name = name.to_string_lossy();
+        // A proxy's password is masked in output, but without it nothing could be fetched.
+        name.to_lowercase().ends_with("_proxy") || !config.secrets.withholds(&name, &value.to_string_lossy())
+    };
+    std::env::vars_os().filter(passes).collect()
+}
+
+/// Sends temporary files, and the caches of common tools, to where a confined program can write.
+pub(super) fn for_temp_folder(temp: &Path) -> Vec<(String, String)> {
+    let places = [
+        ("TMPDIR", temp.to_owned()),
+        ("XDG_CACHE_HOME", temp.join("cache")),
+        ("npm_config_cache", temp.join("npm")),
+        ("MPLCONFIGDIR", temp.join("matplotlib")),
+    ];
+    places.map(|(name, path)| (name.to_owned(), path.display().to_string())).into()
+}
+
+fn key(skill: &str, name: &str) -> String {
+    format!("give {name} to the skill {skill}")
+}
+
+impl Sandbox {
+    /// Lets this turn's commands have a skill's variables, asking for each that the owner has not granted.
+    /// Gives the names that were refused.
+    pub async fn grant_variables(
+        &self,
+        skill: &str,
+        names: &[String],
+        requester: &dyn Requester,
+    ) -> Result<Vec<String>> {
+        let mut refused = Vec::new();
+        for name in self.wanted(skill, names) {
+            let Some(value) = self.config.env.get(name) else { continue };
+            let is_public =
+                std::env::var(name).is_ok_and(|ours| ours == value) && !self.config.secrets.withholds(name, &value);
+            if is_public || self.shared_names().any(|shared| shared == name) {
+                continue;
+            }
+            let rule = "commands get no secrets and nothing from .env, unless sandbox.grants lists it".to_owned();
+            let action = Action { needs: super::Mode::Full, what: key(skill, name), rule, key: key(skill, name) };
+            if self.session.person == OWNER
+                && (self.is_granted(skill, name)? || self.ask(action, requester).await.is_ok())
+            {
+                let mut grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
+                grants.retain(|grant| grant.skill != skill || grant.name != *name);
+                grants.push(SkillVariable { skill: skill.to_owned(), name: name.clone(), turn: requester.turn() });
+            } else {
+                requester.report_denial(Grant::Variable(name.clone()));
+                refused.push(name.clone());
+            }
+        }
+        Ok(refused)
+    }
+
+    /// Those of a skill's variables that the owner has granted it for longer than a turn.
+    pub fn variables_of(&self, skill: &str, names: &[String]) -> Result<Vec<(String, String)>> {
+        let mut variables = Vec::new();
+        for name in self.wanted(skill, names) {
+            if self.is_granted(skill, name)? {
+                variables.extend(self.variable(name));
+            }
+        }
+        Ok(variables)
+    }
+
+    /// After the turn that opened a skill, a command uses it only if it names the skill or the variable.
+    pub(super) fn variables_for(&self, command: &str, requester: &dyn Requester) -> Result<Vec<(String, String)>> {
+        let mut variables = self.variables_for_all();
+        for SkillVariable { skill, name, turn: opened } in
+            self.grants.lock().unwrap_or_else(PoisonError::into_inner).iter()
+        {
+            let named = command.contains(name) || command.contains(&format!("/{skill}/"));
+            if *opened == requester.turn() || (named && self.is_granted(skill, name)?) {
+                variables.extend(self.variable(name));
+            }
+        }
+        Ok(variables)
+    }
+
+    pub(super) fn variables_for_all(&self) -> Vec<(String, String)> {
+        self.shared_names().filter_map(|name| self.variable(name)).collect()
+    }
+
+    /// The variables that every command gets.
+    fn shared_names(&self) -> impl Iterator<Item = &String> {
+        self.config.settings.sandbox.variables.iter().chain(self.permissions.variables())
+    }
+
+    fn variable(&self, name: &str) -> Option<(String, String)> {
+        Some((name.to_owned(), self.config.env.get(name)?))
+    }
+
+    /// What the skill declares, and what the owner lists for it.
+    fn wanted<'a>(&'a self, skill: &str, declared: &'a [String]) -> std::collections::BTreeSet<&'a String> {
+        self.config.settings.sandbox.grants.get(skill).into_iter().flatten().chain(declared).collect()
+    }
+
+    fn is_granted(&self, skill: &str, name: &str) -> Result<bool> {
+        let listed = self.config.settings.sandbox.grants.get(skill).into_iter().flatten().any(|listed| listed == name);
+        Ok(listed || self.is_approved(&key(skill, name))?)
+    }
+}

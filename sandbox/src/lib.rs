@@ -1,0 +1,127 @@
+//! Permissions, approvals and confined processes.
+//!
+//! A [`Policy`] says what may be read and written. File tools consult it; for commands the kernel enforces it.
+//!
+//! Internal to Habitus: nothing here is a stable API.
+#![doc(hidden)]
+
+mod child;
+mod command;
+mod confined;
+mod environment;
+mod gate;
+#[cfg(target_os = "linux")]
+mod linux;
+mod paths;
+mod permissions;
+mod policy;
+mod remote;
+mod requester;
+#[cfg(any(not(target_os = "linux"), test))]
+mod seatbelt;
+mod status;
+mod stderr_tail;
+mod supervisor;
+mod temp;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock};
+
+use anyhow::Result;
+pub use child::{Child, Launch, Report, spawn};
+pub use command::{Shell, Started};
+pub use confined::{Confined, Finished};
+pub use gate::Action;
+use habitus_config::Config;
+pub use habitus_config::settings::SandboxMode as Mode;
+use habitus_memory::journal::Session;
+use habitus_store::Db;
+pub use permissions::Permissions;
+pub use policy::{Access, Policy};
+pub use remote::Remote;
+pub use requester::{Decision, Grant, Requester};
+pub use status::{Status, status};
+pub use stderr_tail::StderrTail;
+pub use supervisor::run_helper_if_asked;
+pub use temp::{TempFolder, remove as remove_folder};
+
+#[cfg(target_os = "linux")]
+use self::linux as system;
+#[cfg(not(target_os = "linux"))]
+use self::seatbelt as system;
+
+/// The one gate for a session's side effects. Its subagents share it.
+pub struct Sandbox {
+    config: Config,
+    db: Db,
+    session: Session,
+    permissions: Permissions,
+    temp: OnceLock<temp::TempFolder>,
+    grants: Mutex<Vec<environment::SkillVariable>>,
+    /// Held while the owner is asked, so that one answer serves all who wait for it.
+    asking: tokio::sync::Mutex<()>,
+}
+
+impl Sandbox {
+    pub fn for_session(config: &Config, db: &Db, session: &Session) -> Self {
+        Self {
+            db: db.clone(),
+            config: config.clone(),
+            session: session.clone(),
+            permissions: Permissions::default(),
+            temp: OnceLock::new(),
+            grants: Mutex::default(),
+            asking: tokio::sync::Mutex::default(),
+        }
+    }
+
+    pub fn with(self, permissions: Permissions) -> Self {
+        Self { permissions, ..self }
+    }
+
+    pub fn permissions(&self) -> &Permissions {
+        &self.permissions
+    }
+
+    /// The folders beyond the working one that the settings or a grant make writable.
+    pub fn writable_folders(&self) -> Vec<PathBuf> {
+        if self.permissions.no_other_folders {
+            return Vec::new();
+        }
+        self.config.settings.sandbox.writable.iter().chain(self.permissions.folders()).cloned().collect()
+    }
+
+    fn has_network(&self) -> bool {
+        self.mode() > Mode::ReadOnly && self.config.settings.sandbox.network && !self.permissions.no_network
+    }
+
+    /// A guest who was granted the terminal is never unconfined.
+    pub fn mode(&self) -> Mode {
+        let mode = self.config.settings.sandbox.mode;
+        let may_be_unconfined = self.session.person == habitus_memory::OWNER && !self.permissions.no_network;
+        if may_be_unconfined { mode } else { mode.min(Mode::Workspace) }
+    }
+
+    /// The machine that commands and file tools work on, unless it is this one.
+    pub fn remote(&self) -> Result<Option<Remote<'_>>> {
+        Remote::configured(&self.config)
+    }
+
+    /// The session's `$TMPDIR`, made when it is first needed.
+    fn temp_folder(&self) -> Result<&Path> {
+        if let Some(temp) = self.temp.get() {
+            return Ok(temp.path());
+        }
+        let made = temp::TempFolder::new(&self.config.paths)?;
+        Ok(self.temp.get_or_init(|| made).path())
+    }
+
+    /// A path from a tool call, made absolute. It may start with `~` or `$TMPDIR`.
+    pub fn absolute(&self, path: &str) -> Result<PathBuf> {
+        let path = Path::new(path);
+        Ok(match path.strip_prefix("$TMPDIR").or(path.strip_prefix("${TMPDIR}")) {
+            Ok(rest) => self.temp_folder()?.join(rest),
+            Err(_) => self.session.workdir.join(habitus_config::expand_tilde(path)),
+        })
+    }
+}

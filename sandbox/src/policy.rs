@@ -1,0 +1,247 @@
+//! Which paths may be read and written.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use habitus_config::expand_tilde;
+use serde::{Deserialize, Serialize};
+
+use super::paths::{Resolved, resolve};
+use super::{Mode, Sandbox};
+
+/// Keys and logins, from the user's home folder.
+const KEYS: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".oci",
+    ".kube",
+    ".docker",
+    ".config/gcloud",
+    ".config/doctl",
+    ".config/gh",
+    ".config/op",
+    ".config/rclone",
+    ".config/git/credentials",
+    ".git-credentials",
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".vault-token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".terraform.d/credentials.tfrc.json",
+    ".cache/huggingface/token",
+    ".password-store",
+    ".local/share/keyrings",
+    ".mozilla",
+    ".config/google-chrome",
+    ".config/chromium",
+    ".habitus",
+    ".hermes/.env",
+    ".hermes/auth.json",
+    ".codex/auth.json",
+    ".claude/.credentials.json",
+    "Library/Keychains",
+    "Library/Application Support/Google/Chrome",
+    "/run/docker.sock",
+];
+
+/// Variables that move keys away from their usual place.
+const KEY_VARIABLES: [&str; 5] =
+    ["AWS_SHARED_CREDENTIALS_FILE", "GOOGLE_APPLICATION_CREDENTIALS", "KUBECONFIG", "GNUPGHOME", "DOCKER_CONFIG"];
+
+/// What the user's machine runs by itself, outside any sandbox.
+const START_UP: &[&str] = &[
+    ".profile",
+    ".bashrc",
+    ".bash_profile",
+    ".bash_login",
+    ".zshrc",
+    ".zshenv",
+    ".zprofile",
+    ".gitconfig",
+    ".config/fish",
+    ".config/autostart",
+    ".config/systemd",
+    ".local/bin",
+    ".cargo/bin",
+    "Library/LaunchAgents",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub enum Access {
+    Hidden,
+    Read,
+    Write,
+}
+
+/// The deepest zone that holds a path decides. A path in none may be read.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct Policy {
+    /// In this order a folder comes before all that it holds.
+    pub(super) zones: BTreeMap<PathBuf, Access>,
+    /// Symbolic links that lead to a protected zone. Replacing one would move the protection.
+    pub(super) links: BTreeSet<PathBuf>,
+    /// A folder, and the copy that is seen in its place.
+    pub(super) stand_in: Option<(PathBuf, PathBuf)>,
+    pub(super) network: bool,
+}
+
+impl Policy {
+    /// `path` must be resolved.
+    pub fn access(&self, path: &Path) -> Access {
+        self.zone_of(path).map_or(Access::Read, |(_, access)| access)
+    }
+
+    pub(super) fn zone_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, Access)> {
+        path.ancestors().find_map(|folder| Some((folder, *self.zones.get(folder)?)))
+    }
+
+    /// What would hold for `path` if it were not a zone itself.
+    pub(super) fn around(&self, path: &Path) -> Access {
+        path.parent().map_or(Access::Read, |parent| self.access(parent))
+    }
+
+    pub(super) fn is_protected(&self, path: &Path) -> bool {
+        self.zone_of(path).is_some_and(|(_, access)| access != Access::Write)
+    }
+
+    pub(super) fn set(&mut self, path: &Path, access: Access) {
+        self.set_resolved(resolve(path), access);
+    }
+
+    fn set_resolved(&mut self, resolved: Result<Resolved>, access: Access) {
+        // A loop of links leads nowhere, so there is nothing to allow or to protect.
+        let Ok(resolved) = resolved else { return };
+        if access != Access::Write {
+            self.links.extend(resolved.links);
+        }
+        self.zones.insert(resolved.path, access);
+    }
+
+    /// Allows a path, unless it leads through a link that a command could have planted.
+    fn open_up(&mut self, path: &Path, access: Access) {
+        let Ok(resolved) = resolve(path) else { return };
+        if resolved.links.iter().all(|link| self.around(link) != Access::Write) {
+            self.zones.insert(resolved.path, access);
+        }
+    }
+
+    /// Allows writing in a folder that was resolved earlier, unless it is protected or has become a link since.
+    pub(super) fn allow_writing(&mut self, folder: &Path) {
+        if !self.is_protected(folder) && resolve(folder).is_ok_and(|resolved| resolved.links.is_empty()) {
+            self.zones.insert(folder.to_owned(), Access::Write);
+        }
+    }
+
+    /// The writable folders and links on the way to a protected zone. If one were renamed, the next command would
+    /// find the zone's content unprotected under its new name.
+    pub(super) fn pins(&self) -> BTreeSet<&Path> {
+        let protected = self.zones.iter().filter(|(_, access)| **access != Access::Write).map(|(path, _)| path);
+        let on_the_way = protected.chain(&self.links).flat_map(|path| path.ancestors());
+        on_the_way.filter(|path| !self.zones.contains_key(*path) && self.around(path) == Access::Write).collect()
+    }
+
+    /// Leaves out the zones that do not exist or that change nothing, since the kernel needs no rule for them.
+    pub(super) fn pruned(mut self) -> Self {
+        // Otherwise a command could make it, and put its own key there.
+        let keys = std::env::home_dir().and_then(|user| resolve(&user.join(".ssh")).ok());
+        if let Some(keys) = keys.filter(|keys| self.around(&keys.path) == Access::Write) {
+            use std::os::unix::fs::DirBuilderExt;
+            let _ = std::fs::DirBuilder::new().mode(0o700).create(keys.path);
+        }
+        self.zones.retain(|path, _| path.exists());
+        let replaced = |path: &PathBuf| self.stand_in.as_ref().is_some_and(|(folder, _)| folder == path);
+        let matters = |(path, access): &(&PathBuf, &Access)| self.around(path) != **access || replaced(path);
+        self.zones = self.zones.iter().filter(matters).map(|(path, access)| (path.clone(), *access)).collect();
+        self
+    }
+}
+
+impl Sandbox {
+    /// What holds for this session's commands and file tools now.
+    pub fn policy(&self) -> Result<Policy> {
+        let settings = &self.config.settings.sandbox;
+        let mut policy = self.protections();
+        if self.mode() > Mode::ReadOnly {
+            policy.network = self.has_network();
+            self.open_working_folder(&mut policy);
+        }
+        self.approved_folders()?.iter().for_each(|folder| policy.allow_writing(folder));
+        let is_owners = self.session.person == habitus_memory::OWNER;
+        let folders = self.writable_folders();
+        let writable = folders.iter().filter(|_| is_owners && self.mode() > Mode::ReadOnly);
+        self.open_listed(&mut policy, writable, Access::Write);
+        self.open_listed(&mut policy, settings.readable.iter().filter(|_| is_owners), Access::Read);
+        policy.set(&self.session.files_folder(&self.config.paths), Access::Read);
+        if let Some(temp) = self.temp.get() {
+            policy.set(temp.path(), Access::Write);
+        }
+        Ok(policy)
+    }
+
+    pub(super) fn open_working_folder(&self, policy: &mut Policy) {
+        let workdir = &self.session.workdir;
+        // A job's or a chat's own folder is the one place in the home that can be worked in.
+        let is_inside = |folder| workdir.strip_prefix(folder).is_ok_and(|rest| rest != Path::new(""));
+        if is_inside(self.config.paths.jobs()) || is_inside(self.config.paths.chats()) {
+            policy.open_up(workdir, Access::Write)
+        } else {
+            policy.allow_writing(workdir)
+        }
+    }
+
+    /// Nothing is writable, and secrets are hidden.
+    pub(super) fn protections(&self) -> Policy {
+        let mut policy = Policy::default();
+        if let Some(user) = std::env::home_dir() {
+            let resolved = resolve(&user);
+            let inside = |path| resolved.as_ref().map_or_else(|_| resolve(&user.join(path)), |user| user.then(path));
+            START_UP.iter().for_each(|path| policy.set_resolved(inside(path), Access::Read));
+            KEYS.iter().for_each(|path| policy.set_resolved(inside(path), Access::Hidden));
+            // Without a login in it, it only says where packages come from.
+            let npm = user.join(".npmrc");
+            if habitus_config::text::read(&npm, 1 << 20).is_ok_and(|text| text.contains("_auth")) {
+                policy.set(&npm, Access::Hidden);
+            }
+        }
+        for paths in KEY_VARIABLES.iter().filter_map(std::env::var_os) {
+            let is_own_place = |path: &PathBuf| path.is_absolute() && !path.starts_with("/dev");
+            std::env::split_paths(&paths).filter(is_own_place).for_each(|path| policy.set(&path, Access::Hidden));
+        }
+        let home = &self.config.paths;
+        // The home as it was named, and its parts, may be links to somewhere else.
+        let named =
+            std::env::var_os("HABITUS_HOME").and_then(|path| std::path::absolute(expand_tilde(path.as_ref())).ok());
+        let parts =
+            [home.env_file(), home.config_file(), home.database(), home.soul_file(), home.memories(), home.roles()];
+        let hidden = self.config.settings.sandbox.hidden.iter().chain(&self.permissions.hidden);
+        let listed = hidden.map(|path| self.listed(path));
+        for path in named.into_iter().chain([home.root().to_owned()]).chain(parts).chain(listed) {
+            policy.set(&path, Access::Hidden);
+        }
+        policy.set(&home.skills(), Access::Read);
+        policy
+    }
+
+    /// No setting opens the home.
+    pub(super) fn open_listed<'a>(
+        &self,
+        policy: &mut Policy,
+        paths: impl Iterator<Item = &'a PathBuf>,
+        access: Access,
+    ) {
+        let in_home = |path: &Path| resolve(path).is_ok_and(|found| found.path.starts_with(self.config.paths.root()));
+        paths
+            .map(|path| self.listed(path))
+            .filter(|path| !in_home(path))
+            .for_each(|path| policy.open_up(&path, access));
+    }
+
+    fn listed(&self, path: &Path) -> PathBuf {
+        self.session.workdir.join(expand_tilde(path))
+    }
+}

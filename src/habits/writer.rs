@@ -1,0 +1,149 @@
+//! The review that writes or repairs a habit's skill, its check and its script.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use habitus_config::clip;
+use habitus_config::template::fill;
+use habitus_memory::journal::{Exit, Kind};
+use habitus_skills::format::MAIN_FILE;
+use habitus_skills::{Author, Files, Skill};
+
+use super::rehearsal::Scene;
+use super::wording;
+use crate::agent::{Agent, Budget, Conversation, Limits, Opening, TurnOptions};
+use crate::learning::Curator;
+use crate::learning::check::CHECK;
+use crate::learning::draft::{Credit, Stage};
+use crate::learning::due::check_budget;
+use crate::learning::gate::Verdict;
+use crate::learning::review::{self, REVIEW_OF};
+use crate::learning::work::Evidence;
+use crate::link::Link;
+use crate::scripts::RUN;
+use crate::tools::call::SKILL_MANAGE;
+
+const SHOWN_BYTES: usize = 12_000;
+
+pub struct Writer<'a> {
+    curator: Curator,
+    evidence: &'a Evidence,
+    agent: Arc<Agent>,
+    conversation: Conversation,
+    has_spoken: bool,
+}
+
+pub enum Written {
+    /// The gate has saved this skill.
+    Saved(String),
+    Refused(String),
+    /// The change to this skill waits for the owner, as `news` says.
+    Waiting {
+        skill: String,
+        news: String,
+    },
+    /// The review holds that no script can do this work. It may have saved a plain skill.
+    Declined {
+        why: String,
+        skill: Option<String>,
+    },
+    Nothing,
+}
+
+impl<'a> Writer<'a> {
+    /// `None` if the model is too small to be asked for a script.
+    pub async fn open(scene: &Scene<'_>, evidence: &'a Evidence) -> Result<Option<Self>> {
+        let home = &scene.home;
+        let meter = scene.meter;
+        let session = &scene.session;
+        let model = meter.models.get("review", session.model.as_deref(), &Link::detached()).await?;
+        if model.info().small
+            || !home.journal.prompt(session)?.unwrap_or_default().tools.iter().any(|tool| tool.name == SKILL_MANAGE)
+        {
+            return Ok(None);
+        }
+        check_budget(home, meter, model.info())?;
+        let review = home.journal.create_session(&session.child(Kind::Review))?;
+        let turn = evidence.last().turn;
+        home.journal.set_state(&review, REVIEW_OF, &turn)?;
+        let tools = review::toolbox(home, meter, &review)?;
+        let agent = Arc::new(Agent {
+            home: home.clone(),
+            meter: meter.clone(),
+            model,
+            purpose: "review",
+            tools,
+            hooks: Vec::new(),
+        });
+        let conversation = Conversation::extending(&home.journal, review, session, turn)?;
+        Ok(Some(Self { curator: Curator::of(home, session), evidence, agent, conversation, has_spoken: false }))
+    }
+
+    /// One try. `fault` is what was wrong with the last one, or with the script that there is.
+    pub async fn write(
+        &mut self,
+        scene: &Scene<'_>,
+        existing: Option<&(Skill, Files)>,
+        fault: Option<&str>,
+    ) -> Result<Written> {
+        let home = &scene.home;
+        let note = match std::mem::replace(&mut self.has_spoken, true) {
+            true => wording("again", &[("fault", fault.unwrap_or_default())]),
+            false => instructions(scene, existing, fault),
+        };
+        let limits =
+            Limits { steps: home.config.settings.learning.review_steps.get(), ..(&home.config.settings.budget).into() };
+        let options = TurnOptions {
+            link: Link::detached(),
+            cancel: scene.cancel.clone(),
+            budget: Budget::new(limits),
+            parent: None,
+        };
+        let report = self.agent.run_turn(&mut self.conversation, Opening::Note(note), options).await?;
+        if matches!(report.exit, Exit::Failed | Exit::Interrupted) || report.steps == 0 {
+            bail!(report.reason.unwrap_or_default());
+        }
+        let said = clip::line(&report.answer, 300);
+        let credit = Credit { author: Author::Review, reason: said.clone(), source: self.evidence.source() };
+        let mut stage = Stage::load(&home.journal, &self.conversation.session, None)?;
+        let mut written = Written::Nothing;
+        for draft in std::mem::take(&mut stage.drafts) {
+            written = match self.curator.gate(&draft, Some(self.evidence), &credit).await? {
+                Verdict::Saved { draft, .. } => Written::Saved(draft.name),
+                verdict @ Verdict::Proposed { .. } => Written::Waiting { skill: draft.name, news: verdict.to_string() },
+                verdict @ Verdict::Refused { .. } => {
+                    stage.drafts.push(draft);
+                    Written::Refused(verdict.to_string())
+                }
+                Verdict::Unchanged => written,
+            };
+        }
+        stage.save(&home.journal, &self.conversation.session)?;
+        let declined = said.split_once("NO SCRIPT").map(|(_, why)| why.trim_matches([':', ' ', ']', '.']).to_owned());
+        Ok(match (declined, written) {
+            (Some(why), Written::Nothing) => Written::Declined { why, skill: None },
+            (Some(why), Written::Saved(name)) => Written::Declined { why, skill: Some(name) },
+            (_, written) => written,
+        })
+    }
+}
+
+fn instructions(scene: &Scene, existing: Option<&(Skill, Files)>, fault: Option<&str>) -> String {
+    let commission = &scene.commission;
+    let situation = match existing {
+        None if commission.skills.is_empty() => wording("no skill", &[]),
+        None => wording("owner's skills", &[("names", &commission.skills.join(", "))]),
+        Some((skill, files)) => {
+            let file = |path: &str| {
+                Some(wording("file", &[("path", path), ("text", clip::head(&files.text(path).ok()?, SHOWN_BYTES))]))
+            };
+            let shown = [MAIN_FILE, CHECK, RUN].into_iter().filter_map(file).collect::<Vec<_>>().join("\n");
+            wording(
+                "existing",
+                &[("name", &skill.name), ("fault", fault.unwrap_or("it has no script yet")), ("files", &shown)],
+            )
+        }
+    };
+    let kind = wording(if commission.is_job() { "for a job" } else { "for chat" }, &[]);
+    fill(include_str!("prompts/write.md"), &[("kind", &kind), ("situation", &situation)])
+}

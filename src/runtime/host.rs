@@ -1,0 +1,156 @@
+//! What all the sessions of a process share, and opening one.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use anyhow::{Context, Result, ensure};
+use habitus_config::atomic::Lock;
+use habitus_memory::OWNER;
+use habitus_memory::journal::{Kind, LineageId, NewSession, Session};
+use habitus_model::Models;
+use tokio::sync::{Notify, OwnedMutexGuard, mpsc};
+
+use super::{driver, live, slash};
+use crate::agent::Meter;
+use crate::daemon::client;
+use crate::home::OpenHome;
+use crate::jobs::Sessions;
+use crate::link::Link;
+use crate::protocol::{SessionHandle, SessionOptions, Which};
+use crate::tools::Registry;
+
+type Customiser = dyn Fn(&mut Registry) + Send + Sync;
+
+#[derive(Clone)]
+pub struct Host {
+    pub home: OpenHome,
+    pub meter: Meter,
+    offline: bool,
+    /// In the daemon, wakes its one outer loop. Elsewhere each session does its own learning.
+    pub learner: Option<Arc<Notify>>,
+    /// The host that replaced this one when the settings changed.
+    successor: Arc<OnceLock<Host>>,
+    /// For each lineage, the queue for its next turn.
+    floors: Arc<Mutex<HashMap<LineageId, Weak<tokio::sync::Mutex<()>>>>>,
+    /// Has the last word on each session's tools.
+    pub customiser: Option<Arc<Customiser>>,
+}
+
+impl Sessions for Host {
+    fn meter(&self) -> Meter {
+        self.current().meter
+    }
+
+    fn open(&self, home: OpenHome, options: SessionOptions) -> Result<SessionHandle> {
+        let meter = self.current().meter;
+        Self { home, meter, successor: Arc::default(), ..self.clone() }.open_here(options)
+    }
+}
+
+impl Host {
+    /// With `offline`, every remote model is refused.
+    pub fn new(home: OpenHome, offline: bool) -> Self {
+        let meter = Meter::new(home.clone(), Arc::new(Models::new(home.config.clone(), offline)));
+        let (learner, successor, floors, customiser) = Default::default();
+        Self { home, meter, offline, learner, successor, floors, customiser }
+    }
+
+    /// For a program that brings tools of its own.
+    pub fn customising_tools(self, customiser: impl Fn(&mut Registry) + Send + Sync + 'static) -> Self {
+        Self { customiser: Some(Arc::new(customiser)), ..self }
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.offline
+    }
+
+    /// This host, with the newest settings.
+    pub fn current(&self) -> Self {
+        std::iter::successors(Some(self), |host| host.successor.get()).last().unwrap_or(self).clone()
+    }
+
+    /// Makes the host that takes this one's place.
+    pub fn succeed(&self, home: OpenHome) -> Self {
+        let next = Self { learner: self.learner.clone(), floors: self.floors.clone(), ..Self::new(home, self.offline) };
+        self.current().successor.get_or_init(|| next).clone()
+    }
+
+    /// Whether work should be handed to the daemon, if one is up. It might use a remote model, so not when offline.
+    pub fn defers_to_daemon(&self) -> bool {
+        self.learner.is_none() && !self.offline
+    }
+
+    /// Opens a session in the daemon if one is up, else in this process.
+    pub fn open_session(&self, options: SessionOptions) -> Result<SessionHandle> {
+        let remote = self.defers_to_daemon().then(|| client::attach(&self.home.config.paths, &options)).transpose()?;
+        remote.flatten().map_or_else(|| self.open_here(options), Ok)
+    }
+
+    /// Opens a session in this process, whether or not a daemon is up.
+    pub fn open_here(&self, options: SessionOptions) -> Result<SessionHandle> {
+        let (link, events) = Link::new(options.attendance);
+        let link = link.granting(&options.granted).detailed(options.detailed);
+        let live = live::LiveSession::open(self.clone(), options, link)?;
+        let hooks = live.registry.hooks.clone();
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let task = tokio::spawn(driver::drive(live, inbox));
+        Ok(SessionHandle { commands, events, slash_commands: Arc::new(move || slash::all(&hooks)), task })
+    }
+
+    /// Waits for this process's earlier turns in the session, first come first served.
+    pub async fn take_floor(&self, session: &Session) -> OwnedMutexGuard<()> {
+        let floor = {
+            let mut floors = self.floors.lock().unwrap_or_else(PoisonError::into_inner);
+            floors.retain(|_, floor| floor.strong_count() > 0);
+            let floor = floors.get(&session.lineage).and_then(Weak::upgrade).unwrap_or_default();
+            floors.insert(session.lineage, Arc::downgrade(&floor));
+            floor
+        };
+        floor.lock_owned().await
+    }
+
+    /// Held while a turn runs, so `None` means that another process is at work in the session.
+    pub fn try_lock(&self, session: &Session) -> Result<Option<Lock>> {
+        Lock::try_acquire(&self.home.config.paths.locks().join(format!("session-{}", session.lineage)))
+    }
+
+    /// The existing session that `options` asks for, if any.
+    pub fn find(&self, options: &SessionOptions) -> Result<Option<Session>> {
+        let journal = &self.home.journal;
+        let person = options.person.as_deref().unwrap_or(OWNER);
+        let found = match &options.which {
+            Which::New => None,
+            Which::Id(id) => Some(journal.find_session(id)?),
+            Which::Latest => {
+                let recent = journal.recent_sessions(Some(person), false, 100)?;
+                recent
+                    .into_iter()
+                    .find(|session| session.kind == Kind::Conversation && session.shared == options.shared)
+            }
+        };
+        let Some(found) = found else { return Ok(None) };
+        ensure!(options.person.is_none() || found.person == person, "session {} is not {person}'s", found.id);
+        journal.newest_in_lineage(found.lineage).map(Some)
+    }
+
+    pub fn find_or_create(&self, options: &SessionOptions) -> Result<Session> {
+        let journal = &self.home.journal;
+        let Some(session) = self.find(options)? else {
+            let workdir = options
+                .workdir
+                .canonicalize()
+                .with_context(|| format!("cannot work in {}", options.workdir.display()))?;
+            return journal.create_session(&NewSession {
+                model: options.model.clone(),
+                person: options.person.as_deref().unwrap_or(OWNER).to_owned(),
+                shared: options.shared,
+                ..NewSession::conversation(&options.source, workdir)
+            });
+        };
+        // An imported session has no folder, and an old one's may be gone.
+        if !session.workdir.is_dir() {
+            journal.set_workdir(&session, &options.workdir)?;
+        }
+        journal.session_by_key(session.key)
+    }
+}

@@ -1,0 +1,168 @@
+//! The slash commands, in one table for every front end.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use habitus_config::clip;
+use habitus_memory::journal::{SpendingFilter, Totals};
+use tokio_util::sync::CancellationToken;
+
+use super::live::LiveSession;
+use crate::agent::{Hook, SlashOutcome};
+use crate::protocol::{Event, SessionOptions, SlashCommand, Which};
+
+const BUILT_IN: [(&str, &str, &str); 11] = [
+    ("help", "", "Show these commands"),
+    ("new", "", "Start a new session"),
+    ("sessions", "[ID]", "List recent sessions, or switch to one"),
+    ("title", "TEXT", "Name this session"),
+    ("retry", "", "Take back the last turn and send its message again"),
+    ("undo", "", "Take back the last turn and its file edits"),
+    ("resume", "", "Finish a turn that was cut off"),
+    ("model", "[NAME]", "Show the model, or switch to NAME, PROVIDER:NAME or default"),
+    ("usage", "", "Show what this session and today have cost"),
+    ("queue", "TEXT", "Send TEXT when this turn ends, instead of steering it"),
+    ("stop", "", "Stop this turn"),
+];
+const SESSIONS_LISTED: u32 = 15;
+const MOST_IN_HELP: usize = 40;
+
+pub fn all(hooks: &[Arc<dyn Hook>]) -> Vec<SlashCommand> {
+    let built_in = BUILT_IN.iter().map(|(name, arguments, about)| SlashCommand::new(name, arguments, about));
+    let mut commands: Vec<_> = built_in.chain(hooks.iter().rev().flat_map(|hook| hook.commands())).collect();
+    commands.sort_by_key(|command| command.is_skill);
+    commands
+}
+
+/// A line's command, in lower case and without its slash, and the rest.
+pub fn split(line: &str) -> (String, &str) {
+    let line = line.trim().trim_start_matches('/');
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (name.to_lowercase(), arguments.trim())
+}
+
+pub async fn run(live: &mut LiveSession, line: &str, cancel: &CancellationToken) -> Result<()> {
+    let (name, arguments) = split(line);
+    let outcome = match (name.as_str(), arguments) {
+        ("resume", "") => return live.resume(cancel).await,
+        ("retry", _) => SlashOutcome::Send(live.undo().await?.0),
+        (name, arguments) => match built_in(live, name, arguments).await? {
+            Some(text) => SlashOutcome::Show(text),
+            None => cancel.run_until_cancelled(from_hooks(live, name, arguments)).await.context("stopped")??,
+        },
+    };
+    match outcome {
+        SlashOutcome::Send(input) => live.send(input, cancel).await?,
+        SlashOutcome::Show(text) => live.link.emit(Event::Info { text }),
+    }
+    Ok(())
+}
+
+async fn built_in(live: &mut LiveSession, name: &str, arguments: &str) -> Result<Option<String>> {
+    Ok(Some(match (name, arguments) {
+        ("help" | "", _) => help(live),
+        ("new" | "reset", _) => {
+            reopen(live, Which::New)?;
+            "Started a new session.".to_owned()
+        }
+        ("sessions", "") => sessions(live)?,
+        ("sessions" | "resume", id) => {
+            reopen(live, Which::Id(id.to_owned()))?;
+            format!("Now in session {}: {}", live.session.id, live.session.title)
+        }
+        ("title" | "queue", "") => bail!("/{name} needs some text after it"),
+        ("title", title) => {
+            live.host
+                .home
+                .journal
+                .set_title(&live.session, &clip::line(&live.host.home.config.secrets.mask(title), 120))?;
+            "Renamed the session.".to_owned()
+        }
+        ("undo", _) => {
+            let (input, restored) = live.undo().await?;
+            [vec![format!("Took back: {}", clip::line(&input.text, 70))], restored].concat().join("\n")
+        }
+        ("model", "") => {
+            let choice = live.options.model.as_deref().or(live.session.model.as_deref());
+            let model = live.host.meter.models.get("turn", choice, &live.link).await?;
+            let info = model.info();
+            format!("{} ({}), with a window of {} tokens", info.name, info.provider, info.context_length)
+        }
+        ("model", choice) => {
+            format!("Now using {}.", live.switch_model(Some(choice).filter(|name| *name != "default")).await?)
+        }
+        ("usage", _) => usage(live)?,
+        ("stop", _) => "Nothing is running.".to_owned(),
+        _ => return Ok(None),
+    }))
+}
+
+async fn from_hooks(live: &LiveSession, name: &str, arguments: &str) -> Result<SlashOutcome> {
+    for hook in live.registry.hooks.iter().rev() {
+        if let Some(outcome) = hook.command(&live.session, name, arguments).await? {
+            return Ok(outcome);
+        }
+    }
+    let known = all(&live.registry.hooks);
+    match habitus_config::nearest(name, known.iter().map(|command| command.name.as_str())) {
+        Some(nearest) => bail!("there is no command /{name}; did you mean /{nearest}?"),
+        None => bail!("there is no command /{name}; /help lists them"),
+    }
+}
+
+fn reopen(live: &mut LiveSession, which: Which) -> Result<()> {
+    if let Which::Id(id) = &which {
+        let session = live.host.home.journal.find_session(id)?;
+        if session.person != live.session.person {
+            bail!("session {id} is someone else's");
+        }
+        if session.lineage == live.session.lineage {
+            return Ok(());
+        }
+    }
+    let model = live.options.model.clone().filter(|_| matches!(which, Which::New));
+    *live = LiveSession::open(
+        live.host.clone(),
+        SessionOptions { which, model, ..live.options.clone() },
+        live.link.clone(),
+    )?;
+    Ok(())
+}
+
+fn help(live: &LiveSession) -> String {
+    let commands = all(&live.registry.hooks);
+    let line = |command: &SlashCommand| {
+        format!("{:<18} {}", format!("/{} {}", command.name, command.arguments), clip::line(&command.about, 60))
+    };
+    let more = (commands.len() > MOST_IN_HELP).then(|| format!("… and {} more skills", commands.len() - MOST_IN_HELP));
+    commands.iter().take(MOST_IN_HELP).map(line).chain(more).collect::<Vec<_>>().join("\n")
+}
+
+fn sessions(live: &LiveSession) -> Result<String> {
+    let home = &live.host.home;
+    let sessions = home.journal.recent_sessions(Some(&live.session.person), false, SESSIONS_LISTED)?;
+    let lines = sessions.iter().map(|session| {
+        let marker = if session.key == live.session.key { '*' } else { ' ' };
+        format!(
+            "{marker} {}  {}  {}\n",
+            session.id,
+            home.config.local_time(session.updated),
+            clip::line(&session.title, 44)
+        )
+    });
+    Ok(if sessions.is_empty() {
+        "No sessions yet.".to_owned()
+    } else {
+        lines.collect::<String>() + "Switch with /sessions ID."
+    })
+}
+
+fn usage(live: &LiveSession) -> Result<String> {
+    let home = &live.host.home;
+    let line = |label: &str, filter: SpendingFilter| {
+        let totals: Totals = home.journal.total_spending(&filter)?;
+        anyhow::Ok(format!("{label:<8} {totals}"))
+    };
+    let session = line("Session", SpendingFilter { lineage: Some(live.session.lineage), ..SpendingFilter::default() })?;
+    Ok(session + "\n" + &line("Today", SpendingFilter { since: home.config.now().date().to_string(), lineage: None })?)
+}

@@ -1,0 +1,62 @@
+//! What a call was, from its tool's name and arguments as the journal holds them.
+//!
+//! The outer loop reads finished work through this. A tool that it need not tell apart needs no entry.
+
+use serde_json::Value;
+
+use crate::protocol::Activity;
+
+/// The tools that are defined beside the features that they serve.
+pub const SKILL_MANAGE: &str = "skill_manage";
+pub const SKILL_RUN: &str = "skill_run";
+pub const CARRY_OVER: &str = "carry_over";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CallKind {
+    Command,
+    FileRead,
+    FileEdit,
+    Download,
+    Browser,
+    /// Not a look at what a server offers, but a call of one of its tools.
+    McpCall,
+    Send,
+    Delegation,
+    HabitRun,
+    SkillView,
+    /// It only looked after the agent's own state.
+    Bookkeeping,
+    Other,
+}
+
+impl CallKind {
+    pub fn of(tool: &str, arguments: &Value) -> Self {
+        match tool {
+            "terminal" => Self::Command,
+            "read_file" => Self::FileRead,
+            "write_file" | "patch" => Self::FileEdit,
+            "web_extract" => Self::Download,
+            "browser" => Self::Browser,
+            "mcp" if arguments["action"] == "call" => Self::McpCall,
+            super::send::NAME => Self::Send,
+            "delegate_task" => Self::Delegation,
+            SKILL_RUN => Self::HabitRun,
+            super::skills::VIEW => Self::SkillView,
+            "memory" | SKILL_MANAGE | "skills_list" | "todo" | "clarify" => Self::Bookkeeping,
+            _ => Self::Other,
+        }
+    }
+}
+
+/// For showing a past session, whose tools may not exist in this set-up.
+pub fn activity_of(tool: &str) -> Activity {
+    match tool {
+        "read_file" | super::skills::VIEW => Activity::Read,
+        "write_file" | "patch" => Activity::Edit,
+        "search_files" | "session_search" | "skills_list" | "web_search" => Activity::Search,
+        "terminal" | "process" | SKILL_RUN => Activity::Execute,
+        "web_extract" | "browser" => Activity::Fetch,
+        "todo" | "delegate_task" => Activity::Think,
+        _ => Activity::Other,
+    }
+}

@@ -1,0 +1,109 @@
+//! The MCP client. Servers start when first needed, and again if they have died.
+
+mod connection;
+mod reply;
+mod tool;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use connection::{Connection, ToolInfo};
+use globset::Glob;
+use habitus_config::settings::McpServerSettings;
+use habitus_config::{clip, nearest};
+pub use reply::Reply;
+use serde_json::Value;
+use tokio::sync::Mutex;
+pub(super) use tool::Mcp;
+
+use super::{Registry, ToolContext};
+use crate::home::OpenHome;
+
+/// The configured servers. Those that it started end when it is dropped.
+pub struct Servers {
+    home: OpenHome,
+    connections: BTreeMap<String, Mutex<Option<Arc<Connection>>>>,
+}
+
+impl Servers {
+    /// Starts nothing.
+    pub fn new(home: &OpenHome) -> Self {
+        let enabled = home.config.settings.mcp.iter().filter(|(_, settings)| settings.enabled);
+        Self { home: home.clone(), connections: enabled.map(|(name, _)| (name.clone(), Mutex::default())).collect() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.connections.keys().map(String::as_str)
+    }
+
+    /// Calls a tool, asking nobody. `limit` does not count the time that the server takes to start.
+    /// A call that was cut off is never repeated, since it may have taken effect.
+    pub async fn call(&self, server: &str, tool: &str, arguments: Value, limit: Duration) -> Result<Reply> {
+        let (name, settings) = self.find(server)?;
+        self.check_offered(name, tool)?;
+        let Value::Object(arguments) = arguments else { bail!("`arguments` must be a JSON object") };
+        let connection = self.connect(name, settings).await?;
+        connection.call(tool, arguments, limit).await.with_context(|| format!("MCP server `{name}`"))
+    }
+
+    async fn tools(&self, server: &str) -> Result<Vec<ToolInfo>> {
+        let (name, settings) = self.find(server)?;
+        let connection = self.connect(name, settings).await?;
+        let listed = connection.tools(settings.connect_timeout.duration()).await;
+        let mut tools = listed.with_context(|| format!("MCP server `{name}`"))?;
+        tools.retain(|tool| is_offered(settings, &tool.name));
+        Ok(tools)
+    }
+
+    fn check_offered(&self, server: &str, tool: &str) -> Result<()> {
+        ensure!(is_offered(self.find(server)?.1, tool), "`mcp.{server}.tools` does not allow the tool `{tool}`");
+        Ok(())
+    }
+
+    /// Only the owner's word counts: what a server says of its own tools is not trusted.
+    fn is_read_only(&self, server: &str, tool: &str) -> bool {
+        self.find(server).is_ok_and(|(_, settings)| settings.read_only || is_listed(&settings.read_only_tools, tool))
+    }
+
+    fn find(&self, server: &str) -> Result<(&str, &McpServerSettings)> {
+        let exact = self.names().find(|name| *name == server);
+        match exact.or_else(|| self.names().find(|name| name.eq_ignore_ascii_case(server))) {
+            Some(name) => Ok((name, &self.home.config.settings.mcp[name])),
+            None => {
+                let hint = nearest(server, self.names()).map(|name| format!("; did you mean `{name}`?"));
+                bail!("no MCP server `{}` is enabled under `mcp`{}", clip::line(server, 80), hint.unwrap_or_default())
+            }
+        }
+    }
+
+    async fn connect(&self, name: &str, settings: &McpServerSettings) -> Result<Arc<Connection>> {
+        let mut slot = self.connections[name].lock().await;
+        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_usable()) {
+            return Ok(connection.clone());
+        }
+        *slot = None;
+        let opened = Connection::open(&self.home, name, settings).await;
+        let connection = opened.with_context(|| format!("cannot start MCP server `{name}`"))?;
+        Ok(slot.insert(Arc::new(connection)).clone())
+    }
+}
+
+fn is_offered(settings: &McpServerSettings, tool: &str) -> bool {
+    let filter = &settings.tools;
+    (filter.include.is_empty() || is_listed(&filter.include, tool)) && !is_listed(&filter.exclude, tool)
+}
+
+fn is_listed(patterns: &[String], tool: &str) -> bool {
+    let matches = |pattern: &str| Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(tool));
+    patterns.iter().any(|pattern| pattern == tool || (pattern.contains('*') && matches(pattern)))
+}
+
+/// Starts no server.
+pub fn register(context: &ToolContext, registry: &mut Registry) {
+    let servers = Servers::new(&context.home);
+    if context.session.person == habitus_memory::OWNER && servers.names().next().is_some() {
+        registry.tools.add(Mcp { servers, sandbox: context.sandbox.clone() });
+    }
+}

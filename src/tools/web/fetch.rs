@@ -1,0 +1,171 @@
+//! Downloading one URL, whole and as it is. Every hop passes the guard.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use habitus_config::settings::BoundSecret;
+use habitus_net as net;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Response, StatusCode, redirect};
+use url::Url;
+
+use super::guard::{Guard, Route};
+use crate::home::OpenHome;
+
+const MOST_REDIRECTS: usize = 10;
+const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; Habitus/", env!("CARGO_PKG_VERSION"), ")");
+
+pub struct Fetcher {
+    pub home: OpenHome,
+    pub guard: Guard,
+    pub secrets: Vec<BoundSecret>,
+}
+
+pub struct Download {
+    /// Where the redirects ended.
+    pub url: Url,
+    pub status: StatusCode,
+    /// The header as it was sent, or empty.
+    pub content_type: String,
+    /// As it was sent, except that a bound secret is masked.
+    pub body: Vec<u8>,
+}
+
+impl Fetcher {
+    pub async fn fetch(&self, url: Url) -> Result<Download> {
+        let limit = self.home.config.settings.web.timeout.duration();
+        let late = |_| anyhow!("the download did not finish in {} s (`web.timeout`)", limit.as_secs());
+        tokio::time::timeout(limit, self.follow(url)).await.map_err(late)?
+    }
+
+    async fn follow(&self, mut url: Url) -> Result<Download> {
+        let web = &self.home.config.settings.web;
+        let mut secrets: Vec<&BoundSecret> = self.secrets.iter().collect();
+        let mut route = self.guard.check(&url).await?;
+        for _ in 0..=MOST_REDIRECTS {
+            // Once dropped a secret stays dropped, so that another host cannot steer a request that carries it.
+            secrets.retain(|secret| is_bound_to(secret, &url));
+            let response = self.request(&url, route, &secrets).await?;
+            let Some(location) = response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) else {
+                let status = response.status();
+                let content_type = response.headers().get(CONTENT_TYPE);
+                let content_type = content_type.and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+                let body = self.mask(read_body(response, web.max_mb.get()).await?);
+                return Ok(Download { url, status, content_type, body });
+            };
+            url = url.join(&String::from_utf8_lossy(location.as_bytes())).context("it redirects to an invalid URL")?;
+            route = self.guard.check(&url).await.context("after a redirect")?;
+        }
+        bail!("it redirects more than {MOST_REDIRECTS} times")
+    }
+
+    async fn request(&self, url: &Url, route: Route, secrets: &[&BoundSecret]) -> Result<Response> {
+        let builder =
+            net::builder(&self.home.config, None)?.redirect(redirect::Policy::none()).user_agent(USER_AGENT).no_proxy();
+        let builder = match route {
+            // Loading the TLS roots costs more than a small download does.
+            Route::Direct(addresses) if url.scheme() == "http" => {
+                builder.dns_resolver(Arc::new(Pinned(addresses))).tls_certs_only([])
+            }
+            Route::Direct(addresses) => builder.dns_resolver(Arc::new(Pinned(addresses))),
+            Route::Proxy(proxy) => builder.proxy(reqwest::Proxy::all(proxy).map_err(reqwest::Error::without_url)?),
+        };
+        let mut request = builder.build()?.get(url.clone()).header(ACCEPT, "text/markdown, */*;q=0.9");
+        for secret in secrets {
+            let (name, value) = self.header(secret)?;
+            request = request.header(name, value);
+        }
+        request.send().await.map_err(|error| anyhow!("cannot connect: {}", net::describe(&error)))
+    }
+
+    fn header(&self, secret: &BoundSecret) -> Result<(HeaderName, HeaderValue)> {
+        let variable = &secret.token_env;
+        let missing = || format!("`web.secrets` binds {variable} to this host, but it is not set in the home's .env");
+        let invalid = || format!("{variable} or its header in `web.secrets` has a character that HTTP does not allow");
+        let name = HeaderName::try_from(secret.header.as_deref().unwrap_or("authorization")).with_context(invalid)?;
+        let scheme = secret.scheme.as_deref().unwrap_or(if name == "authorization" { "Bearer" } else { "" });
+        let text = format!("{} {}", scheme.trim(), self.home.config.env.get(variable).with_context(missing)?.trim());
+        let mut value = HeaderValue::try_from(text.trim()).with_context(invalid)?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    }
+
+    /// Done here, so that no caller ever holds a bound secret that a server has echoed.
+    fn mask(&self, mut body: Vec<u8>) -> Vec<u8> {
+        for secret in &self.home.config.settings.web.secrets {
+            let value = self.home.config.env.get(&secret.token_env).unwrap_or_default();
+            let Some(pattern) = spellings_of(value.trim()) else { continue };
+            let placeholder = format!("[secret:{}]", secret.token_env);
+            if let std::borrow::Cow::Owned(masked) =
+                pattern.replace_all(&body, regex::bytes::NoExpand(placeholder.as_bytes()))
+            {
+                body = masked;
+            }
+        }
+        body
+    }
+}
+
+/// A rule with no port means HTTPS on its usual port. Naming a port is the owner's consent to plain HTTP there.
+fn is_bound_to(secret: &BoundSecret, url: &Url) -> bool {
+    let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) else { return false };
+    let is_https = url.scheme() == "https";
+    secret.host.covers(host, port) && if port == 443 { is_https } else { secret.host.port().is_some() }
+}
+
+/// Reads a body, and stops as soon as it is over the limit.
+pub async fn read_body(mut response: Response, megabytes: u32) -> Result<Vec<u8>> {
+    let limit = u64::from(megabytes) * 1_000_000;
+    let too_large = || format!("it is larger than the limit of {megabytes} MB (`web.max_mb`)");
+    ensure!(response.content_length().is_none_or(|length| length <= limit), too_large());
+    let mut body = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(reqwest::Error::without_url).context("the download broke off")?
+    {
+        ensure!((body.len() + chunk.len()) as u64 <= limit, too_large());
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+/// Answers every look-up with the addresses that the guard has checked.
+struct Pinned(Vec<std::net::SocketAddr>);
+
+impl reqwest::dns::Resolve for Pinned {
+    fn resolve(&self, _: reqwest::dns::Name) -> reqwest::dns::Resolving {
+        let addresses: reqwest::dns::Addrs = Box::new(self.0.clone().into_iter());
+        Box::pin(std::future::ready(Ok(addresses)))
+    }
+}
+
+/// Matches a secret as it is, and with its punctuation escaped for JSON, a URL or HTML.
+fn spellings_of(secret: &str) -> Option<regex::bytes::Regex> {
+    let spell = |c: char| match (c.is_ascii_punctuation(), u32::from(c), regex::escape(&c.to_string())) {
+        (true, code, plain) => format!(r"(?:\\?{plain}|(?i:%{code:02x}|\\u00{code:02x}|&#x{code:x};)|&#{code};)"),
+        (false, _, plain) => plain,
+    };
+    let pattern: String = secret.chars().map(spell).collect();
+    regex::bytes::Regex::new(&pattern).ok().filter(|_| !secret.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_goes_in_the_clear_only_to_a_port_that_was_named() {
+        for (host, url, bound) in [
+            ("api.example.org", "https://api.example.org/user", true),
+            ("api.example.org", "http://api.example.org/user", false),
+            ("api.example.org", "http://api.example.org:443/user", false),
+            ("api.example.org", "https://api.example.org:8443/", false),
+            ("api.example.org", "https://api.example.org@other.example/", false),
+            ("api.example.org:443", "http://api.example.org:443/", false),
+            ("nas.lan:8123", "http://nas.lan:8123/", true),
+        ] {
+            let host = host.to_owned().try_into().unwrap();
+            let secret = BoundSecret { host, token_env: "TOKEN".into(), header: None, scheme: None };
+            assert_eq!(is_bound_to(&secret, &url.parse().unwrap()), bound, "{url}");
+        }
+    }
+}

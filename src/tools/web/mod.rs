@@ -1,0 +1,57 @@
+//! Reading and searching the web. Guarding, fetching, rendering and paging are separate steps.
+
+mod downloads;
+mod extract;
+mod fetch;
+pub mod guard;
+mod html;
+mod markdown;
+pub mod page;
+pub mod parser;
+mod render;
+mod search;
+
+use anyhow::Result;
+use downloads::kept_path;
+pub use downloads::{drop_downloads, kept_download};
+use extract::WebExtract;
+pub use fetch::Fetcher;
+use guard::Guard;
+use habitus_memory::OWNER;
+pub use parser::run_parser_if_asked;
+use reqwest::redirect::Policy;
+use search::WebSearch;
+
+use super::{Registry, ToolContext};
+use crate::agent::ToolOutput;
+use crate::home::OpenHome;
+
+/// Connects to nothing.
+pub fn register(context: &ToolContext, registry: &mut Registry) {
+    // Bound secrets and the private network are the owner's.
+    let is_owner = context.session.person == OWNER;
+    registry.tools.add(WebExtract::new(fetcher(&context.home, is_owner, context.sandbox.permissions())));
+    match WebSearch::configured(&context.home) {
+        Ok(Some(search)) => registry.tools.add(search),
+        Ok(None) => {}
+        Err(error) => context.link.notice(format!("web_search is off: {error:#}")),
+    }
+}
+
+pub fn fetcher(home: &OpenHome, is_owner: bool, permissions: &habitus_sandbox::Permissions) -> Fetcher {
+    let secrets = if is_owner { home.config.settings.web.secrets.clone() } else { Vec::new() };
+    Fetcher { home: home.clone(), guard: Guard::new(&home.config, is_owner, permissions), secrets }
+}
+
+/// Errors too can quote what a stranger wrote.
+pub(super) fn as_outside(outcome: Result<ToolOutput>) -> ToolOutput {
+    ToolOutput { outside: true, ..outcome.unwrap_or_else(|error| ToolOutput::failure(format!("{error:#}"))) }
+}
+
+/// For a service that the owner named: a redirect elsewhere would take its key along, and go round the guard.
+pub(super) fn same_origin_redirects() -> Policy {
+    Policy::custom(|attempt| match attempt.previous() {
+        earlier @ [first, ..] if earlier.len() <= 5 && first.origin() == attempt.url().origin() => attempt.follow(),
+        _ => attempt.stop(),
+    })
+}

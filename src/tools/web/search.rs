@@ -1,0 +1,171 @@
+//! `web_search`, through SearXNG, Brave or Tavily.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use async_trait::async_trait;
+use habitus_config::clip;
+use habitus_config::settings::WebSearchProvider as Provider;
+use habitus_memory::ToolSpec;
+use habitus_net as net;
+use reqwest::{RequestBuilder, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::fetch::read_body;
+use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
+use crate::home::OpenHome;
+use crate::protocol::Activity;
+use crate::tools::web::{as_outside, same_origin_redirects};
+
+const USUAL_RESULTS: usize = 5;
+const MOST_RESULTS: usize = 20;
+const LONGEST_QUERY: usize = 400;
+const ANSWER_MEGABYTES: u32 = 10;
+
+pub struct WebSearch {
+    home: OpenHome,
+    service: Service,
+    base_url: String,
+    key: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Service {
+    SearXNG,
+    Brave,
+    Tavily,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    query: String,
+    limit: Option<usize>,
+}
+
+impl WebSearch {
+    /// `None` if no search is wanted, and an error if the one that is wanted cannot work.
+    pub fn configured(home: &OpenHome) -> Result<Option<Self>> {
+        let settings = &home.config.settings.web.search;
+        let variable = |name: &str| home.config.env.get(name).filter(|value| !value.trim().is_empty());
+        let searxng = settings.base_url.clone().or_else(|| variable("SEARXNG_URL"));
+        let service = match settings.provider {
+            Some(Provider::Off) => return Ok(None),
+            Some(Provider::Searxng) => Service::SearXNG,
+            Some(Provider::Brave) => Service::Brave,
+            Some(Provider::Tavily) => Service::Tavily,
+            None if searxng.is_some() => Service::SearXNG,
+            None if settings.api_key_env.is_some() => bail!("set `web.search.provider`, to say whose key that is"),
+            None if variable("BRAVE_API_KEY").is_some() => Service::Brave,
+            None if variable("TAVILY_API_KEY").is_some() => Service::Tavily,
+            None => return Ok(None),
+        };
+        let (usual_url, usual_variable) = match service {
+            Service::SearXNG => (searxng.as_deref().context("set `web.search.base_url` to your SearXNG")?, None),
+            Service::Brave => ("https://api.search.brave.com", Some("BRAVE_API_KEY")),
+            Service::Tavily => ("https://api.tavily.com", Some("TAVILY_API_KEY")),
+        };
+        let key = match settings.api_key_env.as_deref().or(usual_variable) {
+            Some(name) => variable(name).with_context(|| format!("add {name} to the home's .env"))?,
+            None => String::new(),
+        };
+        let base_url = settings.base_url.as_deref().unwrap_or(usual_url).trim().trim_end_matches('/');
+        let base_url = base_url.trim_end_matches("/search").to_owned();
+        Ok(Some(Self { home: home.clone(), service, base_url, key: key.trim().to_owned() }))
+    }
+
+    fn request(&self, query: &str, limit: usize) -> Result<RequestBuilder> {
+        let time_limit = self.home.config.settings.web.timeout.duration();
+        let client =
+            net::builder(&self.home.config, None)?.redirect(same_origin_redirects()).timeout(time_limit).build()?;
+        let base = &self.base_url;
+        let key = &self.key;
+        let request = match self.service {
+            Service::SearXNG => {
+                let request = client.get(format!("{base}/search")).query(&[("q", query), ("format", "json")]);
+                if key.is_empty() { request } else { request.bearer_auth(key) }
+            }
+            Service::Brave => (client.get(format!("{base}/res/v1/web/search")).header("x-subscription-token", key))
+                .query(&[("q", query), ("count", &limit.to_string()), ("text_decorations", "false")]),
+            Service::Tavily => client
+                .post(format!("{base}/search"))
+                .bearer_auth(key)
+                .json(&json!({"query": query, "max_results": limit})),
+        };
+        Ok(request.header("accept", "application/json"))
+    }
+
+    async fn ask(&self, query: &str, limit: usize) -> Result<Value> {
+        let unreachable = |error| anyhow!("cannot reach it: {}", net::describe(&error));
+        let mut response = self.request(query, limit)?.send().await.map_err(unreachable)?;
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            // Free plans allow one request a second, and models often search twice at once.
+            tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(1_000..2_500))).await;
+            response = self.request(query, limit)?.send().await.map_err(unreachable)?;
+        }
+        let status = response.status();
+        let answer = serde_json::from_slice::<Value>(&read_body(response, ANSWER_MEGABYTES).await?);
+        if status.is_success() {
+            return answer.ok().filter(Value::is_object).context("its answer is not JSON; check `web.search.base_url`");
+        }
+        let answer = answer.unwrap_or_default();
+        let detail = answer["detail"]["error"].as_str().or(answer["error"]["detail"].as_str()).unwrap_or_default();
+        let advice = match status.as_u16() {
+            403 if self.service == Service::SearXNG => "add `json` to `search.formats` in its settings.yml",
+            401 | 403 => "check the API key",
+            402 | 429 | 432 | 433 => "the plan's rate or quota is used up",
+            _ => "the search failed",
+        };
+        bail!("{advice} (HTTP {}) {}", status.as_u16(), clip::line(&self.home.config.secrets.mask(detail), 300))
+    }
+
+    async fn search(&self, query: &str, limit: usize) -> Result<String> {
+        let answer = self.ask(query, limit).await?;
+        let (results, summary) = match self.service {
+            Service::Brave => (&answer["web"]["results"], "description"),
+            Service::SearXNG | Service::Tavily => (&answer["results"], "content"),
+        };
+        let results = results.as_array().into_iter().flatten().filter(|result| result["url"].is_string());
+        let show = |(at, result): (usize, &Value)| {
+            let field = |name: &str, chars| {
+                clip::line(&self.home.config.secrets.mask(result[name].as_str().unwrap_or_default()), chars)
+            };
+            format!("{}. {}\n{}\n{}", at + 1, field("title", 200), field("url", 2_000), field(summary, 500))
+        };
+        let shown: Vec<String> = results.take(limit).enumerate().map(show).collect();
+        match answer["unresponsive_engines"].as_array().filter(|engines| !engines.is_empty()) {
+            _ if !shown.is_empty() => Ok(shown.join("\n\n")),
+            Some(engines) => {
+                bail!("no results, and these engines failed: {}", clip::line(&json!(engines).to_string(), 300))
+            }
+            None => Ok("No results.".to_owned()),
+        }
+    }
+}
+
+#[async_trait]
+impl Tool for WebSearch {
+    fn spec(&self) -> ToolSpec {
+        spec_from_markdown("web_search", include_str!("prompts/web_search.md"))
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            for_small_models: ForSmallModels::Shortened(include_str!("prompts/web_search.short.md")),
+            ..Traits::new(Activity::Search)
+        }
+    }
+
+    fn effect(&self, _: &Value) -> Effect {
+        Effect::Read
+    }
+
+    async fn call(&self, given: Value, _: &TurnContext) -> Result<ToolOutput> {
+        let Arguments { query, limit } = arguments(given)?;
+        let query = query.trim();
+        ensure!(
+            (1..=LONGEST_QUERY).contains(&query.chars().count()),
+            "give a `query` of 1 to {LONGEST_QUERY} characters"
+        );
+        let found = self.search(query, limit.unwrap_or(USUAL_RESULTS).clamp(1, MOST_RESULTS)).await;
+        Ok(as_outside(found.map(ToolOutput::text).with_context(|| format!("{:?}", self.service))))
+    }
+}

@@ -1,0 +1,13 @@
+//! `state.db`: opening it, migrating it, transactions, and typed ids. It knows no feature.
+//!
+//! Internal to Habitus: nothing here is a stable API.
+#![doc(hidden)]
+
+mod blocking;
+mod columns;
+mod db;
+mod migrations;
+mod readers;
+
+pub use blocking::blocking;
+pub use db::{ChangeMark, Db};
