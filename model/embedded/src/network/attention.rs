@@ -41,8 +41,10 @@ impl Rotation {
                         Architecture::Llama => (2 * pair, 2 * pair + 1),
                         Architecture::Qwen3 => (pair, pair + angles.len()),
                     };
-                    head[a] = head[a] * cos - head[b] * sin;
-                    head[b] = head[a] * sin + head[b] * cos;
+                    let first = head[a];
+let second = head[b];
+head[a] = first * cos - second * sin;
+head[b] = first * sin + second * cos;
                 }
             }
         }
