@@ -42,9 +42,9 @@ pub struct Context {
 impl Context {
     /// A setting that the platform cannot do without.
     pub fn required(&self, key: &str, value: &Option<String>) -> Outcome<String> {
-        let filled = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
+        let given = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
         let missing = || Fault::Setup(format!("set gateways.{}.{key}, or run `habitus setup`", self.name));
-        filled.map(str::to_owned).ok_or_else(missing)
+        given.map(str::to_owned).ok_or_else(missing)
     }
 
     /// The value of the variable that a setting names, or else of the `usual` one.
@@ -61,12 +61,15 @@ impl Context {
 
     /// For platforms that may hide a phone number: the number if the settings name it, now or when it was last
     /// shown, and else the lasting id.
-    pub async fn person_as_listed(&self, gateway: &dyn Gateway, id: &str, number: Option<&str>) -> Outcome<String> {
+    pub async fn sender_id(&self, gateway: &dyn Gateway, id: &str, number: Option<&str>) -> Outcome<String> {
         let key = format!("number:{id}");
         let known = self.post.recall(&key).await?;
         let number = number.map(|number| gateway.canonical_person(number)).or_else(|| known.clone());
-        let mut listed = self.settings.owner.iter().chain(&self.settings.allow).map(|it| gateway.canonical_person(it));
-        let Some(number) = number.filter(|number| listed.any(|it| it == *number)) else { return Ok(id.to_owned()) };
+        let Some(number) = number else { return Ok(id.to_owned()) };
+        let mut listed = self.settings.owner.iter().chain(&self.settings.allow);
+        if !listed.any(|person| gateway.canonical_person(person) == number) {
+            return Ok(id.to_owned());
+        }
         if known.as_ref() != Some(&number) {
             self.post.keep(&key, &number).await?;
         }

@@ -133,14 +133,19 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn mime(&self) -> String {
-        mime_guess::from_path(&self.name).first_or_octet_stream().to_string()
+    pub fn media_type(&self) -> String {
+        media_type_of(&self.name)
     }
 
     /// Whether platforms show it in the chat.
     pub fn is_image(&self) -> bool {
-        matches!(self.mime().as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp")
+        matches!(self.media_type().as_str(), "image/png" | "image/jpeg" | "image/gif" | "image/webp")
     }
+}
+
+/// The media type that a file's name suggests.
+pub fn media_type_of(name: &str) -> String {
+    mime_guess::from_path(name).first_or_octet_stream().to_string()
 }
 
 /// Something that a person did. The bot's own doings, and other bots', are never handed over.

@@ -1,6 +1,5 @@
 //! How a platform's call failed, sorted by what to do about it.
 
-use std::error::Error;
 use std::time::Duration;
 
 use tokio_tungstenite::tungstenite;
@@ -50,11 +49,7 @@ impl Fault {
 /// Only the root cause is kept, since a URL may hold a token.
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        Self::Passing(match std::iter::successors(error.source(), |cause| (*cause).source()).last() {
-            _ if error.is_timeout() => "timed out".to_owned(),
-            Some(cause) => cause.to_string(),
-            None => error.without_url().to_string(),
-        })
+        Self::Passing(habitus_net::describe(&error))
     }
 }
 

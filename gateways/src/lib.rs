@@ -1,4 +1,5 @@
-//! Chat platforms behind one trait. An adapter only translates; the daemon holds everything that they share.
+//! Chat platforms behind one trait. An adapter only translates; it knows nothing of sessions or of the
+//! database, and leaves storing, retrying and deciding who may talk to the daemon.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]

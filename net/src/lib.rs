@@ -1,9 +1,10 @@
-//! Outgoing connections, which all honour the proxy settings.
+//! Outgoing connections, which all honour the proxy settings. It knows nothing of what is sent over them.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]
 
 mod proxy;
+pub mod tunnel;
 
 use std::error::Error;
 use std::time::Duration;
@@ -24,7 +25,12 @@ pub fn client(config: &Config, proxy: Option<&str>) -> Result<Client> {
 /// A client that follows the proxy settings, for callers to add to.
 pub fn builder(config: &Config, proxy: Option<&str>) -> Result<ClientBuilder> {
     let proxies = Proxies::new(config, proxy)?;
-    Ok(direct().proxy(reqwest::Proxy::custom(move |url| proxies.for_url(url).cloned())))
+    Ok(builder_through(move |url| proxies.for_url(url).cloned()))
+}
+
+/// A client that asks `proxy_for` which proxy, if any, each address is reached through.
+pub fn builder_through(proxy_for: impl Fn(&Url) -> Option<Url> + Send + Sync + 'static) -> ClientBuilder {
+    direct().proxy(reqwest::Proxy::custom(proxy_for))
 }
 
 /// A client for one server, which loads no TLS roots unless it needs them. It follows no redirect, since that

@@ -19,7 +19,7 @@ pub struct Proxies {
 }
 
 impl Proxies {
-    /// From `own`, which has no exceptions; else the `proxy` setting; else the usual variables.
+    /// From `own`, a model's or gateway's proxy, which has no exceptions; else the `proxy` setting; else the usual variables.
     pub fn new(config: &Config, own: Option<&str>) -> Result<Self> {
         if let Some(own) = own {
             let proxy = parse("proxy", own)?;
@@ -41,8 +41,9 @@ impl Proxies {
     /// `None` for a direct connection.
     pub fn for_url(&self, url: &Url) -> Option<&Url> {
         let proxy = if matches!(url.scheme(), "https" | "wss") { &self.https } else { &self.http };
-        let spared = self.spares_loopback && is_loopback(url) || self.exceptions.iter().any(|rule| covers(rule, url));
-        proxy.as_ref().filter(|_| !spared)
+        let is_spared_loopback = self.spares_loopback && is_loopback(url);
+        let is_exception = self.exceptions.iter().any(|rule| covers(rule, url));
+        if is_spared_loopback || is_exception { None } else { proxy.as_ref() }
     }
 
     /// Each proxy in use, once.
@@ -55,7 +56,7 @@ impl Proxies {
 
 /// What a command needs in its environment to connect as Habitus does, in both letter cases.
 pub fn proxy_variables(config: &Config) -> Vec<(String, String)> {
-    // A malformed proxy is reported by whatever connects, and by `doctor`.
+    // A malformed proxy is reported by whatever connects, and by `habitus doctor`.
     let proxies = Proxies::new(config, None).unwrap_or_default();
     let text = |proxy: &Option<Url>| proxy.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned());
     let values = [

@@ -15,17 +15,11 @@ pub struct Attachment {
 }
 
 impl Attachment {
-    pub fn media_type(&self) -> &'static str {
-        let extension = self.name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
-        crate::agent::image::media_type(&self.data).unwrap_or(match extension.as_deref() {
-            Some("svg") => "image/svg+xml",
-            Some("pdf") => "application/pdf",
-            Some("json") => "application/json",
-            Some("csv") => "text/csv",
-            Some("html") => "text/html",
-            Some("md" | "txt" | "log") => "text/plain",
-            _ => "application/octet-stream",
-        })
+    pub fn media_type(&self) -> String {
+        match crate::agent::image::media_type(&self.data) {
+            Some(image) => image.to_owned(),
+            None => habitus_gateways::media_type_of(&self.name),
+        }
     }
 }
 

@@ -282,7 +282,7 @@ fn it_goes_through_a_socks_proxy_with_a_password() {
         let exchanges: [(&[u8], &[u8]); 3] = [
             (b"\x05\x02\0\x02", b"\x05\x02"),
             (b"\x01\x01u\x01p", b"\x01\0"),
-            (&[&b"\x05\x01\0\x03\x09127.0.0.1"[..], &[high, low]].concat(), b"\x05\0\0\x01\0\0\0\0\0\0"),
+            (&[&b"\x05\x01\0\x01\x7f\0\0\x01"[..], &[high, low]].concat(), b"\x05\0\0\x01\0\0\0\0\0\0"),
         ];
         for (expected, answer) in exchanges {
             let mut got = vec![0; expected.len()];

@@ -26,7 +26,7 @@ pub struct Span {
 }
 
 /// What is left to do when an element ends.
-enum Open {
+enum OpenElement {
     Styled(Style, usize),
     Link(&'static str),
     /// A link whose address follows its label, which started at this offset.
@@ -40,9 +40,9 @@ struct Writer {
     dialect: Dialect,
     out: String,
     spans: Vec<Span>,
-    open: Vec<Open>,
+    open: Vec<OpenElement>,
     /// Line ends that are written only if more text follows.
-    owed_lines: usize,
+    pending_line_ends: usize,
     list_depth: usize,
     /// Platforms refuse a style or link inside itself, and marks that toggle would end it.
     styles: Vec<Style>,
@@ -56,7 +56,7 @@ pub fn convert(markdown: &str, dialect: Dialect) -> (String, Vec<Span>) {
         out: String::new(),
         spans: Vec::new(),
         open: Vec::new(),
-        owed_lines: 0,
+        pending_line_ends: 0,
         list_depth: 0,
         styles: Vec::new(),
         in_link: false,
@@ -75,9 +75,9 @@ pub fn convert(markdown: &str, dialect: Dialect) -> (String, Vec<Span>) {
             }
             Event::Start(tag) => writer.start(tag),
             Event::End(_) => writer.end(),
-            Event::Code(code) => writer.whole(Style::Code, &code),
+            Event::Code(code) => writer.styled_text(Style::Code, &code),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => writer.text(&text),
-            Event::SoftBreak | Event::HardBreak => writer.owed_lines = 1,
+            Event::SoftBreak | Event::HardBreak => writer.pending_line_ends = 1,
             Event::Rule => {
                 writer.gap(2);
                 writer.text("———");
@@ -102,7 +102,7 @@ impl Writer {
             Tag::List(first) => {
                 self.gap(if self.list_depth == 0 { 2 } else { 1 });
                 self.list_depth += 1;
-                Open::List(first)
+                OpenElement::List(first)
             }
             Tag::Item => self.item(),
             Tag::BlockQuote(_) => {
@@ -111,76 +111,80 @@ impl Writer {
             }
             Tag::Paragraph | Tag::HtmlBlock => {
                 self.gap(if self.list_depth == 0 { 2 } else { 1 });
-                Open::Other
+                OpenElement::Other
             }
-            _ => Open::Other,
+            _ => OpenElement::Other,
         };
         self.open.push(open);
     }
 
     fn end(&mut self) {
         match self.open.pop() {
-            Some(Open::Styled(style, start)) => {
+            Some(OpenElement::Styled(style, start)) => {
                 self.styles.pop();
                 self.spans.push(Span { style, range: start..self.out.len() });
                 self.out.push_str(self.dialect.marks(style).1);
             }
-            Some(Open::Link(closing)) => {
+            Some(OpenElement::Link(closing)) => {
                 self.in_link = false;
                 self.out.push_str(closing);
             }
-            Some(Open::Address(address, label)) => {
+            Some(OpenElement::Address(address, label)) => {
                 self.in_link = false;
                 if !address.is_empty() && self.out[label..] != self.dialect.escape(&address) {
                     self.text(&format!(" ({address})"));
                 }
             }
-            Some(Open::List(_)) => self.list_depth -= 1,
-            Some(Open::Other) | None => {}
+            Some(OpenElement::List(_)) => self.list_depth -= 1,
+            Some(OpenElement::Other) | None => {}
         }
     }
 
-    fn begin(&mut self, style: Style) -> Open {
+    fn begin(&mut self, style: Style) -> OpenElement {
         if self.styles.contains(&style) {
-            return Open::Other;
+            return OpenElement::Other;
         }
         self.styles.push(style);
         self.markup(self.dialect.marks(style).0);
-        Open::Styled(style, self.out.len())
+        OpenElement::Styled(style, self.out.len())
     }
 
-    fn link(&mut self, address: &str) -> Open {
+    fn link(&mut self, address: &str) -> OpenElement {
         self.in_link = true;
         let (opening, closing) = self.dialect.link(address).unzip();
         self.markup(&opening.unwrap_or_default());
-        closing.map_or_else(|| Open::Address(address.to_owned(), self.out.len()), Open::Link)
+        closing.map_or_else(|| OpenElement::Address(address.to_owned(), self.out.len()), OpenElement::Link)
     }
 
-    fn item(&mut self) -> Open {
+    fn item(&mut self) -> OpenElement {
         self.after_marker = false;
         self.gap(1);
         let space = if self.dialect == Dialect::Html { "\u{a0}\u{a0}" } else { "  " };
         let indent = space.repeat(self.list_depth.saturating_sub(1).min(DEEPEST_INDENT));
         let marker = match self.open.last_mut() {
-            Some(Open::List(Some(next))) => format!("{indent}{}. ", std::mem::replace(next, *next + 1)),
+            Some(OpenElement::List(Some(next))) => {
+                let number = *next;
+                *next += 1;
+                format!("{indent}{number}. ")
+            }
             _ => format!("{indent}• "),
         };
         self.marker(&marker)
     }
 
-    fn marker(&mut self, marker: &str) -> Open {
+    fn marker(&mut self, marker: &str) -> OpenElement {
         self.text(marker);
         self.after_marker = true;
-        Open::Other
+        OpenElement::Other
     }
 
     fn block(&mut self, code: &str) {
         self.gap(2);
-        self.whole(Style::Block, code.trim_end_matches('\n'));
-        self.owed_lines = 1;
+        self.styled_text(Style::Block, code.trim_end_matches('\n'));
+        self.pending_line_ends = 1;
     }
 
-    fn whole(&mut self, style: Style, text: &str) {
+    fn styled_text(&mut self, style: Style, text: &str) {
         let open = self.begin(style);
         self.open.push(open);
         self.out.push_str(&self.dialect.escape(&defuse::mentions(text)));
@@ -189,7 +193,7 @@ impl Writer {
 
     fn gap(&mut self, lines: usize) {
         if !self.out.is_empty() && !self.after_marker {
-            self.owed_lines = self.owed_lines.max(lines);
+            self.pending_line_ends = self.pending_line_ends.max(lines);
         }
     }
 
@@ -200,7 +204,7 @@ impl Writer {
     }
 
     fn markup(&mut self, markup: &str) {
-        let lines = std::mem::take(&mut self.owed_lines);
+        let lines = std::mem::take(&mut self.pending_line_ends);
         self.out.push_str(&self.dialect.line_end().repeat(lines));
         self.out.push_str(markup);
         self.after_marker = false;

@@ -4,7 +4,7 @@ use pulldown_cmark::{Event, LinkType, Tag};
 
 use super::{parser, table};
 
-const JOINT: char = '\u{200b}';
+const ZERO_WIDTH_SPACE: char = '\u{200b}';
 const EVERYONE: [&str; 6] = ["everyone", "here", "channel", "room", "all", "所有人"];
 
 pub fn mentions(text: &str) -> String {
@@ -74,7 +74,7 @@ fn break_after(text: &str, sign: char, is_dangerous: impl Fn(&str) -> bool) -> S
     for (at, character) in text.char_indices() {
         out.push(character);
         if character == sign && is_dangerous(&text[at + 1..]) {
-            out.push(JOINT);
+            out.push(ZERO_WIDTH_SPACE);
         }
     }
     out

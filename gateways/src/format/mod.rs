@@ -31,11 +31,11 @@ pub enum Unit {
 impl Layout {
     pub fn fits(&self, markdown: &str) -> bool {
         let text = render(markdown, self.dialect);
-        self.size
-            >= match self.unit {
-                Unit::Bytes => text.len(),
-                Unit::Utf16 => text.encode_utf16().count(),
-            }
+        let size = match self.unit {
+            Unit::Bytes => text.len(),
+            Unit::Utf16 => text.encode_utf16().count(),
+        };
+        size <= self.size
     }
 }
 

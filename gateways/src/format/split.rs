@@ -7,7 +7,10 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::Layout;
 
 /// Where a cut is best made, best first.
-const PAUSES: [&[&str]; 4] = [&["\n\n"], &["\n"], &[". ", "。", "! ", "！", "? ", "？"], &[" ", "，", "、"]];
+const BREAK_POINTS: [&[&str]; 4] = [&["\n\n"], &["\n"], &[". ", "。", "! ", "！", "? ", "？"], &[" ", "，", "、"]];
+
+/// No more Markdown than this, for each unit of a message's size, is tried as one message.
+const SOURCE_BYTES_PER_UNIT: usize = 4;
 
 struct Fence {
     /// From its first line to its last.
@@ -28,8 +31,8 @@ struct Source<'a> {
 /// closed and opened again. Blank text gives none.
 pub fn split(markdown: &str, layout: &Layout) -> Vec<String> {
     let markdown = markdown.trim();
-    if markdown.len() <= layout.size * 4 && layout.fits(markdown) {
-        return Vec::from_iter((!markdown.is_empty()).then(|| markdown.to_owned()));
+    if markdown.len() <= layout.size * SOURCE_BYTES_PER_UNIT && layout.fits(markdown) {
+        return if markdown.is_empty() { Vec::new() } else { vec![markdown.to_owned()] };
     }
     let source = Source::new(markdown, layout);
     let mut pieces = Vec::new();
@@ -90,7 +93,7 @@ impl<'a> Source<'a> {
     }
 
     fn fits(&self, range: Range<usize>) -> bool {
-        range.len() <= self.layout.size * 4 && self.layout.fits(&self.piece(range))
+        range.len() <= self.layout.size * SOURCE_BYTES_PER_UNIT && self.layout.fits(&self.piece(range))
     }
 
     /// Where the piece that begins at `start` ends.
@@ -98,7 +101,7 @@ impl<'a> Source<'a> {
         if self.fits(start..self.text.len()) {
             return self.text.len();
         }
-        let window = &self.text[start..self.text.floor_char_boundary(start + self.layout.size * 4)];
+        let window = &self.text[start..self.text.floor_char_boundary(start + self.layout.size * SOURCE_BYTES_PER_UNIT)];
         let on_a_fence_line = |at: usize| self.fence_around(at).is_some_and(|f| at <= f.body.start || at >= f.body.end);
         // The window's own end may be inside a character as people see it, so only starts are taken.
         let starts = window.grapheme_indices(true).skip(1).map(|(at, _)| start + at);
@@ -115,7 +118,7 @@ impl<'a> Source<'a> {
         let is_after = |pauses: &[&str], end: usize| pauses.iter().any(|pause| self.text[..end].ends_with(pause));
         let at_pause = |pauses: &&[&str]| ends[fitting / 2..].iter().copied().rfind(|end| is_after(pauses, *end));
         let preferred =
-            before_code.map(|fence| fence.range.start).into_iter().chain(PAUSES.iter().filter_map(at_pause));
+            before_code.map(|fence| fence.range.start).into_iter().chain(BREAK_POINTS.iter().filter_map(at_pause));
         preferred.chain(ends.iter().rev().copied()).find(|end| self.fits(start..*end)).unwrap_or(ends[0])
     }
 }

@@ -14,11 +14,10 @@ pub fn as_text<'a>(events: &mut impl Iterator<Item = Event<'a>>) -> String {
             (Event::Start(Tag::TableHead | Tag::TableRow), _) => rows.push(Vec::new()),
             (Event::Start(Tag::TableCell), Some(row)) => row.push(String::new()),
             (Event::Text(text) | Event::Code(text) | Event::InlineHtml(text), Some(row)) => {
-                row.last_mut().into_iter().for_each(|cell| cell.extend(text.chars().filter(|c| !c.is_control())));
+                append_to_cell(row, &text);
             }
             (Event::Start(Tag::Link { dest_url, .. }), Some(row)) => {
-                let address = dest_url.replace(char::is_control, "");
-                row.last_mut().into_iter().for_each(|cell| cell.push_str(&format!("({address}) ")));
+                append_to_cell(row, &format!("({dest_url}) "));
             }
             _ => {}
         }
@@ -31,4 +30,10 @@ pub fn as_text<'a>(events: &mut impl Iterator<Item = Event<'a>>) -> String {
         row.iter().zip(&widths).map(pad).collect::<Vec<_>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn append_to_cell(row: &mut [String], text: &str) {
+    if let Some(cell) = row.last_mut() {
+        cell.extend(text.chars().filter(|c| !c.is_control()));
+    }
 }

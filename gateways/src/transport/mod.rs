@@ -1,24 +1,24 @@
 //! Connections to a platform, through the proxy that applies. Nothing is set up until it is used.
 
-mod answer;
-mod tunnel;
+mod response;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use habitus_net::tunnel;
 use reqwest::Client;
+pub use response::{JsonResponse, check_size, download_within};
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_tungstenite::WebSocketStream;
+pub use tokio_tungstenite::tungstenite::Message as Frame;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use url::Url;
-
-pub use answer::{Answer, read_within};
-pub use tokio_tungstenite::tungstenite::Message as Frame;
 
 use crate::{Fault, Outcome};
 
@@ -54,10 +54,7 @@ impl Transport {
             return Ok(client);
         }
         let proxy_for = self.proxy_for.clone();
-        let builder = Client::builder()
-            .no_proxy()
-            .proxy(reqwest::Proxy::custom(move |url| proxy_for(url)))
-            .user_agent(concat!("habitus/", env!("CARGO_PKG_VERSION")))
+        let builder = habitus_net::builder_through(move |url| proxy_for(url))
             .referer(false)
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
@@ -75,9 +72,10 @@ impl Transport {
             let config = ClientConfig::with_platform_verifier().map_err(|_| Fault::Setup(NO_ROOTS.into()))?;
             let _ = self.tls.set(Arc::new(config).into());
         }
-        let name = ServerName::try_from(bare(host).to_owned()).map_err(|_| not_a_host(host))?;
+        let name = ServerName::try_from(without_brackets(host).to_owned()).map_err(|_| not_a_host(host))?;
         let connector = self.tls.get().expect("it was just set");
-        Ok(Box::new(in_time(async { Ok(connector.connect(name, stream).await?) }).await?))
+        let secured = with_timeout(async { Ok(connector.connect(name, stream).await?) }).await?;
+        Ok(Box::new(secured))
     }
 
     /// Takes a `ws` or `wss` address, or a request with headers of its own.
@@ -92,21 +90,37 @@ impl Transport {
         }
         let config = WebSocketConfig::default().read_buffer_size(16 << 10).max_message_size(Some(FRAME_LIMIT));
         let handshake = tokio_tungstenite::client_async_with_config(request, stream, Some(config));
-        in_time(async { Ok(handshake.await?.0) }).await
+        with_timeout(async { Ok(handshake.await?.0) }).await
     }
 
     async fn connect_as(&self, scheme: &str, host: &str, port: u16) -> Outcome<Stream> {
-        let host = bare(host);
+        let host = without_brackets(host);
         let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let url = Url::parse(&format!("{scheme}://{authority}")).map_err(|_| not_a_host(host))?;
         match (self.proxy_for)(&url) {
-            Some(proxy) => in_time(tunnel::through(self, &proxy, &authority)).await,
-            None => in_time(tunnel::direct(&authority)).await,
+            Some(proxy) => with_timeout(self.connect_through(&proxy, &authority)).await,
+            None => with_timeout(connect_directly(&authority)).await,
         }
+    }
+
+    async fn connect_through(&self, proxy: &Url, authority: &str) -> Outcome<Stream> {
+        let mut stream = connect_directly(&tunnel::proxy_address(proxy)).await?;
+        if proxy.scheme() == "https" {
+            stream = self.secure(stream, proxy.host_str().unwrap_or_default()).await?;
+        }
+        tunnel::open(&mut stream, proxy, authority).await?;
+        Ok(stream)
     }
 }
 
-fn bare(host: &str) -> &str {
+async fn connect_directly(authority: &str) -> Outcome<Stream> {
+    let failed = |error| Fault::Passing(format!("cannot reach {authority}: {error}"));
+    let stream = TcpStream::connect(authority).await.map_err(failed)?;
+    stream.set_nodelay(true)?;
+    Ok(Box::new(stream))
+}
+
+fn without_brackets(host: &str) -> &str {
     host.trim_matches(['[', ']'])
 }
 
@@ -114,7 +128,7 @@ fn not_a_host(host: &str) -> Fault {
     Fault::Setup(format!("`{host}` is not a host's name; correct it in config.yaml"))
 }
 
-async fn in_time<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+async fn with_timeout<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     let late = |_| Fault::Passing("timed out while connecting".into());
     tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(late)?
 }

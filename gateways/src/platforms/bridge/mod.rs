@@ -1,8 +1,5 @@
 //! Any program that speaks JSON lines on its standard input and output. docs/bridge.md has the protocol.
 
-pub(super) mod exchange;
-pub(super) mod wire;
-
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -11,8 +8,9 @@ use habitus_config::clip;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::exchange::{Current, Exchange, FILE_LIMIT, lock};
-use self::wire::{Id, Source};
+use super::common::bridge_json::{self, Id, Source};
+use super::common::json_lines::{CurrentCaller, FILE_LIMIT, JsonLines};
+use super::common::lock;
 use crate::format::{Dialect, Layout, Unit};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
@@ -33,7 +31,7 @@ const READY_TIMEOUT: Duration = Duration::from_secs(60);
 struct Bridge {
     context: Context,
     ready: Mutex<Ready>,
-    current: Current,
+    current: CurrentCaller,
 }
 
 /// What a program says of itself. Times are in seconds.
@@ -61,25 +59,33 @@ enum Format {
     Html,
 }
 
+/// What the program is started for.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Identify,
+    Listen,
+}
+
 fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     context.required("command", &context.settings.command.first().cloned())?;
-    Ok(Box::new(Bridge { context, ready: Mutex::default(), current: Current::default() }))
+    Ok(Box::new(Bridge { context, ready: Mutex::default(), current: CurrentCaller::default() }))
 }
 
 impl Bridge {
-    async fn start(&self, listen: bool) -> Outcome<(Exchange, Ready)> {
+    async fn start(&self, purpose: Purpose) -> Outcome<(JsonLines, Ready)> {
+        let listen = purpose == Purpose::Listen;
         let cursor = self.context.post.recall(CURSOR).await?;
-        let mut exchange = Exchange::with_program(&self.context, &self.context.settings.command, "request")?;
+        let mut connection = JsonLines::with_program(&self.context, &self.context.settings.command, "request")?;
         let gateway = &self.context.name;
         let hello =
             json!({"type": "hello", "protocol": PROTOCOL, "gateway": gateway, "listen": listen, "cursor": cursor});
-        exchange.caller.tell(&hello)?;
+        connection.caller.send(&hello)?;
         let late = |_| Fault::Passing("the program did not say `ready`; it must flush each line that it prints".into());
-        let first = tokio::time::timeout(READY_TIMEOUT, exchange.event()).await.map_err(late)??;
+        let first = tokio::time::timeout(READY_TIMEOUT, connection.event()).await.map_err(late)??;
         let wrong = |why: String| Fault::Setup(format!("the program's first line {why}; see docs/bridge.md"));
         match first["type"].as_str() {
             Some("ready") => match serde_json::from_value(first) {
-                Ok(ready) => Ok((exchange, ready)),
+                Ok(ready) => Ok((connection, ready)),
                 Err(error) => Err(wrong(format!("cannot be read: {error}"))),
             },
             Some("error") => Err(fault(&first)),
@@ -87,14 +93,14 @@ impl Bridge {
         }
     }
 
-    async fn take_events(&self, exchange: &mut Exchange) -> Outcome<()> {
+    async fn handle_events(&self, connection: &mut JsonLines) -> Outcome<()> {
         let post = &self.context.post;
         loop {
-            let event = exchange.event().await?;
+            let event = connection.event().await?;
             post.alive();
             match event["type"].as_str() {
                 Some("message" | "press" | "thumb" | "unreadable") => {
-                    exchange.caller.tell(&self.store(event).await?)?
+                    connection.caller.send(&self.store(event).await?)?
                 }
                 Some("warning") => post.warn("program", event["message"].as_str().map(one_line).as_deref()),
                 Some("error") => return Err(fault(&event)),
@@ -111,9 +117,10 @@ impl Bridge {
         let id = event["id"].clone();
         let chat = event["chat"].clone();
         let cursor = event[CURSOR].clone();
-        let incoming = match cursor.is_string() || cursor.is_null() {
-            true => wire::incoming(event),
-            false => Err("`cursor` must be a string".to_owned()),
+        let incoming = if cursor.is_string() || cursor.is_null() {
+            bridge_json::incoming(event)
+        } else {
+            Err("`cursor` must be a string".to_owned())
         };
         match incoming {
             Ok(incoming) => post.receive(incoming).await?,
@@ -128,7 +135,7 @@ impl Bridge {
         Ok(json!({"type": "ack", "id": id, "chat": chat}))
     }
 
-    async fn beat(&self) -> Outcome<()> {
+    async fn keep_alive(&self) -> Outcome<()> {
         loop {
             tokio::time::sleep(self.context.heartbeat(HEARTBEAT)).await;
             match self.call(json!({"type": "ping"})).await {
@@ -146,7 +153,8 @@ impl Bridge {
 
     /// A message that the program gives no id is known by its key.
     async fn deliver(&self, request: Value, key: &str) -> Outcome<String> {
-        Ok(Id::deserialize(&self.call(request).await?["id"]).map_or_else(|_| key.to_owned(), |id| id.0))
+        let answer = self.call(request).await?;
+        Ok(Id::deserialize(&answer["id"]).map_or_else(|_| key.to_owned(), |id| id.0))
     }
 }
 
@@ -174,32 +182,33 @@ impl Gateway for Bridge {
     }
 
     async fn identify(&self) -> Outcome<String> {
-        Ok(one_line(self.start(false).await?.1.name.as_ref().unwrap_or(&self.context.name)))
+        let (_, ready) = self.start(Purpose::Identify).await?;
+        Ok(one_line(ready.name.as_ref().unwrap_or(&self.context.name)))
     }
 
     async fn listen(&self) -> Outcome<()> {
-        let (mut exchange, ready) = self.start(true).await?;
+        let (mut connection, ready) = self.start(Purpose::Listen).await?;
         *lock(&self.ready) = ready;
-        self.current.set(&exchange);
+        self.current.set(&connection);
         self.context.post.warn(BAD_LINE, None);
         self.context.post.alive();
         tokio::select! {
             biased;
-            ended = self.take_events(&mut exchange) => ended,
-            ended = self.beat() => ended,
+            ended = self.handle_events(&mut connection) => ended,
+            ended = self.keep_alive() => ended,
         }
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        self.deliver(wire::text("send", to, text, self.abilities().layout.dialect), &text.key).await
+        self.deliver(bridge_json::text("send", to, text, self.abilities().layout.dialect), &text.key).await
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
-        self.deliver(wire::file(to, file), &file.key).await
+        self.deliver(bridge_json::file(to, file), &file.key).await
     }
 
     async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let mut request = wire::text("edit", at, text, self.abilities().layout.dialect);
+        let mut request = bridge_json::text("edit", at, text, self.abilities().layout.dialect);
         request["id"] = id.into();
         self.call(request).await.map(drop)
     }
@@ -210,11 +219,11 @@ impl Gateway for Bridge {
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let limit = limit.min(FILE_LIMIT);
-        match wire::source(file) {
-            Source::Base64(data) => wire::decode_within(data, limit),
+        match bridge_json::source(file) {
+            Source::Base64(data) => bridge_json::decode_within(data, limit),
             Source::Locator(locator) => {
                 let answer = self.call(json!({"type": "download", "locator": locator, "limit": limit})).await?;
-                wire::decode_within(answer["base64"].as_str().ok_or_else(|| lacks("base64"))?, limit)
+                bridge_json::decode_within(answer["base64"].as_str().ok_or_else(|| lacks("base64"))?, limit)
             }
         }
     }

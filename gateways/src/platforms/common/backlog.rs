@@ -23,15 +23,37 @@ pub struct Chat {
     pub group: bool,
 }
 
-pub struct Said {
+pub struct TimedMessage {
     /// In the platform's own unit.
     pub time: u64,
     pub chat: Chat,
     pub incoming: Incoming,
 }
 
+enum Relevance {
+    ForBot,
+    /// A reply or a command in a group, which the daemon may take to be for the bot.
+    MaybeForBot,
+    /// Talk in a group that has nothing to do with the bot.
+    Chatter,
+}
+
+impl TimedMessage {
+    fn relevance(&self) -> Relevance {
+        let Content::Message(message) = &self.incoming.content else { return Relevance::ForBot };
+        if !self.chat.group || message.addressed {
+            Relevance::ForBot
+        } else if message.replies_to.is_some() || message.text.starts_with('/') {
+            Relevance::MaybeForBot
+        } else {
+            Relevance::Chatter
+        }
+    }
+}
+
+/// How far the bot has read, and where.
 #[derive(Default, Deserialize, Serialize)]
-struct Mark {
+struct ReadPosition {
     /// Everything up to this time has been handed over, or is from before the bot was first used.
     until: u64,
     /// Where the bot was spoken to, the latest first.
@@ -45,94 +67,91 @@ pub struct Backlog {
     post: Arc<dyn Post>,
     /// Turns milliseconds since 1970 into the platform's unit.
     time_of: fn(u64) -> u64,
-    mark: Mutex<Mark>,
+    position: Mutex<ReadPosition>,
 }
 
 impl Backlog {
     pub fn new(post: Arc<dyn Post>, time_of: fn(u64) -> u64) -> Self {
-        Self { post, time_of, mark: Mutex::default() }
+        Self { post, time_of, position: Mutex::default() }
     }
 
     /// Hands a message over, and notes how far the bot has read.
-    pub async fn receive(&self, said: Said) -> Outcome<()> {
-        let (is_for_bot, is_chatter) = match &said.incoming.content {
-            Content::Message(it) if said.chat.group && !it.addressed => {
-                (false, it.replies_to.is_none() && !it.text.starts_with('/'))
-            }
-            _ => (true, false),
-        };
-        self.post.receive(said.incoming).await?;
-        let mut mark = self.mark().await?;
-        mark.until = said.time;
-        if is_for_bot {
-            mark.put_first(said.chat);
-        } else if is_chatter && mark.stored_at.is_some_and(|at| at.elapsed() < CHATTER_SAVED_EVERY) {
-            return Ok(());
+    pub async fn receive(&self, timed_message: TimedMessage) -> Outcome<()> {
+        let relevance = timed_message.relevance();
+        self.post.receive(timed_message.incoming).await?;
+        let mut position = self.position().await?;
+        position.until = timed_message.time;
+        let was_stored_lately = position.stored_at.is_some_and(|at| at.elapsed() < CHATTER_SAVED_EVERY);
+        match relevance {
+            Relevance::ForBot => position.put_first(timed_message.chat),
+            Relevance::Chatter if was_stored_lately => return Ok(()),
+            Relevance::Chatter | Relevance::MaybeForBot => {}
         }
-        self.store(&mut mark).await
+        self.store(&mut position).await
     }
 
     /// Adds a chat in which an answer may come.
     pub async fn watch(&self, chat: Chat) -> Outcome<()> {
-        let mut mark = self.mark().await?;
-        if mark.chats.contains(&chat) {
+        let mut position = self.position().await?;
+        if position.chats.contains(&chat) {
             return Ok(());
         }
-        mark.put_first(chat);
-        self.store(&mut mark).await
+        position.put_first(chat);
+        self.store(&mut position).await
     }
 
     /// Hands over, oldest first, what `history` finds after a time in each chat.
     pub async fn catch_up<F>(&self, history: impl Fn(Chat, u64) -> F) -> Outcome<()>
     where
-        F: Future<Output = Outcome<Vec<Said>>>,
+        F: Future<Output = Outcome<Vec<TimedMessage>>>,
     {
-        let (until, chats) = self.mark().await.map(|mark| (mark.until, mark.chats.clone()))?;
+        let (until, chats) = self.position().await.map(|position| (position.until, position.chats.clone()))?;
         let mut missed = Vec::new();
         let mut unread = None;
         for chat in chats {
             let id = chat.at.chat.clone();
             match history(chat.clone(), until).await {
-                Ok(found) => missed.extend(found.into_iter().filter(|said| said.time > until)),
+                Ok(found) => missed.extend(found.into_iter().filter(|timed_message| timed_message.time > until)),
                 Err(Fault::Refused(why)) => {
                     unread = Some(format!("cannot read what was said in {id} while the bot was away: {why}"));
-                    self.mark().await?.chats.retain(|known| *known != chat);
+                    self.position().await?.chats.retain(|known| *known != chat);
                 }
                 Err(fault) => return Err(fault),
             }
         }
         self.post.warn("history", unread.as_deref());
-        missed.sort_by_key(|said| said.time);
-        for said in missed {
-            self.receive(said).await?;
+        missed.sort_by_key(|timed_message| timed_message.time);
+        for timed_message in missed {
+            self.receive(timed_message).await?;
         }
         Ok(())
     }
 
     /// Says that a chat's history went on past [`MOST_PAGES`].
-    pub fn cut_short(&self, chat: &Chat) {
+    pub fn warn_of_unread(&self, chat: &Chat) {
         let message = format!("too much was said in {} while the bot was away; some of it went unread", chat.at.chat);
         self.post.warn("backlog", Some(&message));
     }
 
-    async fn mark(&self) -> Outcome<MutexGuard<'_, Mark>> {
-        let mut mark = self.mark.lock().await;
-        if mark.stored_at.is_none() {
+    async fn position(&self) -> Outcome<MutexGuard<'_, ReadPosition>> {
+        let mut position = self.position.lock().await;
+        if position.stored_at.is_none() {
             let stored = self.post.recall(KEY).await?.and_then(|text| serde_json::from_str(&text).ok());
-            let first = || Mark { until: (self.time_of)(clock::now_ms().unsigned_abs()), ..Mark::default() };
-            *mark = Mark { stored_at: Some(Instant::now()), ..stored.unwrap_or_else(first) };
+            let first =
+                || ReadPosition { until: (self.time_of)(clock::now_ms().unsigned_abs()), ..ReadPosition::default() };
+            *position = ReadPosition { stored_at: Some(Instant::now()), ..stored.unwrap_or_else(first) };
         }
-        Ok(mark)
+        Ok(position)
     }
 
-    async fn store(&self, mark: &mut Mark) -> Outcome<()> {
-        mark.stored_at = Some(Instant::now());
-        let text = serde_json::to_string(mark)?;
+    async fn store(&self, position: &mut ReadPosition) -> Outcome<()> {
+        position.stored_at = Some(Instant::now());
+        let text = serde_json::to_string(position)?;
         self.post.keep(KEY, &text).await
     }
 }
 
-impl Mark {
+impl ReadPosition {
     fn put_first(&mut self, chat: Chat) {
         self.chats.retain(|known| *known != chat);
         self.chats.insert(0, chat);

@@ -1,108 +1,113 @@
-//! What several chat apps have in common.
+//! What several adapters share. Nothing here knows a particular platform.
 
 mod backlog;
-mod line;
+pub mod bridge_json;
+mod heartbeat_socket;
+pub mod json_lines;
+mod server_address;
+pub mod webhook_server;
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use backlog::{Backlog, Chat, MOST_PAGES, TimedMessage};
 use habitus_config::clock;
+pub use heartbeat_socket::{HeartbeatSocket, SocketEvent};
 use reqwest::multipart::Part;
 use serde_json::Value;
+pub use server_address::ServerAddress;
 use sha2::{Digest, Sha256};
-
-pub use backlog::{Backlog, Chat, MOST_PAGES, Said};
-pub use line::{Heard, Line};
 
 use crate::format::{Dialect, render};
 use crate::{Content, Fault, Outcome, Upload};
 
 /// Platforms leave fields out, or null, as they please.
-pub trait Lenient {
+pub trait LenientJson {
     /// Empty unless it is a string.
     fn text(&self) -> &str;
     /// A string that is not empty.
-    fn filled(&self) -> Option<String>;
+    fn non_empty(&self) -> Option<String>;
     /// Empty unless it is an array.
     fn items(&self) -> &[Value];
     /// The JSON that a string holds.
-    fn unpacked(&self) -> Value;
+    fn nested_json(&self) -> Value;
     /// A string that the platform's answer cannot do without.
     fn required(&self, what: &str) -> Outcome<String> {
-        self.filled().ok_or_else(|| Fault::Passing(format!("the platform's answer holds no {what}")))
+        self.non_empty().ok_or_else(|| Fault::Passing(format!("the platform's answer holds no {what}")))
     }
 }
 
-impl Lenient for Value {
+impl LenientJson for Value {
     fn text(&self) -> &str {
         self.as_str().unwrap_or_default()
     }
 
-    fn filled(&self) -> Option<String> {
-        filled(self.text())
+    fn non_empty(&self) -> Option<String> {
+        non_empty(self.text())
     }
 
     fn items(&self) -> &[Value] {
         self.as_array().map_or(&[], Vec::as_slice)
     }
 
-    fn unpacked(&self) -> Value {
+    fn nested_json(&self) -> Value {
         serde_json::from_str(self.text()).unwrap_or_default()
     }
 }
 
-pub fn filled(text: &str) -> Option<String> {
+pub fn non_empty(text: &str) -> Option<String> {
     (!text.trim().is_empty()).then(|| text.to_owned())
 }
 
-pub fn clipped(text: &str, characters: usize) -> String {
+pub fn truncated(text: &str, characters: usize) -> String {
     text.chars().take(characters).collect()
 }
 
 /// The start of a message, for a notification.
 pub fn preview(markdown: &str) -> String {
-    clipped(render(markdown, Dialect::Plain).lines().next().unwrap_or("…"), 40)
+    truncated(render(markdown, Dialect::Plain).lines().next().unwrap_or("…"), 40)
 }
 
 /// An idempotency key for a platform that takes fewer characters than ours may have.
-pub fn shortened(key: &str, length: usize) -> String {
-    clipped(&habitus_config::hex(&Sha256::digest(key)), length)
+pub fn shortened_key(key: &str, length: usize) -> String {
+    truncated(&habitus_config::hex(&Sha256::digest(key)), length)
 }
 
 /// An id that is about to become part of a path.
-pub fn segment(id: &str) -> Outcome<&str> {
-    match !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
-        true => Ok(id),
-        false => Err(Fault::Refused(format!("{:?} is not an id on this platform", clipped(id, 80)))),
+pub fn path_segment(id: &str) -> Outcome<&str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+    if id.is_empty() || !id.chars().all(is_plain) {
+        return Err(Fault::Refused(format!("{:?} is not an id on this platform", truncated(id, 80))));
     }
+    Ok(id)
 }
 
 pub fn file_part(file: &Upload) -> Outcome<Part> {
-    Ok(Part::bytes(file.data.clone()).file_name(file.name.clone()).mime_str(&file.mime())?)
+    Ok(Part::bytes(file.data.clone()).file_name(file.name.clone()).mime_str(&file.media_type())?)
 }
 
 pub fn unreadable() -> Content {
     Content::Unreadable("I can read text, pictures, files and voice notes here, but not this.".into())
 }
 
-pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A token that the app's secret buys for a while, with the time at which to renew it.
+/// A short-lived token that is issued for the app's secret, with the time at which to renew it.
 #[derive(Default)]
 pub struct AccessToken(tokio::sync::Mutex<Option<(String, i64)>>);
 
 impl AccessToken {
     const RENEWED_EARLY_S: i64 = 600;
 
-    /// `buy` gives a token and its life in seconds. It runs only if there is no fresh token.
-    pub async fn get(&self, buy: impl Future<Output = Outcome<(String, i64)>>) -> Outcome<String> {
+    /// `issue` gives a token and its life in seconds. It runs only if there is no fresh token.
+    pub async fn get(&self, issue: impl Future<Output = Outcome<(String, i64)>>) -> Outcome<String> {
         let mut held = self.0.lock().await;
         if let Some((token, _)) = held.as_ref().filter(|(_, until)| clock::now_ms() < *until) {
             return Ok(token.clone());
         }
-        let (token, life) = buy.await?;
+        let (token, life) = issue.await?;
         let kept_for = life.saturating_sub(Self::RENEWED_EARLY_S).saturating_mul(1000);
         *held = Some((token.clone(), clock::now_ms().saturating_add(kept_for)));
         Ok(token)
@@ -113,21 +118,21 @@ impl AccessToken {
     }
 }
 
-/// Short-lived handles for replying, by id. They are credentials, so they stay in memory.
+/// The newest values by id, such as handles for replying. Those are credentials, so they stay in memory.
 #[derive(Default)]
-pub struct Recent(Mutex<VecDeque<(String, String)>>);
+pub struct RecentValues(Mutex<VecDeque<(String, String)>>);
 
-impl Recent {
+impl RecentValues {
     const MOST: usize = 256;
 
     pub fn put(&self, id: &str, handle: &str) {
-        let mut entries = locked(&self.0);
+        let mut entries = lock(&self.0);
         entries.retain(|(known, _)| known != id);
         entries.push_front((id.to_owned(), handle.to_owned()));
         entries.truncate(Self::MOST);
     }
 
     pub fn get(&self, id: &str) -> Option<String> {
-        locked(&self.0).iter().find(|(known, _)| known == id).map(|(_, handle)| handle.clone())
+        lock(&self.0).iter().find(|(known, _)| known == id).map(|(_, handle)| handle.clone())
     }
 }

@@ -5,8 +5,8 @@ use reqwest::multipart::Form;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::platforms::common::{AccessToken, Lenient, clipped, file_part};
-use crate::transport::{Answer, Transport};
+use crate::platforms::common::{AccessToken, LenientJson, file_part, truncated};
+use crate::transport::{JsonResponse, Transport};
 use crate::{Context, Fault, Outcome, Upload};
 
 const TOO_FAST: [&str; 5] = ["send.too.fast", "tooFast", "QpsLimit", "too.many.group", "too.many.people"];
@@ -37,12 +37,12 @@ impl Api {
     }
 
     pub async fn token(&self) -> Outcome<String> {
-        let buy = async {
+        let issue = async {
             let body =
                 self.log_in("oauth2/accessToken", json!({"appKey": self.client_id, "appSecret": self.secret})).await?;
             Ok((body["accessToken"].required("token")?, body["expireIn"].as_i64().unwrap_or_default()))
         };
-        self.token.get(buy).await
+        self.token.get(issue).await
     }
 
     /// Good for one connection.
@@ -56,9 +56,10 @@ impl Api {
 
     /// Gives the key by which a reply names the message.
     pub async fn send(&self, chat: &str, template: &str, parameters: Value) -> Outcome<String> {
-        let (method, mut message) = match is_group(chat) {
-            true => ("groupMessages/send", json!({"openConversationId": chat})),
-            false => ("oToMessages/batchSend", json!({"userIds": [chat]})),
+        let (method, mut message) = if is_group(chat) {
+            ("groupMessages/send", json!({"openConversationId": chat}))
+        } else {
+            ("oToMessages/batchSend", json!({"userIds": [chat]}))
         };
         message["msgKey"] = template.into();
         message["msgParam"] = parameters.to_string().into();
@@ -92,25 +93,25 @@ impl Api {
     }
 
     pub async fn webhook(&self, address: &str, message: Value) -> Outcome<()> {
-        checked(Answer::to(self.transport.http()?.post(address).json(&message)).await?).map(drop)
+        into_result(JsonResponse::fetch(self.transport.http()?.post(address).json(&message)).await?).map(drop)
     }
 
     async fn with_token(&self, request: impl Fn(String) -> Outcome<RequestBuilder>) -> Outcome<Value> {
         let token = self.token().await?;
-        let mut answer = Answer::to(request(token)?).await?;
+        let mut answer = JsonResponse::fetch(request(token)?).await?;
         let is_stale = answer.body["errcode"].as_i64().is_some_and(|code| OLD_STALE_TOKEN.contains(&code));
         if is_stale || answer.status == 401 || answer.body["code"] == "InvalidAuthentication" {
             self.token.forget().await;
             let token = self.token().await?;
-            answer = Answer::to(request(token)?).await?;
+            answer = JsonResponse::fetch(request(token)?).await?;
         }
-        checked(answer)
+        into_result(answer)
     }
 
     async fn log_in(&self, path: &str, credentials: Value) -> Outcome<Value> {
-        let answer = Answer::to(self.post(path)?.json(&credentials)).await?;
-        let code = clipped(answer.body["code"].text(), 80);
-        checked(answer).map_err(|fault| match fault {
+        let answer = JsonResponse::fetch(self.post(path)?.json(&credentials)).await?;
+        let code = truncated(answer.body["code"].text(), 80);
+        into_result(answer).map_err(|fault| match fault {
             Fault::Refused(_) | Fault::Setup(_) => {
                 Fault::Setup(format!("DingTalk refuses this app ({code}); check app_id and the client secret"))
             }
@@ -128,10 +129,10 @@ fn is_group(chat: &str) -> bool {
     chat.strip_prefix("cid").is_some_and(|rest| rest.len() >= 24)
 }
 
-fn checked(answer: Answer) -> Outcome<Value> {
+fn into_result(answer: JsonResponse) -> Outcome<Value> {
     let word = answer.body["code"].text();
     let code = answer.body["errcode"].as_i64().unwrap_or_default();
-    let old_detail = || format!("{} (code {code})", clipped(answer.body["errmsg"].text(), 200));
+    let old_detail = || format!("{} (code {code})", truncated(answer.body["errmsg"].text(), 200));
     match code {
         _ if OLD_TOO_FAST.contains(&code) || TOO_FAST.iter().any(|sign| word.contains(sign)) => {
             Err(Fault::pause(answer.retry_after()))

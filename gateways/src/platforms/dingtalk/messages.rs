@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::platforms::common::{Lenient, unreadable};
+use crate::platforms::common::{LenientJson, unreadable};
 use crate::{Address, Content, Incoming, Message, RemoteFile};
 
 const PRESS: &str = " [button ";
@@ -15,14 +15,15 @@ pub fn press_text(label: &str, data: &str) -> String {
 pub fn translate(message: &Value) -> Option<Incoming> {
     // Someone from another organisation has no staff id here, or one that could equal a colleague's.
     let is_colleague = message["senderCorpId"] == message["chatbotCorpId"];
-    let sender = message["senderStaffId"].filled().filter(|_| is_colleague).or_else(|| message["senderId"].filled())?;
+    let sender =
+        message["senderStaffId"].non_empty().filter(|_| is_colleague).or_else(|| message["senderId"].non_empty())?;
     let group = message["conversationType"] != "1";
     Some(Incoming {
-        id: message["msgId"].filled()?,
-        at: Address { chat: if group { message["conversationId"].filled()? } else { sender.clone() }, thread: None },
+        id: message["msgId"].non_empty()?,
+        at: Address { chat: if group { message["conversationId"].non_empty()? } else { sender.clone() }, thread: None },
         group,
         sender,
-        sender_name: message["senderNick"].filled(),
+        sender_name: message["senderNick"].non_empty(),
         content: content(message),
     })
 }
@@ -30,36 +31,36 @@ pub fn translate(message: &Value) -> Option<Incoming> {
 fn content(message: &Value) -> Content {
     let content = &message["content"];
     let parent = &message["text"]["repliedMsg"];
-    let mut read = Message {
+    let mut parsed = Message {
         // In a group, DingTalk delivers only what is meant for the robot.
         addressed: message["isInAtList"] != false,
-        replies_to: message["originalProcessQueryKey"].filled().or_else(|| parent["msgId"].filled()),
-        quoted: parent["content"]["text"].filled(),
+        replies_to: message["originalProcessQueryKey"].non_empty().or_else(|| parent["msgId"].non_empty()),
+        quoted: parent["content"]["text"].non_empty(),
         ..Message::default()
     };
     match message["msgtype"].text() {
-        "text" => read.text = message["text"]["content"].text().to_owned(),
+        "text" => parsed.text = message["text"]["content"].text().to_owned(),
         "richText" => {
-            read.text = content["richText"].items().iter().map(|piece| piece["text"].text()).collect();
-            read.files.extend(content["richText"].items().iter().filter_map(|piece| file(piece, "image.jpg")));
+            parsed.text = content["richText"].items().iter().map(|piece| piece["text"].text()).collect();
+            parsed.files.extend(content["richText"].items().iter().filter_map(|piece| file(piece, "image.jpg")));
         }
-        "audio" => match content["recognition"].filled() {
-            Some(heard) => read.text = heard,
-            None => read.files.extend(file(content, "voice.ogg").map(|file| RemoteFile { voice: true, ..file })),
+        "audio" => match content["recognition"].non_empty() {
+            Some(transcript) => parsed.text = transcript,
+            None => parsed.files.extend(file(content, "voice.ogg").map(|file| RemoteFile { voice: true, ..file })),
         },
-        "picture" => read.files.extend(file(content, "image.jpg")),
-        "video" => read.files.extend(file(content, "video.mp4")),
-        "file" => read.files.extend(file(content, "file")),
+        "picture" => parsed.files.extend(file(content, "image.jpg")),
+        "video" => parsed.files.extend(file(content, "video.mp4")),
+        "file" => parsed.files.extend(file(content, "file")),
         _ => return unreadable(),
     }
-    read.text = read.text.trim().to_owned();
-    match read.text.strip_suffix(']').and_then(|text| text.rsplit_once(PRESS)) {
+    parsed.text = parsed.text.trim().to_owned();
+    match parsed.text.strip_suffix(']').and_then(|text| text.rsplit_once(PRESS)) {
         Some((label, data)) if label.chars().count() <= 20 => Content::Press { data: data.to_owned(), on: None },
-        _ => Content::Message(read),
+        _ => Content::Message(parsed),
     }
 }
 
 fn file(content: &Value, unnamed: &str) -> Option<RemoteFile> {
-    let name = content["fileName"].filled().unwrap_or_else(|| unnamed.into());
-    Some(RemoteFile { name, locator: content["downloadCode"].filled()?, ..RemoteFile::default() })
+    let name = content["fileName"].non_empty().unwrap_or_else(|| unnamed.into());
+    Some(RemoteFile { name, locator: content["downloadCode"].non_empty()?, ..RemoteFile::default() })
 }

@@ -11,9 +11,9 @@ use async_trait::async_trait;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::common::{Lenient, Line, Recent, clipped, preview};
+use super::common::{HeartbeatSocket, LenientJson, RecentValues, preview, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::read_within;
+use crate::transport::download_within;
 use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -24,7 +24,7 @@ pub const PLATFORM: Platform = Platform {
         Field::secret("secret_env", SECRET, "Client Secret (on the same page)"),
     ],
     owner_hint: "your User ID in the organisation's contacts",
-    open: |context| Ok(Box::new(DingTalk { api: Api::new(&context)?, webhooks: Recent::default(), context })),
+    open: |context| Ok(Box::new(DingTalk { api: Api::new(&context)?, webhooks: RecentValues::default(), context })),
 };
 
 const SECRET: &str = "DINGTALK_CLIENT_SECRET";
@@ -36,7 +36,7 @@ struct DingTalk {
     context: Context,
     api: Api,
     /// By the id of the message that each came with.
-    webhooks: Recent,
+    webhooks: RecentValues,
 }
 
 #[async_trait]
@@ -46,7 +46,7 @@ impl Gateway for DingTalk {
             buttons: 6,
             upload_limit: 20 << 20,
             pace: Duration::from_secs(1),
-            silence: Some(Line::SILENCE),
+            silence: Some(HeartbeatSocket::SILENCE),
             ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: TEXT_BYTES, unit: Unit::Bytes })
         }
     }
@@ -57,19 +57,19 @@ impl Gateway for DingTalk {
     }
 
     async fn listen(&self) -> Outcome<()> {
-        let mut line = Line::open(&self.context, &self.api.stream_address(TOPIC).await?).await?;
-        line.establish();
+        let mut socket = HeartbeatSocket::open(&self.context, &self.api.stream_address(TOPIC).await?).await?;
+        socket.mark_established();
         loop {
-            let frame = line.next_json().await?;
+            let frame = socket.next_json().await?;
             let headers = &frame["headers"];
             let is_system = frame["type"] == "SYSTEM";
             if headers["topic"] == TOPIC {
-                self.receive(&frame["data"].unpacked()).await?;
+                self.receive(&frame["data"].nested_json()).await?;
             }
             let data = if is_system { frame["data"].text() } else { r#"{"response":null}"# };
             let answered = json!({"messageId": headers["messageId"], "contentType": "application/json"});
             let acknowledged =
-                line.send_json(json!({"code": 200, "headers": answered, "message": "OK", "data": data})).await;
+                socket.send_json(json!({"code": 200, "headers": answered, "message": "OK", "data": data})).await;
             if is_system && headers["topic"] == "disconnect" {
                 return Ok(());
             }
@@ -78,7 +78,7 @@ impl Gateway for DingTalk {
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        let markdown = json!({"title": preview(&text.markdown), "text": written(text)});
+        let markdown = json!({"title": preview(&text.markdown), "text": markdown_body(text)});
         if let Some(webhook) = text.answers.as_deref().and_then(|id| self.webhooks.get(id)) {
             match self.api.webhook(&webhook, json!({"msgtype": "markdown", "markdown": markdown})).await {
                 // A webhook gives no id.
@@ -92,7 +92,7 @@ impl Gateway for DingTalk {
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
-        if file.is_image() && file.mime() != "image/webp" {
+        if file.is_image() && file.media_type() != "image/webp" {
             let media = self.api.upload("image", file).await?;
             return self.api.send(&to.chat, "sampleImageMsg", json!({"photoURL": media})).await;
         }
@@ -103,7 +103,7 @@ impl Gateway for DingTalk {
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let found = self.api.robot("messageFiles/download", json!({"downloadCode": file.locator})).await?;
-        read_within(self.context.transport.http()?.get(found["downloadUrl"].required("address")?), limit).await
+        download_within(self.context.transport.http()?.get(found["downloadUrl"].required("address")?), limit).await
     }
 }
 
@@ -117,7 +117,7 @@ impl DingTalk {
     }
 }
 
-fn written(text: &Text) -> String {
+fn markdown_body(text: &Text) -> String {
     let mut out = String::new();
     let mut in_code = false;
     for line in render(&text.markdown, Dialect::Markdown).lines() {
@@ -128,7 +128,7 @@ fn written(text: &Text) -> String {
     }
     // Real buttons need a template from the card builder. This link makes the app send a message instead.
     for button in &text.buttons {
-        let label = clipped(&button.label, 20).replace(|c: char| c.is_control() || "[]<>\\`".contains(c), " ");
+        let label = truncated(&button.label, 20).replace(|c: char| c.is_control() || "[]<>\\`".contains(c), " ");
         let message = messages::press_text(&label, &button.data);
         let message = utf8_percent_encode(&message, NON_ALPHANUMERIC);
         out += &format!("\n[{label}](dtmd://dingtalkclient/sendMessage?content={message})\n");

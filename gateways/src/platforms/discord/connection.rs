@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::Discord;
-use crate::platforms::common::{Heard, Lenient, Line, locked};
+use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent, lock};
 use crate::{Fault, Outcome};
 
 const DISPATCH: u64 = 0;
@@ -46,70 +46,72 @@ impl Discord {
     pub(super) async fn serve(&self) -> Outcome<()> {
         // A resumed session replays newer messages at once, so the older ones go first.
         self.catch_up().await?;
-        let mut line = self.connect().await?;
+        let mut socket = self.connect().await?;
         let mut awaits_ack = false;
         loop {
-            let frame: Value = match line.next().await? {
-                Heard::Data(data) => serde_json::from_slice(&data).unwrap_or_default(),
-                Heard::Closed(code) => return self.closed(code),
-                Heard::Beat if awaits_ack => return Err(Fault::Passing("Discord did not answer a heartbeat".into())),
-                Heard::Beat => {
+            let frame: Value = match socket.next().await? {
+                SocketEvent::Data(data) => serde_json::from_slice(&data).unwrap_or_default(),
+                SocketEvent::Closed(code) => return self.closed(code),
+                SocketEvent::HeartbeatDue if awaits_ack => {
+                    return Err(Fault::Passing("Discord did not answer a heartbeat".into()));
+                }
+                SocketEvent::HeartbeatDue => {
                     awaits_ack = true;
-                    line.send_json(self.heartbeat()).await?;
+                    socket.send_json(self.heartbeat()).await?;
                     continue;
                 }
             };
             match frame["op"].as_u64() {
                 Some(HELLO) => {
                     let interval = frame["d"]["heartbeat_interval"].as_u64().unwrap_or(u64::MAX);
-                    line.beat_at_least_every(Duration::from_millis(interval));
-                    line.send_json(self.greeting()).await?;
+                    socket.heartbeat_at_least_every(Duration::from_millis(interval));
+                    socket.send_json(self.greeting()).await?;
                 }
-                Some(HEARTBEAT) => line.send_json(self.heartbeat()).await?,
+                Some(HEARTBEAT) => socket.send_json(self.heartbeat()).await?,
                 Some(HEARTBEAT_ACK) => awaits_ack = false,
                 Some(RECONNECT) => return Ok(()),
                 Some(INVALID_SESSION) => {
                     if frame["d"] != true {
-                        locked(&self.state).session = None;
+                        lock(&self.state).session = None;
                     }
                     return Err(Fault::Passing("Discord ended the session".into()));
                 }
-                Some(DISPATCH) => self.dispatch(&mut line, &frame).await?,
+                Some(DISPATCH) => self.dispatch(&mut socket, &frame).await?,
                 _ => {}
             }
         }
     }
 
     fn session(&self) -> Option<Session> {
-        locked(&self.state).session.clone()
+        lock(&self.state).session.clone()
     }
 
     fn update(&self, change: impl FnOnce(&mut Session)) {
-        if let Some(session) = &mut locked(&self.state).session {
+        if let Some(session) = &mut lock(&self.state).session {
             change(session);
         }
     }
 
-    async fn connect(&self) -> Outcome<Line> {
+    async fn connect(&self) -> Outcome<HeartbeatSocket> {
         let versioned = |address: &str| format!("{}/?v=10&encoding=json", address.trim_end_matches('/'));
         if let Some(session) = self.session()
-            && let Ok(line) = Line::open(&self.context, &versioned(&session.address)).await
+            && let Ok(socket) = HeartbeatSocket::open(&self.context, &versioned(&session.address)).await
         {
-            return Ok(line);
+            return Ok(socket);
         }
         let gateway = self.get("/gateway/bot").await?;
         let starts = &gateway["session_start_limit"];
         if starts["remaining"].as_u64().is_some_and(|remaining| remaining < SPARE_SESSIONS) {
             return Err(Fault::pause(starts["reset_after"].as_f64().map(|milliseconds| milliseconds / 1000.0)));
         }
-        Line::open(&self.context, &versioned(&gateway["url"].required("address to connect to")?)).await
+        HeartbeatSocket::open(&self.context, &versioned(&gateway["url"].required("address to connect to")?)).await
     }
 
     fn greeting(&self) -> Value {
         if let Some(Session { id, sequence, .. }) = self.session() {
             return json!({"op": RESUME, "d": {"token": self.token, "session_id": id, "seq": sequence}});
         }
-        let intents = if locked(&self.state).lacks_content { INTENTS } else { INTENTS | MESSAGE_CONTENT };
+        let intents = if lock(&self.state).lacks_content { INTENTS } else { INTENTS | MESSAGE_CONTENT };
         let properties = json!({"os": std::env::consts::OS, "browser": "habitus", "device": "habitus"});
         json!({"op": IDENTIFY, "d": {"token": self.token, "intents": intents, "properties": properties}})
     }
@@ -118,7 +120,7 @@ impl Discord {
         json!({"op": HEARTBEAT, "d": self.session().map(|session| session.sequence)})
     }
 
-    async fn dispatch(&self, line: &mut Line, frame: &Value) -> Outcome<()> {
+    async fn dispatch(&self, socket: &mut HeartbeatSocket, frame: &Value) -> Outcome<()> {
         let event = &frame["d"];
         let sequence = frame["s"].as_u64().unwrap_or_default();
         match (frame["t"].text(), self.session()) {
@@ -126,11 +128,11 @@ impl Discord {
                 let id = event["session_id"].required("session")?;
                 let address = event["resume_gateway_url"].text().to_owned();
                 let bot = event["user"]["id"].required("id of the bot")?;
-                locked(&self.state).session = Some(Session { id, address, bot, sequence, caught_up: false });
-                line.establish();
+                lock(&self.state).session = Some(Session { id, address, bot, sequence, caught_up: false });
+                socket.mark_established();
                 self.catch_up().await?;
             }
-            ("RESUMED", _) => line.establish(),
+            ("RESUMED", _) => socket.mark_established(),
             (kind, Some(session)) => self.handle(&session.bot, kind, sequence, event).await?,
             (_, None) => {}
         }
@@ -146,7 +148,7 @@ impl Discord {
     }
 
     fn closed(&self, code: Option<u16>) -> Outcome<()> {
-        let mut state = locked(&self.state);
+        let mut state = lock(&self.state);
         if matches!(code, Some(4004 | 4007 | 4009..=4014)) {
             state.session = None;
         }
@@ -164,7 +166,7 @@ impl Discord {
             Some(code @ 4010..=4014) => {
                 Err(Fault::Setup(format!("Discord refuses this bot (code {code}); check it in the developer portal")))
             }
-            _ => Err(Line::closed(code)),
+            _ => Err(HeartbeatSocket::closed(code)),
         }
     }
 }

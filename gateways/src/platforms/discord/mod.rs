@@ -11,9 +11,11 @@ use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::common::{Backlog, Chat, Lenient, Line, Recent, clipped, file_part, segment, shortened};
+use super::common::{
+    Backlog, Chat, HeartbeatSocket, LenientJson, RecentValues, file_part, path_segment, shortened_key, truncated,
+};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::{Answer, read_within};
+use crate::transport::{JsonResponse, download_within};
 use crate::{
     Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
 };
@@ -28,7 +30,7 @@ pub const PLATFORM: Platform = Platform {
             base: context.base_url("https://discord.com/api/v10")?,
             token: context.secret(&context.settings.token_env, TOKEN)?,
             backlog: Backlog::new(context.post.clone(), |milliseconds| milliseconds.saturating_sub(EPOCH_MS) << 22),
-            roles: Recent::default(),
+            roles: RecentValues::default(),
             state: Mutex::default(),
             context,
         }))
@@ -51,7 +53,7 @@ struct Discord {
     token: String,
     backlog: Backlog,
     /// The bot's own role in each server, or an empty id.
-    roles: Recent,
+    roles: RecentValues,
     state: Mutex<connection::State>,
 }
 
@@ -64,7 +66,7 @@ impl Gateway for Discord {
             buttons: 5 * BUTTONS_IN_A_ROW,
             upload_limit: 20 << 20,
             pace: Duration::from_secs(1),
-            silence: Some(Line::SILENCE),
+            silence: Some(HeartbeatSocket::SILENCE),
             ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: 2000, unit: Unit::Utf16 })
         }
     }
@@ -78,33 +80,34 @@ impl Gateway for Discord {
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        let message = new_message(written(text), &text.key, text.answers.as_deref());
-        self.call(self.request(Method::POST, &messages(to)?)?.json(&message)).await?["id"].required("message id")
+        let message = new_message(message_body(text), &text.key, text.answers.as_deref());
+        self.call(self.request(Method::POST, &messages_path(to)?)?.json(&message)).await?["id"].required("message id")
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
         let message = json!({"attachments": [{"id": 0, "filename": file.name}], "allowed_mentions": {"parse": []}});
         let message = new_message(message, &file.key, file.answers.as_deref());
         let form = Form::new().text("payload_json", message.to_string()).part("files[0]", file_part(file)?);
-        self.call(self.request(Method::POST, &messages(to)?)?.multipart(form)).await?["id"].required("message id")
+        self.call(self.request(Method::POST, &messages_path(to)?)?.multipart(form)).await?["id"].required("message id")
     }
 
     async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let path = format!("{}/{}", messages(at)?, segment(id)?);
-        self.call(self.request(Method::PATCH, &path)?.json(&written(text))).await.map(drop)
+        let path = format!("{}/{}", messages_path(at)?, path_segment(id)?);
+        self.call(self.request(Method::PATCH, &path)?.json(&message_body(text))).await.map(drop)
     }
 
     async fn typing(&self, at: &Address) -> Outcome<()> {
-        self.post(&format!("/channels/{}/typing", segment(&at.chat)?), json!({})).await.map(drop)
+        self.post(&format!("/channels/{}/typing", path_segment(&at.chat)?), json!({})).await.map(drop)
     }
 
     /// An attachment's address expires, so a fresh one is taken from its message.
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let (path, id) = file.locator.split_once('#').unwrap_or_default();
         let message = self.get(path).await?;
-        let address = events::attachments(&message).find(|file| file["id"] == id).and_then(|file| file["url"].filled());
+        let address =
+            events::attachments(&message).find(|file| file["id"] == id).and_then(|file| file["url"].non_empty());
         let address = address.ok_or_else(|| Fault::Refused("the attachment has been removed".into()))?;
-        read_within(self.context.transport.http()?.get(address), limit).await
+        download_within(self.context.transport.http()?.get(address), limit).await
     }
 
     async fn direct_chat(&self, person: &str) -> Outcome<String> {
@@ -129,7 +132,7 @@ impl Discord {
     }
 
     async fn call(&self, request: RequestBuilder) -> Outcome<Value> {
-        let answer = Answer::to(request).await?;
+        let answer = JsonResponse::fetch(request).await?;
         if answer.is_success() {
             return Ok(answer.body);
         }
@@ -141,12 +144,12 @@ impl Discord {
     }
 }
 
-fn messages(at: &Address) -> Outcome<String> {
-    Ok(format!("/channels/{}/messages", segment(at.thread.as_deref().unwrap_or(&at.chat))?))
+fn messages_path(at: &Address) -> Outcome<String> {
+    Ok(format!("/channels/{}/messages", path_segment(at.thread.as_deref().unwrap_or(&at.chat))?))
 }
 
-fn written(text: &Text) -> Value {
-    let button = |it: &Button| json!({"type": 2, "style": 2, "label": clipped(&it.label, 80), "custom_id": it.data});
+fn message_body(text: &Text) -> Value {
+    let button = |it: &Button| json!({"type": 2, "style": 2, "label": truncated(&it.label, 80), "custom_id": it.data});
     let row = |row: &[Button]| json!({"type": 1, "components": row.iter().map(button).collect::<Vec<_>>()});
     json!({
         "content": render(&text.markdown, Dialect::Markdown),
@@ -157,7 +160,7 @@ fn written(text: &Text) -> Value {
 }
 
 fn new_message(mut message: Value, key: &str, answers: Option<&str>) -> Value {
-    message["nonce"] = shortened(key, 25).into();
+    message["nonce"] = shortened_key(key, 25).into();
     message["enforce_nonce"] = true.into();
     if let Some(id) = answers.filter(|id| id.parse::<u64>().is_ok()) {
         message["message_reference"] = json!({"message_id": id, "fail_if_not_exists": false});

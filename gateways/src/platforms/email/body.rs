@@ -49,8 +49,8 @@ fn as_plain(part: &MessagePart) -> String {
     }
     let lower = text.to_ascii_lowercase();
     let first = HTML_QUOTES.iter().filter_map(|mark| lower.find(mark)).min();
-    let (own, quoted) = text
-        .split_at(first.and_then(|at| lower.as_bytes()[..=at].iter().rposition(|b| *b == b'<')).unwrap_or(text.len()));
+    let tag_start = first.and_then(|at| lower.as_bytes()[..=at].iter().rposition(|byte| *byte == b'<'));
+    let (own, quoted) = text.split_at(tag_start.unwrap_or(text.len()));
     let quoted: String = html_to_text(quoted).lines().flat_map(|line| ["\n> ", line]).collect();
     html_to_text(own) + &quoted
 }

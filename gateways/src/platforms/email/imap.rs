@@ -12,7 +12,7 @@ use mail_parser::MessageParser;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::letter::{Letter, Screening, is_message_id};
+use super::verified_mail::{Screening, VerifiedMail, is_message_id};
 use super::{Email, HEARTBEAT};
 use crate::transport::Stream;
 use crate::{Content, Fault, Outcome};
@@ -81,7 +81,7 @@ impl Email {
         let post = &self.context.post;
         let can_idle = inbox.session.capabilities().await?.has_str("IDLE");
         let mut cursor = self.cursor_for(&mut inbox).await?;
-        self.keep(&cursor).await?;
+        self.save_cursor(&cursor).await?;
         loop {
             while inbox.session.unsolicited_responses.try_recv().is_ok() {}
             let new = inbox.search(&format!("UID {}:*", cursor.uid.saturating_add(1))).await?;
@@ -89,17 +89,18 @@ impl Email {
             // `n:*` has the newest mail even if that is below `n`.
             let first = new.partition_point(|uid| *uid <= cursor.uid);
             for uid in &new[first..] {
-                self.take(&mut inbox, *uid, &mut cursor).await?;
+                self.handle_mail(&mut inbox, *uid, &mut cursor).await?;
                 cursor.uid = *uid;
-                self.keep(&cursor).await?;
+                self.save_cursor(&cursor).await?;
                 post.alive();
             }
             if first < new.len() || has_news(&inbox.session) {
                 continue;
             }
-            match can_idle {
-                true => inbox.session = idle(inbox.session, self.context.heartbeat(HEARTBEAT)).await?,
-                false => tokio::time::sleep(self.context.heartbeat(POLL)).await,
+            if can_idle {
+                inbox.session = idle(inbox.session, self.context.heartbeat(HEARTBEAT)).await?;
+            } else {
+                tokio::time::sleep(self.context.heartbeat(POLL)).await;
             }
         }
     }
@@ -108,7 +109,7 @@ impl Email {
         format!("cursor:{}", self.address)
     }
 
-    async fn keep(&self, cursor: &Cursor) -> Outcome<()> {
+    async fn save_cursor(&self, cursor: &Cursor) -> Outcome<()> {
         self.context.post.keep(&self.cursor_key(), &serde_json::to_string(cursor)?).await
     }
 
@@ -134,7 +135,7 @@ impl Email {
     }
 
     /// The body is fetched only once the headers have passed.
-    async fn take(&self, inbox: &mut Inbox, uid: u32, cursor: &mut Cursor) -> Outcome<()> {
+    async fn handle_mail(&self, inbox: &mut Inbox, uid: u32, cursor: &mut Cursor) -> Outcome<()> {
         let post = &self.context.post;
         let Some(head) = inbox.fetch(uid, "(RFC822.SIZE INTERNALDATE BODY.PEEK[HEADER])", Fetch::header).await? else {
             return Ok(());
@@ -145,8 +146,8 @@ impl Email {
         } else if arrived < cursor.since {
             return Ok(());
         }
-        let letter = match self.screen(&head) {
-            Screening::Passed(letter) => letter,
+        let mail = match self.screen(&head) {
+            Screening::Passed(mail) => mail,
             Screening::Automatic => return Ok(()),
             Screening::Unproven { from, why } => {
                 let warning = format!("mail that claims to be from {} was ignored: {why}", clip::line(&from, 100));
@@ -164,18 +165,14 @@ impl Email {
             Content::Unreadable(format!("That mail is larger than my limit of {} MiB.", LARGEST_MAIL >> 20))
         } else {
             let Some(whole) = inbox.fetch(uid, "BODY.PEEK[]", Fetch::body).await? else { return Ok(()) };
-            letter.content(
-                whole.body().unwrap_or_default(),
-                self.address.as_ref(),
-                &format!("{}:{uid}", inbox.validity),
-            )
+            mail.content(whole.body().unwrap_or_default(), self.address.as_ref(), &format!("{}:{uid}", inbox.validity))
         };
-        post.receive(letter.into_incoming(content)).await
+        post.receive(mail.into_incoming(content)).await
     }
 
     /// This person's mail with the id, or else their newest that follows it. It is looked up and not kept, since
     /// nothing of a stranger's may be stored.
-    pub(super) async fn find_letter(&self, from: &str, id: &str) -> Outcome<Option<Letter>> {
+    pub(super) async fn find_verified_mail(&self, from: &str, id: &str) -> Outcome<Option<VerifiedMail>> {
         if !is_message_id(id) {
             return Ok(None);
         }
@@ -185,7 +182,7 @@ impl Email {
             for uid in inbox.search(&format!("HEADER {header} \"<{quoted}>\"")).await?.into_iter().rev().take(5) {
                 let Some(head) = inbox.fetch(uid, "BODY.PEEK[HEADER]", Fetch::header).await? else { continue };
                 match self.screen(&head) {
-                    Screening::Passed(letter) if letter.from == from => return Ok(Some(letter)),
+                    Screening::Passed(mail) if mail.from == from => return Ok(Some(mail)),
                     _ => {}
                 }
             }
@@ -194,7 +191,7 @@ impl Email {
     }
 
     fn screen(&self, head: &Fetch) -> Screening {
-        Letter::screen(head.header().unwrap_or_default(), self.address.as_ref(), &self.authserv_id)
+        VerifiedMail::screen(head.header().unwrap_or_default(), self.address.as_ref(), &self.authserv_id)
     }
 
     /// The locator is `VALIDITY:UID:INDEX`.

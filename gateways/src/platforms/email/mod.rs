@@ -1,10 +1,10 @@
 //! Mail: IMAP in and SMTP out. A chat is an address, and each thread has a session.
 
+mod authentication;
 mod body;
 mod imap;
-mod letter;
 mod smtp;
-mod verdict;
+mod verified_mail;
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -16,10 +16,9 @@ use habitus_config::{clip, clock};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Attachment, Body, MessageBuilder, MultiPart};
 
-use super::bridge::exchange::lock;
-use super::bridge::wire::check_size;
-use super::irc::server::Server;
+use super::common::{ServerAddress, lock};
 use crate::format::{Dialect, Layout, Unit, render};
+use crate::transport::check_size;
 use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -51,8 +50,8 @@ struct Email {
     login: String,
     password: String,
     authserv_id: String,
-    imap: Server,
-    smtp: Server,
+    imap: ServerAddress,
+    smtp: ServerAddress,
     /// When, and to whom, each reply of the last hour went.
     replies: Mutex<VecDeque<(i64, String)>>,
 }
@@ -75,8 +74,8 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
         login: settings.login.clone().unwrap_or(user),
         password: context.secret(&settings.password_env, PASSWORD)?,
         authserv_id: context.required("authserv_id", &settings.authserv_id)?.trim_end_matches(';').to_owned(),
-        imap: Server::at(&context, "host", &settings.host, imap_port)?,
-        smtp: Server::at(&context, "smtp_host", &settings.smtp_host, smtp_port)?,
+        imap: ServerAddress::from_setting(&context, "host", &settings.host, imap_port)?,
+        smtp: ServerAddress::from_setting(&context, "smtp_host", &settings.smtp_host, smtp_port)?,
         replies: Mutex::default(),
         context,
     }))
@@ -103,9 +102,9 @@ impl Email {
         let head = head.message_id(Some(format!("<{id}>"))).raw_header(header("X-Auto-Response-Suppress", "All"));
         let head = match &to.thread {
             Some(root) => {
-                let parent = self.find_letter(&to.chat, answers.unwrap_or(root)).await?;
+                let parent = self.find_verified_mail(&to.chat, answers.unwrap_or(root)).await?;
                 let gone = || Thread { subject: clip::line(title, 70), references: vec![root.clone()] };
-                reply(head, &parent.map_or_else(gone, |letter| letter.thread()))
+                reply(head, &parent.map_or_else(gone, |mail| mail.thread()))
             }
             None => head.subject(clip::line(title, 70)).raw_header(header("Auto-Submitted", "auto-generated")),
         };
@@ -155,7 +154,7 @@ impl Gateway for Email {
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
         let name = clip::line(&file.name, 200);
-        let kind = ContentType::parse(&file.mime()).map_err(|error| Fault::Refused(error.to_string()))?;
+        let kind = ContentType::parse(&file.media_type()).map_err(|error| Fault::Refused(error.to_string()))?;
         // Any other encoding would change its line ends.
         let base64 = lettre::message::header::ContentTransferEncoding::Base64;
         let data = Body::new_with_encoding(file.data.clone(), base64).unwrap_or_else(Body::new);
@@ -165,7 +164,8 @@ impl Gateway for Email {
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let data = self.fetch_attachment(&file.locator).await?;
-        check_size(data.len() as u64, limit).map(|()| data)
+        check_size(data.len() as u64, limit)?;
+        Ok(data)
     }
 
     fn canonical_person(&self, id: &str) -> String {
@@ -175,8 +175,8 @@ impl Gateway for Email {
 
 fn reply(head: MessageBuilder, thread: &Thread) -> MessageBuilder {
     let ids: Vec<String> =
-        thread.references.iter().filter(|id| letter::is_message_id(id)).map(|id| format!("<{id}>")).collect();
-    let subject = format!("Re: {}", letter::without_re(&thread.subject));
+        thread.references.iter().filter(|id| verified_mail::is_message_id(id)).map(|id| format!("<{id}>")).collect();
+    let subject = format!("Re: {}", verified_mail::without_re(&thread.subject));
     let head = head.subject(subject).raw_header(header("Auto-Submitted", "auto-replied"));
     match ids.last() {
         Some(parent) => head.in_reply_to(parent.clone()).references(ids.join(" ")),

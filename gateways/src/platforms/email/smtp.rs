@@ -43,7 +43,7 @@ impl Email {
                 // lettre waits for a greeting, which a server does not repeat after STARTTLS.
                 stream = Box::new(tokio::io::join(Cursor::new(b"220 ready\r\n").chain(input), output));
             }
-            let connection = AsyncSmtpConnection::connect_with_transport(Box::new(Tunnel(stream)), &name).await;
+            let connection = AsyncSmtpConnection::connect_with_transport(Box::new(SmtpStream(stream)), &name).await;
             let mut connection = connection.map_err(|error| Fault::Passing(describe(&error)))?;
             // A relay on one's own network may ask for no password.
             if connection.server_info().get_auth_mechanism(&MECHANISMS).is_some() {
@@ -100,21 +100,21 @@ fn late() -> Fault {
 
 /// Our own connection, which may lead through a proxy, in the form that lettre takes.
 #[derive(Debug)]
-struct Tunnel(Stream);
+struct SmtpStream(Stream);
 
-impl AsyncTokioStream for Tunnel {
+impl AsyncTokioStream for SmtpStream {
     fn peer_addr(&self) -> io::Result<SocketAddr> {
         Err(io::ErrorKind::Unsupported.into())
     }
 }
 
-impl AsyncRead for Tunnel {
+impl AsyncRead for SmtpStream {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         Pin::new(&mut self.0).poll_read(context, buffer)
     }
 }
 
-impl AsyncWrite for Tunnel {
+impl AsyncWrite for SmtpStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(context, bytes)
     }

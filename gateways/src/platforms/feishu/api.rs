@@ -4,8 +4,8 @@ use reqwest::multipart::Form;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::platforms::common::{AccessToken, Lenient, clipped};
-use crate::transport::{Answer, Transport, read_within};
+use crate::platforms::common::{AccessToken, LenientJson, truncated};
+use crate::transport::{JsonResponse, Transport, download_within};
 use crate::{Context, Fault, Outcome};
 
 const STALE_TOKEN: [i64; 3] = [99991661, 99991663, 99991664];
@@ -23,7 +23,7 @@ pub struct Api {
 }
 
 /// The `code` in the body tells the outcome, whatever the status.
-pub struct Reply(Answer);
+pub struct Reply(JsonResponse);
 
 impl Api {
     pub fn new(context: &Context) -> Outcome<Self> {
@@ -42,8 +42,9 @@ impl Api {
 
     pub async fn bot(&self) -> Outcome<Value> {
         let reply = self.get("/open-apis/bot/v3/info", &[]).await?;
-        Ok(reply.body().map_err(|fault| advised(fault, "add the Bot feature to the app, and publish it"))?["bot"]
-            .take())
+        let mut body =
+            reply.body().map_err(|fault| as_setup_error(fault, "add the Bot feature to the app, and publish it"))?;
+        Ok(body["bot"].take())
     }
 
     /// The address and settings of a new long connection.
@@ -66,32 +67,32 @@ impl Api {
 
     pub async fn download(&self, path: &str, limit: u64) -> Outcome<Vec<u8>> {
         let token = self.token().await?;
-        read_within(self.request(Method::GET, path)?.bearer_auth(token), limit).await
+        download_within(self.request(Method::GET, path)?.bearer_auth(token), limit).await
     }
 
     async fn call(&self, request: impl Fn() -> Outcome<RequestBuilder>) -> Outcome<Reply> {
         let token = self.token().await?;
-        let reply = Reply(Answer::to(request()?.bearer_auth(token)).await?);
+        let reply = Reply(JsonResponse::fetch(request()?.bearer_auth(token)).await?);
         if !STALE_TOKEN.contains(&reply.code()) {
             return Ok(reply);
         }
         self.token.forget().await;
         let token = self.token().await?;
-        Ok(Reply(Answer::to(request()?.bearer_auth(token)).await?))
+        Ok(Reply(JsonResponse::fetch(request()?.bearer_auth(token)).await?))
     }
 
     async fn token(&self) -> Outcome<String> {
-        let buy = async {
+        let issue = async {
             let credentials = json!({"app_id": self.app_id, "app_secret": self.secret});
             let body = self.log_in("/open-apis/auth/v3/tenant_access_token/internal", credentials).await?;
             Ok((body["tenant_access_token"].required("token")?, body["expire"].as_i64().unwrap_or_default()))
         };
-        self.token.get(buy).await
+        self.token.get(issue).await
     }
 
     async fn log_in(&self, path: &str, credentials: Value) -> Outcome<Value> {
-        let reply = Reply(Answer::to(self.request(Method::POST, path)?.json(&credentials)).await?);
-        reply.body().map_err(|fault| advised(fault, "check app_id and the app's secret, and base_url for Lark"))
+        let reply = Reply(JsonResponse::fetch(self.request(Method::POST, path)?.json(&credentials)).await?);
+        reply.body().map_err(|fault| as_setup_error(fault, "check app_id and the app's secret, and base_url for Lark"))
     }
 
     fn request(&self, method: Method, path: &str) -> Outcome<RequestBuilder> {
@@ -99,7 +100,7 @@ impl Api {
     }
 }
 
-fn advised(fault: Fault, advice: &str) -> Fault {
+fn as_setup_error(fault: Fault, advice: &str) -> Fault {
     match fault {
         Fault::Refused(text) => Fault::Setup(format!("{text}; {advice}")),
         other => other,
@@ -118,7 +119,7 @@ impl Reply {
     fn body(self) -> Outcome<Value> {
         let code = self.code();
         let answer = self.0;
-        let detail = format!("{} (code {code})", clipped(answer.body["msg"].text(), 250));
+        let detail = format!("{} (code {code})", truncated(answer.body["msg"].text(), 250));
         let reset = answer.headers.get("x-ogw-ratelimit-reset").and_then(|value| value.to_str().ok()?.parse().ok());
         Err(match code {
             0 => return Ok(answer.body),

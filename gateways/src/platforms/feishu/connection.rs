@@ -9,7 +9,7 @@ use url::Url;
 
 use super::Feishu;
 use crate::Outcome;
-use crate::platforms::common::{Heard, Lenient, Line};
+use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent};
 use crate::transport::{FRAME_LIMIT, Frame};
 
 const CONTROL: i32 = 0;
@@ -94,29 +94,29 @@ impl Feishu {
         let endpoint = self.api.endpoint().await?;
         let address = endpoint["URL"].required("address to connect to")?;
         let ping = Packet::ping(service_of(&address).unwrap_or_default());
-        let mut line = Line::open(&self.context, &address).await?;
-        configure(&mut line, &endpoint["ClientConfig"]);
-        line.establish();
+        let mut socket = HeartbeatSocket::open(&self.context, &address).await?;
+        configure(&mut socket, &endpoint["ClientConfig"]);
+        socket.mark_established();
         self.backlog.catch_up(|chat, after| self.history(&bot, chat, after)).await?;
-        line.send(ping.frame()).await?;
+        socket.send(ping.frame()).await?;
 
         let mut parts = Parts::default();
         loop {
-            match line.next().await? {
-                Heard::Beat => line.send(ping.frame()).await?,
-                Heard::Closed(code) => return Err(Line::closed(code)),
-                Heard::Data(data) => {
+            match socket.next().await? {
+                SocketEvent::HeartbeatDue => socket.send(ping.frame()).await?,
+                SocketEvent::Closed(code) => return Err(HeartbeatSocket::closed(code)),
+                SocketEvent::Data(data) => {
                     let Ok(mut packet) = Packet::decode(data.as_slice()) else { continue };
                     let payload = packet.payload.take().unwrap_or_default();
                     let Some(payload) = parts.add(&packet, payload) else { continue };
                     let body: Value = serde_json::from_slice(&payload).unwrap_or_default();
                     if packet.method == CONTROL {
-                        configure(&mut line, &body);
+                        configure(&mut socket, &body);
                         continue;
                     }
                     self.handle(&bot, &body).await?;
                     packet.payload = Some(br#"{"code":200}"#.to_vec());
-                    line.send(packet.frame()).await?;
+                    socket.send(packet.frame()).await?;
                 }
             }
         }
@@ -127,9 +127,9 @@ fn service_of(address: &str) -> Option<i32> {
     Url::parse(address).ok()?.query_pairs().find(|(key, _)| key == "service_id")?.1.parse().ok()
 }
 
-fn configure(line: &mut Line, settings: &Value) {
+fn configure(socket: &mut HeartbeatSocket, settings: &Value) {
     if let Some(seconds) = settings["PingInterval"].as_u64() {
-        line.beat_at_least_every(Duration::from_secs(seconds));
+        socket.heartbeat_at_least_every(Duration::from_secs(seconds));
     }
 }
 

@@ -15,7 +15,9 @@ use reqwest::Method;
 use reqwest::multipart::Form;
 use serde_json::{Value, json};
 
-use super::common::{Backlog, Chat, Lenient, Line, clipped, file_part, preview, segment, shortened};
+use super::common::{
+    Backlog, Chat, HeartbeatSocket, LenientJson, file_part, path_segment, preview, shortened_key, truncated,
+};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
@@ -57,7 +59,7 @@ impl Gateway for Feishu {
             buttons: 6,
             upload_limit: 30 << 20,
             pace: Duration::from_millis(200),
-            silence: Some(Line::SILENCE),
+            silence: Some(HeartbeatSocket::SILENCE),
             ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: CARD_BYTES, unit: Unit::Bytes })
         }
     }
@@ -76,17 +78,17 @@ impl Gateway for Feishu {
         if reply.code() == CARD_NOT_ACCEPTED {
             reply = send(Dialect::Plain).await?;
         }
-        self.sent(to, reply.data()?).await
+        self.note_sent(to, reply.data()?).await
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
         let (kind, content) = self.upload(file).await?;
         let reply = self.post(to, file.answers.as_deref(), &file.key, kind, content).await?;
-        self.sent(to, reply.data()?).await
+        self.note_sent(to, reply.data()?).await
     }
 
     async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let path = format!("{MESSAGES}/{}", segment(id)?);
+        let path = format!("{MESSAGES}/{}", path_segment(id)?);
         let body = |dialect| json!({"content": card(at, text, dialect).to_string()});
         let mut reply = self.api.send(Method::PATCH, &path, &body(Dialect::Markdown)).await?;
         if reply.code() == CARD_NOT_ACCEPTED {
@@ -109,12 +111,12 @@ impl Feishu {
         kind: &str,
         content: Value,
     ) -> Outcome<api::Reply> {
-        let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": shortened(key, 40)});
+        let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": shortened_key(key, 40)});
         let quoted = answers.filter(|id| id.starts_with("om_") && !is_person(&to.chat));
         if let Some(parent) = to.thread.as_deref().or(quoted) {
             let mut in_reply = body.clone();
             in_reply["reply_in_thread"] = to.thread.is_some().into();
-            let path = format!("{MESSAGES}/{}/reply", segment(parent)?);
+            let path = format!("{MESSAGES}/{}/reply", path_segment(parent)?);
             let reply = self.api.send(Method::POST, &path, &in_reply).await?;
             if reply.code() != MESSAGE_WITHDRAWN {
                 return Ok(reply);
@@ -125,8 +127,8 @@ impl Feishu {
         self.api.send(Method::POST, &format!("{MESSAGES}?receive_id_type={id_type}"), &body).await
     }
 
-    async fn sent(&self, to: &Address, message: Value) -> Outcome<String> {
-        if let Some(chat) = message["chat_id"].filled().filter(|_| is_person(&to.chat)) {
+    async fn note_sent(&self, to: &Address, message: Value) -> Outcome<String> {
+        if let Some(chat) = message["chat_id"].non_empty().filter(|_| is_person(&to.chat)) {
             self.note_private(&chat).await?;
             self.backlog.watch(Chat { at: Address { chat, thread: None }, group: false }).await?;
         }
@@ -135,9 +137,10 @@ impl Feishu {
 
     /// Presses and reactions name only the `oc_` id, so the private ones among those are remembered.
     async fn note_private(&self, chat: &str) -> Outcome<()> {
-        match self.is_private(chat).await? {
-            true => Ok(()),
-            false => self.context.post.keep(&format!("private/{chat}"), "yes").await,
+        if self.is_private(chat).await? {
+            Ok(())
+        } else {
+            self.context.post.keep(&format!("private/{chat}"), "yes").await
         }
     }
 
@@ -176,7 +179,7 @@ fn card(at: &Address, text: &Text, dialect: Dialect) -> Value {
     }];
     elements.extend(text.buttons.iter().map(|button| {
         let callback = json!({"type": "callback", "value": {"data": button.data, "thread": at.thread}});
-        json!({"tag": "button", "text": plain(clipped(&button.label, 40)), "behaviors": [callback]})
+        json!({"tag": "button", "text": plain(truncated(&button.label, 40)), "behaviors": [callback]})
     }));
     let summary = json!({"content": preview(&text.markdown).replace('<', "‹")});
     json!({"schema": "2.0", "config": {"update_multi": true, "summary": summary}, "body": {"elements": elements}})

@@ -32,7 +32,8 @@ impl Connection {
         let work = async {
             let mut connection = Self::over(irc.server.connect(&irc.context).await?);
             if irc.server.tls == Tls::Starttls {
-                connection = Self::over(irc.server.secure(&irc.context, connection.ask_for_tls().await?).await?);
+                let stream = connection.ask_for_tls().await?;
+                connection = Self::over(irc.server.secure(&irc.context, stream).await?);
             }
             connection.sign_in(irc).await?;
             Ok(connection)
@@ -50,7 +51,7 @@ impl Connection {
     pub async fn read(&mut self) -> Outcome<Line> {
         match self.lines.next().await.map(|line| line.map(|bytes| Line::parse(&bytes))) {
             Some(Ok(line)) if line.command == "ERROR" => {
-                Err(Fault::Passing(format!("the server hung up: {}", why(&line))))
+                Err(Fault::Passing(format!("the server hung up: {}", reason(&line))))
             }
             Some(Ok(line)) => Ok(line),
             _ => Err(Fault::Passing("the connection was closed".into())),
@@ -116,9 +117,11 @@ impl Connection {
                     is_logged_in = true;
                     self.write("CAP END").await?;
                 }
-                ("902" | "904" | "905", _) => return Err(wrong(&line, "check `login` and the account's password")),
-                ("464", _) => return Err(wrong(&line, "check the server's password, in `token_env`")),
-                ("432", _) => return Err(wrong(&line, "set `user` to a nick that it takes")),
+                ("902" | "904" | "905", _) => {
+                    return Err(setup_error(&line, "check `login` and the account's password"));
+                }
+                ("464", _) => return Err(setup_error(&line, "check the server's password, in `token_env`")),
+                ("432", _) => return Err(setup_error(&line, "set `user` to a nick that it takes")),
                 // The last connection's nick stays taken until the server notices that it is gone.
                 ("433" | "436" | "437", _) if self.nick.len() < irc.nick.len() + NICKS_TRIED => {
                     self.nick.push('_');
@@ -148,10 +151,10 @@ impl Connection {
     }
 }
 
-pub fn why(line: &Line) -> String {
+pub fn reason(line: &Line) -> String {
     clip::line(line.last(), 200)
 }
 
-fn wrong(line: &Line, fix: &str) -> Fault {
-    Fault::Setup(format!("the server says \"{}\"; {fix}", why(line)))
+fn setup_error(line: &Line, fix: &str) -> Fault {
+    Fault::Setup(format!("the server says \"{}\"; {fix}", reason(line)))
 }

@@ -2,7 +2,6 @@
 
 mod connection;
 mod line;
-pub(super) mod server;
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -12,10 +11,9 @@ use async_trait::async_trait;
 use habitus_config::settings::Tls;
 use tokio::sync::{mpsc, oneshot};
 
-use self::connection::{Connection, why};
+use self::connection::{Connection, reason};
 use self::line::{Line, unstyled, wrap};
-use self::server::Server;
-use super::bridge::exchange::lock;
+use super::common::{ServerAddress, lock};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{Abilities, Address, Content, Context, Fault, Field, Gateway, Incoming, Message, Outcome, Platform, Text};
 
@@ -36,7 +34,7 @@ const PASSWORD: &str = "IRC_PASSWORD";
 const LAYOUT: Layout = Layout { dialect: Dialect::Irc, size: 2000, unit: Unit::Bytes };
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// Of a line's 512 bytes, once the server has put the bot's `nick!user@host` and the command in front.
-const ROOM: usize = 512 - 2 - 110 - " PRIVMSG  :".len();
+const LINE_BYTES: usize = 512 - 2 - 110 - " PRIVMSG  :".len();
 const LONGEST_NAME: usize = 200;
 /// The server must have passed these on before more are written, so its flood limit is never reached.
 const LINES_AT_ONCE: usize = 4;
@@ -44,17 +42,26 @@ const NICKS_REMEMBERED: usize = 1000;
 
 struct Irc {
     context: Context,
-    server: Server,
+    server: ServerAddress,
     nick: String,
     password: Option<String>,
     server_password: Option<String>,
-    errands: Mutex<Option<mpsc::Sender<Errand>>>,
+    batches: Mutex<Option<mpsc::Sender<CommandBatch>>>,
     /// By account, the nick that it last wrote from.
     nicks: Mutex<HashMap<String, String>>,
 }
 
 /// Commands, and where their numeric replies go. IRC confirms nothing, so a `PING` marks their end.
-type Errand = (Vec<String>, oneshot::Sender<Vec<Line>>);
+struct CommandBatch {
+    commands: Vec<String>,
+    done: oneshot::Sender<Vec<Line>>,
+}
+
+/// A batch that has been sent, and the replies that have come so far.
+struct RunningBatch {
+    replies: Vec<Line>,
+    done: oneshot::Sender<Vec<Line>>,
+}
 
 fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     let settings = &context.settings;
@@ -68,18 +75,18 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     let named = |variable: &Option<String>| variable.as_ref().map(|name| context.secret(&None, name)).transpose();
     let usual_port = if matches!(settings.tls, Some(Tls::Off | Tls::Starttls)) { 6667 } else { 6697 };
     Ok(Box::new(Irc {
-        server: Server::at(&context, "host", &settings.host, usual_port)?,
+        server: ServerAddress::from_setting(&context, "host", &settings.host, usual_port)?,
         nick,
         password: named(&settings.password_env)?.or_else(|| context.env.get(PASSWORD)),
         server_password: named(&settings.token_env)?,
-        errands: Mutex::default(),
+        batches: Mutex::default(),
         nicks: Mutex::default(),
         context,
     }))
 }
 
 impl Irc {
-    async fn take(&self, connection: &mut Connection, line: &Line) -> Outcome<()> {
+    async fn handle_line(&self, connection: &mut Connection, line: &Line) -> Outcome<()> {
         let post = &self.context.post;
         let is_bot = |nick: &str| nick.eq_ignore_ascii_case(&connection.nick);
         match line.command.as_str() {
@@ -90,7 +97,7 @@ impl Irc {
                 post.warn(&line.param(0).to_ascii_lowercase(), Some("the bot was kicked"))
             }
             "403" | "405" | "471" | "473" | "474" | "475" | "477" if self.is_wanted(line.param(1)) => {
-                post.warn(&line.param(1).to_ascii_lowercase(), Some(&format!("cannot join: {}", why(line))));
+                post.warn(&line.param(1).to_ascii_lowercase(), Some(&format!("cannot join: {}", reason(line))));
             }
             "PRIVMSG" if !is_bot(line.nick()) && line.tag("bot").is_none() => {
                 if let Some(incoming) = self.incoming(connection, line) {
@@ -145,11 +152,11 @@ impl Irc {
         })
     }
 
-    async fn ask(&self, commands: Vec<String>) -> Outcome<Vec<Line>> {
+    async fn run_commands(&self, commands: Vec<String>) -> Outcome<Vec<Line>> {
         let closed = || Fault::Passing("not connected".into());
-        let errands = lock(&self.errands).clone().ok_or_else(closed)?;
+        let batches = lock(&self.batches).clone().ok_or_else(closed)?;
         let (sender, replies) = oneshot::channel();
-        errands.send((commands, sender)).await.map_err(|_| closed())?;
+        batches.send(CommandBatch { commands, done: sender }).await.map_err(|_| closed())?;
         replies.await.map_err(|_| closed())
     }
 
@@ -157,8 +164,9 @@ impl Irc {
     async fn nick_of(&self, person: &str) -> Outcome<String> {
         let remembered = lock(&self.nicks).get(person).cloned();
         let usual = person.split('!').next().unwrap_or_default();
-        for nick in remembered.as_deref().filter(|nick| !nick.eq_ignore_ascii_case(usual)).into_iter().chain([usual]) {
-            let replies = self.ask(vec![format!("WHOIS {nick}")]).await?;
+        let other = remembered.as_deref().filter(|nick| !nick.eq_ignore_ascii_case(usual));
+        for nick in other.into_iter().chain([usual]) {
+            let replies = self.run_commands(vec![format!("WHOIS {nick}")]).await?;
             let is_them = |reply: &Line| match reply.command.as_str() {
                 "311" => {
                     format!("{}!{}@{}", reply.param(1), reply.param(2), reply.param(3)).eq_ignore_ascii_case(person)
@@ -169,7 +177,9 @@ impl Irc {
             if replies.iter().any(is_them) {
                 return Ok(nick.to_owned());
             }
-            replies.iter().filter(|reply| reply.command == "263").find_map(refusal).map_or(Ok(()), Err)?;
+            if let Some(fault) = replies.iter().filter(|reply| reply.command == "263").find_map(refusal) {
+                return Err(fault);
+            }
         }
         Err(Fault::Passing(format!("{person} is not online, or not logged in")))
     }
@@ -201,27 +211,29 @@ impl Gateway for Irc {
         for channel in &settings.channels {
             connection.write(&format!("JOIN {}", channel.trim())).await?;
         }
-        let (sender, mut errands) = mpsc::channel::<Errand>(1);
-        *lock(&self.errands) = Some(sender);
+        let (sender, mut batches) = mpsc::channel::<CommandBatch>(1);
+        *lock(&self.batches) = Some(sender);
         self.context.post.alive();
-        let mut running: Option<(Vec<Line>, oneshot::Sender<Vec<Line>>)> = None;
+        let mut running: Option<RunningBatch> = None;
         loop {
             tokio::select! {
                 line = connection.read() => {
                     let line = line?;
                     self.context.post.alive();
-                    self.take(&mut connection, &line).await?;
-                    if let Some((replies, done)) = running.take_if(|_| line.command == "PONG" && line.last() == "done") {
-                        let _ = done.send(replies);
-                    } else if let Some((replies, _)) = running.as_mut().filter(|_| line.command.parse::<u16>().is_ok()) {
-                        replies.push(line);
+                    self.handle_line(&mut connection, &line).await?;
+                    let is_end_of_batch = line.command == "PONG" && line.last() == "done";
+                    let is_numeric_reply = line.command.parse::<u16>().is_ok();
+                    if is_end_of_batch && let Some(batch) = running.take() {
+                        let _ = batch.done.send(batch.replies);
+                    } else if is_numeric_reply && let Some(batch) = &mut running {
+                        batch.replies.push(line);
                     }
                 }
-                Some((commands, done)) = errands.recv(), if running.is_none() => {
+                Some(CommandBatch { commands, done }) = batches.recv(), if running.is_none() => {
                     for command in commands.iter().map(String::as_str).chain(["PING done"]) {
                         connection.write(command).await?;
                     }
-                    running = Some((Vec::new(), done));
+                    running = Some(RunningBatch { replies: Vec::new(), done });
                 }
                 () = tokio::time::sleep(self.context.heartbeat(HEARTBEAT)) => connection.write("PING alive").await?,
             }
@@ -233,9 +245,12 @@ impl Gateway for Irc {
             return Err(Fault::Refused("an IRC chat is one #channel, account or nick!user@host".into()));
         }
         let target = if is_channel(&to.chat) { to.chat.clone() } else { self.nick_of(&to.chat).await? };
-        for lines in wrap(&render(&text.markdown, LAYOUT.dialect), ROOM - target.len()).chunks(LINES_AT_ONCE) {
-            let replies = self.ask(lines.iter().map(|line| format!("PRIVMSG {target} :{line}")).collect()).await?;
-            replies.iter().find_map(refusal).map_or(Ok(()), Err)?;
+        for lines in wrap(&render(&text.markdown, LAYOUT.dialect), LINE_BYTES - target.len()).chunks(LINES_AT_ONCE) {
+            let replies =
+                self.run_commands(lines.iter().map(|line| format!("PRIVMSG {target} :{line}")).collect()).await?;
+            if let Some(fault) = replies.iter().find_map(refusal) {
+                return Err(fault);
+            }
         }
         Ok(text.key.clone())
     }
@@ -250,9 +265,9 @@ fn refusal(reply: &Line) -> Option<Fault> {
     match reply.command.as_str() {
         "263" | "439" | "707" => Some(Fault::pause(None)),
         "401" | "403" | "404" | "442" | "477" | "486" | "531" | "716" => {
-            Some(Fault::Passing(format!("{}: {}", reply.param(1), why(reply))))
+            Some(Fault::Passing(format!("{}: {}", reply.param(1), reason(reply))))
         }
-        "407" | "411" | "412" | "417" => Some(Fault::Refused(why(reply))),
+        "407" | "411" | "412" | "417" => Some(Fault::Refused(reason(reply))),
         _ => None,
     }
 }

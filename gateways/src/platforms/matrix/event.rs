@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Me;
-use crate::platforms::common::Lenient;
+use super::BotAccount;
+use crate::platforms::common::LenientJson;
 use crate::{Content, Message, RemoteFile, thumb};
 
 const ENCRYPTED: &str = "I cannot read this room: it is end-to-end encrypted, and Habitus does not support encrypted \
@@ -11,15 +11,15 @@ const ENCRYPTED: &str = "I cannot read this room: it is end-to-end encrypted, an
 
 pub fn thread(event: &Value) -> Option<String> {
     let relation = &event["content"]["m.relates_to"];
-    relation["event_id"].filled().filter(|_| relation["rel_type"] == "m.thread")
+    relation["event_id"].non_empty().filter(|_| relation["rel_type"] == "m.thread")
 }
 
-pub fn content(event: &Value, me: &Me) -> Option<Content> {
+pub fn content(event: &Value, me: &BotAccount) -> Option<Content> {
     let relation = &event["content"]["m.relates_to"];
     match event["type"].as_str()? {
         _ if relation["rel_type"] == "m.replace" || event["state_key"].is_string() => None,
         "m.reaction" => {
-            Some(Content::Thumb { up: thumb(relation["key"].as_str()?)?, on: relation["event_id"].filled()? })
+            Some(Content::Thumb { up: thumb(relation["key"].as_str()?)?, on: relation["event_id"].non_empty()? })
         }
         "m.room.encrypted" => Some(Content::Unreadable(ENCRYPTED.into())),
         "m.room.message" => message(&event["content"], me).map(Content::Message),
@@ -27,10 +27,10 @@ pub fn content(event: &Value, me: &Me) -> Option<Content> {
     }
 }
 
-fn message(content: &Value, me: &Me) -> Option<Message> {
+fn message(content: &Value, me: &BotAccount) -> Option<Message> {
     let relation = &content["m.relates_to"];
     let body = content["body"].as_str()?;
-    let replies_to = relation["m.in_reply_to"]["event_id"].filled().filter(|_| relation["is_falling_back"] != true);
+    let replies_to = relation["m.in_reply_to"]["event_id"].non_empty().filter(|_| relation["is_falling_back"] != true);
     let (quote, body) = if replies_to.is_some() { split_fallback(body) } else { ("", body) };
     let (words, files) = match content["msgtype"].as_str()? {
         "m.text" | "m.emote" | "m.location" => (body, vec![]),
@@ -38,10 +38,10 @@ fn message(content: &Value, me: &Me) -> Option<Message> {
             let name = content["filename"].as_str().unwrap_or(body);
             let file = RemoteFile {
                 name: name.to_owned(),
-                mime: content["info"]["mimetype"].filled(),
+                mime: content["info"]["mimetype"].non_empty(),
                 size: content["info"]["size"].as_u64(),
                 voice: !content["org.matrix.msc3245.voice"].is_null(),
-                locator: content["url"].filled().unwrap_or_default(),
+                locator: content["url"].non_empty().unwrap_or_default(),
             };
             let has_caption = name != body && !file.voice;
             (if has_caption { body } else { "" }, vec![file])
@@ -70,7 +70,7 @@ fn split_fallback(body: &str) -> (&str, &str) {
 }
 
 /// What follows the bot's name at the start. A bare word is its name only with a colon, or as a real mention.
-fn without_name<'a>(words: &'a str, me: &Me, is_mentioned: bool) -> Option<&'a str> {
+fn without_name<'a>(words: &'a str, me: &BotAccount, is_mentioned: bool) -> Option<&'a str> {
     [Some(me.id.as_str()), me.display_name.as_deref()].into_iter().flatten().find_map(|name| {
         let rest = words.trim_start().trim_start_matches('@').strip_prefix(name.trim_start_matches('@'))?;
         let is_clear = is_mentioned || words.trim_start().starts_with('@');
@@ -86,7 +86,7 @@ mod tests {
     use super::*;
 
     fn read(content: Value) -> Option<(bool, String)> {
-        let me = Me { id: "@bot:x.org".into(), display_name: Some("Habitus".into()) };
+        let me = BotAccount { id: "@bot:x.org".into(), display_name: Some("Habitus".into()) };
         message(&content, &me).map(|message| (message.addressed, message.text))
     }
 

@@ -15,10 +15,9 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::bridge::exchange::lock;
-use super::common::Lenient;
+use super::common::{LenientJson, lock};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::{Answer, read_within};
+use crate::transport::{JsonResponse, download_within};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -42,14 +41,14 @@ struct Matrix {
     context: Context,
     base_url: String,
     token: String,
-    me: OnceCell<Me>,
+    me: OnceCell<BotAccount>,
     /// By room: the one other person who can read it, or `None` for a group.
     partners: Mutex<HashMap<String, Option<String>>>,
     /// Sending does not end the typing sign.
     typing_in: Mutex<HashSet<String>>,
 }
 
-struct Me {
+struct BotAccount {
     id: String,
     display_name: Option<String>,
 }
@@ -80,14 +79,14 @@ impl Matrix {
         call(self.request(Method::GET, path)?).await
     }
 
-    async fn me(&self) -> Outcome<&Me> {
+    async fn me(&self) -> Outcome<&BotAccount> {
         let ask = async || {
-            let account = or_null(self.get(&["account", "whoami"]).await)?;
-            let id = account["user_id"].filled().ok_or_else(|| {
+            let account = null_if_refused(self.get(&["account", "whoami"]).await)?;
+            let id = account["user_id"].non_empty().ok_or_else(|| {
                 Fault::Setup(format!("gateways.{}.base_url is not a homeserver's client API", self.context.name))
             })?;
-            let profile = or_null(self.get(&["profile", &id, "displayname"]).await)?;
-            Ok(Me { id, display_name: profile["displayname"].filled() })
+            let profile = null_if_refused(self.get(&["profile", &id, "displayname"]).await)?;
+            Ok(BotAccount { id, display_name: profile["displayname"].non_empty() })
         };
         self.me.get_or_try_init(ask).await
     }
@@ -158,7 +157,7 @@ impl Gateway for Matrix {
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
-        let mime = file.mime();
+        let mime = file.media_type();
         let request = self.request_under("media/v3", Method::POST, &["upload"])?.query(&[("filename", &file.name)]);
         let uploaded = call(request.header("content-type", &mime).body(file.data.clone())).await?;
         let kind = match mime.split('/').next() {
@@ -199,7 +198,7 @@ impl Gateway for Matrix {
         let Some((server, id)) = parts.filter(|(server, id)| is_name(server) && is_name(id)) else {
             return Err(Fault::Refused("it has no mxc:// address".into()));
         };
-        read_within(self.request_under("client/v1/media", Method::GET, &["download", server, id])?, limit).await
+        download_within(self.request_under("client/v1/media", Method::GET, &["download", server, id])?, limit).await
     }
 
     async fn direct_chat(&self, person: &str) -> Outcome<String> {
@@ -218,7 +217,7 @@ impl Gateway for Matrix {
 }
 
 async fn call(request: RequestBuilder) -> Outcome<Value> {
-    let answer = Answer::to(request).await?;
+    let answer = JsonResponse::fetch(request).await?;
     match answer.status {
         200..=299 => Ok(answer.body),
         429 => Err(Fault::pause(answer.body["retry_after_ms"].as_f64().map(|ms| ms / 1000.0).or(answer.retry_after()))),
@@ -227,7 +226,7 @@ async fn call(request: RequestBuilder) -> Outcome<Value> {
 }
 
 /// For what may be missing or forbidden.
-fn or_null(outcome: Outcome<Value>) -> Outcome<Value> {
+fn null_if_refused(outcome: Outcome<Value>) -> Outcome<Value> {
     match outcome {
         Err(Fault::Refused(_)) => Ok(Value::Null),
         other => other,

@@ -3,8 +3,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Matrix, call, lock, or_null};
-use crate::platforms::common::Lenient;
+use super::{Matrix, call, lock, null_if_refused};
+use crate::platforms::common::LenientJson;
 use crate::{Fault, Outcome};
 
 impl Matrix {
@@ -30,7 +30,7 @@ impl Matrix {
     /// Two members do not make a room private if others are invited, can walk in, or can read it from outside.
     async fn look_up_partner(&self, room: &str) -> Outcome<Option<String>> {
         let request = self.request(Method::GET, &["rooms", room, "members"])?.query(&[("not_membership", "leave")]);
-        let members = or_null(call(request).await)?;
+        let members = null_if_refused(call(request).await)?;
         let me = &self.me().await?.id;
         let mut others = members["chunk"].items().iter().filter(|member| {
             member["state_key"] != me.as_str()
@@ -40,11 +40,11 @@ impl Matrix {
         let joining = self.state(room, "m.room.join_rules").await?;
         let history = self.state(room, "m.room.history_visibility").await?;
         let is_closed = matches!(joining["join_rule"].as_str(), None | Some("invite" | "knock" | "private"));
-        Ok(other["state_key"].filled().filter(|_| is_closed && history["history_visibility"] != "world_readable"))
+        Ok(other["state_key"].non_empty().filter(|_| is_closed && history["history_visibility"] != "world_readable"))
     }
 
     async fn state(&self, room: &str, kind: &str) -> Outcome<Value> {
-        or_null(self.get(&["rooms", room, "state", kind]).await)
+        null_if_refused(self.get(&["rooms", room, "state", kind]).await)
     }
 
     /// The room in which this person last could be talked to in private, or a new one, without encryption.
@@ -52,7 +52,7 @@ impl Matrix {
         let post = &self.context.post;
         let key = room_key(person);
         let joined = self.get(&["joined_rooms"]).await?;
-        let mut rooms: Vec<String> = joined["joined_rooms"].items().iter().filter_map(Value::filled).collect();
+        let mut rooms: Vec<String> = joined["joined_rooms"].items().iter().filter_map(Value::non_empty).collect();
         let last = post.recall(&key).await?;
         rooms.sort_by_key(|room| Some(room) != last.as_ref());
         for room in rooms {

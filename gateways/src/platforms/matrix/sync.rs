@@ -7,8 +7,8 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::rooms::room_key;
-use super::{Matrix, POLL, call, event, lock, or_null};
-use crate::platforms::common::Lenient;
+use super::{Matrix, POLL, call, event, lock, null_if_refused};
+use crate::platforms::common::LenientJson;
 use crate::{Address, Content, Fault, Incoming, Outcome};
 
 const TIMELINE: usize = 30;
@@ -35,8 +35,8 @@ impl Matrix {
             let next = batch["next_batch"].required("position")?;
             // The very first answer is history.
             if let Some(since) = &since {
-                for (room, news) in batch["rooms"]["join"].as_object().into_iter().flatten() {
-                    self.take_room(room, news, since).await?;
+                for (room, updates) in batch["rooms"]["join"].as_object().into_iter().flatten() {
+                    self.handle_room(room, updates, since).await?;
                 }
             }
             for room in batch["rooms"]["invite"].as_object().into_iter().flat_map(|rooms| rooms.keys()) {
@@ -78,15 +78,17 @@ impl Matrix {
         Ok(())
     }
 
-    async fn take_room(&self, room: &str, news: &Value, since: &str) -> Outcome<()> {
+    async fn handle_room(&self, room: &str, updates: &Value, since: &str) -> Outcome<()> {
         let me = self.me().await?;
         let post = &self.context.post;
-        let events = self.new_events(room, &news["timeline"], since).await?;
-        if news["timeline"]["limited"] == true || events.iter().any(|event| event["state_key"].is_string()) {
+        let events = self.new_events(room, &updates["timeline"], since).await?;
+        if updates["timeline"]["limited"] == true || events.iter().any(|event| event["state_key"].is_string()) {
             lock(&self.partners).remove(room);
         }
         for event in events.iter().filter(|event| event["sender"] != me.id.as_str()) {
-            let (Some(mut id), Some(sender)) = (event["event_id"].filled(), event["sender"].filled()) else { continue };
+            let (Some(mut id), Some(sender)) = (event["event_id"].non_empty(), event["sender"].non_empty()) else {
+                continue;
+            };
             let Some(content) = event::content(event, me) else { continue };
             let group = self.partner(room).await?.as_ref() != Some(&sender);
             if matches!(content, Content::Unreadable(_)) {
@@ -100,7 +102,7 @@ impl Matrix {
                 post.warn(ENCRYPTED, None);
                 post.keep(&room_key(&sender), room).await?;
             }
-            let sender_name = news_of_member(news, &sender)["content"]["displayname"].filled();
+            let sender_name = member_event(updates, &sender)["content"]["displayname"].non_empty();
             let at = Address { chat: room.to_owned(), thread: event::thread(event) };
             post.receive(Incoming { id, at, group, sender, sender_name, content }).await?;
             post.alive();
@@ -112,9 +114,9 @@ impl Matrix {
     async fn new_events(&self, room: &str, timeline: &Value, since: &str) -> Outcome<Vec<Value>> {
         let me = &self.me().await?.id;
         let mut newest_first: Vec<Value> = timeline["events"].items().iter().rev().cloned().collect();
-        let mut from = timeline["prev_batch"].filled().filter(|_| timeline["limited"] == true);
+        let mut from = timeline["prev_batch"].non_empty().filter(|_| timeline["limited"] == true);
         for _ in 0..MOST_PAGES {
-            if let Some(arrival) = newest_first.iter().position(|event| is_arrival(event, me)) {
+            if let Some(arrival) = newest_first.iter().position(|event| is_bots_arrival(event, me)) {
                 newest_first.truncate(arrival + 1);
                 from = None;
             }
@@ -124,16 +126,18 @@ impl Matrix {
             let request = (self.request(Method::GET, &["rooms", room, "messages"])?)
                 .query(&[("dir", "b"), ("from", &token), ("limit", &PAGE.to_string())])
                 .query(&[("to", Some(since).filter(|_| !has_joined))]);
-            let page = or_null(call(request).await)?;
+            let page = null_if_refused(call(request).await)?;
             self.context.post.alive();
             newest_first.extend_from_slice(page["chunk"].items());
-            from = page["end"].filled().filter(|end| *end != token && !page["chunk"].items().is_empty());
+            from = page["end"].non_empty().filter(|end| *end != token && !page["chunk"].items().is_empty());
         }
         if from.is_some() {
             let warning = format!("{room} had over {} events while away; older ones were skipped", PAGE * MOST_PAGES);
             self.context.post.warn("backlog", Some(&warning));
         }
-        newest_first.truncate(newest_first.iter().position(|it| is_arrival(it, me)).map_or(usize::MAX, |at| at + 1));
+        if let Some(arrival) = newest_first.iter().position(|event| is_bots_arrival(event, me)) {
+            newest_first.truncate(arrival + 1);
+        }
         newest_first.reverse();
         Ok(newest_first)
     }
@@ -146,12 +150,12 @@ fn membership<'a>(event: &'a Value, me: &str) -> Option<(&'a str, &'a str)> {
     (event["type"] == "m.room.member" && event["state_key"] == me).then_some((before, after))
 }
 
-fn is_arrival(event: &Value, me: &str) -> bool {
+fn is_bots_arrival(event: &Value, me: &str) -> bool {
     membership(event, me).is_some_and(|(before, after)| !["invite", "join"].contains(&before) && after != "leave")
 }
 
 /// A sync has a sender's member event the first time that it has a message of theirs.
-fn news_of_member<'a>(news: &'a Value, member: &str) -> &'a Value {
-    let events = news["state"]["events"].items().iter().chain(news["timeline"]["events"].items());
+fn member_event<'a>(updates: &'a Value, member: &str) -> &'a Value {
+    let events = updates["state"]["events"].items().iter().chain(updates["timeline"]["events"].items());
     events.rev().find(|event| event["state_key"] == member).unwrap_or(&Value::Null)
 }

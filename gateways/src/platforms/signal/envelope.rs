@@ -4,7 +4,7 @@ use habitus_config::clip;
 use serde_json::{Value, json};
 
 use super::{GROUP, Signal, addressed};
-use crate::platforms::common::Lenient;
+use crate::platforms::common::LenientJson;
 use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
 
 /// Stands in the text for each mention.
@@ -13,7 +13,7 @@ const UNREADABLE: &str = "receiving";
 
 impl Signal {
     /// Receipts, typing signs, edits and the account's own messages from other devices have no `dataMessage`.
-    pub(super) async fn take(&self, received: &Value) -> Outcome<()> {
+    pub(super) async fn handle_received(&self, received: &Value) -> Outcome<()> {
         let envelope = &received["envelope"];
         let post = &self.context.post;
         if let Some(why) = received["exception"]["message"].as_str() {
@@ -29,7 +29,7 @@ impl Signal {
             return Ok(());
         }
         post.warn(UNREADABLE, None);
-        let sender = self.context.person_as_listed(self, uuid, number).await?;
+        let sender = self.context.sender_id(self, uuid, number).await?;
         let group = data["groupInfo"]["groupId"].as_str();
         let at = Address { chat: group.map_or_else(|| sender.clone(), |id| format!("{GROUP}{id}")), thread: None };
         let Some(content) = self.content(data, &at) else { return Ok(()) };
@@ -60,9 +60,12 @@ impl Signal {
             return None;
         }
         let answers_bot = is_bot(&quote["authorNumber"]);
-        let replies_to = quote["id"].as_u64().map(|timestamp| match answers_bot {
-            true => self.original(timestamp).to_string(),
-            false => format!("{timestamp}:{}", quote["authorUuid"].as_str().unwrap_or_default()),
+        let replies_to = quote["id"].as_u64().map(|timestamp| {
+            if answers_bot {
+                self.original(timestamp).to_string()
+            } else {
+                format!("{timestamp}:{}", quote["authorUuid"].as_str().unwrap_or_default())
+            }
         });
         Some(Content::Message(Message {
             text: text.trim().to_owned(),

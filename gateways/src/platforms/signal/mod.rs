@@ -11,11 +11,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use habitus_config::clip;
 use serde_json::{Value, json};
 
-use super::bridge::exchange::{Current, Exchange, FILE_LIMIT, lock};
-use super::bridge::wire::{check_size, decode_within};
-use super::common::Lenient;
-use super::irc::server::Server;
+use super::common::bridge_json::decode_within;
+use super::common::json_lines::{CurrentCaller, FILE_LIMIT, JsonLines};
+use super::common::{LenientJson, ServerAddress, lock};
 use crate::format::{Dialect, Layout, Span, Style, Unit, styled};
+use crate::transport::check_size;
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -38,7 +38,7 @@ const LAYOUT: Layout = Layout { dialect: Dialect::Plain, size: 2000, unit: Unit:
 struct Signal {
     context: Context,
     account: String,
-    current: Current,
+    current: CurrentCaller,
     /// Each edit has a timestamp of its own, which replies and thumbs then name: `(edit, original)`.
     edits: Mutex<VecDeque<(u64, u64)>>,
 }
@@ -48,21 +48,21 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     if !account.starts_with('+') {
         return Err(Fault::Setup(format!("set gateways.{}.user to a number such as +4915112345678", context.name)));
     }
-    Ok(Box::new(Signal { context, account, current: Current::default(), edits: Mutex::default() }))
+    Ok(Box::new(Signal { context, account, current: CurrentCaller::default(), edits: Mutex::default() }))
 }
 
 impl Signal {
-    async fn connect(&self) -> Outcome<Exchange> {
+    async fn connect(&self) -> Outcome<JsonLines> {
         let settings = &self.context.settings;
         if settings.host.is_some() {
-            let server = Server::at(&self.context, "host", &settings.host, 7583)?;
+            let server = ServerAddress::from_setting(&self.context, "host", &settings.host, 7583)?;
             let (input, output) = tokio::io::split(self.context.transport.connect(&server.host, server.port).await?);
-            return Ok(Exchange::over(input, output, "id"));
+            return Ok(JsonLines::over(input, output, "id"));
         }
         let mut words = if settings.command.is_empty() { vec!["signal-cli".into()] } else { settings.command.clone() };
         // In manual mode, messages wait on Signal's servers until they are subscribed to.
         words.extend(["-a", &self.account, "jsonRpc", "--receive-mode=manual"].map(str::to_owned));
-        Exchange::with_program(&self.context, &words, "id")
+        JsonLines::with_program(&self.context, &words, "id")
     }
 
     fn request(&self, method: &str, mut params: Value) -> Value {
@@ -74,18 +74,18 @@ impl Signal {
         result_of(self.current.call(self.request(method, params)).await?)
     }
 
-    async fn take_events(&self, exchange: &mut Exchange) -> Outcome<()> {
+    async fn handle_events(&self, connection: &mut JsonLines) -> Outcome<()> {
         loop {
-            let event = exchange.event().await?;
+            let event = connection.event().await?;
             // Without manual mode, each message also comes outside the subscription.
             let received = event["params"].get("result").unwrap_or(&event["params"]);
             if event["method"] == "receive" && received.get("account").is_none_or(|it| it == self.account.as_str()) {
-                self.take(received).await?;
+                self.handle_received(received).await?;
             }
         }
     }
 
-    async fn subscribe_and_beat(&self) -> Outcome<()> {
+    async fn subscribe_and_keep_alive(&self) -> Outcome<()> {
         self.call("subscribeReceive", json!({})).await?;
         loop {
             self.context.post.alive();
@@ -124,25 +124,25 @@ impl Gateway for Signal {
     }
 
     async fn identify(&self) -> Outcome<String> {
-        let mut exchange = self.connect().await?;
-        let caller = exchange.caller.clone();
+        let mut connection = self.connect().await?;
+        let caller = connection.caller.clone();
         let mut answer = std::pin::pin!(caller.call(self.request("listDevices", json!({}))));
         loop {
             tokio::select! {
                 biased;
                 answer = &mut answer => return result_of(answer?).map(|_| self.account.clone()),
-                event = exchange.event() => drop(event?),
+                event = connection.event() => drop(event?),
             }
         }
     }
 
     async fn listen(&self) -> Outcome<()> {
-        let mut exchange = self.connect().await?;
-        self.current.set(&exchange);
+        let mut connection = self.connect().await?;
+        self.current.set(&connection);
         tokio::select! {
             biased;
-            ended = self.take_events(&mut exchange) => ended,
-            ended = self.subscribe_and_beat() => ended,
+            ended = self.handle_events(&mut connection) => ended,
+            ended = self.subscribe_and_keep_alive() => ended,
         }
     }
 
@@ -153,7 +153,8 @@ impl Gateway for Signal {
     /// A path would have to exist on signal-cli's machine, so the file goes as a `data:` address.
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
         let name = file.name.replace(|c: char| c.is_control() || ";,=%+".contains(c), "_");
-        let attachment = format!("data:{};filename={name};base64,{}", file.mime(), BASE64_STANDARD.encode(&file.data));
+        let attachment =
+            format!("data:{};filename={name};base64,{}", file.media_type(), BASE64_STANDARD.encode(&file.data));
         Ok(self.deliver(to, json!({"message": "", "attachments": [attachment]})).await?.to_string())
     }
 

@@ -3,22 +3,23 @@
 use serde_json::{Value, json};
 
 use super::Slack;
-use crate::platforms::common::{Chat, Lenient, MOST_PAGES, Said, filled};
+use crate::platforms::common::{Chat, LenientJson, MOST_PAGES, TimedMessage, non_empty};
 use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
 
 /// The other subtypes are edits, deletions and notices.
-const WRITTEN: [&str; 4] = ["", "file_share", "thread_broadcast", "me_message"];
+const MESSAGE_SUBTYPES: [&str; 4] = ["", "file_share", "thread_broadcast", "me_message"];
 /// Slack keeps slash commands to itself, but for those of the app: `/habitus stop` stands for `/stop`.
 const COMMAND: &str = "/habitus";
 
 impl Slack {
     pub(super) async fn handle(&self, bot: &str, envelope: &Value) -> Outcome<()> {
-        let (payload, event) = (&envelope["payload"], &envelope["payload"]["event"]);
+        let payload = &envelope["payload"];
+        let event = &payload["event"];
         let incoming = match (envelope["type"].text(), event["type"].text()) {
             // A mention comes as both, under one `ts`.
             ("events_api", "message" | "app_mention") => {
-                let Some(said) = said(bot, event["channel"].text(), event) else { return Ok(()) };
-                return self.backlog.receive(said).await;
+                let Some(timed_message) = timed_message(bot, event["channel"].text(), event) else { return Ok(()) };
+                return self.backlog.receive(timed_message).await;
             }
             ("events_api", "reaction_added") if event["item_user"] == bot && event["user"] != bot => reaction(event),
             ("interactive", _) if payload["type"] == "block_actions" => press(payload),
@@ -31,7 +32,7 @@ impl Slack {
         }
     }
 
-    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<Said>> {
+    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<TimedMessage>> {
         let method = if chat.at.thread.is_some() { "conversations.replies" } else { "conversations.history" };
         let oldest = format!("{}.{:06}", after / 1_000_000, after % 1_000_000);
         let mut cursor = None;
@@ -40,52 +41,55 @@ impl Slack {
             let Address { chat: channel, thread } = &chat.at;
             let query = json!({"channel": channel, "ts": thread, "oldest": oldest, "limit": 100, "cursor": cursor});
             let page = self.call(method, query).await?;
-            found.extend(page["messages"].items().iter().filter_map(|message| said(bot, channel, message)));
-            cursor = page["response_metadata"]["next_cursor"].filled();
+            found.extend(page["messages"].items().iter().filter_map(|message| timed_message(bot, channel, message)));
+            cursor = page["response_metadata"]["next_cursor"].non_empty();
             if cursor.is_none() {
                 return Ok(found);
             }
         }
-        self.backlog.cut_short(&chat);
+        self.backlog.warn_of_unread(&chat);
         Ok(found)
     }
 }
 
-fn said(bot: &str, channel: &str, message: &Value) -> Option<Said> {
-    if !WRITTEN.contains(&message["subtype"].text()) || message["bot_id"].is_string() || message["user"] == bot {
+fn timed_message(bot: &str, channel: &str, message: &Value) -> Option<TimedMessage> {
+    if !MESSAGE_SUBTYPES.contains(&message["subtype"].text()) || message["bot_id"].is_string() || message["user"] == bot
+    {
         return None;
     }
-    let id = message["ts"].filled()?;
+    let id = message["ts"].non_empty()?;
     let text = message["text"].text();
     let thread = thread_of(message);
     let shared = message["attachments"].items().iter().filter(|attachment| attachment["is_share"] == true);
     let describe = |file: &Value| RemoteFile {
         name: file["name"].text().to_owned(),
-        mime: file["mimetype"].filled(),
+        mime: file["mimetype"].non_empty(),
         size: file["size"].as_u64(),
         voice: file["subtype"] == "slack_audio",
-        locator: file["url_private_download"].filled().unwrap_or_else(|| file["url_private"].text().to_owned()),
+        locator: file["url_private_download"].non_empty().unwrap_or_else(|| file["url_private"].text().to_owned()),
     };
     let mentioned = [">", "|"].iter().any(|end| text.contains(&format!("<@{bot}{end}")));
-    let read = Message {
-        text: typed(bot, text),
+    let parsed = Message {
+        text: text_as_typed(bot, text),
         addressed: mentioned || message["parent_user_id"] == bot,
         replies_to: thread.clone(),
-        quoted: filled(&shared.map(|shared| typed(bot, shared["text"].text())).collect::<Vec<_>>().join("\n\n")),
+        quoted: non_empty(
+            &shared.map(|shared| text_as_typed(bot, shared["text"].text())).collect::<Vec<_>>().join("\n\n"),
+        ),
         files: message["files"].items().iter().map(describe).collect(),
     };
     let time = id.replace('.', "").parse().ok()?;
-    let incoming = incoming(id, channel, thread, &message["user"], Content::Message(read))?;
-    Some(Said { time, chat: Chat { at: incoming.at.clone(), group: incoming.group }, incoming })
+    let incoming = incoming(id, channel, thread, &message["user"], Content::Message(parsed))?;
+    Some(TimedMessage { time, chat: Chat { at: incoming.at.clone(), group: incoming.group }, incoming })
 }
 
 /// A thread's first message is in the channel, although it names itself once it has replies.
 fn thread_of(message: &Value) -> Option<String> {
-    message["thread_ts"].filled().filter(|thread| message["ts"] != *thread)
+    message["thread_ts"].non_empty().filter(|thread| message["ts"] != *thread)
 }
 
 fn reaction(event: &Value) -> Option<Incoming> {
-    let content = Content::Thumb { up: thumb(event["reaction"].text())?, on: event["item"]["ts"].filled()? };
+    let content = Content::Thumb { up: thumb(event["reaction"].text())?, on: event["item"]["ts"].non_empty()? };
     let id = format!("thumb-{}", event["event_ts"].text());
     incoming(id, event["item"]["channel"].text(), None, &event["user"], content)
 }
@@ -93,13 +97,13 @@ fn reaction(event: &Value) -> Option<Incoming> {
 fn press(payload: &Value) -> Option<Incoming> {
     let action = &payload["actions"][0];
     let message = &payload["message"];
-    let content = Content::Press { data: action["value"].filled()?, on: message["ts"].filled() };
+    let content = Content::Press { data: action["value"].non_empty()?, on: message["ts"].non_empty() };
     let id = format!("press-{}", action["action_ts"].text());
     incoming(id, payload["channel"]["id"].text(), thread_of(message), &payload["user"]["id"], content)
 }
 
 fn command(bot: &str, payload: &Value) -> Option<Incoming> {
-    let words = typed(bot, payload["text"].text());
+    let words = text_as_typed(bot, payload["text"].text());
     let text = match payload["command"].text() {
         COMMAND if words.is_empty() => "/help".to_owned(),
         COMMAND => format!("/{}", words.trim_start_matches('/')),
@@ -111,15 +115,16 @@ fn command(bot: &str, payload: &Value) -> Option<Incoming> {
 }
 
 fn incoming(id: String, channel: &str, thread: Option<String>, user: &Value, content: Content) -> Option<Incoming> {
-    let at = Address { chat: filled(channel)?, thread };
-    Some(Incoming { id, at, group: !channel.starts_with('D'), sender: user.filled()?, sender_name: None, content })
+    let at = Address { chat: non_empty(channel)?, thread };
+    Some(Incoming { id, at, group: !channel.starts_with('D'), sender: user.non_empty()?, sender_name: None, content })
 }
 
 /// Undoes Slack's `<…>` references and its escapes.
-fn typed(bot: &str, text: &str) -> String {
+fn text_as_typed(bot: &str, text: &str) -> String {
     let mut out = String::new();
     let mut rest = text;
-    while let Some((before, (reference, after))) = rest.split_once('<').and_then(|(a, b)| Some((a, b.split_once('>')?)))
+    while let Some((before, opened)) = rest.split_once('<')
+        && let Some((reference, after)) = opened.split_once('>')
     {
         let (target, label) = reference.split_once('|').unwrap_or((reference, ""));
         out += before;
@@ -140,12 +145,12 @@ fn typed(bot: &str, text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::typed;
+    use super::text_as_typed;
 
     #[test]
     fn references_become_what_was_typed() {
         let sent = "<@U1> ask <@U2> in <#C1|ops>, <!here>: <http://a.io|a.io> <https://b.io?x=1&amp;y=2|this> <é><>";
-        assert_eq!(typed("U1", sent), "ask @U2 in #ops, @here: a.io [this](https://b.io?x=1&y=2) é");
+        assert_eq!(text_as_typed("U1", sent), "ask @U2 in #ops, @here: a.io [this](https://b.io?x=1&y=2) é");
     }
 
     #[test]
@@ -154,7 +159,10 @@ mod tests {
         let pieces = ["<", ">", "&", "&lt;", "&amp;", "@U1", "|", "中", "a"];
         for _ in 0..500 {
             let text: String = (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            assert_eq!(typed("U1", &text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")), text);
+            assert_eq!(
+                text_as_typed("U1", &text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")),
+                text
+            );
         }
     }
 }

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::common::{Backlog, Chat, Lenient, Line, clipped};
+use super::common::{Backlog, Chat, HeartbeatSocket, LenientJson, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::{Answer, read_within};
+use crate::transport::{JsonResponse, download_within};
 use crate::{
     Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
 };
@@ -48,7 +48,7 @@ impl Gateway for Slack {
             buttons: 25,
             upload_limit: 100 << 20,
             pace: Duration::from_secs(1),
-            silence: Some(Line::SILENCE),
+            silence: Some(HeartbeatSocket::SILENCE),
             // The text above buttons holds 3,000 characters, and an edit 4,000 bytes.
             ..Abilities::text_only(Layout { dialect: Dialect::Slack, size: 3000, unit: Unit::Bytes })
         }
@@ -62,12 +62,12 @@ impl Gateway for Slack {
 
     async fn listen(&self) -> Outcome<()> {
         let bot = self.call("auth.test", json!({})).await?["user_id"].required("id of the bot")?;
-        let mut line = Line::open(&self.context, &self.socket_address().await?).await?;
+        let mut socket = HeartbeatSocket::open(&self.context, &self.socket_address().await?).await?;
         loop {
-            let envelope = line.next_json().await?;
+            let envelope = socket.next_json().await?;
             match envelope["type"].text() {
                 "hello" => {
-                    line.establish();
+                    socket.mark_established();
                     let advice = "another program is connected with this app's token, and takes some of its messages";
                     let is_shared = envelope["num_connections"].as_u64() > Some(2);
                     self.context.post.warn("connections", is_shared.then_some(advice));
@@ -80,13 +80,13 @@ impl Gateway for Slack {
                 _ => self.handle(&bot, &envelope).await?,
             }
             if let Some(id) = envelope.get("envelope_id") {
-                line.send_json(json!({"envelope_id": id})).await?;
+                socket.send_json(json!({"envelope_id": id})).await?;
             }
         }
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        let mut message = written(to, text);
+        let mut message = message_body(to, text);
         message["thread_ts"] = json!(to.thread);
         // Fetching a preview would tell the link's host whatever the address says.
         message["unfurl_links"] = false.into();
@@ -99,7 +99,7 @@ impl Gateway for Slack {
         let slot = self.call("files.getUploadURLExternal", described).await?;
         let address = slot["upload_url"].required("address")?;
         let id = slot["file_id"].required("file id")?;
-        let stored = Answer::to(self.context.transport.http()?.post(address).body(file.data.clone())).await?;
+        let stored = JsonResponse::fetch(self.context.transport.http()?.post(address).body(file.data.clone())).await?;
         if !stored.is_success() {
             return Err(stored.fault("for the upload"));
         }
@@ -109,7 +109,7 @@ impl Gateway for Slack {
     }
 
     async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let mut message = written(at, text);
+        let mut message = message_body(at, text);
         message["ts"] = id.into();
         // Blocks that an edit does not name would stay.
         if text.buttons.is_empty() {
@@ -123,7 +123,7 @@ impl Gateway for Slack {
         let Some(address) = Url::parse(&file.locator).ok().filter(|address| self.is_slacks(address)) else {
             return Err(Fault::Refused("it is not stored in Slack; send the file itself".into()));
         };
-        let data = read_within(self.context.transport.http()?.get(address).bearer_auth(&self.token), limit).await?;
+        let data = download_within(self.context.transport.http()?.get(address).bearer_auth(&self.token), limit).await?;
         let is_page = data.get(..14).is_some_and(|start| start.eq_ignore_ascii_case(b"<!doctype html"));
         if is_page && file.size != Some(data.len() as u64) {
             return Err(Fault::Refused("Slack sent its login page; give the app the scope files:read".into()));
@@ -179,33 +179,34 @@ impl Slack {
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let form: Vec<_> = given.map(|(name, value)| (name, as_text(value))).collect();
         let request = self.context.transport.http()?.post(format!("{}/{method}", self.base));
-        let answer = Answer::to(request.bearer_auth(token).form(&form)).await?;
+        let answer = JsonResponse::fetch(request.bearer_auth(token).form(&form)).await?;
         if answer.body["ok"] == true {
             return Ok(answer.body);
         }
-        let error = clipped(answer.body["error"].text(), 100);
-        let said = format!("Slack answered {method} with {error}");
+        let error = truncated(answer.body["error"].text(), 100);
+        let description = format!("Slack answered {method} with {error}");
         Err(match error.as_str() {
             "ratelimited" | "rate_limited" => Fault::pause(answer.retry_after()),
             _ if !answer.is_success() || error.is_empty() => answer.fault(&error),
-            "missing_scope" => {
-                Fault::Refused(format!("{said}; give the app the scope {}", clipped(answer.body["needed"].text(), 100)))
-            }
-            "not_in_channel" => Fault::Refused(format!("{said}; invite the bot to the channel")),
-            error if BAD_TOKEN.contains(&error) => Fault::Setup(format!("{said}; check this gateway's tokens")),
-            error if PASSING.contains(&error) => Fault::Passing(said),
-            _ => Fault::Refused(said),
+            "missing_scope" => Fault::Refused(format!(
+                "{description}; give the app the scope {}",
+                truncated(answer.body["needed"].text(), 100)
+            )),
+            "not_in_channel" => Fault::Refused(format!("{description}; invite the bot to the channel")),
+            error if BAD_TOKEN.contains(&error) => Fault::Setup(format!("{description}; check this gateway's tokens")),
+            error if PASSING.contains(&error) => Fault::Passing(description),
+            _ => Fault::Refused(description),
         })
     }
 }
 
 /// `parse` and `verbatim` keep Slack from turning a name in the text into a mention.
-fn written(at: &Address, text: &Text) -> Value {
+fn message_body(at: &Address, text: &Text) -> Value {
     let mrkdwn = render(&text.markdown, Dialect::Slack);
     let mut message = json!({"channel": at.chat, "text": mrkdwn, "parse": "none"});
     if !text.buttons.is_empty() {
         let button = |(place, button): (usize, &Button)| {
-            let label = json!({"type": "plain_text", "text": clipped(&button.label, 75)});
+            let label = json!({"type": "plain_text", "text": truncated(&button.label, 75)});
             json!({"type": "button", "action_id": format!("choice-{place}"), "text": label, "value": button.data})
         };
         message["blocks"] = json!([

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until};
 use updates::Bot;
 
-use super::common::{Lenient, clipped, file_part};
+use super::common::{LenientJson, file_part, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::{Answer, read_within};
+use crate::transport::{JsonResponse, download_within};
 use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -74,7 +74,7 @@ impl Gateway for Telegram {
                 if let Some(incoming) = bot.translate(update) {
                     self.context.post.receive(incoming).await?;
                 }
-                if let Some(press) = update["callback_query"]["id"].filled() {
+                if let Some(press) = update["callback_query"]["id"].non_empty() {
                     // This only stops the button's spinner, and fails for a press that waited.
                     let _ = self.call("answerCallbackQuery", json!({"callback_query_id": press})).await;
                 }
@@ -88,11 +88,11 @@ impl Gateway for Telegram {
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        id_of(&self.write("sendMessage", placed(to, text.answers.as_deref()), text).await?)
+        id_of(&self.send_text("sendMessage", destination(to, text.answers.as_deref()), text).await?)
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
-        if matches!(file.mime().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_PHOTO {
+        if matches!(file.media_type().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_PHOTO {
             match self.upload("sendPhoto", "photo", to, file).await {
                 // One that is too long or too wide for a photo still goes as a document.
                 Err(Fault::Refused(_)) => {}
@@ -103,15 +103,15 @@ impl Gateway for Telegram {
     }
 
     async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let message = json!({"chat_id": number(&at.chat), "message_id": number(id)});
-        match self.write("editMessageText", message, text).await {
+        let message = json!({"chat_id": id_as_json(&at.chat), "message_id": id_as_json(id)});
+        match self.send_text("editMessageText", message, text).await {
             Err(Fault::Refused(why)) if why.contains("message is not modified") => Ok(()),
             outcome => outcome.map(drop),
         }
     }
 
     async fn typing(&self, at: &Address) -> Outcome<()> {
-        let mut action = placed(at, None);
+        let mut action = destination(at, None);
         action["action"] = "typing".into();
         self.call("sendChatAction", action).await.map(drop)
     }
@@ -119,7 +119,7 @@ impl Gateway for Telegram {
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
         let path = self.call("getFile", json!({"file_id": file.locator})).await?["file_path"].required("file")?;
         let address = format!("{}/file/bot{}/{path}", self.base, self.token);
-        read_within(self.context.transport.http()?.get(address), limit).await
+        download_within(self.context.transport.http()?.get(address), limit).await
     }
 }
 
@@ -139,12 +139,12 @@ impl Telegram {
     }
 
     /// Sends or edits a text, with its styles if Telegram takes them.
-    async fn write(&self, method: &str, mut message: Value, text: &Text) -> Outcome<Value> {
+    async fn send_text(&self, method: &str, mut message: Value, text: &Text) -> Outcome<Value> {
         // Fetching a preview would tell the link's host whatever the address says.
         message["link_preview_options"] = json!({"is_disabled": true});
         if !text.buttons.is_empty() {
             let keys =
-                text.buttons.iter().map(|key| json!([{"text": clipped(&key.label, 64), "callback_data": key.data}]));
+                text.buttons.iter().map(|key| json!([{"text": truncated(&key.label, 64), "callback_data": key.data}]));
             message["reply_markup"] = json!({"inline_keyboard": keys.collect::<Vec<_>>()});
         }
         let html = render(&text.markdown, Dialect::Telegram);
@@ -165,11 +165,11 @@ impl Telegram {
         let as_form = |request: RequestBuilder, parameters: &Value| {
             let mut form = Form::new();
             for (name, value) in parameters.as_object().into_iter().flatten() {
-                form = form.text(name.clone(), value.filled().unwrap_or_else(|| value.to_string()));
+                form = form.text(name.clone(), value.non_empty().unwrap_or_else(|| value.to_string()));
             }
             Ok(request.multipart(form.part(field, file_part(file)?)))
         };
-        id_of(&self.call_with(method, placed(to, file.answers.as_deref()), as_form).await?)
+        id_of(&self.call_with(method, destination(to, file.answers.as_deref()), as_form).await?)
     }
 
     async fn call(&self, method: &str, parameters: Value) -> Outcome<Value> {
@@ -184,11 +184,11 @@ impl Telegram {
     ) -> Outcome<Value> {
         let http = self.context.transport.http()?;
         let address = format!("{}/bot{}/{method}", self.base, self.token);
-        let mut answer = Answer::to(fill(http.post(&address), &parameters)?).await?;
+        let mut answer = JsonResponse::fetch(fill(http.post(&address), &parameters)?).await?;
         // A group gets a new id when it becomes a supergroup.
         if let Some(moved) = answer.body["parameters"]["migrate_to_chat_id"].as_i64() {
             parameters["chat_id"] = moved.into();
-            answer = Answer::to(fill(http.post(&address), &parameters)?).await?;
+            answer = JsonResponse::fetch(fill(http.post(&address), &parameters)?).await?;
         }
         if answer.body["ok"] == true {
             return Ok(answer.body["result"].take());
@@ -208,10 +208,10 @@ impl Telegram {
 }
 
 /// Where a message goes. In a group, whose ids are negative, it quotes what it answers.
-fn placed(to: &Address, answers: Option<&str>) -> Value {
-    let mut place = json!({"chat_id": number(&to.chat)});
+fn destination(to: &Address, answers: Option<&str>) -> Value {
+    let mut place = json!({"chat_id": id_as_json(&to.chat)});
     if let Some(topic) = &to.thread {
-        place["message_thread_id"] = number(topic);
+        place["message_thread_id"] = id_as_json(topic);
     }
     if let Some(id) = answers.and_then(|id| id.parse::<i64>().ok()).filter(|_| to.chat.starts_with('-')) {
         place["reply_parameters"] = json!({"message_id": id, "allow_sending_without_reply": true});
@@ -220,7 +220,7 @@ fn placed(to: &Address, answers: Option<&str>) -> Value {
 }
 
 /// A channel may go by its @name instead.
-fn number(id: &str) -> Value {
+fn id_as_json(id: &str) -> Value {
     id.parse::<i64>().map_or_else(|_| id.into(), Value::from)
 }
 

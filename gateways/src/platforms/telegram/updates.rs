@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::platforms::common::{Lenient, filled, unreadable};
+use crate::platforms::common::{LenientJson, non_empty, unreadable};
 use crate::{Address, Content, Incoming, Message, RemoteFile, thumb};
 
 /// Named on every poll, since Telegram otherwise keeps whatever another program asked for.
@@ -25,7 +25,7 @@ pub struct Bot {
 impl Bot {
     pub fn translate(&self, update: &Value) -> Option<Incoming> {
         if let Some(press) = update.get("callback_query") {
-            let content = Content::Press { data: press["data"].filled()?, on: id(&press["message"]["message_id"]) };
+            let content = Content::Press { data: press["data"].non_empty()?, on: id(&press["message"]["message_id"]) };
             return incoming(format!("press-{}", press["id"].text()), &press["message"], &press["from"], content);
         }
         if let Some(reaction) = update.get("message_reaction") {
@@ -40,39 +40,40 @@ impl Bot {
     }
 
     fn content(&self, message: &Value) -> Option<Content> {
-        let (text, mentioned) = self.typed(message)?;
-        let mut read = Message { text, addressed: mentioned, files: files(message), ..Message::default() };
+        let (text, mentioned) = self.text_as_typed(message)?;
+        let mut parsed = Message { text, addressed: mentioned, files: files(message), ..Message::default() };
         // In a topic, every message counts as a reply to the topic's creation.
         if let Some(parent) = message.get("reply_to_message").filter(|to| to.get("forum_topic_created").is_none()) {
-            read.replies_to = id(&parent["message_id"]);
-            match parent["from"]["id"] == self.id {
-                true => read.addressed = true,
-                false => read.quoted = message["quote"]["text"].filled().or_else(|| filled(words(parent).0)),
+            parsed.replies_to = id(&parent["message_id"]);
+            if parent["from"]["id"] == self.id {
+                parsed.addressed = true
+            } else {
+                parsed.quoted = message["quote"]["text"].non_empty().or_else(|| non_empty(text_and_entities(parent).0))
             }
         }
         if message.get("forward_origin").is_some() || message.get("via_bot").is_some() {
-            read.quoted = filled(&std::mem::take(&mut read.text));
-            read.addressed = false;
-            read.files.iter_mut().for_each(|file| file.voice = false);
+            parsed.quoted = non_empty(&std::mem::take(&mut parsed.text));
+            parsed.addressed = false;
+            parsed.files.iter_mut().for_each(|file| file.voice = false);
         }
         // The app sends this when someone opens the bot.
-        if read.text == "/start" {
-            read.text = "/help".into();
+        if parsed.text == "/start" {
+            parsed.text = "/help".into();
         }
-        let is_empty = read.text.is_empty() && read.quoted.is_none() && read.files.is_empty();
+        let is_empty = parsed.text.is_empty() && parsed.quoted.is_none() && parsed.files.is_empty();
         if !is_empty || mentioned {
-            return Some(Content::Message(read));
+            return Some(Content::Message(parsed));
         }
         let is_unreadable = ["contact", "poll", "story"].iter().any(|kind| message.get(kind).is_some());
         (is_unreadable && message["chat"]["type"] == "private").then(unreadable)
     }
 
     /// The text without the bot's name, and whether that was in it. `None` for a command to another bot.
-    fn typed(&self, message: &Value) -> Option<(String, bool)> {
+    fn text_as_typed(&self, message: &Value) -> Option<(String, bool)> {
         if let Some(place) = message.get("location") {
             return Some((format!("Location: {}, {}", place["latitude"], place["longitude"]), false));
         }
-        let (text, entities) = words(message);
+        let (text, entities) = text_and_entities(message);
         let units: Vec<u16> = text.encode_utf16().collect();
         let mut out = String::new();
         let mut done = 0;
@@ -99,7 +100,7 @@ impl Bot {
     }
 }
 
-fn words(message: &Value) -> (&str, &[Value]) {
+fn text_and_entities(message: &Value) -> (&str, &[Value]) {
     match message["text"].as_str() {
         Some(text) => (text, message["entities"].items()),
         None if message.get("sticker").is_some() => (message["sticker"]["emoji"].text(), &[]),
@@ -112,9 +113,9 @@ fn files(message: &Value) -> Vec<RemoteFile> {
     let others = ATTACHMENTS.iter().map(|&(kind, unnamed)| (&message[kind], kind, unnamed));
     let describe = |(file, kind, unnamed): (&Value, &str, &str)| {
         Some(RemoteFile {
-            locator: file["file_id"].filled()?,
-            name: file["file_name"].filled().unwrap_or_else(|| unnamed.into()),
-            mime: file["mime_type"].filled(),
+            locator: file["file_id"].non_empty()?,
+            name: file["file_name"].non_empty().unwrap_or_else(|| unnamed.into()),
+            mime: file["mime_type"].non_empty(),
             size: file["file_size"].as_u64(),
             voice: kind == "voice",
         })
@@ -134,7 +135,7 @@ fn incoming(event: String, place: &Value, from: &Value, content: Content) -> Opt
         at: Address { chat: id(&place["chat"]["id"])?, thread },
         group: place["chat"]["type"] != "private",
         sender: id(&from["id"])?,
-        sender_name: from["first_name"].filled(),
+        sender_name: from["first_name"].non_empty(),
         content,
     })
 }
@@ -157,10 +158,16 @@ mod tests {
             let before: String = (0..random.usize(1..6)).map(|_| ['a', '😀', '中', 'é'][random.usize(..4)]).collect();
             let text = format!("{before}@habitus_BOT!");
             let mention = json!({"type": "mention", "offset": before.encode_utf16().count(), "length": 12});
-            assert_eq!(bot.typed(&json!({"text": text, "entities": [mention]})), Some((format!("{before}!"), true)));
+            assert_eq!(
+                bot.text_as_typed(&json!({"text": text, "entities": [mention]})),
+                Some((format!("{before}!"), true))
+            );
 
             let mut wild = || json!({"type": "text_link", "offset": random.i64(-2..30), "length": random.u64(..) >> random.u32(..64)});
-            assert!(bot.typed(&json!({"text": text, "entities": [wild(), wild()]})).is_some_and(|(_, named)| !named));
+            assert!(
+                bot.text_as_typed(&json!({"text": text, "entities": [wild(), wild()]}))
+                    .is_some_and(|(_, named)| !named)
+            );
         }
     }
 }

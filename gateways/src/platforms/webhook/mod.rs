@@ -1,7 +1,5 @@
 //! The bridge's JSON in HTTP posts, signed both ways as the Standard Webhooks specification says.
 
-pub(super) mod endpoint;
-
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -13,8 +11,8 @@ use serde_json::{Map, Value};
 use subtle::ConstantTimeEq;
 use url::Url;
 
-use self::endpoint::{Call, Reply, hmac_sha256};
-use super::bridge::wire::{self, Source};
+use super::common::bridge_json::{self, Source};
+use super::common::webhook_server::{self, Reply, WebhookRequest, hmac_sha256};
 use crate::format::{Dialect, Layout, Unit};
 use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
@@ -50,7 +48,7 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
     let reply_url = reply_url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
         Fault::Setup(format!("set gateways.{}.reply_url to an address that starts with https://", context.name))
     })?;
-    Ok(Box::new(Webhook { address: endpoint::address(&context, "127.0.0.1:8644")?, context, key, reply_url }))
+    Ok(Box::new(Webhook { address: webhook_server::address(&context, "127.0.0.1:8644")?, context, key, reply_url }))
 }
 
 fn key_of(secret: &str) -> Outcome<Vec<u8>> {
@@ -67,12 +65,12 @@ fn signature(key: &[u8], id: &str, timestamp: &str, body: &[u8]) -> String {
 }
 
 impl Webhook {
-    fn verify(&self, call: &Call) -> Result<(), &'static str> {
-        let id = call.header("webhook-id");
-        let timestamp = call.header("webhook-timestamp");
-        let expected = signature(&self.key, id, timestamp, &call.body);
+    fn verify(&self, received: &WebhookRequest) -> Result<(), &'static str> {
+        let id = received.header("webhook-id");
+        let timestamp = received.header("webhook-timestamp");
+        let expected = signature(&self.key, id, timestamp, &received.body);
         let is_right = |given: &str| bool::from(given.as_bytes().ct_eq(expected.as_bytes()));
-        if id.contains('.') || !call.header("webhook-signature").split(' ').any(is_right) {
+        if id.contains('.') || !received.header("webhook-signature").split(' ').any(is_right) {
             return Err("the signature is wrong; it needs webhook-id, webhook-timestamp and webhook-signature");
         }
         match timestamp.parse::<i64>() {
@@ -81,19 +79,19 @@ impl Webhook {
         }
     }
 
-    async fn take(&self, call: Call) -> Outcome<Reply> {
-        if call.head.method != Method::POST {
+    async fn handle_request(&self, received: WebhookRequest) -> Outcome<Reply> {
+        if received.head.method != Method::POST {
             return Ok((StatusCode::METHOD_NOT_ALLOWED, "use POST".into()));
         }
-        if let Err(why) = self.verify(&call) {
+        if let Err(why) = self.verify(&received) {
             return Ok((StatusCode::UNAUTHORIZED, why.into()));
         }
-        let json = call.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&call.body);
+        let json = received.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&received.body);
         let event = serde_json::from_slice::<Map<String, Value>>(json).map_err(|error| error.to_string());
         let incoming = event.and_then(|mut event| {
-            event.insert("id".into(), call.header("webhook-id").into());
+            event.insert("id".into(), received.header("webhook-id").into());
             event.entry("type").or_insert("message".into());
-            wire::incoming(event.into())
+            bridge_json::incoming(event.into())
         });
         match incoming {
             Ok(incoming) => self.context.post.receive(incoming).await.map(|()| (StatusCode::ACCEPTED, String::new())),
@@ -135,20 +133,20 @@ impl Gateway for Webhook {
     }
 
     async fn listen(&self) -> Outcome<()> {
-        endpoint::serve(&self.context, self.address, BODY_LIMIT, |call| self.take(call)).await
+        webhook_server::serve(&self.context, self.address, BODY_LIMIT, |received| self.handle_request(received)).await
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
-        self.post(&text.key, wire::text("send", to, text, LAYOUT.dialect)).await
+        self.post(&text.key, bridge_json::text("send", to, text, LAYOUT.dialect)).await
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
-        self.post(&file.key, wire::file(to, file)).await
+        self.post(&file.key, bridge_json::file(to, file)).await
     }
 
     async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
-        match wire::source(file) {
-            Source::Base64(data) => wire::decode_within(data, limit),
+        match bridge_json::source(file) {
+            Source::Base64(data) => bridge_json::decode_within(data, limit),
             Source::Locator(_) => Err(Fault::Refused("a webhook's file must come as `base64`".into())),
         }
     }

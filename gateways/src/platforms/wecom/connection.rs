@@ -7,13 +7,18 @@ use tokio::sync::{Mutex, mpsc, oneshot};
 use tokio::time::timeout;
 
 use super::{WeCom, messages};
-use crate::platforms::common::{Heard, Lenient, Line, clipped};
+use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent, truncated};
 use crate::{Fault, Outcome};
 
 const ANSWER_WAIT: Duration = Duration::from_secs(15);
 const TOO_FREQUENT: [i64; 3] = [846607, 45009, 45033];
 /// The system is busy, or does not count this connection as subscribed.
 const PASSING: [i64; 2] = [-1, 846609];
+
+/// A card with this task id has been sent already.
+const CARD_ALREADY_SENT: i64 = 42014;
+/// The command that sends a message which answers no request.
+pub const PUSH: &str = "aibot_send_msg";
 
 /// A frame to send, and where its answer goes.
 type Call = (Value, oneshot::Sender<Value>);
@@ -23,29 +28,29 @@ pub type Calls = Mutex<Option<mpsc::Sender<Call>>>;
 
 impl WeCom {
     pub(super) async fn serve(&self) -> Outcome<()> {
-        let mut line = self.subscribe().await?;
+        let mut socket = self.subscribe().await?;
         let (sender, mut calls) = mpsc::channel(1);
         *self.calls.lock().await = Some(sender);
-        line.establish();
+        socket.mark_established();
         let mut waiting: Option<(Value, oneshot::Sender<Value>)> = None;
         loop {
-            let heard = tokio::select! {
-                heard = line.next() => heard?,
+            let event = tokio::select! {
+                event = socket.next() => event?,
                 Some((frame, answer)) = calls.recv() => {
                     waiting = Some((frame["headers"]["req_id"].clone(), answer));
-                    line.send_json(frame).await?;
+                    socket.send_json(frame).await?;
                     continue;
                 }
             };
-            let frame = match heard {
-                Heard::Data(data) => parsed(data),
-                Heard::Closed(code) => return Err(Line::closed(code)),
-                Heard::Beat => {
-                    line.send_json(json!({"cmd": "ping", "headers": {"req_id": new_request("ping")}})).await?;
+            let frame = match event {
+                SocketEvent::Data(data) => parsed(data),
+                SocketEvent::Closed(code) => return Err(HeartbeatSocket::closed(code)),
+                SocketEvent::HeartbeatDue => {
+                    socket.send_json(json!({"cmd": "ping", "headers": {"req_id": new_request("ping")}})).await?;
                     continue;
                 }
             };
-            if frame["cmd"].filled().is_some() {
+            if frame["cmd"].non_empty().is_some() {
                 self.receive(&frame).await?;
             } else if let Some((_, answer)) = waiting.take_if(|(request, _)| *request == frame["headers"]["req_id"]) {
                 let _ = answer.send(frame);
@@ -57,13 +62,13 @@ impl WeCom {
         self.calls.lock().await.as_ref().is_some_and(|calls| !calls.is_closed())
     }
 
-    pub(super) async fn subscribe(&self) -> Outcome<Line> {
-        let mut line = Line::open(&self.context, &format!("{}/", self.address)).await?;
+    pub(super) async fn subscribe(&self) -> Outcome<HeartbeatSocket> {
+        let mut socket = HeartbeatSocket::open(&self.context, &format!("{}/", self.address)).await?;
         let credentials = json!({"bot_id": self.bot_id, "secret": self.secret});
-        line.send_json(command(&new_request("aibot_subscribe"), "aibot_subscribe", credentials)).await?;
-        let answer = timeout(ANSWER_WAIT, line.next_json()).await.map_err(|_| unanswered())??;
-        match checked(answer) {
-            Ok(_) => Ok(line),
+        socket.send_json(command(&new_request("aibot_subscribe"), "aibot_subscribe", credentials)).await?;
+        let answer = timeout(ANSWER_WAIT, socket.next_json()).await.map_err(|_| unanswered())??;
+        match into_result(answer) {
+            Ok(_) => Ok(socket),
             Err(Fault::Refused(why)) => Err(Fault::Setup(format!("{why}; check app_id and the robot's secret"))),
             Err(fault) => Err(fault),
         }
@@ -74,6 +79,20 @@ impl WeCom {
     }
 
     pub(super) async fn call_on(&self, request: &str, name: &str, body: Value) -> Outcome<Value> {
+        into_result(self.answer_to(request, name, body).await?)
+    }
+
+    /// Sending a card again is no error, since an earlier try may have got through unanswered.
+    pub(super) async fn push_card(&self, body: Value) -> Outcome<()> {
+        let answer = self.answer_to(&new_request(PUSH), PUSH, body).await?;
+        if answer["errcode"] != CARD_ALREADY_SENT {
+            into_result(answer)?;
+        }
+        Ok(())
+    }
+
+    /// The whole answer, whatever its code.
+    async fn answer_to(&self, request: &str, name: &str, body: Value) -> Outcome<Value> {
         let calls = self.calls.lock().await;
         let (sender, answer) = oneshot::channel();
         let exchange = async {
@@ -81,7 +100,7 @@ impl WeCom {
             answer.await.ok()
         };
         let answer = timeout(ANSWER_WAIT, exchange).await.map_err(|_| unanswered())?;
-        checked(answer.ok_or_else(|| Fault::Passing("not connected to WeCom".into()))?)
+        answer.ok_or_else(|| Fault::Passing("not connected to WeCom".into()))
     }
 
     async fn receive(&self, frame: &Value) -> Outcome<()> {
@@ -117,9 +136,9 @@ fn unanswered() -> Fault {
     Fault::Passing("WeCom did not answer".into())
 }
 
-fn checked(mut answer: Value) -> Outcome<Value> {
+fn into_result(mut answer: Value) -> Outcome<Value> {
     let code = answer["errcode"].as_i64().unwrap_or(-1);
-    let detail = format!("{} (code {code})", clipped(answer["errmsg"].text(), 200));
+    let detail = format!("{} (code {code})", truncated(answer["errmsg"].text(), 200));
     match code {
         0 => Ok(answer["body"].take()),
         _ if TOO_FREQUENT.contains(&code) => Err(Fault::pause(None)),

@@ -8,8 +8,8 @@ use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
 use super::WeCom;
-use crate::platforms::common::Lenient;
-use crate::transport::{Transport, read_within};
+use crate::platforms::common::LenientJson;
+use crate::transport::{Transport, download_within};
 use crate::{Fault, Outcome, RemoteFile, Upload};
 
 const CHUNK: usize = 512 << 10;
@@ -20,7 +20,8 @@ const LONGEST_PADDING: u8 = 32;
 impl WeCom {
     /// Gives the type of message that shows it, and its media id.
     pub(super) async fn upload(&self, file: &Upload) -> Outcome<(&'static str, String)> {
-        let is_shown = matches!(file.mime().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_IMAGE;
+        let is_shown =
+            matches!(file.media_type().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_IMAGE;
         let kind = if is_shown { "image" } else { "file" };
         let described = json!({
             "type": kind,
@@ -42,14 +43,14 @@ impl WeCom {
 
 /// The address and the key open this one file, for five minutes.
 pub fn remote(content: &Value, unnamed: &str) -> Option<RemoteFile> {
-    let locator = format!("{} {}", content["aeskey"].text(), content["url"].filled()?);
-    let name = content["filename"].filled().unwrap_or_else(|| unnamed.into());
+    let locator = format!("{} {}", content["aeskey"].text(), content["url"].non_empty()?);
+    let name = content["filename"].non_empty().unwrap_or_else(|| unnamed.into());
     Some(RemoteFile { name, locator, ..RemoteFile::default() })
 }
 
 pub async fn download(transport: &Transport, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
     let (key, address) = file.locator.split_once(' ').unwrap_or_default();
-    let data = read_within(transport.http()?.get(address), limit).await?;
+    let data = download_within(transport.http()?.get(address), limit).await?;
     match key {
         "" => Ok(data),
         _ => decrypt(data, key).ok_or_else(|| Fault::Refused("it cannot be decrypted; send it again".into())),

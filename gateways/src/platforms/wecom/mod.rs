@@ -12,7 +12,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::common::{Line, Recent, clipped, locked, preview};
+use super::common::{HeartbeatSocket, RecentValues, lock, preview, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{
     Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
@@ -33,17 +33,15 @@ pub const PLATFORM: Platform = Platform {
             bot_id: context.required("app_id", &context.settings.app_id)?,
             secret: context.secret(&context.settings.secret_env, SECRET)?,
             calls: Default::default(),
-            requests: Recent::default(),
-            open_streams: Recent::default(),
-            last_told: Mutex::default(),
+            requests: RecentValues::default(),
+            open_streams: RecentValues::default(),
+            last_text_sent: Mutex::default(),
             context,
         }))
     },
 };
 
 const SECRET: &str = "WECOM_BOT_SECRET";
-/// A card with this task id has been sent already.
-const KNOWN_TASK: &str = "(code 42014)";
 
 struct WeCom {
     context: Context,
@@ -52,11 +50,11 @@ struct WeCom {
     secret: String,
     calls: connection::Calls,
     /// The request that each incoming message came in.
-    requests: Recent,
+    requests: RecentValues,
     /// The request that each unfinished answer belongs to.
-    open_streams: Recent,
+    open_streams: RecentValues,
     /// The key of the last text that went ahead of its buttons, so that a second try sends only those.
-    last_told: Mutex<String>,
+    last_text_sent: Mutex<String>,
 }
 
 #[async_trait]
@@ -68,7 +66,7 @@ impl Gateway for WeCom {
             buttons: 6,
             upload_limit: 20 << 20,
             pace: Duration::from_secs(2),
-            silence: Some(Line::SILENCE),
+            silence: Some(HeartbeatSocket::SILENCE),
             sends_while_listening: true,
             ..Abilities::text_only(Layout { dialect: Dialect::Markdown, size: 20_480, unit: Unit::Bytes })
         }
@@ -88,17 +86,15 @@ impl Gateway for WeCom {
     /// Our key serves as the id of the stream, of its feedback and of the card's task.
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
         if text.buttons.is_empty() {
-            self.tell(to, text).await?;
+            self.send_text(to, text).await?;
             return Ok(text.key.clone());
         }
-        if *locked(&self.last_told) != text.key {
-            self.tell(to, text).await?;
-            locked(&self.last_told).clone_from(&text.key);
+        if *lock(&self.last_text_sent) != text.key {
+            self.send_text(to, text).await?;
+            lock(&self.last_text_sent).clone_from(&text.key);
         }
-        match self.push(to, "template_card", card(text)).await {
-            Err(Fault::Refused(why)) if why.ends_with(KNOWN_TASK) => Ok(text.key.clone()),
-            outcome => outcome.map(|()| text.key.clone()),
-        }
+        self.push_card(push_body(to, "template_card", card(text))).await?;
+        Ok(text.key.clone())
     }
 
     async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
@@ -120,7 +116,7 @@ impl Gateway for WeCom {
 }
 
 impl WeCom {
-    async fn tell(&self, to: &Address, text: &Text) -> Outcome<()> {
+    async fn send_text(&self, to: &Address, text: &Text) -> Outcome<()> {
         let content = render(&text.markdown, Dialect::Markdown);
         let feedback = json!({"id": text.key});
         if let Some(request) = text.answers.as_deref().and_then(|id| self.requests.get(id)) {
@@ -145,16 +141,20 @@ impl WeCom {
     }
 
     async fn push(&self, to: &Address, kind: &str, content: Value) -> Outcome<()> {
-        self.call("aibot_send_msg", json!({"chatid": to.chat, "msgtype": kind, kind: content})).await.map(drop)
+        self.call(connection::PUSH, push_body(to, kind, content)).await.map(drop)
     }
+}
+
+fn push_body(to: &Address, kind: &str, content: Value) -> Value {
+    json!({"chatid": to.chat, "msgtype": kind, kind: content})
 }
 
 /// A card holds too little text to show what is being approved, so it follows the text.
 fn card(text: &Text) -> Value {
-    let button = |button: &Button| json!({"text": clipped(&button.label, 20), "key": button.data});
+    let button = |button: &Button| json!({"text": truncated(&button.label, 20), "key": button.data});
     json!({
         "card_type": "button_interaction",
-        "main_title": {"title": clipped(&preview(&text.markdown), 26)},
+        "main_title": {"title": truncated(&preview(&text.markdown), 26)},
         "button_list": text.buttons.iter().map(button).collect::<Vec<_>>(),
         "task_id": text.key,
     })

@@ -5,31 +5,30 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 use super::{WhatsApp, explain};
-use crate::platforms::bridge::exchange::lock;
-use crate::platforms::common::Lenient;
-use crate::platforms::webhook::endpoint::{Call, Reply, hmac_sha256};
+use crate::platforms::common::webhook_server::{Reply, WebhookRequest, hmac_sha256};
+use crate::platforms::common::{LenientJson, lock};
 use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
 
 const CHATS_REMEMBERED: usize = 1000;
 const UNDELIVERED: &str = "delivery";
 
 impl WhatsApp {
-    pub(super) async fn take(&self, call: Call) -> Outcome<Reply> {
-        if call.head.method == Method::GET {
-            return Ok(self.answer_challenge(call.head.uri.query().unwrap_or_default()));
+    pub(super) async fn handle_request(&self, received: WebhookRequest) -> Outcome<Reply> {
+        if received.head.method == Method::GET {
+            return Ok(self.answer_challenge(received.head.uri.query().unwrap_or_default()));
         }
-        let expected = habitus_config::hex(&hmac_sha256(self.app_secret.as_bytes(), &[&call.body]));
-        if !are_equal(call.header("x-hub-signature-256"), &format!("sha256={expected}")) {
+        let expected = habitus_config::hex(&hmac_sha256(self.app_secret.as_bytes(), &[&received.body]));
+        if !are_equal(received.header("x-hub-signature-256"), &format!("sha256={expected}")) {
             return Ok((StatusCode::UNAUTHORIZED, "the signature does not match the app secret".into()));
         }
-        let Ok(body) = serde_json::from_slice::<Value>(&call.body) else {
+        let Ok(body) = serde_json::from_slice::<Value>(&received.body) else {
             return Ok((StatusCode::BAD_REQUEST, "the body is not JSON".into()));
         };
         for change in body["entry"].items().iter().flat_map(|entry| entry["changes"].items()) {
             let value = &change["value"];
             // One app's webhook serves all its numbers.
             if change["field"] == "messages" && value["metadata"]["phone_number_id"] == self.number_id.as_str() {
-                self.take_change(value).await?;
+                self.handle_change(value).await?;
             }
         }
         Ok((StatusCode::OK, String::new()))
@@ -40,13 +39,14 @@ impl WhatsApp {
             let found = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name);
             found.map(|(_, value)| value.into_owned()).unwrap_or_default()
         };
-        match field("hub.mode") == "subscribe" && are_equal(&field("hub.verify_token"), &self.verify_token) {
-            true => (StatusCode::OK, field("hub.challenge")),
-            false => (StatusCode::FORBIDDEN, "the verify token is wrong".into()),
+        if field("hub.mode") == "subscribe" && are_equal(&field("hub.verify_token"), &self.verify_token) {
+            (StatusCode::OK, field("hub.challenge"))
+        } else {
+            (StatusCode::FORBIDDEN, "the verify token is wrong".into())
         }
     }
 
-    async fn take_change(&self, value: &Value) -> Outcome<()> {
+    async fn handle_change(&self, value: &Value) -> Outcome<()> {
         let post = &self.context.post;
         // A send succeeds at once, and its failure comes here.
         for status in value["statuses"].items() {
@@ -62,14 +62,13 @@ impl WhatsApp {
         for message in value["messages"].items().iter().filter(|message| message["group_id"].is_null()) {
             let number = message["from"].as_str();
             let user = message["from_user_id"].as_str();
-            let (Some(id), Some(lasting), Some(content)) = (message["id"].filled(), user.or(number), content(message))
-            else {
-                continue;
-            };
-            let sender = self.context.person_as_listed(self, lasting, number.filter(|_| user.is_some())).await?;
-            let is_sender = |contact: &&Value| contact["user_id"] == lasting || contact["wa_id"] == lasting;
+            let Some(id) = message["id"].non_empty() else { continue };
+            let Some(lasting_id) = user.or(number) else { continue };
+            let Some(content) = content(message) else { continue };
+            let sender = self.context.sender_id(self, lasting_id, number.filter(|_| user.is_some())).await?;
+            let is_sender = |contact: &&Value| contact["user_id"] == lasting_id || contact["wa_id"] == lasting_id;
             let sender_name =
-                value["contacts"].items().iter().find(is_sender).and_then(|it| it["profile"]["name"].filled());
+                value["contacts"].items().iter().find(is_sender).and_then(|it| it["profile"]["name"].non_empty());
             if !matches!(content, Content::Thumb { .. }) {
                 let mut newest = lock(&self.newest);
                 if newest.len() >= CHATS_REMEMBERED {
@@ -89,18 +88,18 @@ fn content(message: &Value) -> Option<Content> {
     let body = &message[kind];
     let context = &message["context"];
     let (words, files) = match kind {
-        "text" => (body["body"].filled(), vec![]),
-        "button" => (body["text"].filled(), vec![]),
-        "image" | "document" | "audio" | "video" | "sticker" => (body["caption"].filled(), vec![file(kind, body)?]),
+        "text" => (body["body"].non_empty(), vec![]),
+        "button" => (body["text"].non_empty(), vec![]),
+        "image" | "document" | "audio" | "video" | "sticker" => (body["caption"].non_empty(), vec![file(kind, body)?]),
         "location" => (Some(format!("Location: {}, {}", body["latitude"], body["longitude"])), vec![]),
         "interactive" => {
             return Some(Content::Press {
-                data: body[body["type"].as_str()?]["id"].filled()?,
-                on: context["id"].filled(),
+                data: body[body["type"].as_str()?]["id"].non_empty()?,
+                on: context["id"].non_empty(),
             });
         }
         "reaction" => {
-            return Some(Content::Thumb { up: thumb(body["emoji"].as_str()?)?, on: body["message_id"].filled()? });
+            return Some(Content::Thumb { up: thumb(body["emoji"].as_str()?)?, on: body["message_id"].non_empty()? });
         }
         "system" | "request_welcome" | "edit" | "revoke" => return None,
         _ => {
@@ -111,7 +110,7 @@ fn content(message: &Value) -> Option<Content> {
     };
     let is_forwarded = context["forwarded"] == true || context["frequently_forwarded"] == true;
     let (own, quoted) = if is_forwarded { (None, words) } else { (words, None) };
-    let replies_to = context["id"].filled();
+    let replies_to = context["id"].non_empty();
     Some(Content::Message(Message { text: own.unwrap_or_default(), addressed: true, replies_to, quoted, files }))
 }
 
@@ -119,11 +118,11 @@ fn file(kind: &str, media: &Value) -> Option<RemoteFile> {
     let mime = media["mime_type"].as_str().and_then(|mime| mime.split(';').next());
     let extension = mime.and_then(|mime| mime.rsplit('/').next()).unwrap_or("bin");
     Some(RemoteFile {
-        name: media["filename"].filled().unwrap_or_else(|| format!("{kind}.{extension}")),
+        name: media["filename"].non_empty().unwrap_or_else(|| format!("{kind}.{extension}")),
         mime: mime.map(str::to_owned),
         size: None,
         voice: media["voice"] == true,
-        locator: media["id"].filled()?,
+        locator: media["id"].non_empty()?,
     })
 }
 

@@ -13,10 +13,9 @@ use reqwest::RequestBuilder;
 use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
-use super::bridge::exchange::lock;
-use super::webhook::endpoint;
+use super::common::{lock, webhook_server};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::transport::{Answer, read_within};
+use crate::transport::{JsonResponse, download_within};
 use crate::{Abilities, Address, Button, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
 
 pub const PLATFORM: Platform = Platform {
@@ -66,7 +65,7 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
         token: context.secret(&settings.token_env, TOKEN)?,
         app_secret: context.secret(&settings.secret_env, APP_SECRET)?,
         verify_token: context.secret(&settings.verify_token_env, VERIFY_TOKEN)?,
-        address: endpoint::address(&context, "127.0.0.1:8645")?,
+        address: webhook_server::address(&context, "127.0.0.1:8645")?,
         newest: Mutex::default(),
         context,
     }))
@@ -82,7 +81,7 @@ impl WhatsApp {
     }
 
     async fn call(&self, request: RequestBuilder) -> Outcome<Value> {
-        let answer = Answer::to(request.bearer_auth(&self.token)).await?;
+        let answer = JsonResponse::fetch(request.bearer_auth(&self.token)).await?;
         if answer.is_success() {
             return Ok(answer.body);
         }
@@ -129,14 +128,15 @@ impl Gateway for WhatsApp {
     }
 
     async fn listen(&self) -> Outcome<()> {
-        endpoint::serve(&self.context, self.address, WEBHOOK_LIMIT, |call| self.take(call)).await
+        webhook_server::serve(&self.context, self.address, WEBHOOK_LIMIT, |call| self.handle_request(call)).await
     }
 
     async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
         let body = render(&text.markdown, LAYOUT.dialect);
-        match text.buttons.is_empty() {
-            true => self.deliver(to, "text", json!({"body": body, "preview_url": false})).await,
-            false => self.deliver(to, "interactive", choices(&body, &text.buttons)).await,
+        if text.buttons.is_empty() {
+            self.deliver(to, "text", json!({"body": body, "preview_url": false})).await
+        } else {
+            self.deliver(to, "interactive", choices(&body, &text.buttons)).await
         }
     }
 
@@ -166,7 +166,7 @@ impl Gateway for WhatsApp {
         }
         let media = self.call(self.get(&file.locator)?).await?;
         let url = media["url"].as_str().ok_or_else(|| Fault::Refused("WhatsApp gave no address for it".into()))?;
-        read_within(self.context.transport.http()?.get(url).bearer_auth(&self.token), limit).await
+        download_within(self.context.transport.http()?.get(url).bearer_auth(&self.token), limit).await
     }
 
     fn canonical_person(&self, id: &str) -> String {
@@ -211,7 +211,7 @@ fn choices(body: &str, buttons: &[Button]) -> Value {
 
 /// The kind of message and the media type. Of all kinds of text, WhatsApp takes only the plain one.
 fn kind_of(file: &Upload) -> (&'static str, String) {
-    let mime = file.mime();
+    let mime = file.media_type();
     let size = file.data.len();
     match mime.as_str() {
         "image/png" | "image/jpeg" if size <= LARGEST_IMAGE => ("image", mime),

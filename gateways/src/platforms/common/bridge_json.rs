@@ -1,10 +1,11 @@
-//! The JSON of docs/bridge.md, which the webhook gateway speaks too.
+//! The JSON of docs/bridge.md, as the bridge and the webhook gateway speak it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use crate::format::{Dialect, render};
+use crate::transport::check_size;
 use crate::{Address, Content, Fault, Incoming, Message, Outcome, RemoteFile, Text, Upload};
 
 const LONGEST_ID: usize = 512;
@@ -23,12 +24,12 @@ struct Event {
     group: Option<bool>,
     sender_name: Option<String>,
     #[serde(flatten)]
-    deed: Deed,
+    kind: EventKind,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Deed {
+enum EventKind {
     Message {
         text: Option<String>,
         addressed: Option<bool>,
@@ -77,20 +78,20 @@ impl<'de> Deserialize<'de> for Id {
 /// The error tells the program's author what is wrong.
 pub fn incoming(event: Value) -> Result<Incoming, String> {
     let event: Event = serde_json::from_value(event).map_err(|error| error.to_string())?;
-    let content = match event.deed {
-        Deed::Message { files: Some(files), .. } if files.len() > MOST_FILES => {
+    let content = match event.kind {
+        EventKind::Message { files: Some(files), .. } if files.len() > MOST_FILES => {
             return Err(format!("a message has at most {MOST_FILES} files"));
         }
-        Deed::Message { text, addressed, replies_to, quoted, files } => Content::Message(Message {
+        EventKind::Message { text, addressed, replies_to, quoted, files } => Content::Message(Message {
             text: text.unwrap_or_default(),
             addressed: addressed.unwrap_or_default(),
             replies_to: replies_to.map(|id| id.0),
             quoted,
             files: files.into_iter().flatten().map(remote_file).collect::<Result<_, _>>()?,
         }),
-        Deed::Press { data, on } => Content::Press { data, on: on.map(|id| id.0) },
-        Deed::Thumb { up, on } => Content::Thumb { up, on: on.0 },
-        Deed::Unreadable { reason } => Content::Unreadable(reason),
+        EventKind::Press { data, on } => Content::Press { data, on: on.map(|id| id.0) },
+        EventKind::Thumb { up, on } => Content::Thumb { up, on: on.0 },
+        EventKind::Unreadable { reason } => Content::Unreadable(reason),
     };
     let group = event.group.unwrap_or_default();
     let chat = match event.chat {
@@ -127,14 +128,8 @@ pub fn source(file: &RemoteFile) -> Source<'_> {
 pub fn decode_within(base64: &str, limit: u64) -> Outcome<Vec<u8>> {
     let unwrapped: String = base64.split_ascii_whitespace().collect();
     let data = BASE64_STANDARD.decode(unwrapped).map_err(|_| Fault::Refused("it is not valid Base64".into()))?;
-    check_size(data.len() as u64, limit).map(|()| data)
-}
-
-pub fn check_size(size: u64, limit: u64) -> Outcome<()> {
-    match size <= limit {
-        true => Ok(()),
-        false => Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20)))),
-    }
+    check_size(data.len() as u64, limit)?;
+    Ok(data)
 }
 
 pub fn text(kind: &str, to: &Address, text: &Text, dialect: Dialect) -> Value {
@@ -147,6 +142,6 @@ pub fn text(kind: &str, to: &Address, text: &Text, dialect: Dialect) -> Value {
 pub fn file(to: &Address, file: &Upload) -> Value {
     json!({
         "type": "file", "chat": to.chat, "thread": to.thread, "key": file.key, "answers": file.answers,
-        "name": file.name, "mime": file.mime(), "base64": BASE64_STANDARD.encode(&file.data),
+        "name": file.name, "mime": file.media_type(), "base64": BASE64_STANDARD.encode(&file.data),
     })
 }

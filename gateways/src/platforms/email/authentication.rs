@@ -15,13 +15,14 @@ pub fn proves(header: &str, authserv_id: &str, domain: &str) -> Result<(), &'sta
             let value = pairs.iter().find(|(name, _)| *name == property).map(|(_, value)| value.trim_matches('"'));
             value.and_then(|value| value.rsplit('@').next()).map(|named| named.eq_ignore_ascii_case(domain))
         };
-        is_proven |= match (method.split('/').next(), *result) {
+        let names_domain = match (method.split('/').next(), *result) {
             (Some("dmarc"), "fail") => return Err("it fails DMARC"),
             (Some("dmarc"), "pass") => names("header.from"),
             (Some("dkim"), "pass") => names("header.d").or_else(|| names("header.i")),
             (Some("spf"), "pass") => names("smtp.mailfrom"),
             _ => None,
-        } == Some(true);
+        };
+        is_proven |= names_domain == Some(true);
     }
     if is_proven { Ok(()) } else { Err("neither DMARC, DKIM nor SPF passes for its domain") }
 }
@@ -37,7 +38,9 @@ fn clauses(header: &str) -> Option<Vec<Vec<String>>> {
     let mut characters = header.chars().chain([';']);
     while let Some(character) = characters.next() {
         match character {
-            '\\' if in_quotes || depth > 0 => drop(characters.next()),
+            '\\' if in_quotes || depth > 0 => {
+                characters.next();
+            }
             '(' if !in_quotes => depth += 1,
             ')' if !in_quotes => {
                 depth = depth.checked_sub(1)?;
@@ -50,7 +53,9 @@ fn clauses(header: &str) -> Option<Vec<Vec<String>>> {
             }
             _ if character.is_whitespace() && !in_quotes => has_gap = true,
             _ => {
-                if std::mem::take(&mut has_gap) && !word.is_empty() && character != '=' && !word.ends_with('=') {
+                let starts_word = has_gap && !word.is_empty() && character != '=' && !word.ends_with('=');
+                has_gap = false;
+                if starts_word {
                     words.push(std::mem::take(&mut word));
                 }
                 in_quotes ^= character == '"';

@@ -1,4 +1,4 @@
-//! A `HOST[:PORT]` setting, and how that server is secured. Mail and Signal use it too.
+//! A `HOST[:PORT]` setting, and how that server is secured.
 
 use habitus_config::settings::Tls;
 
@@ -8,15 +8,15 @@ use crate::{Context, Fault, Outcome};
 /// The ports of IMAP, SMTP and IRC on which a connection starts in the clear.
 const STARTTLS_PORTS: [u16; 5] = [143, 25, 587, 2525, 6667];
 
-pub struct Server {
+pub struct ServerAddress {
     pub host: String,
     pub port: u16,
     pub tls: Tls,
 }
 
-impl Server {
+impl ServerAddress {
     /// TLS is left out only where the settings say so.
-    pub fn at(context: &Context, key: &str, setting: &Option<String>, usual_port: u16) -> Outcome<Self> {
+    pub fn from_setting(context: &Context, key: &str, setting: &Option<String>, usual_port: u16) -> Outcome<Self> {
         let text = context.required(key, setting)?;
         let wrong = || Fault::Setup(format!("set gateways.{}.{key} to HOST or HOST:PORT", context.name));
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {

@@ -1,4 +1,4 @@
-//! Reading an HTTP answer within a size limit.
+//! Reading an HTTP response within a size limit.
 
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, Response};
@@ -7,16 +7,16 @@ use serde_json::Value;
 use super::FRAME_LIMIT;
 use crate::{Fault, Outcome};
 
-/// An answer of any status.
-pub struct Answer {
+/// A response of any status.
+pub struct JsonResponse {
     pub status: u16,
     pub headers: HeaderMap,
     /// `Null` if it is not JSON.
     pub body: Value,
 }
 
-impl Answer {
-    pub async fn to(request: RequestBuilder) -> Outcome<Self> {
+impl JsonResponse {
+    pub async fn fetch(request: RequestBuilder) -> Outcome<Self> {
         let response = request.send().await?;
         let status = response.status().as_u16();
         let headers = response.headers().clone();
@@ -40,25 +40,28 @@ impl Answer {
 }
 
 /// Downloads a file of at most `limit` bytes.
-pub async fn read_within(request: RequestBuilder, limit: u64) -> Outcome<Vec<u8>> {
+pub async fn download_within(request: RequestBuilder, limit: u64) -> Outcome<Vec<u8>> {
     let response = request.send().await?;
-    match response.status().is_success() {
-        true => body_within(response, limit).await,
-        false => Err(Fault::of_status(response.status().as_u16(), None, "for the file")),
+    if !response.status().is_success() {
+        return Err(Fault::of_status(response.status().as_u16(), None, "for the file"));
     }
+    body_within(response, limit).await
 }
 
 async fn body_within(mut response: Response, limit: u64) -> Outcome<Vec<u8>> {
-    let too_large = || Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20)));
-    if response.content_length().is_some_and(|length| length > limit) {
-        return Err(too_large());
-    }
+    check_size(response.content_length().unwrap_or(0), limit)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
-        if (body.len() + chunk.len()) as u64 > limit {
-            return Err(too_large());
-        }
+        check_size((body.len() + chunk.len()) as u64, limit)?;
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+/// Refuses a file of over `limit` bytes.
+pub fn check_size(size: u64, limit: u64) -> Outcome<()> {
+    if size > limit {
+        return Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20))));
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use habitus_config::clip;
 use mail_parser::{HeaderValue, MessageParser, MimeHeaders};
 use sha2::{Digest, Sha256};
 
-use super::{Thread, body, verdict};
+use super::{Thread, authentication, body};
 use crate::{Address, Content, Incoming, Message, RemoteFile};
 
 const MOST_REFERENCES: usize = 20;
@@ -14,7 +14,7 @@ const MACHINE_HEADERS: [&str; 6] =
 const MACHINE_NAMES: [&str; 6] = ["mailerdaemon", "postmaster", "noreply", "donotreply", "bounce", "bounces"];
 
 pub enum Screening {
-    Passed(Letter),
+    Passed(VerifiedMail),
     /// From a machine or from the bot itself: an answer could start a loop.
     Automatic,
     /// It gets no answer either, which would go to whoever's address was forged.
@@ -25,7 +25,7 @@ pub enum Screening {
 }
 
 /// The headers of a mail whose sender is proven.
-pub struct Letter {
+pub struct VerifiedMail {
     id: String,
     pub from: String,
     name: Option<String>,
@@ -34,7 +34,7 @@ pub struct Letter {
     ancestors: Vec<String>,
 }
 
-impl Letter {
+impl VerifiedMail {
     pub fn screen(headers: &[u8], bot: &str, authserv_id: &str) -> Screening {
         let Some(mail) = MessageParser::default().parse_headers(headers) else { return Screening::Automatic };
         let values = |name: &'static str| {
@@ -45,9 +45,9 @@ impl Letter {
         let authors: Vec<_> = mail.from().iter().flat_map(|list| list.iter()).collect();
         let from = authors.first().and_then(|author| author.address()).unwrap_or_default().to_ascii_lowercase();
         let (local, domain) = from.rsplit_once('@').unwrap_or_default();
+        let mailbox_name = local.split('+').next().unwrap_or_default().replace(['-', '_', '.'], "");
         let is_automatic = from == bot
-            || MACHINE_NAMES
-                .contains(&local.split('+').next().unwrap_or_default().replace(['-', '_', '.'], "").as_str())
+            || MACHINE_NAMES.contains(&mailbox_name.as_str())
             || MACHINE_HEADERS.iter().any(|name| values(name).next().is_some())
             || values("auto-submitted").any(|value| value.split([' ', ';', '(']).next() != Some("no"))
             || values("precedence").any(|value| ["bulk", "list", "junk", "auto_reply"].contains(&value.as_str()))
@@ -66,14 +66,18 @@ impl Letter {
             }
             // Whoever got a signed mail can send it on unchanged, and it still passes.
             _ if !recipients.any(|it| it.address().is_some_and(is_bot)) => Err("the bot is in neither To nor Cc"),
-            Some(results) => verdict::proves(&results, authserv_id, domain),
+            Some(results) => authentication::proves(&results, authserv_id, domain),
             None => Err("it has no Authentication-Results header"),
         };
         if let Err(why) = proof {
             return Screening::Unproven { from, why };
         }
         let mut ancestors = ids(mail.references());
-        ancestors.extend(ids(mail.in_reply_to()).pop().filter(|parent| ancestors.last() != Some(parent)));
+        if let Some(parent) = ids(mail.in_reply_to()).pop()
+            && ancestors.last() != Some(&parent)
+        {
+            ancestors.push(parent);
+        }
         let made_up = || format!("{}@no-id.invalid", habitus_config::hex(&Sha256::digest(headers)));
         Screening::Passed(Self {
             id: mail.message_id().filter(|id| is_message_id(id)).map_or_else(made_up, str::to_owned),
@@ -84,8 +88,8 @@ impl Letter {
         })
     }
 
-    /// `place` starts each attachment's locator.
-    pub fn content(&self, raw: &[u8], bot: &str, place: &str) -> Content {
+    /// `locator_prefix` starts each attachment's locator.
+    pub fn content(&self, raw: &[u8], bot: &str, locator_prefix: &str) -> Content {
         let Some(mail) = MessageParser::default().parse(raw) else {
             return Content::Unreadable("That mail is malformed, and cannot be read.".into());
         };
@@ -111,7 +115,13 @@ impl Letter {
                 part.content_type().map(|kind| format!("{}/{}", kind.ctype(), kind.subtype().unwrap_or_default()));
             let unnamed = if part.is_message() { "mail.eml" } else { "attachment" };
             let name = part.attachment_name().unwrap_or(unnamed).to_owned();
-            RemoteFile { name, mime, size: Some(part.len() as u64), voice: false, locator: format!("{place}:{index}") }
+            RemoteFile {
+                name,
+                mime,
+                size: Some(part.len() as u64),
+                voice: false,
+                locator: format!("{locator_prefix}:{index}"),
+            }
         };
         let is_signature = |file: &RemoteFile| file.mime.as_ref().is_some_and(|mime| mime.ends_with("-signature"));
         Content::Message(Message {

@@ -12,7 +12,7 @@ use crate::{Context, Fault, Outcome, Post};
 
 const USUAL_HEARTBEAT: Duration = Duration::from_secs(30);
 
-pub struct Line {
+pub struct HeartbeatSocket {
     socket: Socket,
     post: Arc<dyn Post>,
     every: Duration,
@@ -20,15 +20,15 @@ pub struct Line {
     established: bool,
 }
 
-pub enum Heard {
+pub enum SocketEvent {
     Data(Vec<u8>),
     /// It is time to send a heartbeat.
-    Beat,
+    HeartbeatDue,
     /// With the close code, if there was one.
     Closed(Option<u16>),
 }
 
-impl Line {
+impl HeartbeatSocket {
     /// A connection that shows nothing for this long has missed three heartbeats.
     pub const SILENCE: Duration = Duration::from_secs(100);
 
@@ -43,13 +43,13 @@ impl Line {
     }
 
     /// The platform has accepted the bot. From now on, every frame is a sign of life.
-    pub fn establish(&mut self) {
+    pub fn mark_established(&mut self) {
         self.established = true;
         self.post.alive();
     }
 
     /// The first beat comes at a random point, so that bots which reconnect together do not beat together.
-    pub fn beat_at_least_every(&mut self, asked: Duration) {
+    pub fn heartbeat_at_least_every(&mut self, asked: Duration) {
         let every = self.every.min(asked.max(Duration::from_secs(1)));
         if every < self.every {
             self.every = every;
@@ -58,7 +58,7 @@ impl Line {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Outcome<Heard> {
+    pub async fn next(&mut self) -> Outcome<SocketEvent> {
         loop {
             let frame = tokio::select! {
                 // An answer to the last beat that waits unread must not count as missing.
@@ -66,16 +66,18 @@ impl Line {
                 frame = self.socket.next() => frame.transpose()?,
                 () = sleep_until(self.next_beat) => {
                     self.next_beat = Instant::now() + self.every;
-                    return Ok(Heard::Beat);
+                    return Ok(SocketEvent::HeartbeatDue);
                 }
             };
             if self.established {
                 self.post.alive();
             }
             match frame {
-                None => return Ok(Heard::Closed(None)),
-                Some(Frame::Close(reason)) => return Ok(Heard::Closed(reason.map(|reason| reason.code.into()))),
-                Some(frame @ (Frame::Text(_) | Frame::Binary(_))) => return Ok(Heard::Data(frame.into_data().into())),
+                None => return Ok(SocketEvent::Closed(None)),
+                Some(Frame::Close(reason)) => return Ok(SocketEvent::Closed(reason.map(|reason| reason.code.into()))),
+                Some(frame @ (Frame::Text(_) | Frame::Binary(_))) => {
+                    return Ok(SocketEvent::Data(frame.into_data().into()));
+                }
                 Some(_) => {}
             }
         }
@@ -85,9 +87,9 @@ impl Line {
     pub async fn next_json(&mut self) -> Outcome<Value> {
         loop {
             match self.next().await? {
-                Heard::Data(data) => return Ok(serde_json::from_slice(&data).unwrap_or_default()),
-                Heard::Beat => self.send(Frame::Ping(Default::default())).await?,
-                Heard::Closed(code) => return Err(Self::closed(code)),
+                SocketEvent::Data(data) => return Ok(serde_json::from_slice(&data).unwrap_or_default()),
+                SocketEvent::HeartbeatDue => self.send(Frame::Ping(Default::default())).await?,
+                SocketEvent::Closed(code) => return Err(Self::closed(code)),
             }
         }
     }

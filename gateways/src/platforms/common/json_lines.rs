@@ -1,10 +1,10 @@
-//! Calls and events as lines of JSON, with a program or over a connection. Signal's gateway uses it too.
+//! Calls and events as lines of JSON, with a program or over a connection.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -17,6 +17,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
+use super::lock;
 use crate::{Context, Fault, Outcome};
 
 /// The largest file that fits a line.
@@ -26,14 +27,14 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 const STDERR_KEPT: usize = 4096;
 
-type Waiting = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
+type PendingCalls = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 
 /// The receiving end. Dropping it ends the program or connection, and fails the calls in flight.
-pub struct Exchange {
+pub struct JsonLines {
     pub caller: Caller,
     events: mpsc::Receiver<Outcome<Value>>,
     program: Option<Program>,
-    _pumps: JoinSet<()>,
+    _io_tasks: JoinSet<()>,
 }
 
 #[derive(Clone)]
@@ -42,19 +43,19 @@ pub struct Caller {
     number_field: &'static str,
     next_number: Arc<AtomicU64>,
     lines: mpsc::UnboundedSender<String>,
-    waiting: Waiting,
+    waiting: PendingCalls,
 }
 
 struct Program {
     child: Child,
-    last_words: JoinHandle<String>,
+    last_stderr_line: JoinHandle<String>,
 }
 
 /// The caller of the exchange that is listening now.
 #[derive(Default)]
-pub struct Current(Mutex<Option<Caller>>);
+pub struct CurrentCaller(Mutex<Option<Caller>>);
 
-impl Exchange {
+impl JsonLines {
     pub fn over(
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
@@ -63,10 +64,10 @@ impl Exchange {
         let (lines, unwritten) = mpsc::unbounded_channel();
         let (arrived, events) = mpsc::channel(64);
         let caller = Caller { number_field, next_number: Arc::default(), lines, waiting: Arc::default() };
-        let mut pumps = JoinSet::new();
-        pumps.spawn(write_lines(output, unwritten));
-        pumps.spawn(read_lines(input, caller.clone(), arrived));
-        Self { caller, events, program: None, _pumps: pumps }
+        let mut io_tasks = JoinSet::new();
+        io_tasks.spawn(write_lines(output, unwritten));
+        io_tasks.spawn(read_lines(input, caller.clone(), arrived));
+        Self { caller, events, program: None, _io_tasks: io_tasks }
     }
 
     /// The program gets no secret but those that its gateway's settings name.
@@ -91,8 +92,8 @@ impl Exchange {
         else {
             unreachable!("all three are piped")
         };
-        let last_words = tokio::spawn(last_line(stderr, secrets));
-        Ok(Self { program: Some(Program { child, last_words }), ..Self::over(input, output, number_field) })
+        let last_stderr_line = tokio::spawn(last_line(stderr, secrets));
+        Ok(Self { program: Some(Program { child, last_stderr_line }), ..Self::over(input, output, number_field) })
     }
 
     /// The next line that answers no call. It is `Null` if it is not JSON.
@@ -109,7 +110,7 @@ impl Exchange {
             Ok(Ok(status)) => format!("the program ended ({status})"),
             _ => "the program closed its output".to_owned(),
         };
-        match timeout(EXIT_TIMEOUT, program.last_words).await {
+        match timeout(EXIT_TIMEOUT, program.last_stderr_line).await {
             Ok(Ok(words)) if !words.is_empty() => Fault::Passing(format!("{ending}: {words}")),
             _ => Fault::Passing(ending),
         }
@@ -117,7 +118,7 @@ impl Exchange {
 }
 
 impl Caller {
-    pub fn tell(&self, message: &Value) -> Outcome<()> {
+    pub fn send(&self, message: &Value) -> Outcome<()> {
         self.lines.send(format!("{message}\n")).map_err(|_| closed())
     }
 
@@ -130,7 +131,7 @@ impl Caller {
             waiting.retain(|_, sender| !sender.is_closed());
             waiting.insert(number, sender);
         }
-        self.tell(&request)?;
+        self.send(&request)?;
         drop(request);
         let late = |_| Fault::Passing(format!("no answer came in {} s", CALL_TIMEOUT.as_secs()));
         tokio::select! {
@@ -141,19 +142,15 @@ impl Caller {
     }
 }
 
-impl Current {
-    pub fn set(&self, exchange: &Exchange) {
-        *lock(&self.0) = Some(exchange.caller.clone());
+impl CurrentCaller {
+    pub fn set(&self, connection: &JsonLines) {
+        *lock(&self.0) = Some(connection.caller.clone());
     }
 
     pub async fn call(&self, request: Value) -> Outcome<Value> {
         let caller = lock(&self.0).clone().ok_or_else(|| Fault::Passing("not connected yet".into()))?;
         caller.call(request).await
     }
-}
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn closed() -> Fault {
@@ -185,7 +182,9 @@ async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc:
         match (number, event) {
             (Some(number), Ok(answer)) => {
                 let waiter = lock(&caller.waiting).remove(&number);
-                let _ = waiter.map(|waiter| waiter.send(answer));
+                if let Some(waiter) = waiter {
+                    let _ = waiter.send(answer);
+                }
             }
             (_, event) => {
                 let _ = events.send(event).await;

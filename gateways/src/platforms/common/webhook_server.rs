@@ -1,4 +1,4 @@
-//! An HTTP server whose requests are handled one at a time, in order. WhatsApp's gateway uses it too.
+//! An HTTP server whose requests are handled one at a time, in order.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -22,12 +22,12 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Reply = (StatusCode, String);
 
-pub struct Call {
+pub struct WebhookRequest {
     pub head: Parts,
     pub body: Bytes,
 }
 
-impl Call {
+impl WebhookRequest {
     /// Empty if it is missing.
     pub fn header(&self, name: &str) -> &str {
         self.head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
@@ -45,26 +45,26 @@ pub async fn serve<F: Future<Output = Outcome<Reply>>>(
     context: &Context,
     address: SocketAddr,
     body_limit: usize,
-    handle: impl Fn(Call) -> F,
+    handle: impl Fn(WebhookRequest) -> F,
 ) -> Outcome<()> {
     let listener = TcpListener::bind(address).await.map_err(|error| {
         Fault::Passing(format!("cannot listen on {address}: {error}; check gateways.{}.listen", context.name))
     })?;
     context.post.alive();
-    let (sender, mut calls) = mpsc::channel(1);
-    let places = Arc::new(Semaphore::new(BODIES_AT_ONCE));
+    let (sender, mut requests) = mpsc::channel(1);
+    let permits = Arc::new(Semaphore::new(BODIES_AT_ONCE));
     let router = Router::new().fallback(move |request: Request| {
         let sender = sender.clone();
-        let places = places.clone();
+        let permits = permits.clone();
         async move {
-            let _place = places.acquire().await;
-            let reply = pass_on(request, body_limit, &sender).await;
+            let _permit = permits.acquire().await;
+            let reply = queue_request(request, body_limit, &sender).await;
             ([(header::CONNECTION, "close")], reply).into_response()
         }
     });
     let work = async {
-        while let Some((call, reply)) = calls.recv().await {
-            let _ = reply.send(handle(call).await?);
+        while let Some((received, reply)) = requests.recv().await {
+            let _ = reply.send(handle(received).await?);
         }
         Ok(())
     };
@@ -74,7 +74,11 @@ pub async fn serve<F: Future<Output = Outcome<Reply>>>(
     }
 }
 
-async fn pass_on(request: Request, limit: usize, calls: &mpsc::Sender<(Call, oneshot::Sender<Reply>)>) -> Reply {
+async fn queue_request(
+    request: Request,
+    limit: usize,
+    requests: &mpsc::Sender<(WebhookRequest, oneshot::Sender<Reply>)>,
+) -> Reply {
     let (head, body) = request.into_parts();
     let body = match tokio::time::timeout(BODY_TIMEOUT, to_bytes(body, limit)).await {
         Ok(Ok(body)) => body,
@@ -82,7 +86,7 @@ async fn pass_on(request: Request, limit: usize, calls: &mpsc::Sender<(Call, one
         Err(_) => return (StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into()),
     };
     let (sender, reply) = oneshot::channel();
-    let _ = calls.send((Call { head, body }, sender)).await;
+    let _ = requests.send((WebhookRequest { head, body }, sender)).await;
     reply.await.unwrap_or_else(|_| (StatusCode::SERVICE_UNAVAILABLE, "it was not stored; try again".into()))
 }
 
