@@ -43,13 +43,40 @@ pub struct Request<'a> {
     /// A JSON schema that the reply's text must fit.
     pub schema: Option<&'a Value>,
     pub max_output: Option<u32>,
-    /// The turn's working folder, to whose real files the embedded model is held.
+    /// The turn's working folder, so that the embedded model can be kept to files that exist.
     pub workdir: Option<&'a Path>,
+    /// The tools that declare a [`BasicUse`]. Only those that `prompt` offers may be called.
+    pub basic_tools: &'a [BasicTool],
     pub listener: Arc<dyn Listener>,
     /// Why no more may be spent on a model today, if that is so. It is asked before a fallback is used.
     pub daily_cap: &'a (dyn Fn(&ModelInfo) -> anyhow::Result<Option<String>> + Send + Sync),
     /// Called once for each attempt that used tokens, whether or not it gave the reply.
     pub charge: &'a (dyn Fn(Charge) + Send + Sync),
+}
+
+/// A tool, and the basic thing that it can do.
+#[derive(Clone, Debug)]
+pub struct BasicTool {
+    pub name: String,
+    pub usage: BasicUse,
+}
+
+/// How to do one basic thing with a tool, for a model that is too small to choose among tools.
+#[derive(Clone, Copy, Debug)]
+pub struct BasicUse {
+    pub action: BasicAction,
+    /// The argument that takes the command, the path or the fact.
+    pub argument: &'static str,
+    /// Other arguments that such a call needs, with their values.
+    pub fixed_arguments: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BasicAction {
+    RunCommand,
+    /// Each line of the result may start with its number and a `|`.
+    ReadFile,
+    RememberAboutUser,
 }
 
 #[derive(Clone, Debug)]

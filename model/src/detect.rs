@@ -12,23 +12,23 @@ use super::{local, prices};
 pub struct Detected {
     pub settings: ModelSettings,
     /// Which model it is, and why.
-    pub account: String,
+    pub explanation: String,
 }
 
 /// Whatever is set under `model`, such as a name, is kept.
 pub async fn detect(config: &Config, offline: bool) -> Result<Detected> {
-    let own = &config.settings.model;
-    let at = |provider: &str| ModelSettings { provider: Some(provider.to_owned()), ..own.clone() };
-    let seller = own.name.as_deref().and_then(prices::seller);
+    let configured = &config.settings.model;
+    let settings_for = |provider: &str| ModelSettings { provider: Some(provider.to_owned()), ..configured.clone() };
+    let known_provider = configured.name.as_deref().and_then(prices::provider_of);
     let hosted = presets::all().iter().filter(|_| !offline);
     let mut keys: Vec<_> = hosted
         .filter_map(|preset| Some((preset, preset.keys.iter().find(|key| config.env.get(key).is_some())?)))
         .collect();
-    keys.sort_by_key(|(preset, _)| seller != Some(&preset.name));
+    keys.sort_by_key(|(preset, _)| known_provider != Some(&preset.name));
     if let Some((preset, key)) = keys.first() {
-        let name = own.name.clone().or(preset.model.clone());
-        let account = format!("{} from {}, because {key} is set", name.as_deref().unwrap_or_default(), preset.name);
-        return Ok(Detected { settings: ModelSettings { name, ..at(&preset.name) }, account });
+        let name = configured.name.clone().or(preset.model.clone());
+        let explanation = format!("{} from {}, because {key} is set", name.as_deref().unwrap_or_default(), preset.name);
+        return Ok(Detected { settings: ModelSettings { name, ..settings_for(&preset.name) }, explanation });
     }
     let addresses = addresses(config);
     for address in &addresses {
@@ -38,22 +38,25 @@ pub async fn detect(config: &Config, offline: bool) -> Result<Detected> {
             continue;
         }
         let base_url = Some(address.clone());
-        let server =
-            Endpoint::new(config, &ModelSettings { base_url: base_url.clone(), ..at("llama.cpp") }, offline, None)?;
-        let Some(offer) = local::offer(&server).await else { continue };
-        let Some(name) = own.name.clone().or(offer.models.into_iter().next()) else { continue };
-        let account = format!("{name} from {} at {}", offer.provider, net::shown(&url));
-        return Ok(Detected { settings: ModelSettings { name: Some(name), base_url, ..at(offer.provider) }, account });
+        let probe = ModelSettings { base_url: base_url.clone(), ..settings_for("llama.cpp") };
+        let server = Endpoint::new(config, &probe, offline, None)?;
+        let Some(served) = local::list_models(&server).await else { continue };
+        let Some(name) = configured.name.clone().or(served.models.into_iter().next()) else { continue };
+        let explanation = format!("{name} from {} at {}", served.provider, net::shown(&url));
+        return Ok(Detected {
+            settings: ModelSettings { name: Some(name), base_url, ..settings_for(served.provider) },
+            explanation,
+        });
     }
-    let places: Vec<_> =
+    let shown_addresses: Vec<_> =
         addresses.iter().filter_map(|address| net::parse_address(address)).map(|url| net::shown(&url)).collect();
     let no_key = if offline { "--offline rules out hosted models" } else { "no provider's key is set" };
-    let why = format!("{no_key} and no server at {} has a model", places.join(" or "));
+    let why = format!("{no_key} and no server at {} has a model", shown_addresses.join(" or "));
     ensure!(
         cfg!(feature = "embedded"),
         "no model is configured: {why}, and this build has no embedded model; run `habitus setup`"
     );
-    Ok(Detected { settings: at(EMBEDDED), account: format!("the embedded model, because {why}") })
+    Ok(Detected { settings: settings_for(EMBEDDED), explanation: format!("the embedded model, because {why}") })
 }
 
 /// The usual ones only if the user has named none.

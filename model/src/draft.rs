@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use habitus_memory::{Message, Reasoning, Role, ToolCall};
 use serde_json::Value;
 
-use super::prose::{Prose, Written};
-use super::{Reply, Request, Stop, plain_calls};
+use super::reply_text::{FinishedText, ReplyText, WrittenCalls};
+use super::{Reply, Request, Stop, text_calls};
 
 /// `input` includes `cached` and `cache_write`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,7 +21,7 @@ pub struct Tokens {
 
 pub struct Draft<'a> {
     request: &'a Request<'a>,
-    prose: Prose<'a>,
+    reply_text: ReplyText<'a>,
     pub calls: Vec<ToolCall>,
     /// What the provider wants sent back with this reply.
     pub replay: Value,
@@ -36,35 +36,45 @@ impl<'a> Draft<'a> {
     pub fn new(request: &'a Request<'a>) -> Self {
         // Text that has to fit a schema is never a call, however much it looks like one.
         let tools = if request.schema.is_some() { &[][..] } else { &request.prompt.tools };
-        let (calls, replay, tokens) = Default::default();
-        Self { request, prose: Prose::new(tools, &*request.listener), calls, replay, stop: None, closed: false, tokens }
+        Self {
+            request,
+            reply_text: ReplyText::new(tools, &*request.listener),
+            calls: Vec::new(),
+            replay: Value::Null,
+            stop: None,
+            closed: false,
+            tokens: Tokens::default(),
+        }
     }
 
-    pub fn say(&mut self, text: &str) {
-        self.prose.say(text);
+    pub fn push_text(&mut self, text: &str) {
+        self.reply_text.push_text(text);
     }
 
-    pub fn think(&mut self, text: &str) {
-        self.prose.think(text);
+    pub fn push_reasoning(&mut self, text: &str) {
+        self.reply_text.push_reasoning(text);
     }
 
     /// Bytes that the model has written so far.
-    pub fn written(&self) -> usize {
-        self.prose.written() + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+    pub fn bytes_written(&self) -> usize {
+        self.reply_text.bytes_written()
+            + self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
     }
 
     pub fn into_reply(mut self, mut stop: Stop, origin: &str) -> Reply {
-        let (mut text, thought, written) = self.prose.finish();
+        let FinishedText { mut text, thought, written } = self.reply_text.finish();
         match written {
             Some(_) if !self.calls.is_empty() => {}
-            Some(Written { calls, source }) if stop == Stop::Done && !calls.is_empty() && !self.is_quoted(&source) => {
+            Some(WrittenCalls { calls, source })
+                if stop == Stop::Done && !calls.is_empty() && !self.is_quoted(&source) =>
+            {
                 self.calls = calls;
             }
             Some(_) if stop != Stop::Refused => stop = Stop::Garbled,
             _ => {}
         }
         if self.request.schema.is_some() {
-            text = plain_calls::unfenced(&text).to_owned();
+            text = text_calls::unfenced(&text).to_owned();
         }
         self.tidy_calls(stop);
         let Self { calls, replay, .. } = self;
@@ -79,8 +89,11 @@ impl<'a> Draft<'a> {
 
     /// A call that the model only copied from a file or a page must not run.
     fn is_quoted(&self, source: &str) -> bool {
-        let source = plain_calls::unfenced(source);
-        let holds = |m: &Message| m.role == Role::Tool && m.text.contains(source) || m.context.contains(source);
+        let source = text_calls::unfenced(source);
+        let holds = |message: &Message| {
+            let is_in_result = message.role == Role::Tool && message.text.contains(source);
+            is_in_result || message.context.contains(source)
+        };
         self.request.messages.iter().any(holds)
     }
 

@@ -12,14 +12,19 @@ use super::presets::{self, Preset};
 /// Still served, and the only version that compatible servers know.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
+pub struct ApiKey {
+    /// The variable that it came from.
+    pub variable: String,
+    pub value: String,
+}
+
 pub struct Endpoint {
     pub preset: &'static Preset,
     pub api: Api,
     pub base: Url,
     pub proxy: Option<Url>,
     pub headers: HeaderMap,
-    /// The variable that the key came from, and the key.
-    pub key: Option<(String, String)>,
+    pub key: Option<ApiKey>,
     pub client: reqwest::Client,
 }
 
@@ -30,15 +35,18 @@ impl Endpoint {
         let api = settings.api.unwrap_or(preset.api);
         let base = base_url(config, settings, preset, api)?;
         let is_here = net::is_loopback(&base);
+        let runs_here = is_here && !preset.forwards_to_cloud(settings.name.as_deref().unwrap_or_default());
         ensure!(
-            !offline || is_here && !preset.passes_on(settings.name.as_deref().unwrap_or_default()),
+            !offline || runs_here,
             "{} at {} is a remote model, which --offline refuses; use a local server, or `--model embedded`",
             preset.name,
             net::shown(&base)
         );
-        let proxy = match is_here && (offline || preset.local && settings.proxy.is_none()) {
-            true => None,
-            false => Proxies::new(config, settings.proxy.as_deref())?.for_url(&base).cloned(),
+        let is_local_by_default = preset.local && settings.proxy.is_none();
+        let proxy = if is_here && (offline || is_local_by_default) {
+            None
+        } else {
+            Proxies::new(config, settings.proxy.as_deref())?.for_url(&base).cloned()
         };
         let key = find_key(config, settings, preset, key)?;
         let headers = headers(settings, api, key.as_ref())?;
@@ -54,7 +62,7 @@ impl Endpoint {
     }
 
     /// As messages name it.
-    pub fn place(&self) -> String {
+    pub fn shown_address(&self) -> String {
         let through = self.proxy.as_ref().map(|proxy| format!(" through the proxy {}", net::shown(proxy)));
         net::shown(&self.base) + &through.unwrap_or_default()
     }
@@ -72,11 +80,11 @@ pub fn route(api: Api) -> &'static str {
 pub fn ollama_host(config: &Config) -> Option<String> {
     let host = config.env.get("OLLAMA_HOST")?.trim().trim_end_matches('/').to_owned();
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.starts_with(|c: char| c.is_ascii_digit()));
-    Some(match host.starts_with(':') {
-        true => format!("localhost{host}"),
-        false if host.contains('/') || has_port && !host.ends_with(']') => host,
-        false => format!("{host}:11434"),
-    })
+    if host.starts_with(':') {
+        return Some(format!("localhost{host}"));
+    }
+    let is_complete = host.contains('/') || (has_port && !host.ends_with(']'));
+    Some(if is_complete { host } else { format!("{host}:11434") })
 }
 
 fn base_url(config: &Config, settings: &ModelSettings, preset: &Preset, api: Api) -> Result<Url> {
@@ -101,18 +109,15 @@ fn base_url(config: &Config, settings: &ModelSettings, preset: &Preset, api: Api
     Ok(url)
 }
 
-fn find_key(
-    config: &Config,
-    settings: &ModelSettings,
-    preset: &Preset,
-    given: Option<&str>,
-) -> Result<Option<(String, String)>> {
+fn find_key(config: &Config, settings: &ModelSettings, preset: &Preset, given: Option<&str>) -> Result<Option<ApiKey>> {
     let names = settings.api_key_env.as_ref().map_or(&preset.keys[..], std::slice::from_ref);
     let Some(first) = names.first() else { return Ok(None) };
     let value = |name: &str| given.map(str::to_owned).or_else(|| config.env.get(name));
-    let found = names.iter().find_map(|name| Some((name.clone(), value(name)?.trim().to_owned())));
+    let found =
+        names.iter().find_map(|name| Some(ApiKey { variable: name.clone(), value: value(name)?.trim().to_owned() }));
     // A stand-in for the provider, at another address, may need no key.
-    if found.is_some() || settings.api_key_env.is_none() && settings.base_url.is_some() {
+    let is_optional = settings.api_key_env.is_none() && settings.base_url.is_some();
+    if found.is_some() || is_optional {
         return Ok(found);
     }
     if first.len() > 40 || !first.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -121,13 +126,13 @@ fn find_key(
     bail!("{} needs a key, and {first} is not set; run `habitus setup`, or `habitus config set {first} …`", preset.name)
 }
 
-fn headers(settings: &ModelSettings, api: Api, key: Option<&(String, String)>) -> Result<HeaderMap> {
+fn headers(settings: &ModelSettings, api: Api, key: Option<&ApiKey>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     headers.insert("content-type", HeaderValue::from_static("application/json"));
     if api == Api::AnthropicMessages {
         headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
     }
-    if let Some((variable, key)) = key {
+    if let Some(ApiKey { variable, value: key }) = key {
         let (name, value) = match api {
             Api::AnthropicMessages => ("x-api-key", key.clone()),
             _ => ("authorization", format!("Bearer {key}")),

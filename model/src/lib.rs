@@ -1,8 +1,11 @@
-//! Wire formats, retries, fallback, prices and the embedded model.
+//! Calls a language model: wire formats, retries, fallback, prices and the embedded model. It knows nothing of the
+//! agent's loop, and no tool by its name.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]
 
+mod adaptations;
+mod attempt_error;
 mod choice;
 mod contract;
 mod detect;
@@ -10,36 +13,34 @@ mod draft;
 pub mod embedded;
 mod endpoint;
 mod fallback;
-mod fault;
-mod learnt;
 mod listener;
 mod local;
-mod plain_calls;
 mod pool;
 pub mod presets;
 mod prices;
-mod prose;
 mod remote;
+mod reply_text;
 mod retry;
 mod sse;
+mod text_calls;
 mod wire;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 pub use choice::other_models;
-pub use contract::{Model, ModelError, ModelInfo, Reply, Request, Stop};
+pub use contract::{BasicAction, BasicTool, BasicUse, Model, ModelError, ModelInfo, Reply, Request, Stop};
 use detect::Detected;
-use fallback::Chain;
+use fallback::FallbackChain;
 use habitus_config::Config;
 use habitus_config::settings::ModelSettings;
-pub use listener::{Listener, Nobody, Update};
-use pool::Pool;
+pub use listener::{Listener, NoListener, Update};
+use pool::ModelPool;
 use tokio::sync::OnceCell;
 
 /// Finds the model for a purpose. Making one costs nothing, and contacts nobody.
 pub struct Models {
-    pool: Arc<Pool>,
+    pool: Arc<ModelPool>,
     detected: OnceCell<Detected>,
 }
 
@@ -50,7 +51,10 @@ impl Models {
 
     /// For trying a key before it is stored.
     pub fn with_key(config: Config, offline: bool, key: Option<String>) -> Self {
-        Self { pool: Arc::new(Pool { config, offline, key, members: Default::default() }), detected: OnceCell::new() }
+        Self {
+            pool: Arc::new(ModelPool { config, offline, key, members: Default::default() }),
+            detected: OnceCell::new(),
+        }
     }
 
     /// Whether every model that is not on this machine is refused.
@@ -60,43 +64,52 @@ impl Models {
 
     /// The model's name for display, without contacting anyone. Empty until a model has been detected.
     pub fn configured_name(&self) -> String {
-        let main = self.detected.get().map_or(&self.pool.config.settings.model, |detected| &detected.settings);
-        let provider = choice::provider(main);
+        let main_settings = self.detected.get().map_or(&self.pool.config.settings.model, |detected| &detected.settings);
+        let provider = choice::provider(main_settings);
         let usual = || presets::find(provider?)?.model.as_deref();
-        main.name.as_deref().or_else(usual).or(provider).unwrap_or_default().to_owned()
+        main_settings.name.as_deref().or_else(usual).or(provider).unwrap_or_default().to_owned()
     }
 
     /// The model set for `purpose`, else `choice` (what was typed after `/model`), else the configured or detected
     /// one; with its retries and fallbacks. Asking again is cheap. `listener` is told of a model that was detected.
     pub async fn get(&self, purpose: &str, choice: Option<&str>, listener: &dyn Listener) -> Result<Arc<dyn Model>> {
-        let all = &self.pool.config.settings;
-        let own = all.purposes.iter().find(|(name, _)| name.eq_ignore_ascii_case(purpose)).map(|(_, own)| own.clone());
-        let entry = own.or_else(|| choice.map(|choice| choice::typed(choice, all))).unwrap_or_default();
+        let settings = &self.pool.config.settings;
+        let for_purpose = settings
+            .purposes
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(purpose))
+            .map(|(_, for_purpose)| for_purpose.clone());
+        let entry =
+            for_purpose.or_else(|| choice.map(|choice| choice::from_text(choice, settings))).unwrap_or_default();
         // An entry that says where its model is needs nothing to be detected.
-        let main = if choice::provider(&entry).is_some() { &all.model } else { self.main(listener).await? };
-        let mut members = vec![self.pool.member(choice::beside(&entry, main))];
-        let first = self.pool.open(&members[0], listener).await?;
-        for fallback in &all.fallback {
-            let fallback = self.pool.member(choice::beside(fallback, main));
+        let main_settings =
+            if choice::provider(&entry).is_some() { &settings.model } else { self.main_settings(listener).await? };
+        let mut members = vec![self.pool.member(choice::inherit(&entry, main_settings))];
+        let first = self.pool.open(&members[0]).await?;
+        for fallback in &settings.fallback {
+            let fallback = self.pool.member(choice::inherit(fallback, main_settings));
             if !members.iter().any(|member| Arc::ptr_eq(member, &fallback)) {
                 members.push(fallback);
             }
         }
-        Ok(if members.len() == 1 { first } else { Arc::new(Chain { pool: self.pool.clone(), first, members }) })
+        if members.len() == 1 {
+            return Ok(first);
+        }
+        Ok(Arc::new(FallbackChain { pool: self.pool.clone(), first, members }))
     }
 
     /// Whether the configured or detected model is the embedded one, which is not opened to find out.
     pub async fn is_embedded(&self) -> Result<bool> {
-        Ok(choice::provider(self.main(&Nobody).await?) == Some(presets::EMBEDDED))
+        Ok(choice::provider(self.main_settings(&NoListener).await?) == Some(presets::EMBEDDED))
     }
 
     /// Which model was detected and why, if one was.
     pub fn detection(&self) -> Option<&str> {
-        self.detected.get().map(|detected| detected.account.as_str())
+        self.detected.get().map(|detected| detected.explanation.as_str())
     }
 
-    async fn main(&self, listener: &dyn Listener) -> Result<&ModelSettings> {
-        let Pool { config, offline, .. } = &*self.pool;
+    async fn main_settings(&self, listener: &dyn Listener) -> Result<&ModelSettings> {
+        let ModelPool { config, offline, .. } = &*self.pool;
         if choice::provider(&config.settings.model).is_some() {
             return Ok(&config.settings.model);
         }
@@ -104,7 +117,7 @@ impl Models {
             let detected = detect::detect(config, *offline).await?;
             listener.update(Update::Notice(format!(
                 "Using {}. Run `habitus setup` to choose another model.",
-                detected.account
+                detected.explanation
             )));
             anyhow::Ok(detected)
         };

@@ -30,8 +30,8 @@ pub trait Listener: Send + Sync {
 }
 
 /// For a call that nobody follows.
-pub struct Nobody;
+pub struct NoListener;
 
-impl Listener for Nobody {
+impl Listener for NoListener {
     fn update(&self, _update: Update) {}
 }

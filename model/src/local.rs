@@ -12,14 +12,14 @@ const PROBE_WAIT: Duration = Duration::from_secs(2);
 const LOAD_WAIT: Duration = Duration::from_secs(120);
 const SIZE_LIMIT: usize = 4 << 20;
 
-pub struct Offer {
+pub struct ServedModels {
     pub provider: &'static str,
     /// Those that can chat, the loaded ones first.
     pub models: Vec<String>,
 }
 
 /// `None` if no model server answers there.
-pub async fn offer(server: &Endpoint) -> Option<Offer> {
+pub async fn list_models(server: &Endpoint) -> Option<ServedModels> {
     let (listed, tags) = tokio::join!(get(server, "v1/models"), get(server, "api/tags"));
     let provider = match listed["data"][0]["owned_by"].as_str() {
         Some("llamacpp") => "llama.cpp",
@@ -35,8 +35,9 @@ pub async fn offer(server: &Endpoint) -> Option<Offer> {
     let is_for_chat =
         |name: &str| !["embed", "bge-", "minilm", "rerank"].iter().any(|sign| name.to_lowercase().contains(sign));
     let mut seen = std::collections::HashSet::new();
-    models.retain(|name| is_for_chat(name) && !name.ends_with("cloud") && seen.insert(name.clone()));
-    Some(Offer { provider, models })
+    models.retain(|name| is_for_chat(name) && !name.ends_with("cloud"));
+    models.retain(|name| seen.insert(name.clone()));
+    Some(ServedModels { provider, models })
 }
 
 /// The window that the server gives this model, which is often far less than the model could take.
@@ -82,10 +83,15 @@ async fn get(server: &Endpoint, path: &str) -> Value {
 /// `path` is below the server's root, not its `/v1`.
 async fn fetch(server: &Endpoint, path: &str, post: Option<Value>) -> Option<(StatusCode, Value)> {
     let method = if post.is_some() { Method::POST } else { Method::GET };
-    let request = server.client.request(method, server.url(&format!("../{path}"))).headers(server.headers.clone());
-    let mut response = post.iter().fold(request, |request, body| request.json(body)).send().await.ok()?;
+    let mut request = server.client.request(method, server.url(&format!("../{path}"))).headers(server.headers.clone());
+    if let Some(body) = &post {
+        request = request.json(body);
+    }
+    let mut response = request.send().await.ok()?;
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() < SIZE_LIMIT) {
+    while body.len() < SIZE_LIMIT
+        && let Some(chunk) = response.chunk().await.ok()?
+    {
         body.extend_from_slice(&chunk);
     }
     Some((response.status(), serde_json::from_slice(&body).ok()?))

@@ -1,4 +1,4 @@
-//! The models that this process has opened, each once.
+//! Opens each model once, and keeps it for the life of the process.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
@@ -10,46 +10,44 @@ use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
 use super::presets::EMBEDDED;
-use super::remote::Remote;
-use super::retry::Retrying;
+use super::remote::RemoteModel;
+use super::retry::RetryingModel;
 use super::{Model, choice, embedded, local};
-use crate::Listener;
 
 /// For a model that a local server passes on to a hosted one.
 const CLOUD_WINDOW: u32 = 128_000;
 
-pub struct Pool {
+pub struct ModelPool {
     pub config: Config,
     pub offline: bool,
     /// Used in place of the stored key.
     pub key: Option<String>,
-    pub members: Mutex<Vec<Arc<Member>>>,
+    pub members: Mutex<Vec<Arc<PoolEntry>>>,
 }
 
-pub struct Member {
+pub struct PoolEntry {
     pub settings: ModelSettings,
     model: OnceCell<Arc<dyn Model>>,
     /// When it last failed, if it has not answered since.
-    pub failed: Mutex<Option<Instant>>,
+    pub failed_at: Mutex<Option<Instant>>,
 }
 
-impl Pool {
-    pub fn member(&self, settings: ModelSettings) -> Arc<Member> {
+impl ModelPool {
+    pub fn member(&self, settings: ModelSettings) -> Arc<PoolEntry> {
         let mut members = self.members.lock().unwrap_or_else(PoisonError::into_inner);
-        members.iter().find(|member| member.settings == settings).cloned().unwrap_or_else(|| {
-            let member = Arc::new(Member { settings, model: OnceCell::new(), failed: Mutex::default() });
-            members.push(member.clone());
-            member
-        })
+        if let Some(member) = members.iter().find(|member| member.settings == settings) {
+            return member.clone();
+        }
+        let member = Arc::new(PoolEntry { settings, model: OnceCell::new(), failed_at: Mutex::default() });
+        members.push(member.clone());
+        member
     }
 
-    pub async fn open(&self, member: &Member, listener: &dyn Listener) -> Result<Arc<dyn Model>> {
-        let Member { settings, model, .. } = member;
+    pub async fn open(&self, member: &PoolEntry) -> Result<Arc<dyn Model>> {
+        let PoolEntry { settings, model, .. } = member;
         if choice::provider(settings) == Some(EMBEDDED) {
-            return model
-                .get_or_try_init(|| embedded::open(&self.config, settings, self.offline, listener))
-                .await
-                .cloned();
+            let open = async || embedded::open(&self.config, settings, self.offline);
+            return model.get_or_try_init(open).await.cloned();
         }
         if let Some(open) = model.get() {
             return Ok(open.clone());
@@ -59,16 +57,19 @@ impl Pool {
         let name = model_name(settings, &endpoint).await?;
         let window = match settings.context_length {
             Some(tokens) => Some(tokens.get()),
-            None if preset.local && !preset.passes_on(&name) => local::window(&endpoint, &name).await,
+            None if preset.local && !preset.forwards_to_cloud(&name) => local::window(&endpoint, &name).await,
             None if preset.local => Some(CLOUD_WINDOW),
             None => Some(preset.context_length),
         };
         let all = &self.config.settings;
-        let has_fallback = all.fallback.last().is_some_and(|last| choice::beside(last, &all.model) != *settings);
-        let remote = Remote::new(all, settings.clone(), endpoint, name, window.unwrap_or(preset.context_length));
-        let opened: Arc<dyn Model> = Arc::new(Retrying { remote, config: self.config.clone(), has_fallback });
+        let has_fallback = all.fallback.last().is_some_and(|last| choice::inherit(last, &all.model) != *settings);
+        let remote = RemoteModel::new(all, settings.clone(), endpoint, name, window.unwrap_or(preset.context_length));
+        let opened: Arc<dyn Model> = Arc::new(RetryingModel { remote, config: self.config.clone(), has_fallback });
         // A server that did not tell its window may only have been down, so it is asked again next time.
-        Ok(if window.is_some() { model.get_or_init(|| async { opened }).await.clone() } else { opened })
+        if window.is_none() {
+            return Ok(opened);
+        }
+        Ok(model.get_or_init(|| async { opened }).await.clone())
     }
 }
 
@@ -78,13 +79,13 @@ async fn model_name(settings: &ModelSettings, endpoint: &Endpoint) -> Result<Str
         Some(name) => Ok(name.to_owned()),
         None if endpoint.preset.local => {
             let provider = &endpoint.preset.name;
-            let place = endpoint.place();
-            let offer = local::offer(endpoint).await;
-            let offer = offer
-                .with_context(|| format!("cannot reach {provider} at {place}; start it, or check model.base_url"))?;
-            let first = offer.models.into_iter().next();
+            let address = endpoint.shown_address();
+            let served = local::list_models(endpoint).await;
+            let served = served
+                .with_context(|| format!("cannot reach {provider} at {address}; start it, or check model.base_url"))?;
+            let first = served.models.into_iter().next();
             first.with_context(|| {
-                format!("{provider} at {place} has no model that can chat; give it one, or set model.name")
+                format!("{provider} at {address} has no model that can chat; give it one, or set model.name")
             })
         }
         // A server with one model takes any name, and one with more says that it has no such model.

@@ -45,7 +45,7 @@ pub struct Quirks {
     /// Call ids are nine letters and digits.
     pub short_ids: bool,
     /// A user's message may only follow the assistant's.
-    pub alternate: bool,
+    pub alternate_roles: bool,
     pub no_stream_options: bool,
     pub no_schema: bool,
     pub no_images: bool,
@@ -54,7 +54,7 @@ pub struct Quirks {
 
 impl Preset {
     /// Ollama serves some models by passing the request on to its paid service.
-    pub fn passes_on(&self, model: &str) -> bool {
+    pub fn forwards_to_cloud(&self, model: &str) -> bool {
         self.name == "ollama" && (model.ends_with(":cloud") || model.ends_with("-cloud"))
     }
 }

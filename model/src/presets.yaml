@@ -65,7 +65,7 @@
   keys: [MISTRAL_API_KEY]
   model: mistral-large-latest
   context_length: 128000
-  quirks: {short_ids: true, alternate: true, no_stream_options: true}
+  quirks: {short_ids: true, alternate_roles: true, no_stream_options: true}
 - name: xai
   base_url: https://api.x.ai/v1
   keys: [XAI_API_KEY]

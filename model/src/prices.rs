@@ -12,7 +12,7 @@ use super::presets::Preset;
 
 type Table = BTreeMap<String, Price>;
 
-const NOTHING: Price = Price { input: Dollars(0.0), output: Dollars(0.0), cached: None, cache_write: None };
+const FREE: Price = Price { input: Dollars(0.0), output: Dollars(0.0), cached: None, cache_write: None };
 
 static BUNDLED: LazyLock<Table> =
     LazyLock::new(|| serde_yaml::from_str(include_str!("prices.yaml")).expect("the bundled prices are valid"));
@@ -21,10 +21,14 @@ static BUNDLED: LazyLock<Table> =
 pub fn find(settings: &Settings, preset: &Preset, model: &str) -> Option<Price> {
     let qualified = format!("{}:{model}", preset.name);
     let own = look_up(&settings.prices, &qualified).or_else(|| look_up(&settings.prices, model));
-    own.or_else(|| match preset.keys.is_empty() {
-        true => (preset.local && !preset.passes_on(model)).then_some(NOTHING),
-        false => look_up(&BUNDLED, &qualified),
-    })
+    if own.is_some() {
+        return own;
+    }
+    if !preset.keys.is_empty() {
+        return look_up(&BUNDLED, &qualified);
+    }
+    let runs_here = preset.local && !preset.forwards_to_cloud(model);
+    runs_here.then_some(FREE)
 }
 
 /// A dated snapshot, such as `gpt-5-2025-08-07`, costs what its model does.
@@ -36,7 +40,7 @@ fn look_up(table: &Table, model: &str) -> Option<Price> {
 }
 
 /// The provider that is known to sell this model.
-pub fn seller(model: &str) -> Option<&'static str> {
+pub fn provider_of(model: &str) -> Option<&'static str> {
     BUNDLED.keys().filter_map(|key| key.split_once(':')).find(|(_, name)| *name == model).map(|(provider, _)| provider)
 }
 

@@ -11,11 +11,11 @@ use reqwest::Response;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::adaptations::Adaptations;
+use super::attempt_error::{AttemptError, ErrorKind};
 use super::draft::Draft;
 use super::endpoint::{Endpoint, route};
-use super::fault::{Fault, Kind};
-use super::learnt::Learnt;
-use super::wire::{self, Decoder, Outgoing};
+use super::wire::{self, Decoder, OutgoingRequest};
 use super::{ModelInfo, Reply, Request, prices, sse};
 
 /// Windows up to this get the short profile.
@@ -27,7 +27,7 @@ const IMAGE_TOKENS: usize = 1500;
 const CALL_LIMIT: usize = 1000;
 /// A model may think for minutes and send only keep-alives.
 const STALL: Duration = Duration::from_secs(300);
-/// Once a reply has begun, a line on which nothing at all comes is dead.
+/// Once a reply has begun, a connection on which nothing at all comes is dead.
 const SILENCE: Duration = Duration::from_secs(90);
 /// A server on a CPU is silent for as long as it takes to read the prompt.
 const LOCAL_STALL: Duration = Duration::from_secs(900);
@@ -36,18 +36,19 @@ const USAGE_WAIT: Duration = Duration::from_secs(3);
 /// Reading on to the end of a finished stream lets its connection be used again.
 const DRAIN_WAIT: Duration = Duration::from_millis(50);
 
-pub struct Remote {
+pub struct RemoteModel {
     pub info: ModelInfo,
     pub endpoint: Endpoint,
     settings: ModelSettings,
+    /// Marks the reasoning that this model wrote, which no other is sent.
     origin: String,
     price: Option<Price>,
     stall: Duration,
     silence: Duration,
-    learnt: Mutex<Learnt>,
+    adaptations: Mutex<Adaptations>,
 }
 
-impl Remote {
+impl RemoteModel {
     pub fn new(all: &Settings, settings: ModelSettings, endpoint: Endpoint, name: String, context_length: u32) -> Self {
         let preset = endpoint.preset;
         let price = prices::find(all, preset, &name);
@@ -66,49 +67,50 @@ impl Remote {
             stall: set_stall.unwrap_or(usual_stall),
             // Ollama sends nothing while it writes a call.
             silence: set_stall.unwrap_or(if preset.local { LOCAL_STALL } else { SILENCE }),
-            learnt: Mutex::new(Learnt { quirks: preset.quirks, ..Learnt::default() }),
+            adaptations: Mutex::new(Adaptations { quirks: preset.quirks, ..Adaptations::default() }),
             endpoint,
             settings,
             price,
         }
     }
 
-    pub async fn attempt(&self, request: &Request<'_>) -> Result<Reply, Fault> {
+    pub async fn attempt(&self, request: &Request<'_>) -> Result<Reply, AttemptError> {
         let body = self.encode(request);
-        let sent = Some(body.len());
+        let unbilled_bytes = Some(body.len());
         let response = self.send(request.purpose, body).await?;
-        let mut bill = Bill { remote: self, request, sent, draft: Draft::new(request) };
-        self.read(response, &mut bill.draft).await?;
-        check_limits(0, &bill.draft)?;
-        let stop = bill.draft.stop.ok_or_else(|| Fault::new(Kind::Passing, "the reply was cut off"))?;
-        bill.settle();
-        Ok(std::mem::replace(&mut bill.draft, Draft::new(request)).into_reply(stop, &self.origin))
+        let mut guard = ChargeGuard { remote: self, request, unbilled_bytes, draft: Draft::new(request) };
+        self.read(response, &mut guard.draft).await?;
+        check_limits(0, &guard.draft)?;
+        let stop = guard.draft.stop.ok_or_else(|| AttemptError::new(ErrorKind::Temporary, "the reply was cut off"))?;
+        guard.charge_once();
+        let draft = std::mem::replace(&mut guard.draft, Draft::new(request));
+        Ok(draft.into_reply(stop, &self.origin))
     }
 
     fn encode(&self, request: &Request) -> Vec<u8> {
-        let learnt = self.learnt();
-        let outgoing = Outgoing {
+        let adaptations = self.adaptations();
+        let outgoing = OutgoingRequest {
             request,
             settings: &self.settings,
             info: &self.info,
             origin: &self.origin,
-            quirks: learnt.quirks,
-            refused: &learnt.refused,
+            quirks: adaptations.quirks,
+            refused_reasoning: &adaptations.refused_reasoning,
         };
         wire::encode(self.endpoint.api, &outgoing)
     }
 
-    async fn send(&self, purpose: &str, body: Vec<u8>) -> Result<Response, Fault> {
+    async fn send(&self, purpose: &str, body: Vec<u8>) -> Result<Response, AttemptError> {
         let Endpoint { client, headers, api, .. } = &self.endpoint;
         let post = client.post(self.endpoint.url(route(*api))).headers(headers.clone());
         let sending = timeout(self.stall, post.header("x-habitus-purpose", purpose).body(body).send());
         let mut response = sending.await.map_err(|_| stalled(self.stall))?.map_err(|error| {
             let kind = match (error.is_connect(), error.is_timeout()) {
-                (true, true) => Kind::Silent,
-                (true, false) => Kind::Unreachable,
-                (false, _) => Kind::Closed,
+                (true, true) => ErrorKind::ConnectTimeout,
+                (true, false) => ErrorKind::Unreachable,
+                (false, _) => ErrorKind::ConnectionClosed,
             };
-            Fault::new(kind, net::describe(&error))
+            AttemptError::new(kind, net::describe(&error))
         })?;
         if response.status().is_success() {
             return Ok(response);
@@ -120,11 +122,15 @@ impl Remote {
         {
             body.extend_from_slice(&chunk);
         }
-        Err(Fault::from_response(response.status().as_u16(), response.headers(), &String::from_utf8_lossy(&body)))
+        Err(AttemptError::from_response(
+            response.status().as_u16(),
+            response.headers(),
+            &String::from_utf8_lossy(&body),
+        ))
     }
 
     /// Whether it is a stream is judged by its first byte, since servers mislabel both kinds.
-    async fn read(&self, mut response: Response, draft: &mut Draft<'_>) -> Result<(), Fault> {
+    async fn read(&self, mut response: Response, draft: &mut Draft<'_>) -> Result<(), AttemptError> {
         let mut decoder = wire::decoder(self.endpoint.api);
         let mut events = sse::Events::default();
         let mut first_byte = None;
@@ -132,13 +138,17 @@ impl Remote {
         let mut size = 0;
         let mut deadline = Instant::now() + self.stall;
         loop {
-            let silence_ends = (draft.written() > 0).then(|| Instant::now() + self.silence).filter(|at| *at < deadline);
+            let silence_ends =
+                (draft.bytes_written() > 0).then(|| Instant::now() + self.silence).filter(|at| *at < deadline);
             let chunk = match timeout_at(silence_ends.unwrap_or(deadline), response.chunk()).await {
                 Ok(Ok(Some(chunk))) => chunk,
                 Ok(Ok(None)) => break,
                 _ if draft.stop.is_some() => break,
                 Ok(Err(error)) => {
-                    return Err(Fault::new(Kind::Passing, format!("the reply was cut off: {}", net::describe(&error))));
+                    return Err(AttemptError::new(
+                        ErrorKind::Temporary,
+                        format!("the reply was cut off: {}", net::describe(&error)),
+                    ));
                 }
                 Err(_) => return Err(stalled(if silence_ends.is_some() { self.silence } else { self.stall })),
             };
@@ -152,43 +162,49 @@ impl Remote {
             }
             for data in events.feed(&chunk) {
                 // Keep-alives are not progress, or a stuck model behind a live gateway would be waited for for ever.
-                if take_event(&data, &mut *decoder, draft)? {
+                if decode_event(&data, &mut *decoder, draft)? {
                     let wait = if draft.stop.is_some() { USAGE_WAIT } else { self.stall };
                     deadline = Instant::now() + if draft.closed { DRAIN_WAIT } else { wait };
                 }
             }
         }
         if whole.is_empty() {
-            return events.finish().map_or(Ok(()), |data| take_event(&data, &mut *decoder, draft).map(drop));
+            if let Some(data) = events.finish() {
+                decode_event(&data, &mut *decoder, draft)?;
+            }
+            return Ok(());
         }
         if first_byte == Some(b'<') {
-            return Err(Fault::new(Kind::NotFound, "it sent a web page, not an API's reply"));
+            return Err(AttemptError::new(ErrorKind::NotFound, "it sent a web page, not an API's reply"));
         }
         decoder.whole(&parse(String::from_utf8_lossy(&whole).trim_start_matches('\u{feff}'))?, draft)?;
-        draft.stop.map(drop).ok_or_else(|| Fault::new(Kind::NotFound, "its reply is not in the expected format"))
+        if draft.stop.is_none() {
+            return Err(AttemptError::new(ErrorKind::NotFound, "its reply is not in the expected format"));
+        }
+        Ok(())
     }
 
-    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn adaptations(&self) -> MutexGuard<'_, Adaptations> {
+        self.adaptations.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn stalled(wait: Duration) -> Fault {
-    Fault::new(Kind::Stalled, format!("nothing came for {} s", wait.as_secs()))
+fn stalled(wait: Duration) -> AttemptError {
+    AttemptError::new(ErrorKind::Stalled, format!("nothing came for {} s", wait.as_secs()))
 }
 
-fn check_limits(bytes: usize, draft: &Draft) -> Result<(), Fault> {
+fn check_limits(bytes: usize, draft: &Draft) -> Result<(), AttemptError> {
     if bytes <= REPLY_LIMIT && draft.calls.len() <= CALL_LIMIT {
         return Ok(());
     }
-    Err(Fault::new(
-        Kind::Rejected,
+    Err(AttemptError::new(
+        ErrorKind::Rejected,
         format!("its reply went past the limit of {} MB or {CALL_LIMIT} calls", REPLY_LIMIT >> 20),
     ))
 }
 
 /// False for an event that only keeps the connection alive.
-fn take_event(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft) -> Result<bool, Fault> {
+fn decode_event(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft) -> Result<bool, AttemptError> {
     if draft.closed {
         return Ok(false);
     }
@@ -201,34 +217,37 @@ fn take_event(data: &str, decoder: &mut dyn Decoder, draft: &mut Draft) -> Resul
     Ok(event["type"] != "ping" && event["type"] != "keepalive")
 }
 
-fn parse(data: &str) -> Result<Value, Fault> {
-    let value: Value =
-        serde_json::from_str(data).map_err(|_| Fault::new(Kind::Passing, "the reply was not valid JSON"))?;
+fn parse(data: &str) -> Result<Value, AttemptError> {
+    let value: Value = serde_json::from_str(data)
+        .map_err(|_| AttemptError::new(ErrorKind::Temporary, "the reply was not valid JSON"))?;
     let error = value.get(0).unwrap_or(&value).get("error").filter(|error| error.is_object() || error.is_string());
-    error.map(Fault::from_event).map_or(Ok(value), Err)
+    match error {
+        Some(error) => Err(AttemptError::from_event(error)),
+        None => Ok(value),
+    }
 }
 
 /// Charges for an attempt however it ends, even when its future is dropped.
-struct Bill<'a> {
-    remote: &'a Remote,
+struct ChargeGuard<'a> {
+    remote: &'a RemoteModel,
     request: &'a Request<'a>,
     /// Bytes in the request, until they have been charged for.
-    sent: Option<usize>,
+    unbilled_bytes: Option<usize>,
     draft: Draft<'a>,
 }
 
-impl Bill<'_> {
+impl ChargeGuard<'_> {
     /// What the provider did not report is estimated, at four bytes a token.
-    fn settle(&mut self) {
-        let Some(sent) = self.sent.take() else { return };
+    fn charge_once(&mut self) {
+        let Some(unbilled_bytes) = self.unbilled_bytes.take() else { return };
         let mut tokens = self.draft.tokens;
-        let written = self.draft.written();
+        let written = self.draft.bytes_written();
         if tokens.input == 0 && written == 0 && self.draft.stop.is_none() {
             return;
         }
         if tokens.input == 0 {
             let images = self.request.messages.iter().flat_map(|message| &message.images);
-            let text = sent.saturating_sub(images.clone().map(|image| image.base64.len()).sum());
+            let text = unbilled_bytes.saturating_sub(images.clone().map(|image| image.base64.len()).sum());
             tokens.input = (text.div_ceil(4) + images.count() * IMAGE_TOKENS) as u64;
         }
         if tokens.output == 0 || self.draft.stop.is_none() {
@@ -239,8 +258,8 @@ impl Bill<'_> {
     }
 }
 
-impl Drop for Bill<'_> {
+impl Drop for ChargeGuard<'_> {
     fn drop(&mut self) {
-        self.settle();
+        self.charge_once();
     }
 }

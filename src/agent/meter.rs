@@ -94,6 +94,7 @@ impl Meter {
         };
         let cache_key = &cache_key(prompt);
         let workdir = turn.map(|turn| turn.session.workdir.as_path());
+        let basic_tools = turn.map(|turn| turn.agent.tools.basic_tools()).unwrap_or_default();
         let request = Request {
             purpose,
             cache_key,
@@ -102,6 +103,7 @@ impl Meter {
             schema,
             max_output,
             workdir,
+            basic_tools: &basic_tools,
             listener: Arc::new(link.clone()),
             daily_cap: &|model| self.daily_cap(model),
             charge: &charge,

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use habitus_memory::{Image, ToolSpec};
+use habitus_model::BasicTool;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -108,6 +109,11 @@ impl Toolbox {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(spec, _)| spec.name.as_str())
+    }
+
+    pub fn basic_tools(&self) -> Vec<BasicTool> {
+        let declared = self.0.iter().filter_map(|(spec, tool)| Some((spec, tool.traits().basic_use?)));
+        declared.map(|(spec, usage)| BasicTool { name: spec.name.clone(), usage }).collect()
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {

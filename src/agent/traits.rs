@@ -1,5 +1,7 @@
 //! What a tool declares about itself, so that nothing else has to know it by name.
 
+use habitus_model::BasicUse;
+
 use crate::protocol::Activity;
 
 /// Start from [`Traits::new`], and set what differs.
@@ -14,6 +16,8 @@ pub struct Traits {
     /// A batch's home is thrown away, and its tasks do not speak for the owner.
     pub for_batches: bool,
     pub for_small_models: ForSmallModels,
+    /// The smallest models are shown only a shell, and their calls are translated to the tools that set this.
+    pub basic_use: Option<BasicUse>,
     /// It is of no use unless a person can answer it.
     pub asks_the_person: bool,
     /// It saves facts for later sessions, so it gets a last call before history is summarised.
@@ -54,6 +58,7 @@ impl Traits {
             for_reviews: false,
             for_batches: true,
             for_small_models: ForSmallModels::No,
+            basic_use: None,
             asks_the_person: false,
             keeps_facts: false,
             always_offered: false,

@@ -60,7 +60,7 @@ pub enum Expect {
     TextOrCall,
     Text,
     /// JSON that fits this schema.
-    Form(Value),
+    Json(Value),
 }
 
 #[derive(Debug, Default)]

@@ -6,8 +6,8 @@ use std::time::Instant;
 use crate::chat::check_cancelled;
 use crate::format::{Format, Rendered};
 use crate::gguf::Gguf;
-use crate::network::{Context, Network, Shape};
-use crate::prefixes::{self, Prefixes};
+use crate::network::{KvCache, Network, Shape};
+use crate::prefixes::{self, PrefixCache};
 use crate::vocabulary::{Token, Vocabulary};
 use crate::writer::Writer;
 use crate::{Chat, Error, Observer, Reply, Result, Stage, Usage, memory};
@@ -27,11 +27,18 @@ pub struct Options {
     pub prefixes: PathBuf,
 }
 
+/// Sizes of a context window, in tokens.
+struct Windows {
+    wanted: usize,
+    /// As much of that as there is memory for.
+    fitting: usize,
+}
+
 impl Options {
-    /// The window that the model would have, and the one that there is memory for.
-    fn windows(&self, name: &str, file: &Gguf, shape: &Shape) -> Result<(usize, usize)> {
+    fn windows(&self, name: &str, file: &Gguf, shape: &Shape) -> Result<Windows> {
         let wanted = self.window.min(shape.window);
-        Ok((wanted, memory::fit_window(name, file.size(), shape.bytes_per_token(), wanted, self.max_memory)?))
+        let fitting = memory::fit_window(name, file.size(), shape.bytes_per_token(), wanted, self.max_memory)?;
+        Ok(Windows { wanted, fitting })
     }
 }
 
@@ -39,10 +46,10 @@ pub struct Engine {
     pub(crate) format: Format,
     pub(crate) vocabulary: Vocabulary,
     network: Network,
-    context: Context,
-    /// For the token after all of `context`, or empty.
+    kv_cache: KvCache,
+    /// For the token after all of `kv_cache`, or empty.
     scores: Vec<f32>,
-    prefixes: Prefixes,
+    prefixes: PrefixCache,
     window: usize,
 }
 
@@ -50,14 +57,15 @@ impl Engine {
     /// The window that the model would get, judged from its header alone.
     pub fn check(name: &str, path: &Path, options: &Options) -> Result<usize> {
         let file = Gguf::open(path)?;
-        Ok(options.windows(name, &file, &Shape::read(&file)?)?.1)
+        let shape = Shape::read(&file)?;
+        Ok(options.windows(name, &file, &shape)?.fitting)
     }
 
     /// `name` is for messages.
     pub fn load(name: &str, path: &Path, options: &Options, observer: &dyn Observer) -> Result<Self> {
         let file = Gguf::open(path)?;
         let shape = Shape::read(&file)?;
-        let (wanted, window) = options.windows(name, &file, &shape)?;
+        let Windows { wanted, fitting: window } = options.windows(name, &file, &shape)?;
         if window < wanted {
             observer.notice(&format!("Memory is short, so {name} gets a window of {window} tokens, not {wanted}."));
         }
@@ -66,15 +74,15 @@ impl Engine {
             format: Format::detect(&file, &vocabulary)?,
             network: Network::load(&file, shape, vocabulary.len(), options.threads)?,
             vocabulary,
-            context: Context::new(&shape, window),
+            kv_cache: KvCache::new(&shape, window),
             scores: Vec::new(),
-            prefixes: Prefixes::new(&options.prefixes, path)?,
+            prefixes: PrefixCache::new(&options.prefixes, path)?,
             window,
         })
     }
 
     /// The model can write a call, but was never taught to work with tools step by step.
-    pub fn is_novice(&self) -> bool {
+    pub fn needs_coaching(&self) -> bool {
         self.format == Format::Smol
     }
 
@@ -98,14 +106,14 @@ impl Engine {
     fn read_request(&mut self, tokens: &[Token], stable: usize, observer: &dyn Observer) -> Result<usize> {
         self.scores.clear();
         let prefix = &tokens[..stable];
-        let worth_keeping = stable >= prefixes::MIN_TOKENS && self.context.shared(prefix) < stable;
-        let must_save = worth_keeping && !self.prefixes.restore(&mut self.context, prefix);
-        let cached = self.context.shared(tokens).min(tokens.len() - 1);
+        let worth_keeping = stable >= prefixes::MIN_TOKENS && self.kv_cache.shared_prefix(prefix) < stable;
+        let must_save = worth_keeping && !self.prefixes.restore(&mut self.kv_cache, prefix);
+        let cached = self.kv_cache.shared_prefix(tokens).min(tokens.len() - 1);
         let report =
             |read: usize| observer.progress(Stage::Reading, (read - cached) as u64, (tokens.len() - cached) as u64);
         if must_save {
             self.read(prefix, observer, &report)?;
-            if let Err(cause) = self.prefixes.save(&self.context) {
+            if let Err(cause) = self.prefixes.save(&self.kv_cache) {
                 observer.notice(&format!("The prompt could not be cached, so the next run will be slow too: {cause}"));
             }
         }
@@ -116,7 +124,7 @@ impl Engine {
 
     /// Scores every token as the one after `tokens`, reading only what differs from the last call.
     pub(crate) fn score(&mut self, tokens: &[Token], observer: &dyn Observer) -> Result<(&[f32], &Vocabulary)> {
-        if self.scores.is_empty() || self.context.tokens != tokens {
+        if self.scores.is_empty() || self.kv_cache.tokens != tokens {
             self.read(tokens, observer, &|_| ())?;
         }
         Ok((&self.scores, &self.vocabulary))
@@ -124,14 +132,15 @@ impl Engine {
 
     fn read(&mut self, tokens: &[Token], observer: &dyn Observer, report: &dyn Fn(usize)) -> Result<()> {
         self.scores.clear();
-        let kept = self.context.shared(tokens).min(tokens.len() - 1);
-        self.context.truncate(kept);
+        let kept = self.kv_cache.shared_prefix(tokens).min(tokens.len() - 1);
+        self.kv_cache.truncate(kept);
         let unread = &tokens[kept..];
         let layers = self.network.shape.layers;
         let mut scores = Vec::new();
-        for batch in unread.chunks(unread.len().div_ceil(unread.len().div_ceil(BATCH))) {
-            let start = self.context.tokens.len();
-            scores = self.network.read(&mut self.context, batch, |layer| {
+        let batches = unread.len().div_ceil(BATCH);
+        for batch in unread.chunks(unread.len().div_ceil(batches)) {
+            let start = self.kv_cache.tokens.len();
+            scores = self.network.read(&mut self.kv_cache, batch, |layer| {
                 report(start + batch.len() * layer / layers);
                 check_cancelled(observer)
             })?;

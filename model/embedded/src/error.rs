@@ -1,3 +1,5 @@
+//! What can go wrong in getting a model or running it.
+
 use std::io;
 use std::path::{Path, PathBuf};
 

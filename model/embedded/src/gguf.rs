@@ -23,13 +23,13 @@ pub struct Gguf {
 
 /// A tensor's bytes where they lie in the file.
 #[derive(Clone)]
-pub struct Stored {
+pub struct StoredTensor {
     pub dtype: GgmlDType,
     map: Arc<Mmap>,
     range: Range<usize>,
 }
 
-impl Stored {
+impl StoredTensor {
     pub fn bytes(&self) -> &[u8] {
         &self.map[self.range.clone()]
     }
@@ -99,11 +99,11 @@ impl Gguf {
         self.content.tensor_infos.contains_key(tensor)
     }
 
-    pub fn tensor(&self, name: &str, dims: &[usize]) -> Result<Stored> {
+    pub fn tensor(&self, name: &str, dims: &[usize]) -> Result<StoredTensor> {
         let info = self.content.tensor_infos.get(name).ok_or_else(|| self.damaged(format!("it lacks {name}")))?;
         let range = self.locate(info).filter(|_| info.shape.dims() == dims);
         let range = range.ok_or_else(|| self.damaged(format!("{name} is {:?}, not {dims:?}", info.shape)))?;
-        Ok(Stored { dtype: info.ggml_dtype, map: self.map.clone(), range })
+        Ok(StoredTensor { dtype: info.ggml_dtype, map: self.map.clone(), range })
     }
 
     fn locate(&self, info: &TensorInfo) -> Option<Range<usize>> {

@@ -28,6 +28,13 @@ enum Calls {
     Forbidden,
 }
 
+/// Why the model stopped writing text.
+#[derive(Clone, Copy, PartialEq)]
+enum TextEnd {
+    Finished,
+    CallBegun,
+}
+
 impl<'a> Writer<'a> {
     pub fn new(engine: &'a mut Engine, tokens: Vec<Token>, room: usize, observer: &'a dyn Observer) -> Self {
         let ends = Format::end_tokens(&engine.vocabulary);
@@ -36,31 +43,38 @@ impl<'a> Writer<'a> {
 
     pub fn write(mut self, chat: &Chat) -> Result<Reply> {
         match &chat.expect {
-            Expect::Form(schema) => {
-                let form = self.constrained(&grammar::pattern(schema)?)?;
-                self.say(&form);
+            Expect::Json(schema) => {
+                let json = self.write_matching(&grammar::pattern(schema)?)?;
+                self.emit(&json);
             }
-            _ if chat.tools.is_empty() => _ = self.prose(Calls::NotOffered)?,
-            Expect::Text => _ = self.prose(Calls::Forbidden)?,
-            Expect::TextOrCall => self.prose_or_call(chat)?,
+            _ if chat.tools.is_empty() => {
+                self.write_text(Calls::NotOffered)?;
+            }
+            Expect::Text => {
+                self.write_text(Calls::Forbidden)?;
+            }
+            Expect::TextOrCall => self.write_text_or_call(chat)?,
         }
         self.reply.usage.output = self.tokens.len() - self.start;
         Ok(self.reply)
     }
 
-    fn prose_or_call(&mut self, chat: &Chat) -> Result<()> {
-        if !self.leans_to_call(chat.eagerness)? && !self.prose(Calls::Allowed)? {
-            return Ok(());
+    fn write_text_or_call(&mut self, chat: &Chat) -> Result<()> {
+        if !self.leans_to_call(chat.eagerness)? {
+            let end = self.write_text(Calls::Allowed)?;
+            if end == TextEnd::Finished {
+                return Ok(());
+            }
         }
         let format = self.engine.format;
         self.tokens.truncate(self.start);
         self.engine.vocabulary.encode(&self.reply.text, &mut self.tokens)?;
         self.tokens.extend(self.engine.vocabulary.marker(format.call_syntax().opening));
-        let written = self.constrained(&format.call_pattern(&chat.tools)?)?;
+        let written = self.write_matching(&format.call_pattern(&chat.tools)?)?;
         self.reply.call = format.parse_call(&written).filter(|call| !is_repeat(call, &chat.messages, format));
         if self.reply.call.is_none() && !self.reply.cut_short && self.reply.text.trim().is_empty() {
             self.tokens.truncate(self.start);
-            self.prose(Calls::Forbidden)?;
+            self.write_text(Calls::Forbidden)?;
         }
         Ok(())
     }
@@ -71,8 +85,7 @@ impl<'a> Writer<'a> {
         Ok(scores[call_token as usize] + eagerness > scores[best(scores, |_| true)? as usize])
     }
 
-    /// Streams text, and says whether it ended because the model began a call.
-    fn prose(&mut self, calls: Calls) -> Result<bool> {
+    fn write_text(&mut self, calls: Calls) -> Result<TextEnd> {
         let call_token = self.engine.format.call_token(&self.engine.vocabulary)?.filter(|_| calls != Calls::NotOffered);
         let mut held = Vec::new();
         while self.may_go_on() {
@@ -85,24 +98,24 @@ impl<'a> Writer<'a> {
                 false => is_text(token) || (!is_first && self.ends.contains(&token)),
             })?;
             if opens_call(token) || !is_text(token) {
-                let calling = opens_call(token);
-                self.say(&String::from_utf8_lossy(&held));
-                return Ok(calling);
+                let end = if opens_call(token) { TextEnd::CallBegun } else { TextEnd::Finished };
+                self.emit(&String::from_utf8_lossy(&held));
+                return Ok(end);
             }
             self.tokens.push(token);
             held.extend(vocabulary.bytes(token));
             let tag = if calls == Calls::NotOffered { "" } else { CALL_TAG };
-            let (text, found_tag) = release(&mut held, tag);
-            self.say(&text);
+            let (text, found_tag) = take_showable(&mut held, tag);
+            self.emit(&text);
             if found_tag {
-                return Ok(calls == Calls::Allowed);
+                return Ok(if calls == Calls::Allowed { TextEnd::CallBegun } else { TextEnd::Finished });
             }
         }
-        Ok(false)
+        Ok(TextEnd::Finished)
     }
 
     /// Writes text that matches `pattern`, or the start of such text if the reply is cut short.
-    fn constrained(&mut self, pattern: &str) -> Result<String> {
+    fn write_matching(&mut self, pattern: &str) -> Result<String> {
         let mut grammar = Grammar::new(pattern)?;
         let mut written = Vec::new();
         loop {
@@ -145,7 +158,7 @@ impl<'a> Writer<'a> {
         !self.reply.cut_short
     }
 
-    fn say(&mut self, text: &str) {
+    fn emit(&mut self, text: &str) {
         if !text.is_empty() {
             self.observer.text(text);
             self.reply.text.push_str(text);
@@ -174,7 +187,7 @@ fn leading_tokens(vocabulary: &Vocabulary, forced: &[u8]) -> Result<Vec<Token>> 
 }
 
 /// Takes the text that can be shown: all but half a character or what may become `tag`. Says if `tag` is there.
-fn release(held: &mut Vec<u8>, tag: &str) -> (String, bool) {
+fn take_showable(held: &mut Vec<u8>, tag: &str) -> (String, bool) {
     let unfinished = held.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
     let may_finish = str::from_utf8(unfinished).is_err_and(|error| error.error_len().is_none());
     let whole = held.len() - if may_finish { unfinished.len() } else { 0 };
@@ -213,7 +226,7 @@ mod tests {
             let mut shown = String::new();
             loop {
                 held.extend(rest.split_off(..random.usize(1..=rest.len().min(5))).unwrap());
-                let (text, found_tag) = release(&mut held, CALL_TAG);
+                let (text, found_tag) = take_showable(&mut held, CALL_TAG);
                 shown += &text;
                 if found_tag {
                     break;

@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use habitus_config::Config;
 use habitus_config::settings::ModelSettings;
 
-use crate::{Listener, Model};
+use crate::Model;
 
 const ABSENT: &str = "this is the light build, which has no embedded model; choose a provider with `habitus setup`, \
                       start Ollama or llama.cpp, or install the full build";
 
-pub async fn open(_: &Config, _: &ModelSettings, _offline: bool, _: &dyn Listener) -> Result<Arc<dyn Model>> {
+pub fn open(_: &Config, _: &ModelSettings, _offline: bool) -> Result<Arc<dyn Model>> {
     bail!(ABSENT)
 }
 

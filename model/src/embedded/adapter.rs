@@ -14,14 +14,15 @@ use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::coach;
+use super::coach::Coach;
 use super::loading::{Loaded, Loader};
-use super::watcher::Watcher;
-use crate::{Listener, Model, ModelError, ModelInfo, Reply, Request, Stop};
+use super::observer::ListenerObserver;
+use crate::presets::EMBEDDED;
+use crate::{Model, ModelError, ModelInfo, Reply, Request, Stop};
 
 const MAX_OUTPUT: u32 = 2048;
 
-struct Embedded {
+struct EmbeddedModel {
     info: ModelInfo,
     max_output: u32,
     idle: Duration,
@@ -36,22 +37,17 @@ struct Slot {
 }
 
 /// Nothing is fetched or loaded before the first request.
-pub async fn open(
-    config: &Config,
-    settings: &ModelSettings,
-    offline: bool,
-    _: &dyn Listener,
-) -> Result<Arc<dyn Model>> {
+pub fn open(config: &Config, settings: &ModelSettings, offline: bool) -> Result<Arc<dyn Model>> {
     let loader = Loader::new(config, settings, offline)?;
     let info = ModelInfo {
-        provider: "embedded".into(),
+        provider: EMBEDDED.into(),
         name: loader.name().into(),
         context_length: loader.options.window as u32,
         priced: true,
         free: true,
         small: true,
     };
-    Ok(Arc::new(Embedded {
+    Ok(Arc::new(EmbeddedModel {
         info,
         max_output: settings.max_output.map_or(MAX_OUTPUT, u32::from),
         idle: Duration::from_secs(config.settings.embedded.idle_seconds.into()),
@@ -61,7 +57,7 @@ pub async fn open(
 }
 
 #[async_trait]
-impl Model for Embedded {
+impl Model for EmbeddedModel {
     fn info(&self) -> &ModelInfo {
         &self.info
     }
@@ -72,24 +68,33 @@ impl Model for Embedded {
             return Err(ModelError::Failed(advice.into()));
         }
         let chat = chat(request, self.max_output);
-        let turn = coach::Turn::of(request);
+        let coach = Coach::for_request(request);
         let cancel = CancellationToken::new();
-        let watcher = Watcher::new(request.listener.clone(), cancel.clone());
+        let observer = ListenerObserver::new(request.listener.clone(), cancel.clone());
         let _cancel_on_drop = cancel.drop_guard();
         let mut slot = self.slot.clone().lock_owned().await;
         let loader = self.loader.clone();
         let shared = self.slot.clone();
         let idle = self.idle;
         let work = tokio::task::spawn_blocking(move || {
-            slot.unloading.iter().for_each(AbortHandle::abort);
+            if let Some(unloading) = &slot.unloading {
+                unloading.abort();
+            }
             // Taken out, so that a panic leaves no half-updated engine behind.
-            let mut loaded = slot.loaded.take().map_or_else(|| loader.load(&watcher), Ok)?;
-            let reply = match turn.filter(|_| loaded.engine.is_novice() && coach::suits(&chat)) {
-                Some(turn) => loaded.engine.reply(&coach::prepare(chat, &turn), &watcher).map(coach::interpret),
-                None => loaded.engine.reply(&chat, &watcher),
+            let mut loaded = match slot.loaded.take() {
+                Some(loaded) => loaded,
+                None => loader.load(&observer)?,
+            };
+            let reply = match coach {
+                Some(coach) if loaded.engine.needs_coaching() => {
+                    let reply = loaded.engine.reply(&coach.prepare(chat), &observer);
+                    reply.map(|reply| coach.interpret(reply))
+                }
+                _ => loaded.engine.reply(&chat, &observer),
             };
             let name = loaded.name.clone();
-            *slot = Slot { loaded: Some(loaded), unloading: Some(tokio::spawn(unload(shared, idle)).abort_handle()) };
+            let unloading = tokio::spawn(unload(shared, idle)).abort_handle();
+            *slot = Slot { loaded: Some(loaded), unloading: Some(unloading) };
             Ok((name, reply?))
         });
         let outcome = work.await.map_err(|error| ModelError::Failed(format!("the embedded model failed: {error}")))?;
@@ -137,7 +142,7 @@ fn chat(request: &Request<'_>, max_output: u32) -> Chat {
         situation: rest.join("\n\n"),
         tools: tools.collect(),
         messages: request.messages.iter().map(message).collect(),
-        expect: request.schema.cloned().map_or(Expect::TextOrCall, Expect::Form),
+        expect: request.schema.cloned().map_or(Expect::TextOrCall, Expect::Json),
         max_tokens: Some(request.max_output.unwrap_or(max_output) as usize),
         ..Chat::default()
     }

@@ -6,13 +6,18 @@ use habitus_config::settings::ModelSettings;
 use habitus_embedded::{Engine, Error, Hub, Observer, Options, Source, require_memory};
 use habitus_net as net;
 
-use super::watcher::Watcher;
+use super::observer::ListenerObserver;
+use crate::presets;
 
-/// A name, and about how much memory it takes with a small window.
-type Choice = (&'static str, u64);
+/// A model that is used when the settings name none.
+struct DefaultModel {
+    name: &'static str,
+    /// About how many bytes of memory it takes with a small window.
+    memory: u64,
+}
 
-const PREFERRED: Choice = ("Qwen/Qwen3-4B-GGUF", 2_800_000_000);
-const FALLBACK: Choice = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", 1_800_000_000);
+const PREFERRED: DefaultModel = DefaultModel { name: "Qwen/Qwen3-4B-GGUF", memory: 2_800_000_000 };
+const FALLBACK: DefaultModel = DefaultModel { name: "HuggingFaceTB/SmolLM2-1.7B-Instruct", memory: 1_800_000_000 };
 const WINDOW: u32 = 8192;
 
 pub struct Loader {
@@ -31,14 +36,16 @@ impl Loader {
     /// Contacts nobody, and opens no model.
     pub fn new(config: &Config, settings: &ModelSettings, offline: bool) -> Result<Self> {
         let named = settings.name.as_deref().map(str::trim).filter(|name| !name.is_empty());
-        named.map(Source::parse).transpose()?;
+        if let Some(name) = named {
+            Source::parse(name)?;
+        }
         let variable = |name: &str| match name {
             "HF_HUB_OFFLINE" if offline => Some("1".to_owned()),
             name => config.env.get(name),
         };
-        let owner = config.clone();
+        let client_config = config.clone();
         let proxy = settings.proxy.clone();
-        let connect = move || net::client(&owner, proxy.as_deref()).map_err(|error| format!("{error:#}"));
+        let connect = move || net::client(&client_config, proxy.as_deref()).map_err(|error| format!("{error:#}"));
         let limits = &config.settings.embedded;
         Ok(Self {
             hub: Hub::new(&variable, &config.paths.cache().join("models"), Box::new(connect)),
@@ -54,49 +61,53 @@ impl Loader {
 
     /// The model that `load` tries first.
     pub fn name(&self) -> &str {
-        self.named.as_deref().unwrap_or(if self.has_settled() { FALLBACK.0 } else { PREFERRED.0 })
+        self.named.as_deref().unwrap_or(if self.has_only_the_fallback() { FALLBACK.name } else { PREFERRED.name })
     }
 
     /// Once the fallback is here, a later run must not surprise its user with another download.
-    fn has_settled(&self) -> bool {
-        !self.is_ready(PREFERRED.0) && self.is_ready(FALLBACK.0)
+    fn has_only_the_fallback(&self) -> bool {
+        !self.is_ready(PREFERRED.name) && self.is_ready(FALLBACK.name)
     }
 
     fn is_ready(&self, name: &str) -> bool {
         Source::parse(name).is_ok_and(|source| source.ready(&self.hub).is_some())
     }
 
-    pub fn load(&self, watcher: &Watcher) -> Result<Loaded, Error> {
+    pub fn load(&self, observer: &ListenerObserver) -> Result<Loaded, Error> {
         if let Some(name) = &self.named {
-            return self.load_named(name, watcher);
+            return self.load_named(name, observer);
         }
-        let preferred = PREFERRED.0;
-        let fallback = FALLBACK.0;
-        if self.has_settled() {
-            watcher
+        let preferred = PREFERRED.name;
+        let fallback = FALLBACK.name;
+        if self.has_only_the_fallback() {
+            observer
                 .notice(&format!("Using {fallback}. For a stronger model: habitus config set model.name {preferred}"));
-            return self.load_choice(FALLBACK, watcher);
+            return self.load_default(FALLBACK, observer);
         }
-        match self.load_choice(PREFERRED, watcher) {
+        match self.load_default(PREFERRED, observer) {
             // A second, larger download is no answer to these.
             Err(error) if !matches!(error, Error::Declined { .. } | Error::Cancelled | Error::CutOff { .. }) => {
-                watcher.notice(&format!("Falling back to {fallback}: {error}."));
-                self.load_choice(FALLBACK, watcher)
+                observer.notice(&format!("Falling back to {fallback}: {error}."));
+                self.load_default(FALLBACK, observer)
             }
             outcome => outcome,
         }
     }
 
-    fn load_choice(&self, (name, memory): Choice, watcher: &Watcher) -> Result<Loaded, Error> {
+    fn load_default(
+        &self,
+        DefaultModel { name, memory }: DefaultModel,
+        observer: &ListenerObserver,
+    ) -> Result<Loaded, Error> {
         if !self.is_ready(name) {
             require_memory(name, memory, self.options.max_memory)?;
         }
-        self.load_named(name, watcher)
+        self.load_named(name, observer)
     }
 
-    fn load_named(&self, name: &str, watcher: &Watcher) -> Result<Loaded, Error> {
-        let file = Source::parse(name)?.obtain(&self.hub, &watcher.runtime, watcher)?;
-        let engine = Engine::load(name, &file, &self.options, watcher)?;
+    fn load_named(&self, name: &str, observer: &ListenerObserver) -> Result<Loaded, Error> {
+        let file = Source::parse(name)?.obtain(&self.hub, &observer.runtime, observer)?;
+        let engine = Engine::load(name, &file, &self.options, observer)?;
         tracing::info!(model = name, "loaded the embedded model");
         Ok(Loaded { name: name.to_owned(), engine })
     }
@@ -105,12 +116,14 @@ impl Loader {
 /// One line on the embedded model's state, found without the network.
 pub fn describe(config: &Config) -> Result<String> {
     let configured = &config.settings.model;
-    let is_embedded = configured.provider.as_deref().is_some_and(|name| name.trim().eq_ignore_ascii_case("embedded"));
-    let loader = Loader::new(config, &if is_embedded { configured.clone() } else { ModelSettings::default() }, true)?;
+    let is_embedded = configured.provider.as_deref().is_some_and(presets::is_embedded);
+    let settings = if is_embedded { configured.clone() } else { ModelSettings::default() };
+    let offline = true;
+    let loader = Loader::new(config, &settings, offline)?;
     let name = loader.name();
     let Some(file) = Source::parse(name)?.ready(&loader.hub) else {
         if loader.named.is_none() {
-            require_memory(FALLBACK.0, FALLBACK.1, loader.options.max_memory)?;
+            require_memory(FALLBACK.name, FALLBACK.memory, loader.options.max_memory)?;
         }
         return Ok(format!("{name}, which is fetched and prepared on first use"));
     };

@@ -1,4 +1,4 @@
-//! The model that runs in this process.
+//! The model that runs in this process: the engine of `habitus-embedded` behind the [`Model`](crate::Model) trait.
 
 #[cfg(not(feature = "embedded"))]
 mod absent;
@@ -9,7 +9,7 @@ mod coach;
 #[cfg(feature = "embedded")]
 mod loading;
 #[cfg(feature = "embedded")]
-mod watcher;
+mod observer;
 
 #[cfg(not(feature = "embedded"))]
 pub use absent::{describe, open};

@@ -8,10 +8,10 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::layout::{self, Piece, Slot};
-use super::{CacheMarker, Decoder, Outgoing, append, call_arguments, call_name, items_of, plain_id, text_of};
+use super::{CacheMarker, Decoder, OutgoingRequest, append, call_arguments, call_name, items_of, plain_id, text_of};
 use crate::Stop;
+use crate::attempt_error::AttemptError;
 use crate::draft::{Draft, Tokens};
-use crate::fault::{Fault, Kind};
 
 /// This format has no default.
 const MAX_OUTPUT: u32 = 16_384;
@@ -78,7 +78,7 @@ impl<'a> Block<'a> {
         Self::Text { text: text.into(), cache_control: None }
     }
 
-    fn mark(&mut self) {
+    fn mark_for_cache(&mut self) {
         if let Self::Text { cache_control, .. } | Self::ToolResult { cache_control, .. } = self {
             *cache_control = Some(CacheMarker::Ephemeral);
         }
@@ -91,7 +91,7 @@ impl<'a> From<&'a ToolSpec> for Tool<'a> {
     }
 }
 
-pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
+pub fn encode(outgoing: &OutgoingRequest) -> Vec<u8> {
     let mut messages: Vec<Entry> = Vec::new();
     for message in outgoing.messages() {
         match message.role {
@@ -110,45 +110,54 @@ pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
     }
     // Three tiers and the newest message take the four markers that are allowed.
     let mut system: Vec<Block> = outgoing.tiers().map(Block::text).collect();
-    system.iter_mut().chain(messages.last_mut().and_then(|newest| newest.content.last_mut())).for_each(Block::mark);
-    messages.extend(outgoing.schema_in_words().map(|words| Entry { role: "user", content: vec![Block::text(words)] }));
+    let newest = messages.last_mut().and_then(|newest| newest.content.last_mut());
+    for block in system.iter_mut().chain(newest) {
+        block.mark_for_cache();
+    }
+    messages.extend(
+        outgoing.schema_as_instruction().map(|words| Entry { role: "user", content: vec![Block::text(words)] }),
+    );
     let tools = outgoing.request.prompt.tools.iter().map(Tool::from).collect();
     outgoing.body(fields(outgoing), Body { tools, system, messages })
 }
 
-fn fields(outgoing: &Outgoing) -> Map<String, Value> {
+fn fields(outgoing: &OutgoingRequest) -> Map<String, Value> {
     let mut max_tokens = outgoing.max_output().unwrap_or(MAX_OUTPUT.min(outgoing.info.context_length.div_ceil(2)));
     let mut output_config = Value::Null;
-    let thinking = outgoing.settings.reasoning.as_deref().map(|effort| match effort.parse::<u32>() {
-        Ok(budget) => {
+    let mut thinking = Value::Null;
+    if let Some(effort) = outgoing.settings.reasoning.as_deref() {
+        if let Ok(budget) = effort.parse::<u32>() {
             max_tokens = max_tokens.max(budget.saturating_add(1024));
-            json!({"type": "enabled", "budget_tokens": budget})
-        }
-        Err(_) if effort == "none" => json!({"type": "disabled"}),
-        Err(_) => {
+            thinking = json!({"type": "enabled", "budget_tokens": budget});
+        } else if effort == "none" {
+            thinking = json!({"type": "disabled"});
+        } else {
             output_config["effort"] = effort.into();
-            json!({"type": "adaptive"})
+            thinking = json!({"type": "adaptive"});
         }
-    });
+    }
     if let Some(schema) = outgoing.schema() {
         output_config["format"] = json!({"type": "json_schema", "schema": schema});
     }
     let mut fields = outgoing.fields();
     let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
     set("max_tokens", max_tokens.into());
-    set("thinking", thinking.into());
+    set("thinking", thinking);
     set("output_config", output_config);
-    set("tool_choice", outgoing.one_call().then(|| json!({"type": "auto", "disable_parallel_tool_use": true})).into());
+    set(
+        "tool_choice",
+        outgoing.one_call_at_a_time().then(|| json!({"type": "auto", "disable_parallel_tool_use": true})).into(),
+    );
     fields
 }
 
-fn content<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Block<'a>> {
+fn content<'a>(outgoing: &OutgoingRequest<'a>, message: &'a Message) -> Vec<Block<'a>> {
     let image =
         |image: &'a Image| Block::Image { source: Source { media_type: &image.media_type, data: &image.base64 } };
     outgoing.images(message).iter().map(image).chain([Block::text(outgoing.text(message))]).collect()
 }
 
-fn reply<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Block<'a>> {
+fn reply<'a>(outgoing: &OutgoingRequest<'a>, message: &'a Message) -> Vec<Block<'a>> {
     let layout = outgoing.own_reasoning(message).filter(|own| !own.stale).map(|own| &own.replay);
     let block = |piece| match piece {
         Piece::Reasoning(block) => Block::Thinking(block),
@@ -160,25 +169,32 @@ fn reply<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Block<'a>> {
     layout::pieces(message, layout).into_iter().map(block).collect()
 }
 
+/// Where a content block is, in the stream and in the draft.
+struct BlockPosition {
+    stream_index: Option<u64>,
+    /// Among the draft's calls, if it is one.
+    call_index: usize,
+}
+
 #[derive(Default)]
 pub struct Reader {
     slots: Vec<Slot>,
-    /// For each slot, its index in the stream and, for a call, its place in the draft.
-    places: Vec<(Option<u64>, usize)>,
-    reason: String,
+    /// One for each slot.
+    positions: Vec<BlockPosition>,
+    stop_reason: String,
     /// Input that was neither read from the cache nor written to it.
     fresh_input: u64,
 }
 
 impl Decoder for Reader {
-    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         match text_of(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"], &mut draft.tokens),
-            "content_block_start" => self.start(event["index"].as_u64(), &event["content_block"], draft),
-            "content_block_delta" => self.extend(event["index"].as_u64(), &event["delta"], draft),
+            "message_start" => self.read_usage(&event["message"]["usage"], &mut draft.tokens),
+            "content_block_start" => self.start_block(event["index"].as_u64(), &event["content_block"], draft),
+            "content_block_delta" => self.extend_block(event["index"].as_u64(), &event["delta"], draft),
             "message_delta" => {
-                self.reason.push_str(text_of(&event["delta"]["stop_reason"]));
-                self.count(&event["usage"], &mut draft.tokens);
+                self.stop_reason.push_str(text_of(&event["delta"]["stop_reason"]));
+                self.read_usage(&event["usage"], &mut draft.tokens);
             }
             "message_stop" => return self.finish(draft),
             _ => {}
@@ -186,24 +202,26 @@ impl Decoder for Reader {
         Ok(())
     }
 
-    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault> {
-        items_of(&body["content"]).iter().for_each(|block| self.start(None, block, draft));
-        self.reason.push_str(text_of(&body["stop_reason"]));
-        self.count(&body["usage"], &mut draft.tokens);
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
+        for block in items_of(&body["content"]) {
+            self.start_block(None, block, draft);
+        }
+        self.stop_reason.push_str(text_of(&body["stop_reason"]));
+        self.read_usage(&body["usage"], &mut draft.tokens);
         if body["content"].is_array() { self.finish(draft) } else { Ok(()) }
     }
 }
 
 impl Reader {
-    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
-        let place = (index, draft.calls.len());
-        self.slots.push(match text_of(&block["type"]) {
+    fn start_block(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
+        let position = BlockPosition { stream_index: index, call_index: draft.calls.len() };
+        let slot = match text_of(&block["type"]) {
             "text" => {
-                draft.say(text_of(&block["text"]));
+                draft.push_text(text_of(&block["text"]));
                 Slot::Text { bytes: text_of(&block["text"]).len(), phase: Value::Null }
             }
             "thinking" | "redacted_thinking" => {
-                draft.think(text_of(&block["thinking"]));
+                draft.push_reasoning(text_of(&block["thinking"]));
                 Slot::Reasoning(block.clone())
             }
             "tool_use" => {
@@ -217,28 +235,33 @@ impl Reader {
                 Slot::Call
             }
             _ => return,
-        });
-        self.places.push(place);
+        };
+        self.slots.push(slot);
+        self.positions.push(position);
     }
 
-    fn extend(&mut self, index: Option<u64>, delta: &Value, draft: &mut Draft) {
-        draft.say(text_of(&delta["text"]));
-        draft.think(text_of(&delta["thinking"]));
-        let Some(at) = self.places.iter().rposition(|(known, _)| *known == index) else { return };
+    fn extend_block(&mut self, index: Option<u64>, delta: &Value, draft: &mut Draft) {
+        draft.push_text(text_of(&delta["text"]));
+        draft.push_reasoning(text_of(&delta["thinking"]));
+        let Some(at) = self.positions.iter().rposition(|position| position.stream_index == index) else { return };
         match &mut self.slots[at] {
             Slot::Text { bytes, .. } => *bytes += text_of(&delta["text"]).len(),
-            Slot::Call => draft.calls[self.places[at].1].arguments.push_str(text_of(&delta["partial_json"])),
+            Slot::Call => {
+                let call = &mut draft.calls[self.positions[at].call_index];
+                call.arguments.push_str(text_of(&delta["partial_json"]));
+            }
             Slot::Reasoning(block) => {
-                for (key, more) in ["thinking", "signature"].iter().filter_map(|key| Some((key, delta[key].as_str()?)))
-                {
-                    append(&mut block[key], more);
+                for key in ["thinking", "signature"] {
+                    if let Some(more) = delta[key].as_str() {
+                        append(&mut block[key], more);
+                    }
                 }
             }
         }
     }
 
     /// Counts are totals so far, and one that is left out has not changed.
-    fn count(&mut self, usage: &Value, tokens: &mut Tokens) {
+    fn read_usage(&mut self, usage: &Value, tokens: &mut Tokens) {
         let counts = [
             ("input_tokens", &mut self.fresh_input),
             ("cache_read_input_tokens", &mut tokens.cached),
@@ -251,11 +274,11 @@ impl Reader {
         tokens.input = self.fresh_input.saturating_add(tokens.cached).saturating_add(tokens.cache_write);
     }
 
-    fn finish(&self, draft: &mut Draft) -> Result<(), Fault> {
-        draft.stop = Some(match self.reason.as_str() {
+    fn finish(&self, draft: &mut Draft) -> Result<(), AttemptError> {
+        draft.stop = Some(match self.stop_reason.as_str() {
             "max_tokens" | "pause_turn" | "model_context_window_exceeded" => Stop::Length,
             "refusal" => Stop::Refused,
-            "schema_enforcement_failed" => return Err(Fault::new(Kind::Passing, "the reply did not fit its schema")),
+            "schema_enforcement_failed" => return Err(AttemptError::schema_not_met()),
             _ => Stop::Done,
         });
         draft.replay = layout::store(&self.slots);

@@ -7,16 +7,16 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    CacheMarker, DataUrl, Decoder, Outgoing, arguments_of, call_arguments, call_id, call_name, items_of, text_of,
+    CacheMarker, DataUrl, Decoder, OutgoingRequest, arguments_of, call_arguments, call_id, call_name, items_of, text_of,
 };
 use crate::Stop;
+use crate::attempt_error::{AttemptError, ErrorKind};
 use crate::draft::{Draft, Tokens};
-use crate::fault::{Fault, Kind};
 
 /// What Gemini accepts for a call that another model made.
 const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 /// Stands between two messages for a server that wants the roles to alternate.
-const BRIDGE: &str = "Noted.";
+const FILLER_REPLY: &str = "Noted.";
 
 #[derive(Serialize)]
 struct Body<'a> {
@@ -85,7 +85,7 @@ struct Function<'a> {
     arguments: &'a str,
 }
 
-pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
+pub fn encode(outgoing: &OutgoingRequest) -> Vec<u8> {
     let marks_cache = outgoing.quirks.claude_markers && outgoing.info.name.contains("claude");
     let mut writer = Writer { outgoing, marks_cache, entries: Vec::new() };
     writer.system();
@@ -106,14 +106,14 @@ pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
         }
     }
     writer.mark_newest();
-    if let Some(words) = outgoing.schema_in_words() {
+    if let Some(words) = outgoing.schema_as_instruction() {
         writer.user(words.into(), []);
     }
     let tools = outgoing.request.prompt.tools.iter().map(|function| Tool { function }).collect();
     outgoing.body(fields(outgoing), Body { tools, messages: writer.entries })
 }
 
-fn fields(outgoing: &Outgoing) -> Map<String, Value> {
+fn fields(outgoing: &OutgoingRequest) -> Map<String, Value> {
     let mut fields = outgoing.fields();
     let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
     let quirks = outgoing.quirks;
@@ -121,14 +121,14 @@ fn fields(outgoing: &Outgoing) -> Map<String, Value> {
     set(if quirks.completion_tokens { "max_completion_tokens" } else { "max_tokens" }, outgoing.max_output().into());
     set("reasoning_effort", outgoing.settings.reasoning.as_deref().into());
     set("prompt_cache_key", outgoing.cache_key().into());
-    set("parallel_tool_calls", outgoing.one_call().then_some(false).into());
+    set("parallel_tool_calls", outgoing.one_call_at_a_time().then_some(false).into());
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     set("response_format", outgoing.schema().map(format).into());
     fields
 }
 
 struct Writer<'a> {
-    outgoing: &'a Outgoing<'a>,
+    outgoing: &'a OutgoingRequest<'a>,
     /// Markers need text to be in parts, so then it always is.
     marks_cache: bool,
     entries: Vec<Entry<'a>>,
@@ -147,12 +147,12 @@ impl<'a> Writer<'a> {
     }
 
     fn user(&mut self, text: Cow<'a, str>, images: impl IntoIterator<Item = &'a Image>) {
-        if self.outgoing.quirks.alternate
+        if self.outgoing.quirks.alternate_roles
             && self.entries.last().is_some_and(|last| matches!(last.role, "user" | "tool"))
         {
             self.entries.push(Entry {
                 role: "assistant",
-                content: Some(Content::Text(BRIDGE.into())),
+                content: Some(Content::Text(FILLER_REPLY.into())),
                 ..Entry::default()
             });
         }
@@ -226,19 +226,20 @@ pub struct Reader {
 }
 
 impl Decoder for Reader {
-    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         let choice = &event["choices"][0];
         if choice["error"].is_object() {
-            return Err(Fault::from_event(&choice["error"]));
+            return Err(AttemptError::from_event(&choice["error"]));
         }
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        read_words(delta, draft);
+        let is_streamed = choice.get("delta").is_some();
+        read_text_and_reasoning(delta, draft);
         for call in items_of(&delta["tool_calls"]) {
-            self.read_call(call, choice.get("delta").is_none(), draft);
+            let continued = if is_streamed { self.continued_call(call, draft) } else { None };
+            self.read_call(call, continued, draft);
         }
-        if let Some(usage) =
-            [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]].into_iter().find(|u| u.is_object())
-        {
+        let usages = [&event["usage"], &choice["usage"], &event["x_groq"]["usage"]];
+        if let Some(usage) = usages.into_iter().find(|usage| usage.is_object()) {
             draft.tokens = tokens(usage);
         }
         draft.stop = match text_of(&choice["finish_reason"]) {
@@ -246,7 +247,7 @@ impl Decoder for Reader {
             "length" | "model_length" | "max_tokens" => Some(Stop::Length),
             "content_filter" | "sensitive" => Some(Stop::Refused),
             reason @ ("error" | "insufficient_system_resource" | "network_error" | "abort") => {
-                return Err(Fault::new(Kind::Passing, format!("the reply ended early ({reason})")));
+                return Err(AttemptError::new(ErrorKind::Temporary, format!("the reply ended early ({reason})")));
             }
             reason if reason.contains("MALFORMED_FUNCTION_CALL") => Some(Stop::Garbled),
             _ => draft.stop.or(Some(Stop::Done)),
@@ -254,7 +255,7 @@ impl Decoder for Reader {
         Ok(())
     }
 
-    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         self.event(body, draft)?;
         draft.stop = draft.stop.or(body["choices"][0]["message"].is_object().then_some(Stop::Done));
         Ok(())
@@ -262,21 +263,26 @@ impl Decoder for Reader {
 }
 
 impl Reader {
-    /// Gemini may leave out the index or give every call the same one, so a new id and name also start a call.
-    fn read_call(&mut self, delta: &Value, is_whole: bool, draft: &mut Draft) {
+    /// Which of the draft's calls this delta adds to, unless it starts a new one. Gemini may leave out the index or
+    /// give every call the same one, so a new id and name also start a call.
+    fn continued_call(&self, delta: &Value, draft: &Draft) -> Option<usize> {
         let index = delta["index"].as_u64();
+        let at = self.indexes.iter().rposition(|known| index.is_none() || *known == index)?;
+        let known_id = &draft.calls[at].id;
+        let id = text_of(&delta["id"]);
+        let is_another = if id.is_empty() { index.is_none() } else { !known_id.is_empty() && known_id != id };
+        let has_name = !text_of(&delta["function"]["name"]).is_empty();
+        if is_another && has_name { None } else { Some(at) }
+    }
+
+    fn read_call(&mut self, delta: &Value, continued: Option<usize>, draft: &mut Draft) {
         let id = text_of(&delta["id"]);
         let name = text_of(&delta["function"]["name"]);
-        let known = self.indexes.iter().rposition(|known| index.is_none() || *known == index).filter(|at| {
-            let call = &draft.calls[*at];
-            let is_another = if id.is_empty() { index.is_none() } else { !call.id.is_empty() && call.id != id };
-            !(is_whole || is_another && !name.is_empty())
-        });
-        let at = known.unwrap_or_else(|| {
-            self.indexes.push(index);
+        if continued.is_none() {
+            self.indexes.push(delta["index"].as_u64());
             draft.calls.push(ToolCall::default());
-            draft.calls.len() - 1
-        });
+        }
+        let at = continued.unwrap_or(draft.calls.len() - 1);
         let call = &mut draft.calls[at];
         if call.id.is_empty() {
             id.clone_into(&mut call.id);
@@ -291,39 +297,47 @@ impl Reader {
     }
 }
 
-fn read_words(delta: &Value, draft: &mut Draft) {
+fn read_text_and_reasoning(delta: &Value, draft: &mut Draft) {
     match text_of(&delta["reasoning_content"]) {
-        "" => draft.think(text_of(&delta["reasoning"])),
+        "" => draft.push_reasoning(text_of(&delta["reasoning"])),
         thought => {
-            draft.think(thought);
+            draft.push_reasoning(thought);
             draft.replay["reasoning_content"] = true.into();
         }
     }
     for detail in items_of(&delta["reasoning_details"]).iter().filter_map(Value::as_object) {
         merge_detail(&mut draft.replay["details"], detail);
     }
-    draft.say(text_of(&delta["content"]));
-    draft.say(text_of(&delta["refusal"]));
+    draft.push_text(text_of(&delta["content"]));
+    draft.push_text(text_of(&delta["refusal"]));
     // Mistral's reasoning models send parts.
     for part in items_of(&delta["content"]) {
-        items_of(&part["thinking"]).iter().for_each(|thought| draft.think(text_of(&thought["text"])));
-        draft.say(text_of(&part["text"]));
+        for thought in items_of(&part["thinking"]) {
+            draft.push_reasoning(text_of(&thought["text"]));
+        }
+        draft.push_text(text_of(&part["text"]));
     }
 }
 
 /// OpenRouter streams each detail in pieces, and wants it back whole.
 fn merge_detail(details: &mut Value, piece: &Map<String, Value>) {
-    let Value::Array(details) = details else { return *details = json!([piece]) };
+    let Value::Array(details) = details else {
+        *details = json!([piece]);
+        return;
+    };
     let is_same = |last: &&mut Map<String, Value>| {
         !piece.contains_key("data") && ["type", "index"].iter().all(|key| last.get(*key) == piece.get(*key))
     };
     let Some(last) = details.last_mut().and_then(Value::as_object_mut).filter(is_same) else {
-        return details.push(piece.clone().into());
+        details.push(piece.clone().into());
+        return;
     };
     for (key, value) in piece.iter().filter(|(_, value)| !value.is_null() && *value != "") {
         match last.get_mut(key) {
             Some(Value::String(text)) if key == "text" || key == "summary" => text.push_str(text_of(value)),
-            _ => drop(last.insert(key.clone(), value.clone())),
+            _ => {
+                last.insert(key.clone(), value.clone());
+            }
         }
     }
 }

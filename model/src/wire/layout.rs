@@ -35,18 +35,21 @@ pub fn pieces<'a>(message: &'a Message, layout: Option<&'a Value>) -> Vec<Piece<
     let bytes = |slot: &Value| slot["text"]["bytes"].as_u64().map(|bytes| bytes as usize);
     let is_intact = slots.iter().filter_map(bytes).sum::<usize>() == message.text.len();
     let mut pieces = Vec::new();
-    let mut unsaid = message.text.as_str();
+    let mut remaining_text = message.text.as_str();
     let mut calls = message.calls.iter();
     for slot in slots {
         if let Some(bytes) = bytes(slot) {
-            let (text, rest) = unsaid.split_at_checked(bytes).filter(|_| is_intact).unwrap_or((unsaid, ""));
+            let (text, rest) =
+                remaining_text.split_at_checked(bytes).filter(|_| is_intact).unwrap_or((remaining_text, ""));
             pieces.push(Piece::Text { text, phase: slot["text"]["phase"].as_str() });
-            unsaid = rest;
-        } else {
-            pieces.extend(slot.get("reasoning").map(Piece::Reasoning).or_else(|| calls.next().map(Piece::Call)));
+            remaining_text = rest;
+        } else if let Some(reasoning) = slot.get("reasoning") {
+            pieces.push(Piece::Reasoning(reasoning));
+        } else if let Some(call) = calls.next() {
+            pieces.push(Piece::Call(call));
         }
     }
-    pieces.push(Piece::Text { text: unsaid, phase: None });
+    pieces.push(Piece::Text { text: remaining_text, phase: None });
     pieces.extend(calls.map(Piece::Call));
     pieces.retain(|piece| !matches!(piece, Piece::Text { text, .. } if text.trim().is_empty()));
     // Providers reject reasoning that leads to nothing.

@@ -16,8 +16,8 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::attempt_error::AttemptError;
 use super::draft::Draft;
-use super::fault::Fault;
 use super::presets::Quirks;
 use super::{ModelInfo, Request};
 
@@ -27,7 +27,7 @@ const THINKING_TOKENS: u32 = 4096;
 const NO_TEXT: &str = "(empty)";
 
 /// A request, with all that decides how it is written for one model.
-pub struct Outgoing<'a> {
+pub struct OutgoingRequest<'a> {
     pub request: &'a Request<'a>,
     pub settings: &'a ModelSettings,
     pub info: &'a ModelInfo,
@@ -35,17 +35,17 @@ pub struct Outgoing<'a> {
     pub origin: &'a str,
     pub quirks: Quirks,
     /// Fingerprints of reasoning that the provider would not take back.
-    pub refused: &'a HashSet<u64>,
+    pub refused_reasoning: &'a HashSet<u64>,
 }
 
 pub trait Decoder: Send {
     /// One event of a stream.
-    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault>;
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), AttemptError>;
     /// A reply that was not streamed.
-    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault>;
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), AttemptError>;
 }
 
-pub fn encode(api: Api, outgoing: &Outgoing) -> Vec<u8> {
+pub fn encode(api: Api, outgoing: &OutgoingRequest) -> Vec<u8> {
     match api {
         Api::ChatCompletions => chat::encode(outgoing),
         Api::Responses => responses::encode(outgoing),
@@ -66,7 +66,7 @@ pub fn fingerprint(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
-impl<'a> Outgoing<'a> {
+impl<'a> OutgoingRequest<'a> {
     /// `fields` and the user's own, then `rest`, which ends with the messages.
     fn body(&self, mut fields: Map<String, Value>, rest: impl Serialize) -> Vec<u8> {
         #[derive(Serialize)]
@@ -99,7 +99,7 @@ impl<'a> Outgoing<'a> {
     }
 
     /// A small model that may make several calls invents the later ones' arguments.
-    fn one_call(&self) -> bool {
+    fn one_call_at_a_time(&self) -> bool {
         self.info.small && !self.request.prompt.tools.is_empty()
     }
 
@@ -113,15 +113,16 @@ impl<'a> Outgoing<'a> {
     }
 
     /// Otherwise, a last message that asks for it.
-    fn schema_in_words(&self) -> Option<String> {
+    fn schema_as_instruction(&self) -> Option<String> {
         let schema = self.request.schema.filter(|_| self.quirks.no_schema)?;
         Some(format!("{}{schema}", include_str!("../prompts/schema.md")))
     }
 
     /// A message's reasoning, if this model wrote it and would take it back.
     fn own_reasoning(&self, message: &'a Message) -> Option<&'a Reasoning> {
-        let is_refused =
-            |replay: &Value| !self.refused.is_empty() && self.refused.contains(&fingerprint(&replay.to_string()));
+        let is_refused = |replay: &Value| {
+            !self.refused_reasoning.is_empty() && self.refused_reasoning.contains(&fingerprint(&replay.to_string()))
+        };
         let own = message.reasoning.as_ref().filter(|reasoning| reasoning.origin == self.origin)?;
         (!self.quirks.no_reasoning_replay && !is_refused(&own.replay)).then_some(own)
     }
@@ -143,8 +144,10 @@ impl<'a> Outgoing<'a> {
 
     /// Without assistant messages that have nothing in them.
     fn messages(&self) -> impl Iterator<Item = &'a Message> {
-        let is_void = |m: &Message| m.role == Role::Assistant && m.calls.is_empty() && m.text.trim().is_empty();
-        self.request.messages.iter().filter(move |message| !is_void(message))
+        let is_empty = |message: &Message| {
+            message.role == Role::Assistant && message.calls.is_empty() && message.text.trim().is_empty()
+        };
+        self.request.messages.iter().filter(move |message| !is_empty(message))
     }
 }
 

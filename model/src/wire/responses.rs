@@ -7,10 +7,12 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::layout::{self, Piece, Slot};
-use super::{DataUrl, Decoder, Outgoing, append, arguments_of, call_arguments, call_name, items_of, plain_id, text_of};
+use super::{
+    DataUrl, Decoder, OutgoingRequest, append, arguments_of, call_arguments, call_name, items_of, plain_id, text_of,
+};
 use crate::Stop;
+use crate::attempt_error::AttemptError;
 use crate::draft::{Draft, Tokens};
-use crate::fault::Fault;
 
 const LEAST_OUTPUT: u32 = 16;
 
@@ -69,7 +71,7 @@ enum Part<'a> {
     OutputText { text: &'a str },
 }
 
-pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
+pub fn encode(outgoing: &OutgoingRequest) -> Vec<u8> {
     let user = |content| Item::Message { role: "user", content, phase: None };
     let mut input = Vec::new();
     for message in outgoing.messages() {
@@ -88,13 +90,13 @@ pub fn encode(outgoing: &Outgoing) -> Vec<u8> {
             }
         }
     }
-    input.extend(outgoing.schema_in_words().map(|words| user(vec![Part::InputText { text: words.into() }])));
+    input.extend(outgoing.schema_as_instruction().map(|words| user(vec![Part::InputText { text: words.into() }])));
     let tools = outgoing.request.prompt.tools.iter().map(|spec| Tool { spec, strict: false }).collect();
     let instructions = outgoing.tiers().collect::<Vec<_>>().join("\n\n");
     outgoing.body(fields(outgoing), Body { tools, instructions, input })
 }
 
-fn fields(outgoing: &Outgoing) -> Map<String, Value> {
+fn fields(outgoing: &OutgoingRequest) -> Map<String, Value> {
     let mut fields = outgoing.fields();
     let mut set = |name: &str, value: Value| fields.insert(name.to_owned(), value);
     set("store", false.into());
@@ -102,14 +104,14 @@ fn fields(outgoing: &Outgoing) -> Map<String, Value> {
     set("max_output_tokens", outgoing.max_output().map(|tokens| tokens.max(LEAST_OUTPUT)).into());
     set("reasoning", outgoing.settings.reasoning.as_ref().map(|effort| json!({"effort": effort})).into());
     set("prompt_cache_key", outgoing.cache_key().into());
-    set("parallel_tool_calls", outgoing.one_call().then_some(false).into());
+    set("parallel_tool_calls", outgoing.one_call_at_a_time().then_some(false).into());
     let format =
         |schema| json!({"format": {"type": "json_schema", "name": "answer", "strict": false, "schema": schema}});
     set("text", outgoing.schema().map(format).into());
     fields
 }
 
-fn parts<'a>(outgoing: &Outgoing<'a>, message: &'a Message) -> Vec<Part<'a>> {
+fn parts<'a>(outgoing: &OutgoingRequest<'a>, message: &'a Message) -> Vec<Part<'a>> {
     let images = outgoing.images(message).iter().map(|image| Part::InputImage { image_url: DataUrl(image) });
     images.chain([Part::InputText { text: outgoing.text(message) }]).collect()
 }
@@ -135,19 +137,19 @@ pub struct Reader {
     /// The output so far. An item's first copy may be partial, and is replaced when it is done.
     items: Vec<Value>,
     any_done: bool,
-    has_spoken: bool,
+    has_streamed_text: bool,
 }
 
 impl Decoder for Reader {
-    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         let delta = text_of(&event["delta"]);
         let item = &event["item"];
         match text_of(&event["type"]).trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => {
-                self.has_spoken = true;
-                draft.say(delta);
+                self.has_streamed_text = true;
+                draft.push_text(delta);
             }
-            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.think(delta),
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.push_reasoning(delta),
             "output_item.added" if item.is_object() => self.items.push(item.clone()),
             "function_call_arguments.delta" => {
                 let is_meant = |known: &&mut Value| known.get("id").is_none_or(|id| *id == event["item_id"]);
@@ -164,22 +166,22 @@ impl Decoder for Reader {
                 }
             }
             ending @ ("completed" | "incomplete" | "failed") => return self.finish(ending, &event["response"], draft),
-            "error" => return Err(Fault::from_event(event)),
+            "error" => return Err(AttemptError::from_event(event)),
             _ => {}
         }
         Ok(())
     }
 
-    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn whole(&mut self, body: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         if body["output"].is_array() { self.finish(text_of(&body["status"]), body, draft) } else { Ok(()) }
     }
 }
 
 impl Reader {
-    fn finish(&self, status: &str, response: &Value, draft: &mut Draft) -> Result<(), Fault> {
+    fn finish(&self, status: &str, response: &Value, draft: &mut Draft) -> Result<(), AttemptError> {
         draft.tokens = tokens(&response["usage"]);
         let mut stop = match (status, text_of(&response["incomplete_details"]["reason"])) {
-            ("failed" | "cancelled", _) => return Err(Fault::from_event(&response["error"])),
+            ("failed" | "cancelled", _) => return Err(AttemptError::from_event(&response["error"])),
             (_, "content_filter") => Stop::Refused,
             ("incomplete", _) => Stop::Length,
             _ => Stop::Done,
@@ -198,8 +200,8 @@ impl Reader {
                     let parts = items_of(&item["content"]);
                     let text: String =
                         parts.iter().flat_map(|part| [text_of(&part["text"]), text_of(&part["refusal"])]).collect();
-                    if !self.has_spoken {
-                        draft.say(&text);
+                    if !self.has_streamed_text {
+                        draft.push_text(&text);
                     }
                     if parts.iter().any(|part| part["type"] == "refusal") {
                         stop = Stop::Refused;

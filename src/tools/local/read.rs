@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use habitus_config::{clip, text};
 use habitus_memory::ToolSpec;
+use habitus_model::{BasicAction, BasicUse};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -50,6 +51,7 @@ impl Tool for ReadFile {
         Traits {
             for_scripts: ForScripts::InFolder,
             for_small_models: ForSmallModels::Shortened(include_str!("prompts/read_file.short.md")),
+            basic_use: Some(BasicUse { action: BasicAction::ReadFile, argument: "path", fixed_arguments: &[] }),
             ..Traits::new(Activity::Read)
         }
     }

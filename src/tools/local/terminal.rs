@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use habitus_memory::ToolSpec;
+use habitus_model::{BasicAction, BasicUse};
 use habitus_sandbox::Shell;
 use serde::Deserialize;
 use serde_json::Value;
@@ -65,6 +66,7 @@ impl Tool for Terminal {
         Traits {
             for_scripts: ForScripts::InFolder,
             for_small_models: ForSmallModels::Shortened(include_str!("prompts/terminal.short.md")),
+            basic_use: Some(BasicUse { action: BasicAction::RunCommand, argument: "command", fixed_arguments: &[] }),
             ..Traits::new(Activity::Execute)
         }
     }

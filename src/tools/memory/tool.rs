@@ -7,6 +7,7 @@ use habitus_config::settings::Approval;
 use habitus_memory::facts::{Author, Edit, Fact, Outcome, Source, State, Target, Trust, Written};
 use habitus_memory::journal::{Kind, Session, TurnId};
 use habitus_memory::{OWNER, Role, Scope, ToolSpec};
+use habitus_model::{BasicAction, BasicUse};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -128,6 +129,11 @@ impl Tool for MemoryTool {
             for_reviews: true,
             for_batches: false,
             for_small_models: ForSmallModels::Shortened(include_str!("prompts/memory.short.md")),
+            basic_use: Some(BasicUse {
+                action: BasicAction::RememberAboutUser,
+                argument: "content",
+                fixed_arguments: &[("action", "add"), ("target", "user")],
+            }),
             ..Traits::new(Activity::Other)
         }
     }

@@ -46,14 +46,14 @@ pub struct Config {
 
 #[derive(Deserialize)]
 struct Tokenizer {
-    model: Merges,
+    model: BpeModel,
     #[serde(default)]
-    added_tokens: Vec<Added>,
+    added_tokens: Vec<AddedToken>,
     pre_tokenizer: Json,
 }
 
 #[derive(Deserialize)]
-struct Merges {
+struct BpeModel {
     vocab: HashMap<String, usize>,
     merges: Vec<Merge>,
 }
@@ -66,7 +66,7 @@ enum Merge {
 }
 
 #[derive(Deserialize)]
-struct Added {
+struct AddedToken {
     id: usize,
     content: String,
     special: bool,
@@ -168,8 +168,8 @@ impl Config {
         let added = tokenizer.added_tokens.into_iter();
         let added = added.map(|token| (token.id, token.content, if token.special { CONTROL } else { USER_DEFINED }));
         for (id, text, kind) in ordinary.chain(added) {
-            *tokens.get_mut(id).ok_or_else(|| Error::damaged(&path, "it has more tokens than the model"))? =
-                (text, kind);
+            let token = tokens.get_mut(id).ok_or_else(|| Error::damaged(&path, "it has more tokens than the model"))?;
+            *token = (text, kind);
         }
         let (tokens, types) =
             tokens.into_iter().map(|(text, kind)| (Value::String(text), Value::I32(kind as i32))).unzip();

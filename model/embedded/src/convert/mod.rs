@@ -93,7 +93,11 @@ pub fn run(folder: &Path, target: &Path, observer: &dyn Observer) -> Result<()> 
         writer.into_inner()?.sync_all()?;
         fs::rename(&part, target)
     };
-    write().map_err(Error::io(target)).inspect_err(|_| drop(fs::remove_file(&part)))
+    let written = write();
+    if written.is_err() {
+        let _ = fs::remove_file(&part);
+    }
+    written.map_err(Error::io(target))
 }
 
 fn quantise_all(folder: &Path, config: &Config, observer: &dyn Observer) -> Result<BTreeMap<String, QTensor>> {
@@ -108,7 +112,8 @@ fn quantise_all(folder: &Path, config: &Config, observer: &dyn Observer) -> Resu
             .map_err(|cause| Error::damaged(path, format!("it is cut off or corrupt ({cause})")))?;
         for (source, view) in shard.iter().filter(|(name, _)| !name.ends_with("inv_freq")) {
             check_cancelled(observer)?;
-            let (layer, part) = rename(source).ok_or_else(|| Error::Unsupported(format!("the tensor `{source}`")))?;
+            let (layer, part) =
+                gguf_name(source).ok_or_else(|| Error::Unsupported(format!("the tensor `{source}`")))?;
             let rotated = config.interleaves_rotation() && matches!(part, "attn_q" | "attn_k");
             let tensor = quantise(&view, rotated.then_some(config.head_width() as usize))
                 .map_err(|cause| Error::damaged(path, format!("{source}: {cause}")))?;
@@ -125,7 +130,7 @@ fn quantise_all(folder: &Path, config: &Config, observer: &dyn Observer) -> Resu
 }
 
 /// A tensor's layer and its part's name in GGUF.
-fn rename(source: &str) -> Option<(Option<u32>, &'static str)> {
+fn gguf_name(source: &str) -> Option<(Option<u32>, &'static str)> {
     match source.strip_suffix(".weight")? {
         "model.embed_tokens" => Some((None, "token_embd")),
         "model.norm" => Some((None, "output_norm")),

@@ -60,12 +60,23 @@ impl Format {
     }
 
     pub fn call_syntax(self) -> CallSyntax {
-        let (opening, before, key, after, closing) = match self {
-            Self::Smol => ("", "<tool_call>[", "arguments", "]</tool_call>", ""),
-            Self::Qwen { .. } => ("<tool_call>", "\n", "arguments", "\n", "</tool_call>"),
-            Self::Llama3 => ("", "", "parameters", "", ""),
-        };
-        CallSyntax { opening, before, key, after, closing }
+        match self {
+            Self::Smol => CallSyntax {
+                opening: "",
+                before: "<tool_call>[",
+                key: "arguments",
+                after: "]</tool_call>",
+                closing: "",
+            },
+            Self::Qwen { .. } => CallSyntax {
+                opening: "<tool_call>",
+                before: "\n",
+                key: "arguments",
+                after: "\n",
+                closing: "</tool_call>",
+            },
+            Self::Llama3 => CallSyntax { opening: "", before: "", key: "parameters", after: "", closing: "" },
+        }
     }
 
     /// The token with which the model starts a call.
@@ -105,30 +116,32 @@ impl Format {
         if self == Self::Llama3 {
             prompt.markup("<|begin_of_text|>")?;
         }
-        self.open(&mut prompt, "system")?;
+        self.open_message(&mut prompt, "system")?;
         prompt.text(chat.stable.trim());
         self.describe_tools(&mut prompt, &chat.tools)?;
         let shows_examples = !chat.examples.is_empty();
         if shows_examples {
             for example in &chat.examples {
-                self.close(&mut prompt)?;
-                self.open(&mut prompt, "system")?;
+                self.close_message(&mut prompt)?;
+                self.open_message(&mut prompt, "system")?;
                 prompt.text(example.situation.trim());
-                self.converse(&mut prompt, &example.messages)?;
+                self.show_messages(&mut prompt, &example.messages)?;
             }
-            self.close(&mut prompt)?;
-            self.open(&mut prompt, "system")?;
+            self.close_message(&mut prompt)?;
+            self.open_message(&mut prompt, "system")?;
         }
         let stable = prompt.boundary()?;
         if !chat.situation.trim().is_empty() {
             prompt.text(if shows_examples { "" } else { "\n\n" }).text(chat.situation.trim());
         }
-        if let Expect::Form(schema) = &chat.expect {
-            prompt.text("\n\n").text(&include_str!("form.md").trim_end().replace("{schema}", &spaced_json(schema)));
+        if let Expect::Json(schema) = &chat.expect {
+            prompt
+                .text("\n\n")
+                .text(&include_str!("json_reply.md").trim_end().replace("{schema}", &spaced_json(schema)));
         }
-        self.converse(&mut prompt, &chat.messages)?;
-        self.close(&mut prompt)?;
-        self.open(&mut prompt, "assistant")?;
+        self.show_messages(&mut prompt, &chat.messages)?;
+        self.close_message(&mut prompt)?;
+        self.open_message(&mut prompt, "assistant")?;
         Ok(Rendered { tokens: prompt.finish()?, stable })
     }
 
@@ -151,20 +164,20 @@ impl Format {
     }
 
     /// Closes the open message before each new one, and leaves the last open.
-    fn converse(self, prompt: &mut Prompt, messages: &[Message]) -> Result<()> {
+    fn show_messages(self, prompt: &mut Prompt, messages: &[Message]) -> Result<()> {
         let mut request = "";
         for message in messages {
-            self.close(prompt)?;
+            self.close_message(prompt)?;
             match message {
                 Message::User(text) | Message::Note(text) => {
                     if request.is_empty() || matches!(message, Message::User(_)) {
                         request = text;
                     }
-                    self.open(prompt, "user")?;
+                    self.open_message(prompt, "user")?;
                     prompt.text(text);
                 }
                 Message::Assistant { text, calls } => {
-                    self.open(prompt, "assistant")?;
+                    self.open_message(prompt, "assistant")?;
                     prompt.text(text);
                     calls.iter().try_for_each(|call| self.show_call(prompt, call))?;
                 }
@@ -182,7 +195,7 @@ impl Format {
     }
 
     fn show_result(self, prompt: &mut Prompt, result: &str, request: &str) -> Result<()> {
-        self.open(prompt, if self == Self::Llama3 { "ipython" } else { "user" })?;
+        self.open_message(prompt, if self == Self::Llama3 { "ipython" } else { "user" })?;
         match self {
             Self::Smol => {
                 let (before, after) =
@@ -197,7 +210,7 @@ impl Format {
         Ok(())
     }
 
-    fn open(self, prompt: &mut Prompt, role: &str) -> Result<()> {
+    fn open_message(self, prompt: &mut Prompt, role: &str) -> Result<()> {
         match self {
             Self::Llama3 => prompt.markup("<|start_header_id|>")?.text(role).markup("<|end_header_id|>\n\n")?,
             _ => prompt.markup("<|im_start|>")?.text(role).text("\n"),
@@ -209,7 +222,7 @@ impl Format {
         Ok(())
     }
 
-    fn close(self, prompt: &mut Prompt) -> Result<()> {
+    fn close_message(self, prompt: &mut Prompt) -> Result<()> {
         prompt.markup(if self == Self::Llama3 { "<|eot_id|>" } else { "<|im_end|>\n" }).map(drop)
     }
 }

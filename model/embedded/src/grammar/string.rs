@@ -1,4 +1,4 @@
-//! A schema's `pattern`, which speaks of a string's characters, as one for the way JSON spells them.
+//! Rewrites a schema's `pattern`, which matches a string's characters, to match their escaped form in JSON.
 
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Look, Repetition};
 use serde_json::Value;
@@ -9,27 +9,27 @@ pub fn content(pattern: &str) -> Option<String> {
     let HirKind::Concat(parts) = parsed.kind() else { return None };
     let [first, inner @ .., last] = parts.as_slice() else { return None };
     let is_anchored = *first == Hir::look(Look::Start) && *last == Hir::look(Look::End);
-    Some(format!("(?:{})", Hir::concat(spell_all(inner).filter(|_| is_anchored)?)))
+    Some(format!("(?:{})", Hir::concat(all_as_json(inner).filter(|_| is_anchored)?)))
 }
 
-fn spell_all(parts: &[Hir]) -> Option<Vec<Hir>> {
-    parts.iter().map(spell).collect()
+fn all_as_json(parts: &[Hir]) -> Option<Vec<Hir>> {
+    parts.iter().map(as_json).collect()
 }
 
-fn spell(part: &Hir) -> Option<Hir> {
+fn as_json(part: &Hir) -> Option<Hir> {
     Some(match part.kind() {
         HirKind::Empty => Hir::empty(),
         HirKind::Literal(literal) => escaped(str::from_utf8(&literal.0).ok()?),
-        HirKind::Class(Class::Unicode(class)) => spell_class(class),
-        HirKind::Repetition(times) => Hir::repetition(Repetition { sub: spell(&times.sub)?.into(), ..times.clone() }),
-        HirKind::Capture(group) => spell(&group.sub)?,
-        HirKind::Concat(parts) => Hir::concat(spell_all(parts)?),
-        HirKind::Alternation(parts) => Hir::alternation(spell_all(parts)?),
+        HirKind::Class(Class::Unicode(class)) => class_as_json(class),
+        HirKind::Repetition(times) => Hir::repetition(Repetition { sub: as_json(&times.sub)?.into(), ..times.clone() }),
+        HirKind::Capture(group) => as_json(&group.sub)?,
+        HirKind::Concat(parts) => Hir::concat(all_as_json(parts)?),
+        HirKind::Alternation(parts) => Hir::alternation(all_as_json(parts)?),
         HirKind::Class(Class::Bytes(_)) | HirKind::Look(_) => return None,
     })
 }
 
-fn spell_class(class: &ClassUnicode) -> Hir {
+fn class_as_json(class: &ClassUnicode) -> Hir {
     let mut plain = class.clone();
     let special = [('\0', '\x1f'), ('"', '"'), ('\\', '\\')];
     plain.difference(&ClassUnicode::new(special.map(|(start, end)| ClassUnicodeRange::new(start, end))));

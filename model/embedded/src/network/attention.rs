@@ -6,7 +6,7 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
-use super::matrix::{View, multiply};
+use super::matrix::{Output, View, multiply};
 use super::{Architecture, Shape};
 
 /// Tokens widened to `f32` at a time: few enough to stay in the processor's cache.
@@ -19,7 +19,7 @@ pub struct Head {
     pub values: Vec<f16>,
 }
 
-/// The turn that position gives to each pair of numbers in a head.
+/// Rotary position embedding: each pair of numbers in a head is rotated by an angle that grows with position.
 pub struct Rotation {
     architecture: Architecture,
     /// Sine and cosine, for each token and pair.
@@ -42,9 +42,9 @@ impl Rotation {
                         Architecture::Qwen3 => (pair, pair + angles.len()),
                     };
                     let first = head[a];
-let second = head[b];
-head[a] = first * cos - second * sin;
-head[b] = first * sin + second * cos;
+                    let second = head[b];
+                    head[a] = first * cos - second * sin;
+                    head[b] = first * sin + second * cos;
                 }
             }
         }
@@ -86,8 +86,8 @@ impl Head {
         let rows = queries.len() / width;
         let tokens = self.keys.len() / width;
         let mut weights = vec![0.0; rows * tokens];
-        widened(&self.keys, width, |start, keys| {
-            multiply(View::rows(queries, width), keys.transposed(), &mut weights[start..], tokens, false);
+        for_each_span_as_f32(&self.keys, width, |start, keys| {
+            multiply(View::rows(queries, width), keys.transposed(), &mut weights[start..], tokens, Output::Overwrite);
         });
         let earlier = tokens - rows / group;
         for (row, weights) in weights.chunks_mut(tokens).enumerate() {
@@ -96,16 +96,16 @@ impl Head {
             future.fill(0.0);
         }
         let mut found = vec![0.0; queries.len()];
-        widened(&self.values, width, |start, values| {
+        for_each_span_as_f32(&self.values, width, |start, values| {
             let weights = View::rows(&weights, tokens).columns(start, values.height());
-            multiply(weights, values, &mut found, width, true);
+            multiply(weights, values, &mut found, width, Output::Add);
         });
         found
     }
 }
 
 /// Calls `visit` with each span of rows and the number of its first.
-fn widened(halves: &[f16], width: usize, mut visit: impl FnMut(usize, View)) {
+fn for_each_span_as_f32(halves: &[f16], width: usize, mut visit: impl FnMut(usize, View)) {
     thread_local!(static WIDE: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) });
     WIDE.with_borrow_mut(|wide| {
         wide.resize(SPAN * width, 0.0);

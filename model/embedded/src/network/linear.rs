@@ -10,8 +10,8 @@ use candle_core::quantized::{GgmlDType, GgmlType};
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use super::matrix::{View, multiply, transpose};
-use crate::gguf::{Gguf, Stored};
+use super::matrix::{Output, View, multiply, transpose};
+use crate::gguf::{Gguf, StoredTensor};
 use crate::{Error, Result};
 
 /// From this many tokens on, it pays to widen the weights to `f32` for a true matrix product.
@@ -26,8 +26,8 @@ impl Linear {
         Self::new(file.tensor(name, &[outputs, inputs])?, inputs)
     }
 
-    fn new(stored: Stored, inputs: usize) -> Result<Self> {
-        fn of<T: GgmlType + 'static>(stored: Stored, inputs: usize) -> Box<dyn Weights> {
+    fn new(stored: StoredTensor, inputs: usize) -> Result<Self> {
+        fn of<T: GgmlType + 'static>(stored: StoredTensor, inputs: usize) -> Box<dyn Weights> {
             Box::new(Blocks { stored, inputs, kind: PhantomData::<T> })
         }
         let build = match stored.dtype {
@@ -69,7 +69,7 @@ trait Weights: Send + Sync {
 }
 
 struct Blocks<T> {
-    stored: Stored,
+    stored: StoredTensor,
     inputs: usize,
     kind: PhantomData<T>,
 }
@@ -114,13 +114,8 @@ impl<T: GgmlType> Blocks<T> {
                 let length = weights.len() * T::BLCK_SIZE;
                 wide.resize(wide.len().max(length), 0.0);
                 T::to_float(weights, &mut wide[..length]);
-                multiply(
-                    View::rows(&wide[..length], self.inputs),
-                    View::rows(&columns, tokens),
-                    outputs,
-                    tokens,
-                    false,
-                );
+                let weights = View::rows(&wide[..length], self.inputs);
+                multiply(weights, View::rows(&columns, tokens), outputs, tokens, Output::Overwrite);
             });
         })
     }

@@ -33,8 +33,15 @@ impl<'a> View<'a> {
     }
 }
 
+/// What becomes of the numbers that are already where a product goes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Output {
+    Overwrite,
+    Add,
+}
+
 /// Writes or adds `left × right` to `product`, whose rows start `row_step` apart.
-pub fn multiply(left: View, right: View, product: &mut [f32], row_step: usize, add: bool) {
+pub fn multiply(left: View, right: View, product: &mut [f32], row_step: usize, output: Output) {
     assert!(left.width == right.height && (left.height - 1) * row_step + right.width <= product.len());
     // SAFETY: a view lies within its numbers by construction, and the product's extent was just checked.
     unsafe {
@@ -45,7 +52,7 @@ pub fn multiply(left: View, right: View, product: &mut [f32], row_step: usize, a
             product.as_mut_ptr(),
             1,
             row_step as isize,
-            add,
+            output == Output::Add,
             left.numbers.as_ptr(),
             left.column_step as isize,
             left.row_step as isize,

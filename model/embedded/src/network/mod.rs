@@ -41,13 +41,13 @@ struct Layer {
 }
 
 /// The tokens read so far, and their keys and values in every head of every layer.
-pub struct Context {
+pub struct KvCache {
     pub tokens: Vec<Token>,
     pub heads: Vec<Head>,
     head_width: usize,
 }
 
-impl Context {
+impl KvCache {
     pub fn new(shape: &Shape, window: usize) -> Self {
         // Reserved pages cost nothing until written, whereas growing would leave freed ones behind.
         let room = || Vec::with_capacity(window * shape.head_width);
@@ -56,7 +56,7 @@ impl Context {
     }
 
     /// How many of `tokens` have been read already.
-    pub fn shared(&self, tokens: &[Token]) -> usize {
+    pub fn shared_prefix(&self, tokens: &[Token]) -> usize {
         self.tokens.iter().zip(tokens).take_while(|(read, wanted)| read == wanted).count()
     }
 
@@ -97,24 +97,27 @@ impl Network {
         })
     }
 
-    /// Reads `tokens` after those in `context`, and scores every token that could follow.
-    /// `between_layers` can stop the work, which leaves `context` as it was.
+    /// Reads `tokens` after those in `kv_cache`, and scores every token that could follow.
+    /// `between_layers` can stop the work, which leaves `kv_cache` as it was.
     pub fn read(
         &self,
-        context: &mut Context,
+        kv_cache: &mut KvCache,
         tokens: &[Token],
         mut between_layers: impl FnMut(usize) -> Result<()>,
     ) -> Result<Vec<f32>> {
         let shape = &self.shape;
-        let start = context.tokens.len();
+        let start = kv_cache.tokens.len();
         let rotation = Rotation::new(shape.architecture, &self.frequencies, start..start + tokens.len());
         let mut state: Vec<f32> = tokens.iter().flat_map(|&token| self.embedding.row(token as usize)).collect();
         for (index, layer) in self.layers.iter().enumerate() {
-            between_layers(index).inspect_err(|_| context.truncate(start))?;
-            let heads = &mut context.heads[index * shape.key_heads..][..shape.key_heads];
+            if let Err(error) = between_layers(index) {
+                kv_cache.truncate(start);
+                return Err(error);
+            }
+            let heads = &mut kv_cache.heads[index * shape.key_heads..][..shape.key_heads];
             self.pool.install(|| layer.apply(shape, &mut state, heads, &rotation));
         }
-        context.tokens.extend(tokens);
+        kv_cache.tokens.extend(tokens);
         let last = normalise(&state[state.len() - shape.width..], &self.output_norm, shape.epsilon);
         Ok(self.pool.install(|| self.output.apply(&last)))
     }

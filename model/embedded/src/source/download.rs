@@ -5,11 +5,12 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use habitus_net::describe;
 use reqwest::{StatusCode, header};
 use sha2::{Digest, Sha256};
 use tokio::time::{sleep, timeout};
 
-use super::hub::{Hub, RemoteFile, describe, refusal};
+use super::hub::{Hub, RemoteFile, refusal};
 use crate::chat::check_cancelled;
 use crate::{Error, Observer, Result, Stage, hex};
 
@@ -26,7 +27,7 @@ pub struct Download<'a> {
 
 impl Download<'_> {
     /// The bytes still to fetch.
-    pub fn missing(&self, file: &RemoteFile) -> u64 {
+    pub fn missing_bytes(&self, file: &RemoteFile) -> u64 {
         let held = length(&self.folder.join(&file.path)).max(length(&self.folder.join(part_name(file))));
         file.size.saturating_sub(held)
     }
@@ -47,7 +48,7 @@ impl Download<'_> {
             }
             sleep(PAUSE * fruitless).await;
         }
-        if let Some(cause) = self.fault(file, &part)? {
+        if let Some(cause) = self.find_corruption(file, &part)? {
             fs::remove_file(&part).map_err(Error::io(&part))?;
             return Err(Error::Corrupt { file: file.path.clone(), cause: cause.into() });
         }
@@ -69,11 +70,14 @@ impl Download<'_> {
             request = request.header(header::RANGE, format!("bytes={held}-"));
         }
         let sent = timeout(self.hub.stall_timeout, request.send()).await.map_err(stalled)?;
-        let mut response = sent.map_err(|error| cut_off(describe(error)))?;
+        let mut response = sent.map_err(|error| cut_off(describe(&error)))?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT => {}
             // The server ignored the range.
-            StatusCode::OK => held = output.set_len(0).map(|()| 0).map_err(Error::io(part))?,
+            StatusCode::OK => {
+                output.set_len(0).map_err(Error::io(part))?;
+                held = 0;
+            }
             busy if busy.is_server_error() || busy == StatusCode::TOO_MANY_REQUESTS => {
                 return Err(cut_off(refusal(busy)));
             }
@@ -81,7 +85,7 @@ impl Download<'_> {
         }
         while held < file.size {
             let chunk = timeout(self.hub.stall_timeout, response.chunk()).await.map_err(stalled)?;
-            let chunk = chunk.map_err(|error| cut_off(describe(error)))?;
+            let chunk = chunk.map_err(|error| cut_off(describe(&error)))?;
             let chunk = chunk.ok_or_else(|| cut_off("the connection closed early".into()))?;
             output.write_all(&chunk).map_err(Error::io(part))?;
             held += chunk.len() as u64;
@@ -93,7 +97,7 @@ impl Download<'_> {
         output.sync_all().map_err(Error::io(part))
     }
 
-    fn fault(&self, file: &RemoteFile, part: &Path) -> Result<Option<&'static str>> {
+    fn find_corruption(&self, file: &RemoteFile, part: &Path) -> Result<Option<&'static str>> {
         if length(part) != file.size {
             return Ok(Some("it is longer than the hub says"));
         }

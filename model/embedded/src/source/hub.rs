@@ -1,9 +1,12 @@
 //! Hugging Face: its `HF_*` variables, its list of a repository's files, and its clients' cache.
+//!
+//! The `hf-hub` crate is not used, because as of 1.0.0 it neither resumes nor verifies a download.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use habitus_config::{expand_tilde, text};
+use habitus_net::describe;
 use reqwest::{Client, RequestBuilder, StatusCode, header};
 use serde::Deserialize;
 
@@ -31,11 +34,11 @@ pub struct RemoteFile {
     pub path: String,
     #[serde(default)]
     pub size: u64,
-    lfs: Option<Large>,
+    lfs: Option<LargeFile>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
-struct Large {
+struct LargeFile {
     oid: String,
 }
 
@@ -103,12 +106,14 @@ impl Hub {
     /// The files at the top of the repository.
     pub(super) async fn list(&self, repository: &str) -> Result<Vec<RemoteFile>, String> {
         let request = self.get(&format!("api/models/{repository}/tree/main"))?.timeout(self.listing_timeout);
-        let mut response = request.send().await.map_err(describe)?;
+        let mut response = request.send().await.map_err(|error| describe(&error))?;
         if !response.status().is_success() {
             return Err(refusal(response.status()));
         }
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(describe)?.filter(|_| body.len() < MAX_LISTING_BYTES) {
+        while body.len() < MAX_LISTING_BYTES
+            && let Some(chunk) = response.chunk().await.map_err(|error| describe(&error))?
+        {
             body.extend(chunk);
         }
         let files: Vec<RemoteFile> = serde_json::from_slice(&body)
@@ -125,11 +130,4 @@ pub fn refusal(status: StatusCode) -> String {
         _ => "",
     };
     format!("the hub answered {status}{advice}")
-}
-
-/// The deepest cause, without the address, which after a redirect holds a signature.
-pub fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let deepest = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    deepest.map(ToString::to_string).unwrap_or_default()
 }

@@ -49,7 +49,7 @@ impl Source {
     pub fn ready(&self, hub: &Hub) -> Option<PathBuf> {
         let own = match self {
             Self::Path(file) if file.is_file() && !is_safetensors(file) => Some(file.clone()),
-            _ => self.stored(hub).filter(|file| file.exists()),
+            _ => self.own_copy(hub).filter(|file| file.exists()),
         };
         own.or_else(|| {
             let folder = self.folder(hub)?;
@@ -68,9 +68,9 @@ impl Source {
         if let (Self::Path(_), Some(folder)) = (self, &local) {
             convert::inputs(folder)?;
         }
-        let target = self.stored(hub).ok_or_else(|| Error::compute("the model's files changed while in use"))?;
+        let target = self.own_copy(hub).ok_or_else(|| Error::compute("the model's files changed while in use"))?;
         fs::create_dir_all(&hub.store).map_err(Error::io(&hub.store))?;
-        let _lock = wait_for(&target.with_extension("lock"), observer)?;
+        let _lock = wait_for_lock(&target.with_extension("lock"), observer)?;
         if target.exists() {
             return Ok(target);
         }
@@ -81,8 +81,13 @@ impl Source {
                 fs::create_dir_all(&folder).map_err(Error::io(&folder))?;
                 let outcome = self.download(&Download { hub, repository, folder: &folder, observer }, runtime, &target);
                 // Keep only what a later run can resume.
-                if !matches!(outcome, Err(Error::CutOff { .. } | Error::Cancelled | Error::Io { .. })) {
-                    discard(&folder, matches!(outcome, Err(Error::Declined { .. } | Error::Unavailable { .. })))?;
+                let is_resumable = match outcome {
+                    Err(Error::CutOff { .. } | Error::Cancelled | Error::Io { .. }) => true,
+                    Err(Error::Declined { .. } | Error::Unavailable { .. }) => holds_weights(&folder)?,
+                    _ => false,
+                };
+                if !is_resumable {
+                    fs::remove_dir_all(&folder).map_err(Error::io(&folder))?;
                 }
                 outcome?;
             }
@@ -94,8 +99,8 @@ impl Source {
     fn download(&self, download: &Download, runtime: &Handle, target: &Path) -> Result<()> {
         let Download { hub, repository, folder, observer } = *download;
         let unavailable = |cause: String| Error::Unavailable { name: repository.to_owned(), cause };
-        let fetch = |file: &RemoteFile| wait(runtime, observer, download.fetch(file))?;
-        let mut files = wait(runtime, observer, hub.list(repository))?.map_err(unavailable)?;
+        let fetch = |file: &RemoteFile| run_unless_cancelled(runtime, observer, download.fetch(file))?;
+        let mut files = run_unless_cancelled(runtime, observer, hub.list(repository))?.map_err(unavailable)?;
         let names: Vec<String> = files.iter().map(|file| file.path.clone()).collect();
         let gguf = pick_gguf(&names, self.choice());
         match (gguf, self.choice(), files.iter().find(|file| file.path == convert::CONFIG)) {
@@ -111,7 +116,7 @@ impl Source {
             }
             (None, None, _) => return Err(unavailable("it has neither a GGUF file nor safetensors".into())),
         }
-        let missing = files.iter().fold(0u64, |sum, file| sum.saturating_add(download.missing(file)));
+        let missing = files.iter().fold(0u64, |sum, file| sum.saturating_add(download.missing_bytes(file)));
         if missing > 0 && !observer.allow_download(repository, missing) {
             return Err(Error::Declined { name: repository.to_owned() });
         }
@@ -139,7 +144,7 @@ impl Source {
     }
 
     /// Where our own copy belongs. A local model's is named after its files' state, so an edit makes a new one.
-    fn stored(&self, hub: &Hub) -> Option<PathBuf> {
+    fn own_copy(&self, hub: &Hub) -> Option<PathBuf> {
         let stem = match self {
             Self::Hub { repository, choice: None } => repository.replace('/', "--"),
             Self::Hub { repository, choice: Some(choice) } => format!("{}--{choice}", repository.replace('/', "--")),
@@ -155,16 +160,12 @@ impl Source {
     }
 }
 
-/// Removes a download's folder, unless it is worth keeping for the part of some weights that it holds.
-fn discard(folder: &Path, keep_weights: bool) -> Result<()> {
-    let mut names = fs::read_dir(folder).map_err(Error::io(folder))?.flatten().filter_map(|file| {
-        let is_empty = file.metadata().is_ok_and(|file| file.len() == 0);
-        file.file_name().into_string().ok().filter(|_| !is_empty)
-    });
-    if keep_weights && names.any(|name| name.ends_with(".part") || convert::is_weights(&name)) {
-        return Ok(());
-    }
-    fs::remove_dir_all(folder).map_err(Error::io(folder))
+/// Whether a download's folder holds some weights, whole or in part.
+fn holds_weights(folder: &Path) -> Result<bool> {
+    let files = fs::read_dir(folder).map_err(Error::io(folder))?.flatten();
+    let filled = files.filter(|file| !file.metadata().is_ok_and(|file| file.len() == 0));
+    let mut names = filled.filter_map(|file| file.file_name().into_string().ok());
+    Ok(names.any(|name| name.ends_with(".part") || convert::is_weights(&name)))
 }
 
 fn is_plain_name(name: &str) -> bool {
@@ -189,7 +190,7 @@ fn pick_gguf<'a>(names: &'a [String], choice: Option<&str>) -> Option<&'a str> {
 }
 
 /// Runs `work` to its end, unless the caller cancels.
-fn wait<T>(runtime: &Handle, observer: &dyn Observer, work: impl Future<Output = T>) -> Result<T> {
+fn run_unless_cancelled<T>(runtime: &Handle, observer: &dyn Observer, work: impl Future<Output = T>) -> Result<T> {
     let cancelled = async {
         while !observer.cancelled() {
             tokio::time::sleep(POLL).await;
@@ -203,13 +204,14 @@ fn wait<T>(runtime: &Handle, observer: &dyn Observer, work: impl Future<Output =
     })
 }
 
-fn wait_for(lock: &Path, observer: &dyn Observer) -> Result<Lock> {
+fn wait_for_lock(lock: &Path, observer: &dyn Observer) -> Result<Lock> {
     let mut announced = false;
     loop {
         if let Some(held) = Lock::try_acquire(lock).map_err(Error::compute)? {
             return Ok(held);
         }
-        if !std::mem::replace(&mut announced, true) {
+        if !announced {
+            announced = true;
             observer.notice("Waiting for another process that is fetching this model.");
         }
         check_cancelled(observer)?;

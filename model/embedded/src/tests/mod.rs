@@ -153,7 +153,7 @@ fn even_random_weights_fill_a_form_validly() {
     let schema = json!({"type": "object", "properties": properties, "required": ["keep", "why"]});
     let mut engine = Converted::new(&Tiny::random("qwen3", 56)).load().unwrap();
     for request in ["one", "two", "three"] {
-        let chat = Chat { expect: Expect::Form(schema.clone()), max_tokens: None, ..chat(request) };
+        let chat = Chat { expect: Expect::Json(schema.clone()), max_tokens: None, ..chat(request) };
         let form: serde_json::Value = serde_json::from_str(&engine.reply(&chat, &patient()).unwrap().text).unwrap();
         assert!(form["keep"].is_boolean() && form["why"].as_str().unwrap().chars().count() <= 12, "{form}");
     }

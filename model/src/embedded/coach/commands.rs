@@ -1,4 +1,4 @@
-//! The commands that a novice may write: programs that exist, reading files that exist.
+//! The commands that the model may write: programs that exist, reading files that exist.
 //!
 //! This only steers the model. Whether a command may run is still the sandbox's decision.
 
@@ -13,9 +13,9 @@ use regex::escape;
 /// How much of a text is searched for paths.
 const SEARCHED_BYTES: usize = 4096;
 const MAX_PROGRAMS: usize = 10_000;
-/// A file this short is read whole, since a novice's search word is often not in it.
+/// A file this short is read whole, since the model's search word is often not in it.
 const SHORT_FILE_BYTES: u64 = 2048;
-/// A novice that lacks an answer invents an address to ask.
+/// A model that lacks an answer invents an address to ask.
 const FETCHERS: [&str; 2] = ["curl", "wget"];
 const BUILT_IN: [&str; 8] = ["cd", "command", "echo", "export", "for", "if", "pwd", "type"];
 
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_novice_reads_only_files_that_exist() {
+    fn the_model_reads_only_files_that_exist() {
         let root = tempfile::tempdir().unwrap();
         fs::create_dir(root.path().join("src")).unwrap();
         for (name, bytes) in [("my notes.txt", 10), ("src/main.c", 10), ("big.log", 9000)] {

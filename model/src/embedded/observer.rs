@@ -12,7 +12,7 @@ use crate::{Listener, Update};
 /// Fewer tokens are read too soon to need a progress bar.
 const LONG_READING: u64 = 200;
 
-pub struct Watcher {
+pub struct ListenerObserver {
     listener: Arc<dyn Listener>,
     cancel: CancellationToken,
     pub runtime: Handle,
@@ -20,13 +20,13 @@ pub struct Watcher {
     shown: Cell<Option<(Stage, u64)>>,
 }
 
-impl Watcher {
+impl ListenerObserver {
     pub fn new(listener: Arc<dyn Listener>, cancel: CancellationToken) -> Self {
         Self { listener, cancel, runtime: Handle::current(), shown: Cell::default() }
     }
 }
 
-impl Observer for Watcher {
+impl Observer for ListenerObserver {
     fn allow_download(&self, name: &str, bytes: u64) -> bool {
         let what = format!("{name} ({}) from Hugging Face", size(bytes));
         let question = self.listener.confirm(format!("Download {what}?"));
@@ -46,7 +46,8 @@ impl Observer for Watcher {
             Stage::Reading => "Reading the prompt",
         };
         let now = Some((stage, done.saturating_mul(100) / total.max(1)));
-        if self.shown.replace(now) != now {
+        if self.shown.get() != now {
+            self.shown.set(now);
             self.listener.update(Update::Progress { label: label.into(), done, total });
         }
     }

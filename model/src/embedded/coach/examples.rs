@@ -1,4 +1,4 @@
-//! The two tools that a novice is shown, and worked examples of their use.
+//! The two tools that the model is shown, and worked examples of their use.
 
 use std::sync::LazyLock;
 
@@ -6,11 +6,11 @@ use habitus_embedded::{Call, Example, Message, Tool};
 use serde::Deserialize;
 use serde_json::json;
 
-pub static LESSONS: LazyLock<Lessons> =
-    LazyLock::new(|| serde_json::from_str(include_str!("lessons.json")).expect("the bundled lessons are valid"));
+pub static EXAMPLES: LazyLock<Examples> =
+    LazyLock::new(|| serde_json::from_str(include_str!("examples.json")).expect("the bundled examples are valid"));
 
 #[derive(Deserialize)]
-pub struct Lessons {
+pub struct Examples {
     pub shell: Tool,
     pub remember: Tool,
     situation: String,
@@ -28,7 +28,7 @@ struct Exchange {
     answer: String,
 }
 
-impl Lessons {
+impl Examples {
     pub fn run(&self, command: &str) -> Call {
         Call { name: self.shell.name.clone(), arguments: json!({"command": command}) }
     }

@@ -41,7 +41,10 @@ pub fn likeness(text: &str, at_line_start: bool, tools: &[ToolSpec]) -> Likeness
         false => Likeness::None,
     };
     let tagged = |text: &str| WRAPPERS.iter().chain(OTHER_TAGS).map(|tag| compare(text, tag, Likeness::Tagged)).max();
-    let mut found = if text.starts_with(['<', '[']) { tagged(text) } else { None };
+    let mut found = Vec::new();
+    if text.starts_with(['<', '[']) {
+        found.extend(tagged(text));
+    }
     if at_line_start {
         let opening: String = clip::head(text, OPENING).split_whitespace().collect();
         let fenced = FENCES.iter().find_map(|fence| opening.strip_prefix(fence));
@@ -49,13 +52,13 @@ pub fn likeness(text: &str, at_line_start: bool, tools: &[ToolSpec]) -> Likeness
         let item = inside.strip_prefix('[').unwrap_or(inside);
         let keys = NAME_KEYS.iter().chain(ARGUMENT_KEYS).chain(OTHER_KEYS).map(|key| format!("{{\"{key}\":"));
         let openings = keys.chain(tools.iter().map(|tool| format!("{}(", tool.name)));
-        found = (openings.map(|start| compare(item, &start, Likeness::Bare)))
-            .chain(FENCES.iter().map(|fence| compare(&opening, fence, Likeness::None)))
-            .chain(fenced.and_then(tagged).map(|likeness| likeness.min(Likeness::Bare)))
-            .chain(found)
-            .max();
+        found.extend(openings.map(|start| compare(item, &start, Likeness::Bare)));
+        // Half a fence may yet open a call.
+        found.extend(FENCES.iter().map(|fence| compare(&opening, fence, Likeness::None)));
+        // A tag inside a fence may be an example.
+        found.extend(fenced.and_then(tagged).map(|likeness| likeness.min(Likeness::Bare)));
     }
-    found.unwrap_or(Likeness::None)
+    found.into_iter().max().unwrap_or(Likeness::None)
 }
 
 /// The calls that `text`, the rest of a whole reply, consists of. They are empty if it is a call that must not be
@@ -73,7 +76,7 @@ pub fn read(text: &str, likeness: Likeness, alone: bool, tools: &[ToolSpec]) -> 
             let is_tool = |word: &str| tools.iter().any(|tool| word.starts_with(&tool.name));
             after.is_some_and(|after| !after.is_empty() && !after.starts_with(['{', '[', '<', '`']) && !is_tool(after))
         };
-        return (!is_mention()).then(|| all_calls(text).unwrap_or_default());
+        return if is_mention() { None } else { Some(all_calls(text).unwrap_or_default()) };
     }
     if let Some(calls) = all_calls(text).filter(|calls| calls.iter().all(|call| is_offered(&call.name))) {
         return Some(if alone { calls } else { Vec::new() });
@@ -89,7 +92,9 @@ pub fn read(text: &str, likeness: Likeness, alone: bool, tools: &[ToolSpec]) -> 
     };
     let code = opening.trim_start_matches('[').split_once('=').and_then(|(start, _)| start.split_once('('));
     let is_code = code.is_some_and(|(name, key)| takes(name, key));
-    (is_broken && tools.iter().any(names_a_tool) || is_code && text.ends_with([')', ']'])).then(Vec::new)
+    let is_broken_call = is_broken && tools.iter().any(names_a_tool);
+    let is_call_in_code = is_code && text.ends_with([')', ']']);
+    (is_broken_call || is_call_in_code).then(Vec::new)
 }
 
 /// What is inside a code fence, if the text is nothing but one.

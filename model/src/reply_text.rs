@@ -2,7 +2,7 @@
 
 use habitus_memory::{ToolCall, ToolSpec};
 
-use super::plain_calls::{self, Likeness};
+use super::text_calls::{self, Likeness};
 use crate::{Listener, Update};
 
 const THINK: &str = "<think>";
@@ -11,83 +11,105 @@ const END_THINK: &str = "</think>";
 const LEAD_IN: usize = 64;
 
 /// The end of a reply that is tool calls written as text.
-pub struct Written {
+pub struct WrittenCalls {
     /// Empty if they cannot be recovered.
     pub calls: Vec<ToolCall>,
     pub source: String,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Opening,
-    Thinking,
-    /// The blank lines after the thinking.
-    Pausing,
-    Speaking,
+pub struct FinishedText {
+    pub text: String,
+    pub thought: String,
+    /// Calls that were written after the text.
+    pub written: Option<WrittenCalls>,
 }
 
-pub struct Prose<'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Start,
+    Thinking,
+    /// The blank lines after the thinking.
+    AfterThinking,
+    Answering,
+}
+
+pub struct ReplyText<'a> {
     tools: &'a [ToolSpec],
     listener: &'a dyn Listener,
     stage: Stage,
     /// What is not yet known to be thought or speech.
-    unsorted: String,
+    unclassified: String,
     thought: String,
     text: String,
     /// Bytes of `text` that have been shown.
     shown: usize,
-    place: Place,
+    position: MarkdownPosition,
 }
 
 /// Where the shown text has got to in its Markdown.
 #[derive(Default)]
-struct Place {
+struct MarkdownPosition {
     has_words: bool,
     mid_line: bool,
     in_fence: bool,
-    in_span: bool,
+    in_inline_code: bool,
     /// Backticks in a row.
     ticks: u8,
 }
 
-impl Place {
-    fn pass(&mut self, character: char) {
+impl MarkdownPosition {
+    fn advance(&mut self, character: char) {
         self.ticks = if character == '`' { self.ticks.saturating_add(1) } else { 0 };
-        self.in_fence ^= self.ticks == 3;
-        self.in_span = character != '\n' && self.in_span ^ (self.ticks == 1);
-        self.mid_line = character != '\n' && (self.mid_line || !character.is_whitespace());
-        self.has_words |= self.mid_line;
+        match self.ticks {
+            1 => self.in_inline_code = !self.in_inline_code,
+            3 => self.in_fence = !self.in_fence,
+            _ => {}
+        }
+        if character == '\n' {
+            self.in_inline_code = false;
+            self.mid_line = false;
+        } else if !character.is_whitespace() {
+            self.mid_line = true;
+            self.has_words = true;
+        }
     }
 }
 
-impl<'a> Prose<'a> {
+impl<'a> ReplyText<'a> {
     pub fn new(tools: &'a [ToolSpec], listener: &'a dyn Listener) -> Self {
-        let (unsorted, thought, text, place) = Default::default();
-        Self { tools, listener, stage: Stage::Opening, unsorted, thought, text, shown: 0, place }
+        Self {
+            tools,
+            listener,
+            stage: Stage::Start,
+            unclassified: String::new(),
+            thought: String::new(),
+            text: String::new(),
+            shown: 0,
+            position: MarkdownPosition::default(),
+        }
     }
 
-    pub fn written(&self) -> usize {
-        self.unsorted.len() + self.thought.len() + self.text.len()
+    pub fn bytes_written(&self) -> usize {
+        self.unclassified.len() + self.thought.len() + self.text.len()
     }
 
-    pub fn think(&mut self, thought: &str) {
+    pub fn push_reasoning(&mut self, thought: &str) {
         if !thought.is_empty() {
             self.thought.push_str(thought);
             self.listener.update(Update::Reasoning(thought.to_owned()));
         }
     }
 
-    pub fn say(&mut self, more: &str) {
-        self.unsorted.push_str(more);
-        while self.sort() {}
-        self.show(false);
+    pub fn push_text(&mut self, more: &str) {
+        self.unclassified.push_str(more);
+        while self.classify() {}
+        self.show_up_to_possible_call();
     }
 
-    /// The text, the thinking, and the calls that were written after the text.
-    pub fn finish(&mut self) -> (String, String, Option<Written>) {
-        let rest = std::mem::take(&mut self.unsorted);
+    pub fn finish(&mut self) -> FinishedText {
+        let rest = std::mem::take(&mut self.unclassified);
         match self.stage {
-            Stage::Thinking => self.think(&rest),
+            Stage::Thinking => self.push_reasoning(&rest),
             _ => self.text.push_str(&rest),
         }
         // Some chat templates open the tag themselves, so only its end is in the reply.
@@ -96,71 +118,99 @@ impl<'a> Prose<'a> {
             && !thought.contains("```")
         {
             self.listener.update(Update::Discard);
-            self.think(thought);
+            self.push_reasoning(thought);
             self.text = text.trim_start().to_owned();
             self.shown = 0;
-            self.place = Place::default();
+            self.position = MarkdownPosition::default();
         }
-        let calls = self.show(true);
+        let calls = self.show_up_to_calls();
         let source = self.text.split_off(self.shown);
-        let written = calls.map(|calls| Written { calls, source });
-        (std::mem::take(&mut self.text), std::mem::take(&mut self.thought), written)
+        let written = calls.map(|calls| WrittenCalls { calls, source });
+        FinishedText { text: std::mem::take(&mut self.text), thought: std::mem::take(&mut self.thought), written }
     }
 
-    /// Moves what it can out of `unsorted`. True if the stage changed, so that there may be more to move.
-    fn sort(&mut self) -> bool {
-        let unsorted = std::mem::take(&mut self.unsorted);
-        let start = unsorted.trim_start();
+    /// Moves what it can out of `unclassified`. True if the stage changed, so that there may be more to move.
+    fn classify(&mut self) -> bool {
+        let unclassified = std::mem::take(&mut self.unclassified);
+        let start = unclassified.trim_start();
         let (stage, rest) = match self.stage {
-            Stage::Opening if unsorted.len() - start.len() > LEAD_IN => (Stage::Speaking, &*unsorted),
-            Stage::Opening if start.starts_with(THINK) => (Stage::Thinking, &start[THINK.len()..]),
-            Stage::Opening if THINK.starts_with(start) => (Stage::Opening, &*unsorted),
+            Stage::Start if unclassified.len() - start.len() > LEAD_IN => (Stage::Answering, &*unclassified),
+            Stage::Start if start.starts_with(THINK) => (Stage::Thinking, &start[THINK.len()..]),
+            Stage::Start if THINK.starts_with(start) => (Stage::Start, &*unclassified),
             // Its opening space counts when it continues an answer that was cut off.
-            Stage::Opening => (Stage::Speaking, &*unsorted),
-            Stage::Pausing if start.is_empty() => (Stage::Pausing, ""),
-            Stage::Pausing => (Stage::Speaking, start),
+            Stage::Start => (Stage::Answering, &*unclassified),
+            Stage::AfterThinking if start.is_empty() => (Stage::AfterThinking, ""),
+            Stage::AfterThinking => (Stage::Answering, start),
             Stage::Thinking => {
-                let begun = (0..END_THINK.len()).rfind(|bytes| unsorted.ends_with(&END_THINK[..*bytes])).unwrap_or(0);
-                let (thought, stage, rest) = match unsorted.split_once(END_THINK) {
-                    Some((thought, rest)) => (thought, Stage::Pausing, rest),
-                    None => (&unsorted[..unsorted.len() - begun], Stage::Thinking, &END_THINK[..begun]),
+                let begun =
+                    (0..END_THINK.len()).rfind(|bytes| unclassified.ends_with(&END_THINK[..*bytes])).unwrap_or(0);
+                let (thought, stage, rest) = match unclassified.split_once(END_THINK) {
+                    Some((thought, rest)) => (thought, Stage::AfterThinking, rest),
+                    None => (&unclassified[..unclassified.len() - begun], Stage::Thinking, &END_THINK[..begun]),
                 };
-                self.think(thought);
+                self.push_reasoning(thought);
                 (stage, rest)
             }
-            Stage::Speaking => {
-                self.text.push_str(&unsorted);
-                (Stage::Speaking, "")
+            Stage::Answering => {
+                self.text.push_str(&unclassified);
+                (Stage::Answering, "")
             }
         };
-        rest.clone_into(&mut self.unsorted);
-        std::mem::replace(&mut self.stage, stage) != stage
+        rest.clone_into(&mut self.unclassified);
+        let has_changed = self.stage != stage;
+        self.stage = stage;
+        has_changed
     }
 
-    /// Shows the text up to where a call may begin. Only the whole reply can tell whether one does.
-    fn show(&mut self, is_whole: bool) -> Option<Vec<ToolCall>> {
+    /// While the reply streams, anything that could become a call is held back.
+    fn show_up_to_possible_call(&mut self) {
+        let start = self.shown;
+        while let Some(character) = self.next_unshown()
+            && self.likeness_at(character) == Likeness::None
+        {
+            self.advance(character);
+        }
+        self.report_shown_since(start);
+    }
+
+    /// Only the whole reply can tell whether it ends in calls. Gives them if it does.
+    fn show_up_to_calls(&mut self) -> Option<Vec<ToolCall>> {
         let start = self.shown;
         let mut calls = None;
-        for character in self.text[start..].chars() {
-            let rest = &self.text[self.shown..];
-            let place = &self.place;
-            let likeness = match self.tools.is_empty() || place.in_fence || place.in_span || character.is_whitespace() {
-                true => Likeness::None,
-                false => plain_calls::likeness(rest, !place.mid_line, self.tools),
-            };
-            if is_whole {
-                calls = plain_calls::read(rest, likeness, !place.has_words, self.tools);
-            }
-            if calls.is_some() || !is_whole && likeness != Likeness::None {
+        while let Some(character) = self.next_unshown() {
+            let is_alone = !self.position.has_words;
+            calls = text_calls::read(&self.text[self.shown..], self.likeness_at(character), is_alone, self.tools);
+            if calls.is_some() {
                 break;
             }
-            self.place.pass(character);
-            self.shown += character.len_utf8();
+            self.advance(character);
         }
+        self.report_shown_since(start);
+        calls
+    }
+
+    fn next_unshown(&self) -> Option<char> {
+        self.text[self.shown..].chars().next()
+    }
+
+    /// How the text that is not yet shown, which starts with `next`, resembles a call.
+    fn likeness_at(&self, next: char) -> Likeness {
+        if self.tools.is_empty() || self.position.in_fence || self.position.in_inline_code || next.is_whitespace() {
+            return Likeness::None;
+        }
+        let at_line_start = !self.position.mid_line;
+        text_calls::likeness(&self.text[self.shown..], at_line_start, self.tools)
+    }
+
+    fn advance(&mut self, character: char) {
+        self.position.advance(character);
+        self.shown += character.len_utf8();
+    }
+
+    fn report_shown_since(&self, start: usize) {
         if self.shown > start {
             self.listener.update(Update::Text(self.text[start..self.shown].to_owned()));
         }
-        calls
     }
 }
 
@@ -186,15 +236,15 @@ mod tests {
     }
 
     /// The text, the thinking and the written calls, which must not depend on how the stream was split.
-    fn hear(reply: &str) -> (String, String, Option<Vec<String>>) {
+    fn read_in_pieces(reply: &str) -> (String, String, Option<Vec<String>>) {
         let parameters = json!({"properties": {"command": {}}}).into();
         let tools = [ToolSpec { name: "terminal".into(), description: String::new(), parameters }];
         let characters: Vec<char> = reply.chars().collect();
         let outcomes = [1, 2, 3, 7, 10_000].map(|size| {
             let screen = Screen::default();
-            let mut prose = Prose::new(&tools, &screen);
-            characters.chunks(size).for_each(|piece| prose.say(&String::from_iter(piece)));
-            let (text, thought, written) = prose.finish();
+            let mut reply_text = ReplyText::new(&tools, &screen);
+            characters.chunks(size).for_each(|piece| reply_text.push_text(&String::from_iter(piece)));
+            let FinishedText { text, thought, written } = reply_text.finish();
             assert_eq!(*screen.0.lock().unwrap(), text, "{reply}");
             let line = |call: &ToolCall| format!("{} {}", call.name, call.arguments);
             (text, thought, written.map(|written| written.calls.iter().map(line).collect()))
@@ -205,9 +255,9 @@ mod tests {
 
     #[test]
     fn thinking_is_set_apart() {
-        assert_eq!(hear("\n<think>想 a < b</think>\n\nYes."), ("Yes.".into(), "想 a < b".into(), None));
-        assert_eq!(hear("hmm\n</think>\n\nYes."), ("Yes.".into(), "hmm".into(), None));
-        assert_eq!(hear("<think>never ends"), (String::new(), "never ends".into(), None));
+        assert_eq!(read_in_pieces("\n<think>想 a < b</think>\n\nYes."), ("Yes.".into(), "想 a < b".into(), None));
+        assert_eq!(read_in_pieces("hmm\n</think>\n\nYes."), ("Yes.".into(), "hmm".into(), None));
+        assert_eq!(read_in_pieces("<think>never ends"), (String::new(), "never ends".into(), None));
     }
 
     #[test]
@@ -228,7 +278,7 @@ mod tests {
             r#"<invoke name="terminal"><parameter name="command">ls</parameter></invoke>"#.to_owned(),
         ];
         for reply in replies {
-            assert_eq!(hear(&reply).2.unwrap(), [r#"terminal {"command":"ls"}"#], "{reply}");
+            assert_eq!(read_in_pieces(&reply).2.unwrap(), [r#"terminal {"command":"ls"}"#], "{reply}");
         }
     }
 
@@ -245,7 +295,7 @@ mod tests {
             "<｜tool▁calls▁begin｜>terminal",
         ];
         for reply in replies {
-            let (text, _, calls) = hear(reply);
+            let (text, _, calls) = read_in_pieces(reply);
             assert!(calls == Some(Vec::new()) && !text.contains("terminal"), "{reply}");
         }
     }
@@ -263,7 +313,7 @@ mod tests {
             r#"{"name": "terminal", "description": "Runs a command", "parameters": {}}"#,
         ];
         for reply in replies {
-            assert_eq!(hear(reply), (reply.to_owned(), String::new(), None));
+            assert_eq!(read_in_pieces(reply), (reply.to_owned(), String::new(), None));
         }
     }
 
@@ -295,7 +345,7 @@ mod tests {
         ];
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..1500 {
-            hear(&(0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>());
+            read_in_pieces(&(0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>());
         }
     }
 }
