@@ -3,11 +3,27 @@
 use std::fmt;
 use std::process::ExitCode;
 
+use habitus_memory::journal::Exit;
 use serde_json::json;
 
 use super::output::{Output, progress};
 
-/// The command line itself is wrong, which is status 2.
+pub const FAILED: u8 = 1;
+const BAD_CALL: u8 = 2;
+const STOPPED_BY_LIMIT: u8 = 3;
+pub const INTERRUPTED: u8 = 130;
+
+/// The status with which a command ends after such a turn. `None` if the turn went well.
+pub fn status_after(exit: Exit) -> Option<u8> {
+    match exit {
+        Exit::Answered => None,
+        Exit::Failed => Some(FAILED),
+        Exit::Limit => Some(STOPPED_BY_LIMIT),
+        Exit::Interrupted => Some(INTERRUPTED),
+    }
+}
+
+/// The command line itself is wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadCall(String);
@@ -23,7 +39,7 @@ pub fn report(error: &anyhow::Error, output: Output) -> ExitCode {
     let message = explain(&format!("{error:#}"));
     progress(format!("error: {message}"));
     let _ = output.print(&json!({"error": message}), String::new);
-    ExitCode::from(if error.is::<BadCall>() { 2 } else { 1 })
+    ExitCode::from(if error.is::<BadCall>() { BAD_CALL } else { FAILED })
 }
 
 /// Adds the fix to the messages that the system and SQLite give without one.

@@ -11,6 +11,7 @@ use habitus_config::{Home, clip};
 use notify::{RecursiveMode, Watcher};
 
 use super::Global;
+use super::output::Output;
 
 /// How much of the end of each file is searched for the last lines.
 const TAIL_BYTES: u64 = 4 << 20;
@@ -28,47 +29,69 @@ pub struct Arguments {
 pub(super) async fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let folder = Home::locate()?.logs();
     std::fs::create_dir_all(&folder)?;
+    let (lines, end) = last_lines(&folder, arguments.lines)?;
+    if arguments.follow {
+        follow(&folder, lines, end, global.output()).await
+    } else {
+        global.output().print(&lines, || lines.join("\n"))
+    }
+}
+
+/// Where reading has got to.
+#[derive(Default)]
+struct Position {
+    file: PathBuf,
+    offset: u64,
+}
+
+fn last_lines(folder: &Path, count: usize) -> Result<(Vec<String>, Position)> {
     let mut lines = Vec::new();
-    let mut position = None;
-    for file in files(&folder)?.into_iter().rev() {
-        let (older, end) = read_from(&file, file.metadata()?.len().saturating_sub(TAIL_BYTES))?;
-        position.get_or_insert((file, end));
+    let mut end = None;
+    for file in files(folder)?.into_iter().rev() {
+        let (older, offset) = read_from(&file, file.metadata()?.len().saturating_sub(TAIL_BYTES))?;
+        end.get_or_insert(Position { file, offset });
         lines.splice(0..0, older.lines().map(str::to_owned));
-        if lines.len() >= arguments.lines {
+        if lines.len() >= count {
             break;
         }
     }
-    let lines = &lines[lines.len().saturating_sub(arguments.lines)..];
-    if !arguments.follow {
-        return global.output().print(&lines, || lines.join("\n"));
-    }
-    // Under `--json`, one JSON string to a line.
-    let show = |line: &str| {
-        writeln!(
-            std::io::stdout(),
-            "{}",
-            if global.json { serde_json::json!(line).to_string() } else { clip::printable(line) }
-        )
-    };
+    lines.drain(..lines.len().saturating_sub(count));
+    Ok((lines, end.unwrap_or_default()))
+}
+
+/// Prints `lines`, then whatever is written after `position`, until the reader leaves.
+async fn follow(folder: &Path, mut lines: Vec<String>, mut position: Position, output: Output) -> Result<ExitCode> {
     let (sender, mut changes) = tokio::sync::watch::channel(());
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         sender.send_if_modified(|()| event.is_ok_and(|event| !event.kind.is_access()));
     })?;
-    watcher.watch(&folder, RecursiveMode::NonRecursive)?;
-    let (mut current, mut offset) = position.unwrap_or_default();
-    let mut shown = lines.iter().try_for_each(|line| show(line));
-    while shown.is_ok() {
-        for file in files(&folder)?.into_iter().filter(|file| *file >= current).collect::<Vec<_>>() {
-            let (text, end) = read_from(&file, if file == current { offset } else { 0 })?;
-            shown = shown.and_then(|()| text.lines().try_for_each(show));
-            current = file;
-            offset = end;
+    watcher.watch(folder, RecursiveMode::NonRecursive)?;
+    loop {
+        lines.extend(lines_after(folder, &mut position)?);
+        for line in lines.drain(..) {
+            // Under `--json`, one JSON string to a line.
+            let shown = if output.json { serde_json::json!(line).to_string() } else { clip::printable(&line) };
+            if writeln!(std::io::stdout(), "{shown}").is_err() {
+                return Ok(ExitCode::SUCCESS);
+            }
         }
-        if shown.is_ok() {
-            changes.changed().await?;
-        }
+        changes.changed().await?;
     }
-    Ok(ExitCode::SUCCESS)
+}
+
+/// Moves `position` past the lines that it gives.
+fn lines_after(folder: &Path, position: &mut Position) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for file in files(folder)? {
+        if file < position.file {
+            continue;
+        }
+        let start = if file == position.file { position.offset } else { 0 };
+        let (text, offset) = read_from(&file, start)?;
+        lines.extend(text.lines().map(str::to_owned));
+        *position = Position { file, offset };
+    }
+    Ok(lines)
 }
 
 /// Oldest first.

@@ -10,7 +10,7 @@ use habitus_config::text;
 use habitus_memory::journal::Exit;
 
 use super::chat::TurnView;
-use super::failure::{self, BadCall};
+use super::failure::{self, BadCall, INTERRUPTED};
 use super::output::progress;
 use super::signals::Signals;
 use super::{Global, SessionArguments};
@@ -18,7 +18,6 @@ use crate::protocol::{Command, Event, Input, Report, SessionHandle, SessionOptio
 use crate::remote::Place;
 
 const PIPED_LIMIT: u64 = 64 << 20;
-const INTERRUPTED: u8 = 130;
 
 #[derive(Args)]
 pub struct RunArguments {
@@ -45,9 +44,12 @@ pub struct ResumeArguments {
 
 pub async fn run(arguments: RunArguments, place: Place, global: Global) -> Result<ExitCode> {
     let prompt = arguments.prompt.join(" ");
-    let piped = piped_input(prompt.trim().is_empty() || prompt == "-").map_err(BadCall::new)?;
-    let (text, context) =
-        if prompt.trim().is_empty() || prompt == "-" { (piped, String::new()) } else { (prompt, piped) };
+    let is_prompt_piped = prompt.trim().is_empty() || prompt == "-";
+    if !is_prompt_piped {
+        warn_if_pipe_is_silent();
+    }
+    let piped = piped_input().map_err(BadCall::new)?;
+    let (text, context) = if is_prompt_piped { (piped, String::new()) } else { (prompt, piped) };
     if text.trim().is_empty() {
         return Err(BadCall::new("give a prompt, as in `habitus run \"what is in this folder?\"`, or pipe one in"));
     }
@@ -82,14 +84,17 @@ fn can_ask() -> bool {
 }
 
 /// Programs often start us with a pipe or socket that they never write to or close, so say what is being waited for.
-fn piped_input(needed: bool) -> Result<String> {
-    if stdin().is_terminal() {
-        return Ok(String::new());
-    }
+fn warn_if_pipe_is_silent() {
     let mut input = libc::pollfd { fd: libc::STDIN_FILENO, events: libc::POLLIN, revents: 0 };
     // SAFETY: `input` is one valid `pollfd`, and outlives the call.
-    if !needed && unsafe { libc::poll(&mut input, 1, 2_000) } == 0 {
+    if !stdin().is_terminal() && unsafe { libc::poll(&mut input, 1, 2_000) } == 0 {
         progress("Waiting for piped input. If there is none, add `< /dev/null`.");
+    }
+}
+
+fn piped_input() -> Result<String> {
+    if stdin().is_terminal() {
+        return Ok(String::new());
     }
     Ok(text::read_stream(stdin().lock(), PIPED_LIMIT).context("cannot use the piped input")?.text)
 }
@@ -116,7 +121,10 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
             }
             () = signals.next() => {
                 match &commands {
-                    Some(commands) if !std::mem::replace(&mut stopping, true) => drop(commands.send(Command::Stop)),
+                    Some(commands) if !stopping => {
+                        stopping = true;
+                        let _ = commands.send(Command::Stop);
+                    }
                     _ => task.abort(),
                 }
                 continue;
@@ -124,7 +132,9 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
         };
         match event {
             // The first `Idle` only says that the session has opened.
-            Event::Idle { .. } => commands = commands.filter(|_| !std::mem::replace(&mut idle_seen, true)),
+            Event::Idle { .. } if !idle_seen => idle_seen = true,
+            // With nobody left to send it commands, the session finishes its learning and closes.
+            Event::Idle { .. } => commands = None,
             Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
             Event::Info { text } => {
                 outcome = Some(global.output().print(&serde_json::json!({"answer": text}), || text.clone()))
@@ -147,12 +157,8 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
 fn conclude(report: &Report, streamed: bool, global: Global) -> Result<ExitCode> {
     global.output().print(report, || if streamed { String::new() } else { report.answer.clone() })?;
     let reason = failure::explain(report.reason.as_deref().unwrap_or_default());
-    let (label, status) = match report.exit {
-        Exit::Answered => return Ok(ExitCode::SUCCESS),
-        Exit::Failed => ("error", 1),
-        Exit::Limit => ("stopped", 3),
-        Exit::Interrupted => ("stopped", INTERRUPTED),
-    };
+    let Some(status) = failure::status_after(report.exit) else { return Ok(ExitCode::SUCCESS) };
+    let label = if matches!(report.exit, Exit::Failed) { "error" } else { "stopped" };
     progress(format!("{label}: {reason}"));
     Ok(ExitCode::from(status))
 }

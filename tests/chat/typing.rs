@@ -16,6 +16,38 @@ fn a_message_is_edited_before_it_is_sent() {
 }
 
 #[test]
+fn every_editing_key_does_what_the_docs_say() {
+    let cases = [
+        ("Home and End", "b\x1b[Ha\x1b[Fc\x1bOH<\x1b[4~>", "<abc>"),
+        ("Ctrl-A, E, B and F", "b\x01a\x05d\x02c\x06e", "abcde"),
+        ("Alt-B and Alt-F", "one two\x1bb\x1bb<\x1bf>", "<one> two"),
+        ("Ctrl-Left and Ctrl-Right", "one two\x1b[1;5D<\x1b[1;5C>", "one <two>"),
+        ("Ctrl-W and Ctrl-Y", "one two\x17\x01\x19 \x05three", "two one three"),
+        ("Alt-D and Alt-Backspace", "one two three\x1b\x7fend\x01\x1bdstart", "start two end"),
+        ("Ctrl-U and Ctrl-K", "abcde\x02\x0b\x02\x15", "d"),
+        ("Delete, Ctrl-D and Ctrl-H", "abcde\x08\x01\x1b[3~\x04", "cd"),
+        ("Ctrl-C and Ctrl-Y", "back\x03is \x19", "is back"),
+        ("Shift-Enter, Up and Down", "记一\x1b[13;2uab\x1b[A+\x1b[B!", "记+一\nab!"),
+        ("keys that mean nothing", "A\x1b[15~\x1bx\x1b[5~\x00\x1b[99;99zÉ", "AÉ"),
+    ];
+    let world = World::new();
+    let chat = Terminal::chat(&world);
+    for (name, keys, message) in cases {
+        chat.keys(keys).keys("\n").rests_after(&format!("› {}\n\ndone", message.replace('\n', "\n  ")));
+        assert_eq!(said(&world, "user").last().unwrap(), message, "{name}");
+    }
+}
+
+#[test]
+fn a_long_burst_of_keys_is_read_without_waiting_for_another() {
+    let world = World::new();
+    let chat = Terminal::chat(&world);
+    let burst = "word ".repeat(700) + "end";
+    chat.keys(&format!("{burst}\r")).rests_after("done");
+    assert_eq!(said(&world, "user"), [burst]);
+}
+
+#[test]
 fn a_paste_and_typed_newlines_make_one_message() {
     let world = World::new();
     let chat = Terminal::chat(&world);

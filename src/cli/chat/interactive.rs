@@ -12,12 +12,13 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::input::{Commands, Editor, History, Intent, Key, RawMode, TOO_LONG, read_keys};
-use super::line::{ACCENT, BAD, DIM, Line, WARNING};
+use super::line::{ACCENT, DIM, Line, WARNING};
 use super::request::Request;
-use super::screen::{Live, Screen};
-use super::signals::{Signalled, Signals};
-use super::transcript::{Part, Transcript, duration, marked};
+use super::screen::{LiveRegion, Position, Screen};
+use super::transcript::{Section, Transcript, format_duration, wrap_after_marker};
 use super::{greet, recap};
+use crate::cli::failure::INTERRUPTED;
+use crate::cli::signals::{Signals, StopSignal};
 use crate::protocol::{Command, Event, SessionHandle};
 use crate::remote::Place;
 
@@ -25,9 +26,7 @@ use crate::remote::Place;
 const FRAME: Duration = Duration::from_millis(15);
 const SPIN: Duration = Duration::from_millis(125);
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠼", "⠴", "⠦", "⠧", "⠏"];
-const STARTING: &str = "Starting";
-const STOPPING: &str = "Stopping";
-const LEARNING: &str = "Learning before leaving";
+
 const EDITOR_ROWS: usize = 10;
 const KEYS_HELP: &str = "/quit              Leave the chat (or Ctrl-D)
 
@@ -35,6 +34,45 @@ Alt-Enter          New line (or end the line with \\)
 Up, Ctrl-R         Recall a message; search for one with what you typed
 Tab                Complete a command
 Ctrl-C             Stop the turn. To steer it instead, just type";
+
+/// What the session is busy with.
+#[derive(Clone, Copy, PartialEq)]
+enum Activity {
+    Starting,
+    Working,
+    Thinking,
+    Stopping,
+    Learning,
+}
+
+impl Activity {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Starting => "Starting",
+            Self::Working => "Working",
+            Self::Thinking => "Thinking",
+            Self::Stopping => "Stopping",
+            Self::Learning => "Learning before leaving",
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Work {
+    activity: Activity,
+    since: Instant,
+}
+
+impl Work {
+    fn start(activity: Activity) -> Self {
+        Self { activity, since: Instant::now() }
+    }
+}
+
+struct CurrentSession {
+    id: String,
+    lineage: LineageId,
+}
 
 struct Chat {
     place: Place,
@@ -46,12 +84,10 @@ struct Chat {
     editor: Editor,
     history: History,
     commands: Commands,
-    /// The first is being put to the person.
+    /// The first is the one that the person is being asked.
     requests: VecDeque<Request>,
-    /// When the work in progress began, and what it is.
-    work: Option<(Instant, &'static str)>,
-    /// The lineage and the id of the session.
-    current: Option<(LineageId, String)>,
+    work: Option<Work>,
+    current: Option<CurrentSession>,
     /// Shown under the message until the next key.
     hint: Option<&'static str>,
     help_asked: bool,
@@ -60,7 +96,7 @@ struct Chat {
 
 pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<ExitCode> {
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
-    let mut signals = Signals::listen()?;
+    let mut signals = Signals::listen_at_terminal()?;
     let mut resized = signal(SignalKind::window_change())?;
     let mut chat = Chat {
         session: Some(commands),
@@ -68,7 +104,7 @@ pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<
         transcript: Transcript::new(screen.width(), screen.styled),
         screen,
         editor: Editor::default(),
-        history: History::open(place.own_home()),
+        history: History::open(&place.own_home().config),
         place,
         commands: Commands::new(slash_commands),
         requests: VecDeque::new(),
@@ -86,34 +122,35 @@ pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<
     let mut terminated = false;
     let ended = loop {
         let spins = chat.work.is_some() && chat.requests.is_empty();
+        let next_frame = drawn + if changed { FRAME } else { SPIN };
         tokio::select! {
-                    biased;
-                    () = sleep_until(drawn + if changed { FRAME } else { SPIN }), if changed || spins => {
-                        chat.draw();
-        drawn = Instant::now();
-        changed = false;
-                        continue;
-                    }
-                    signal = signals.next() => match signal {
-                        Signalled::Interrupt => chat.interrupt(),
-                        Signalled::Terminate if terminated => chat.task.abort(),
-                        Signalled::Terminate => {
-                            terminated = true;
-                            chat.leave();
-                        }
-                    },
-                    key = keys.recv(), if terminal_open => match key {
-                        Some(key) => chat.on_key(key),
-                        None => {
-        terminal_open = false;
-        terminated = true;
-                            chat.leave();
-                        }
-                    },
-                    Some(event) = events.recv() => chat.on_event(event).await,
-                    _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
-                    ended = &mut task => break ended,
+            biased;
+            () = sleep_until(next_frame), if changed || spins => {
+                chat.draw();
+                drawn = Instant::now();
+                changed = false;
+                continue;
+            }
+            signal = signals.next_kind() => match signal {
+                StopSignal::Interrupt => chat.interrupt(),
+                StopSignal::Terminate if terminated => chat.task.abort(),
+                StopSignal::Terminate => {
+                    terminated = true;
+                    chat.leave();
                 }
+            },
+            key = keys.recv(), if terminal_open => match key {
+                Some(key) => chat.on_key(key),
+                None => {
+                    terminal_open = false;
+                    terminated = true;
+                    chat.leave();
+                }
+            },
+            Some(event) = events.recv() => chat.on_event(event).await,
+            _ = resized.recv() => chat.transcript.set_width(chat.screen.width()),
+            ended = &mut task => break ended,
+        }
         changed = true;
         // The turn gets to record that it was stopped, but learning is left for later.
         if terminated && !chat.is_stopping() {
@@ -125,67 +162,61 @@ pub async fn run(place: Place, handle: SessionHandle, screen: Screen) -> Result<
         Err(error) if error.is_panic() => {
             Err(error).context("the session crashed, which is a bug; its history is safe")
         }
-        _ => Ok(ExitCode::from(if terminated { 130 } else { 0 })),
+        _ => Ok(ExitCode::from(if terminated { INTERRUPTED } else { 0 })),
     }
 }
 
 impl Chat {
     async fn on_event(&mut self, event: Event) {
-        let event = match Request::from_event(event) {
-            Ok(request) => {
-                self.requests.push_back(request);
-                if self.requests.len() == 1 {
-                    self.put_request();
-                }
-                return;
+        if let Some(request) = Request::from_event(&event) {
+            self.requests.push_back(request);
+            if self.requests.len() == 1 {
+                self.show_first_request();
             }
-            Err(event) => *event,
-        };
+            return;
+        }
         match &event {
             Event::Idle { session, model } => {
                 self.requests.clear();
                 self.hint = None;
-                self.work = self.session.is_none().then(|| (Instant::now(), LEARNING));
-                self.arrive_in(session, model).await;
+                self.work = self.session.is_none().then(|| Work::start(Activity::Learning));
+                self.enter_session(session, model).await;
             }
-            Event::TurnStarted if !self.is_stopping() => self.work = Some((Instant::now(), "Working")),
+            Event::TurnStarted if !self.is_stopping() => self.work = Some(Work::start(Activity::Working)),
             Event::TurnEnded(_) => {
                 self.requests.clear();
-                self.work = Some((Instant::now(), "Working"));
+                self.work = Some(Work::start(Activity::Working));
             }
-            Event::Reasoning { .. } => self.describe_work("Thinking"),
-            Event::Text { .. } | Event::ToolStarted { .. } => self.describe_work("Working"),
+            Event::Reasoning { .. } => self.set_activity(Activity::Thinking),
+            Event::Text { .. } | Event::ToolStarted { .. } => self.set_activity(Activity::Working),
             // What the person was reading when they stopped it stays on the screen.
-            Event::Discard if self.is_stopping() => return self.transcript.end_speech(),
+            Event::Discard if self.is_stopping() => return self.transcript.end_answer(),
             _ => {}
         }
-        let is_help = matches!(event, Event::Info { .. }) && std::mem::take(&mut self.help_asked);
+        let is_help = matches!(event, Event::Info { .. }) && self.help_asked;
         self.transcript.show(event);
         if is_help {
+            self.help_asked = false;
             self.transcript.info(KEYS_HELP);
         }
     }
 
     /// Greets the person in their first session, and recaps any that they continue.
-    async fn arrive_in(&mut self, id: &str, model: &str) {
-        if self.current.as_ref().is_some_and(|(_, current)| current == id) {
+    async fn enter_session(&mut self, id: &str, model: &str) {
+        if self.current.as_ref().is_some_and(|current| current.id == id) {
             return;
         }
         let session = match self.place.recap(id).await {
             Ok(session) => session,
             Err(error) => {
-                return self.transcript.note(
-                    DIM,
-                    "· ",
-                    &format!("Cannot show where this session had got to: {error:#}"),
-                );
+                return self.transcript.notice(&format!("Cannot show where this session had got to: {error:#}"));
             }
         };
-        let before = self.current.replace((session.lineage, session.id.clone()));
+        let before = self.current.replace(CurrentSession { id: session.id.clone(), lineage: session.lineage });
         if before.is_none() {
             greet(&self.place, &session, model, &mut self.transcript);
         }
-        if before.is_none_or(|(lineage, _)| lineage != session.lineage) {
+        if before.is_none_or(|before| before.lineage != session.lineage) {
             recap::show(&self.place, &session, self.screen.styled, &mut self.transcript);
         }
     }
@@ -193,37 +224,48 @@ impl Chat {
     fn on_key(&mut self, key: Key) {
         self.hint = None;
         match key {
-            Key::Control('c') => self.interrupt(),
-            Key::Control('z') => {
+            Key::Interrupt => self.interrupt(),
+            Key::Suspend => {
                 self.screen.print(&[]);
                 if let Err(error) = self.mode.suspend() {
-                    self.transcript.note(BAD, "error: ", &format!("cannot suspend the chat: {error}"));
+                    self.transcript.error(&format!("cannot suspend the chat: {error}"));
                 }
             }
             _ if self.session.is_none() => {}
-            Key::Control('d') if self.editor.text().is_empty() => self.leave(),
-            Key::Control('l') => self.screen.clear(),
-            Key::Enter if self.editor.continue_line() => {}
-            Key::Enter => self.submit(),
+            Key::EndOfInput if self.editor.text().is_empty() => self.leave(),
+            Key::ClearScreen => self.screen.clear(),
+            Key::Enter => {
+                let is_continued = self.editor.continue_line();
+                if !is_continued {
+                    self.submit();
+                }
+            }
             Key::Text(text) => {
                 self.history.reset();
                 if !self.editor.insert(&text) {
-                    self.transcript.note(BAD, "error: ", TOO_LONG);
+                    self.transcript.error(TOO_LONG);
                 }
             }
-            key if self.editor.edit(&key) => {}
             key => {
-                let replacement = match key {
-                    Key::Tab => self.commands.complete(self.editor.text()),
-                    Key::Up => self.history.older(self.editor.text(), false),
-                    Key::Control('r') => self.history.older(self.editor.text(), true),
-                    Key::Down => self.history.newer(),
-                    _ => None,
-                };
-                if let Some(text) = replacement {
-                    self.editor.replace(text);
+                let is_handled = self.editor.edit(&key);
+                if !is_handled {
+                    self.complete_or_recall(&key);
                 }
             }
+        }
+    }
+
+    fn complete_or_recall(&mut self, key: &Key) {
+        let typed = self.editor.text();
+        let replacement = match key {
+            Key::Tab => self.commands.complete(typed),
+            Key::Up => self.history.older(typed),
+            Key::SearchHistory => self.history.older_matching(typed),
+            Key::Down => self.history.newer(),
+            _ => None,
+        };
+        if let Some(text) = replacement {
+            self.editor.replace(text);
         }
     }
 
@@ -237,26 +279,28 @@ impl Chat {
         if matches!(command, Command::Send(_))
             && let Some(request) = self.requests.pop_front()
         {
-            request.reply(&line).into_iter().for_each(|reply| self.send(reply));
-            return self.put_request();
+            for reply in request.reply(&line) {
+                self.send(reply);
+            }
+            return self.show_first_request();
         }
         let name = line.split_whitespace().next().unwrap_or_default().to_lowercase();
         self.help_asked |= name == "/help" || name == "/";
         match (self.work, &command) {
-            (None, _) => self.work = Some((Instant::now(), STARTING)),
+            (None, _) => self.work = Some(Work::start(Activity::Starting)),
             _ if name == "/stop" => return self.stop(),
             (_, Command::Slash { .. }) => self.hint = Some("That waits for this turn to end"),
             _ => self.hint = Some("The agent sees that after its current step"),
         }
         self.send(command);
         if let Err(error) = self.history.add(&line) {
-            self.transcript.note(DIM, "· ", &format!("Not saved in the input history: {error:#}"));
+            self.transcript.notice(&format!("Not saved in the input history: {error:#}"));
         }
     }
 
-    fn put_request(&mut self) {
+    fn show_first_request(&mut self) {
         if let Some(request) = self.requests.front() {
-            self.transcript.add(Part::Request, request.rows(self.transcript.width()));
+            self.transcript.add(Section::Request, request.rows(self.transcript.width()));
         }
     }
 
@@ -268,7 +312,7 @@ impl Chat {
         } else if self.editor.text().is_empty() {
             self.hint = Some("To leave, press Ctrl-D or type /quit");
         } else {
-            self.editor.edit(&Key::Control('c'));
+            self.editor.cut_all();
             self.history.reset();
         }
     }
@@ -276,73 +320,80 @@ impl Chat {
     fn stop(&mut self) {
         self.send(Command::Stop);
         self.requests.clear();
-        self.describe_work(STOPPING);
+        self.set_activity(Activity::Stopping);
     }
 
     /// The session closes once it has finished the learning that is due.
     fn leave(&mut self) {
         self.stop();
         self.session = None;
-        self.work.get_or_insert((Instant::now(), LEARNING));
+        self.work.get_or_insert(Work::start(Activity::Learning));
     }
 
     fn send(&self, command: Command) {
         // A session that has closed ends the chat.
-        let _ = self.session.as_ref().map(|session| session.send(command));
+        if let Some(session) = &self.session {
+            let _ = session.send(command);
+        }
     }
 
     fn is_stopping(&self) -> bool {
-        self.work.is_some_and(|(_, what)| what == STOPPING)
+        self.work.is_some_and(|work| work.activity == Activity::Stopping)
     }
 
-    fn describe_work(&mut self, what: &'static str) {
-        if !self.is_stopping() {
-            self.work = self.work.map(|(since, _)| (since, what));
+    fn set_activity(&mut self, activity: Activity) {
+        if !self.is_stopping()
+            && let Some(work) = &mut self.work
+        {
+            work.activity = activity;
         }
     }
 
     fn draw(&mut self) {
         let width = self.transcript.width();
-        let elapsed = self.work.map(|(since, _)| since.elapsed()).unwrap_or_default();
+        let elapsed = self.work.map(|work| work.since.elapsed()).unwrap_or_default();
         let spinner = SPINNER[(elapsed.as_millis() / SPIN.as_millis()) as usize % SPINNER.len()];
         let mut rows = if self.requests.is_empty() { self.transcript.live(spinner) } else { Vec::new() };
         rows.push(Line::default());
-        match (self.requests.front(), self.work) {
-            (Some(request), _) => rows.extend(marked(&Line::spaces(2), WARNING, request.hint(), width)),
+        match (self.requests.front(), self.work.map(|work| work.activity)) {
+            (Some(request), _) => rows.extend(wrap_after_marker(&Line::spaces(2), WARNING, request.hint(), width)),
             // These are often over at once, and then not worth a flicker.
-            (None, Some((_, STARTING | LEARNING))) if elapsed < SPIN => {}
-            (None, Some((_, what))) => {
-                let action = if what == LEARNING { "skips" } else { "stops" };
-                let status = format!(" {what} {} · Ctrl-C {action}", duration(elapsed.as_secs()));
+            (None, Some(Activity::Starting | Activity::Learning)) if elapsed < SPIN => {}
+            (None, Some(activity)) => {
+                let action = if activity == Activity::Learning { "skips" } else { "stops" };
+                let status = format!(" {} {} · Ctrl-C {action}", activity.label(), format_duration(elapsed.as_secs()));
                 rows.extend(Line::new(DIM, &status).wrap_under(&Line::new(ACCENT, spinner), &Line::spaces(2), width));
             }
             _ => {}
         }
-        let cursor = self.session.is_some().then(|| self.add_editor(&mut rows));
+        let cursor = if self.session.is_some() { Some(self.add_editor(&mut rows)) } else { None };
         let finished: Vec<_> = self.transcript.take().into_iter().map(|(_, row)| row).collect();
-        self.screen.draw(&finished, Live { rows, cursor });
+        self.screen.draw(&finished, LiveRegion { rows, cursor });
     }
 
-    /// Gives the cursor's row and column.
-    fn add_editor(&self, rows: &mut Vec<Line>) -> (usize, usize) {
+    /// Gives the cursor's position.
+    fn add_editor(&self, rows: &mut Vec<Line>) -> Position {
         let width = self.transcript.width();
-        let (typed, (row, column)) = self.editor.layout(width - 2, (self.screen.height() / 2).clamp(1, EDITOR_ROWS));
-        let cursor = (rows.len() + row, column + 2);
+        let height = (self.screen.height() / 2).clamp(1, EDITOR_ROWS);
+        let (typed, cursor) = self.editor.layout(width - 2, height);
+        let cursor = Position { row: rows.len() + cursor.row, column: cursor.column + 2 };
         let prompt = Line::new(if self.requests.is_empty() { ACCENT } else { WARNING }.bold(), "› ");
         let margins = std::iter::once(prompt).chain(std::iter::repeat(Line::spaces(2)));
         rows.extend(margins.zip(&typed).map(|(margin, typed)| margin.then(typed)));
         rows.extend(self.commands.menu(self.editor.text()));
-        rows.extend(self.hint.iter().flat_map(|hint| marked(&Line::spaces(2), DIM, hint, width)));
+        rows.extend(self.hint.iter().flat_map(|hint| wrap_after_marker(&Line::spaces(2), DIM, hint, width)));
         cursor
     }
 
     fn close(mut self) {
-        self.transcript.settle();
+        self.transcript.finish_all();
         // A session in which nothing was said is gone by now.
         let remains =
             |id: &str| self.place.remote().is_some() || self.place.own_home().journal.find_session(id).is_ok();
-        if let Some((_, id)) = self.current.filter(|(_, id)| remains(id)) {
-            self.transcript.note(DIM, "· ", &format!("To continue: {} --session {id}", self.place.program()));
+        if let Some(CurrentSession { id, .. }) = &self.current
+            && remains(id)
+        {
+            self.transcript.notice(&format!("To continue: {} --session {id}", self.place.program()));
         }
         let rows: Vec<_> = self.transcript.take().into_iter().map(|(_, row)| row).collect();
         self.screen.print(&rows);

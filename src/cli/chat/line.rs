@@ -1,4 +1,4 @@
-//! A line of styled text. Whatever reaches the terminal goes through here, and loses any power to drive it.
+//! A line of styled text. Whatever reaches the terminal goes through here, which strips control characters.
 
 use anstyle::{AnsiColor, Style};
 use unicode_segmentation::UnicodeSegmentation;
@@ -21,7 +21,7 @@ pub struct Line {
 }
 
 /// Control characters, and those that make a terminal show text in another order than it is stored.
-pub fn drives_terminal(c: char) -> bool {
+pub fn is_unsafe_for_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -48,14 +48,16 @@ impl Line {
             match c {
                 '\t' => span.push_str("    "),
                 '\n' => span.push(' '),
-                c if drives_terminal(c) => {}
+                c if is_unsafe_for_terminal(c) => {}
                 c => span.push(c),
             }
         }
     }
 
     pub fn then(mut self, more: &Line) -> Self {
-        more.spans.iter().for_each(|(style, text)| self.push(*style, text));
+        for (style, text) in &more.spans {
+            self.push(*style, text);
+        }
         self
     }
 
@@ -64,9 +66,8 @@ impl Line {
     }
 
     pub fn render(&self, styled: bool) -> String {
-        let span = |(style, text): &(Style, String)| match styled && !text.is_empty() {
-            true => format!("{style}{text}{style:#}"),
-            false => text.clone(),
+        let span = |(style, text): &(Style, String)| {
+            if styled && !text.is_empty() { format!("{style}{text}{style:#}") } else { text.clone() }
         };
         self.spans.iter().map(span).collect()
     }
@@ -76,12 +77,9 @@ impl Line {
         if self.width() <= width {
             return self;
         }
-        let mut used = 0;
-        let fitting = self.cells().take_while(|(_, cell)| {
-            used += cell.width();
-            used < width
-        });
-        fitting.collect::<Line>().with(DIM, if width > 0 { "…" } else { "" })
+        let cells: Vec<_> = self.cells().collect();
+        let fitting = &cells[..fitting_cells(&cells, width.saturating_sub(1))];
+        fitting.iter().copied().collect::<Line>().with(DIM, if width > 0 { "…" } else { "" })
     }
 
     /// Rows of at most `width` columns, cut wherever the edge falls, as a terminal would.
@@ -107,7 +105,7 @@ impl Line {
     }
 
     /// Wraps after `marker`, with later rows indented to match it.
-    pub fn hang(&self, marker: &Line, width: usize) -> Vec<Line> {
+    pub fn wrap_hanging(&self, marker: &Line, width: usize) -> Vec<Line> {
         self.wrap_under(marker, &Line::spaces(marker.width()), width)
     }
 
@@ -141,12 +139,10 @@ impl<'a> FromIterator<(Style, &'a str)> for Line {
 
 /// How many cells go on the next row: at least one, if there is one.
 fn row_length(cells: &[(Style, &str)], width: usize) -> usize {
-    let mut used = 0;
-    let overflow = cells.iter().position(|(_, cell)| {
-        used += cell.width();
-        used > width
-    });
-    let Some(overflow) = overflow else { return cells.len() };
+    let overflow = fitting_cells(cells, width);
+    if overflow == cells.len() {
+        return overflow;
+    }
     let may_break = |at: &usize| {
         let before = cells[at - 1].1;
         let after = cells[*at].1;
@@ -154,4 +150,16 @@ fn row_length(cells: &[(Style, &str)], width: usize) -> usize {
         before == " " || after == " " || (beside_wide && !NEVER_STARTS_A_ROW.contains(after))
     };
     (1..=overflow).rev().find(may_break).unwrap_or(overflow.max(1))
+}
+
+/// How many of the first cells fit in `width` columns.
+fn fitting_cells(cells: &[(Style, &str)], width: usize) -> usize {
+    let mut used = 0;
+    for (count, (_, cell)) in cells.iter().enumerate() {
+        used += cell.width();
+        if used > width {
+            return count;
+        }
+    }
+    cells.len()
 }

@@ -4,20 +4,16 @@ use std::io::{IsTerminal, stdout};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use habitus_memory::journal::Exit;
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use super::input::{Commands, Intent};
-use super::signals::{Signalled, Signals};
 use super::{TurnView, greet, recap};
+use crate::cli::failure::{FAILED, INTERRUPTED, status_after};
 use crate::cli::output::Output;
+use crate::cli::signals::{Signals, StopSignal};
 use crate::protocol::{Command, Event, SessionHandle};
 use crate::remote::Place;
-
-const FAILED: u8 = 1;
-const LIMITED: u8 = 3;
-const INTERRUPTED: u8 = 130;
 
 struct PlainChat {
     view: TurnView,
@@ -27,7 +23,7 @@ struct PlainChat {
     streams: bool,
     /// Someone is typing, and has seen whatever failed.
     attended: bool,
-    /// That of the first message that went wrong.
+    /// The exit status for the first message that went wrong.
     status: Option<u8>,
     /// A signal has ended the chat.
     aborted: bool,
@@ -37,7 +33,7 @@ pub async fn run(place: &Place, handle: SessionHandle, output: Output, attended:
     let SessionHandle { commands, mut events, slash_commands, mut task } = handle;
     let streams = stdout().is_terminal() && !output.json;
     let mut view = TurnView::new(streams);
-    let signals = Signals::listen()?;
+    let signals = Signals::listen_at_terminal()?;
     if let Some(Event::Idle { session, model }) = events.recv().await
         && attended
     {
@@ -71,7 +67,13 @@ pub async fn run(place: &Place, handle: SessionHandle, output: Output, attended:
     }
     task.abort();
     chat.view.finish();
-    Ok(ExitCode::from(if chat.aborted { INTERRUPTED } else { chat.status.filter(|_| !attended).unwrap_or(0) }))
+    if chat.aborted {
+        return Ok(ExitCode::from(INTERRUPTED));
+    }
+    Ok(match chat.status {
+        Some(status) if !attended => ExitCode::from(status),
+        _ => ExitCode::SUCCESS,
+    })
 }
 
 impl PlainChat {
@@ -86,16 +88,22 @@ impl PlainChat {
                     line => return Ok(line),
                 },
                 Some(event) = self.events.recv() => {
-                    self.view.leave_prompt(self.attended);
+                    self.leave_prompt();
                     self.view.show(event, None).await;
                 }
-                signal = self.signals.next() => {
-                    self.view.leave_prompt(self.attended);
-                    self.aborted = signal == Signalled::Terminate || !self.attended;
+                signal = self.signals.next_kind() => {
+                    self.leave_prompt();
+                    self.aborted = signal == StopSignal::Terminate || !self.attended;
                 }
             }
         }
         Ok(None)
+    }
+
+    fn leave_prompt(&self) {
+        if self.attended {
+            self.view.leave_prompt();
+        }
     }
 
     /// Shows what a message causes, until the session is idle again.
@@ -103,8 +111,8 @@ impl PlainChat {
         loop {
             let event = tokio::select! {
                 event = self.events.recv() => event,
-                signal = self.signals.next() => {
-                    self.aborted |= signal == Signalled::Terminate || !self.attended;
+                signal = self.signals.next_kind() => {
+                    self.aborted |= signal == StopSignal::Terminate || !self.attended;
                     commands.send(Command::Stop)?;
                     continue;
                 }
@@ -114,7 +122,9 @@ impl PlainChat {
                     self.view.finish();
                     return Ok(());
                 }
-                Some(Event::Info { text }) => drop(self.output.print(&json!({"answer": text}), || text.clone())?),
+                Some(Event::Info { text }) => {
+                    self.output.print(&json!({"answer": text}), || text.clone())?;
+                }
                 Some(event) => {
                     self.report(&event)?;
                     self.view.show(event, Some(commands)).await;
@@ -125,16 +135,14 @@ impl PlainChat {
 
     fn report(&mut self, event: &Event) -> Result<()> {
         let failure = match event {
-            Event::Error { text } => self.output.print(&json!({"error": text}), String::new).map(|_| Some(FAILED))?,
+            Event::Error { text } => {
+                self.output.print(&json!({"error": text}), String::new)?;
+                Some(FAILED)
+            }
             Event::TurnEnded(report) => {
                 self.view.finish();
                 self.output.print(report, || if self.streams { String::new() } else { report.answer.clone() })?;
-                match report.exit {
-                    Exit::Answered => None,
-                    Exit::Failed => Some(FAILED),
-                    Exit::Limit => Some(LIMITED),
-                    Exit::Interrupted => Some(INTERRUPTED),
-                }
+                status_after(report.exit)
             }
             _ => None,
         };

@@ -4,7 +4,7 @@ use habitus_config::clip;
 
 use super::line::{DIM, Line, WARNING};
 use super::markdown::Markdown;
-use super::transcript::{Part, Transcript};
+use super::transcript::{Section, Transcript};
 use crate::remote::{Place, Recap};
 
 const ANSWER_ROWS: usize = 6;
@@ -12,7 +12,7 @@ const ANSWER_ROWS: usize = 6;
 /// Shows the last exchange, if there has been one.
 pub fn show(place: &Place, session: &Recap, styled: bool, transcript: &mut Transcript) {
     let Some(turn) = &session.last_turn else { return };
-    transcript.note(DIM, "· ", &format!("Continuing “{}”, from {}.", clip::line(&session.title, 60), session.updated));
+    transcript.notice(&format!("Continuing “{}”, from {}.", clip::line(&session.title, 60), session.updated));
     if let Some(request) = &turn.request {
         transcript.echo(request);
     }
@@ -24,7 +24,7 @@ pub fn show(place: &Place, session: &Recap, styled: bool, transcript: &mut Trans
             let rest = format!("… the rest: {} session show {}", place.program(), session.id);
             rows.extend(Line::new(DIM, &rest).wrap(markdown.width));
         }
-        transcript.add(Part::Speech, rows);
+        transcript.add(Section::Answer, rows);
     }
     if !turn.finished {
         transcript.note(WARNING, "· ", "That turn did not finish. /resume goes on with it.");

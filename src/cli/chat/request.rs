@@ -1,7 +1,7 @@
-//! Questions and approvals: how they are put, and what a typed line means as a reply.
+//! Questions and approvals: how they are shown, and what a typed line means as a reply.
 
-use super::line::{BOLD, DIM, Line, PLAIN, WARNING, drives_terminal};
-use super::transcript::marked;
+use super::line::{BOLD, DIM, Line, PLAIN, WARNING, is_unsafe_for_terminal};
+use super::transcript::wrap_after_marker;
 use crate::protocol::{Command, Decision, Event, Input};
 
 pub enum Request {
@@ -10,12 +10,16 @@ pub enum Request {
 }
 
 impl Request {
-    /// Gives back any other event.
-    pub fn from_event(event: Event) -> Result<Self, Box<Event>> {
+    /// `None` for any other event.
+    pub fn from_event(event: &Event) -> Option<Self> {
         match event {
-            Event::Question { id, text, choices } => Ok(Self::Question { id, text, choices }),
-            Event::Approval { id, action, rule } => Ok(Self::Approval { id, action, rule }),
-            other => Err(other.into()),
+            Event::Question { id, text, choices } => {
+                Some(Self::Question { id: *id, text: text.clone(), choices: choices.clone() })
+            }
+            Event::Approval { id, action, rule } => {
+                Some(Self::Approval { id: *id, action: action.clone(), rule: rule.clone() })
+            }
+            _ => None,
         }
     }
 
@@ -24,20 +28,20 @@ impl Request {
         match self {
             Self::Question { text, choices, .. } => {
                 let choice = |(at, choice): (usize, &String)| {
-                    Line::new(PLAIN, choice).hang(&Line::new(WARNING, &format!("  {}. ", at + 1)), width)
+                    Line::new(PLAIN, choice).wrap_hanging(&Line::new(WARNING, &format!("  {}. ", at + 1)), width)
                 };
-                marked(&marker, BOLD, text, width)
+                wrap_after_marker(&marker, BOLD, text, width)
                     .into_iter()
                     .chain(choices.iter().enumerate().flat_map(choice))
                     .collect()
             }
             Self::Approval { action, rule, .. } => {
-                let mut rows = marked(&marker, BOLD, "Allow this?", width);
+                let mut rows = wrap_after_marker(&marker, BOLD, "Allow this?", width);
                 // Nothing of the action is left out: not a space at the end of a row, nor a control character.
                 let lines = action.split('\n').map(|line| Line::new(PLAIN, &spell_out(line)));
                 let parts = lines.flat_map(|line| line.cut(width.saturating_sub(4)));
                 rows.extend(parts.map(|part| Line::new(WARNING, "  │ ").then(&part)));
-                rows.extend(marked(&Line::spaces(2), DIM, &format!("Rule: {rule}"), width));
+                rows.extend(wrap_after_marker(&Line::spaces(2), DIM, &format!("Rule: {rule}"), width));
                 rows
             }
         }
@@ -70,6 +74,7 @@ impl Request {
 }
 
 fn spell_out(text: &str) -> String {
-    let spell = |c: char| if drives_terminal(c) && c != '\t' { c.escape_default().to_string() } else { c.to_string() };
+    let spell =
+        |c: char| if is_unsafe_for_terminal(c) && c != '\t' { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(spell).collect()
 }

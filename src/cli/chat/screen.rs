@@ -20,22 +20,38 @@ pub enum Stream {
     Stderr,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub row: usize,
+    pub column: usize,
+}
+
 /// The rows that will be replaced by the next frame.
 #[derive(Default)]
-pub struct Live {
+pub struct LiveRegion {
     pub rows: Vec<Line>,
-    /// Row and column. By default, the end of the last row.
-    pub cursor: Option<(usize, usize)>,
+    /// By default, the end of the last row.
+    pub cursor: Option<Position>,
+}
+
+/// Where the last frame left the cursor, within its live region.
+struct DrawnCursor {
+    row_widths_above: Vec<usize>,
+    column: usize,
+}
+
+struct Size {
+    columns: usize,
+    rows: usize,
 }
 
 pub struct Screen {
     stream: Stream,
     pub is_terminal: bool,
     /// Whether the cursor can be moved. If not, there is no live region and no escape code.
-    pub is_capable: bool,
+    pub can_move_cursor: bool,
     pub styled: bool,
-    /// The widths of the live rows above the cursor, and its column.
-    drawn: Option<(Vec<usize>, usize)>,
+    drawn: Option<DrawnCursor>,
 }
 
 impl Screen {
@@ -44,64 +60,66 @@ impl Screen {
             Stream::Stdout => stdout().is_terminal(),
             Stream::Stderr => stderr().is_terminal(),
         };
-        let is_capable = is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb" && !term.is_empty());
-        let styled = is_capable && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        Self { stream, is_terminal, is_capable, styled, drawn: None }
+        let can_move_cursor =
+            is_terminal && std::env::var_os("TERM").is_some_and(|term| term != "dumb" && !term.is_empty());
+        let styled = can_move_cursor && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Self { stream, is_terminal, can_move_cursor, styled, drawn: None }
     }
 
     /// The last column stays empty, since terminals differ on when a full row wraps.
     pub fn width(&self) -> usize {
-        if self.is_terminal { self.size().0.max(5) - 1 } else { UNWRAPPED }
+        if self.is_terminal { self.size().columns.max(5) - 1 } else { UNWRAPPED }
     }
 
     pub fn height(&self) -> usize {
-        self.size().1
+        self.size().rows
     }
 
-    fn size(&self) -> (usize, usize) {
+    fn size(&self) -> Size {
         let size = match self.stream {
             Stream::Stdout => terminal_size_of(stdout()),
             Stream::Stderr => terminal_size_of(stderr()),
         };
-        size.map_or((80, 24), |(Width(columns), Height(rows))| (columns.into(), rows.into()))
+        let (Width(columns), Height(rows)) = size.unwrap_or((Width(80), Height(24)));
+        Size { columns: columns.into(), rows: rows.into() }
     }
 
     /// Prints final rows, and leaves no live region.
     pub fn print(&mut self, rows: &[Line]) {
-        self.draw(rows, Live::default());
+        self.draw(rows, LiveRegion::default());
     }
 
-    pub fn draw(&mut self, rows: &[Line], live: Live) {
+    pub fn draw(&mut self, rows: &[Line], live: LiveRegion) {
         let mut frame = String::new();
-        if let Some((above, column)) = self.drawn.take() {
+        if let Some(DrawnCursor { row_widths_above, column }) = self.drawn.take() {
             // A terminal that has been narrowed since has wrapped those rows.
-            let columns = self.size().0;
-            let up = above.iter().map(|width| width.div_ceil(columns).max(1)).sum::<usize>() + column / columns;
-            move_cursor(&mut frame, up, 0);
+            let columns = self.size().columns;
+            let rows_above: usize = row_widths_above.iter().map(|width| width.div_ceil(columns).max(1)).sum();
+            move_cursor(&mut frame, rows_above + column / columns, 0);
             frame.push_str(ERASE_DOWN);
         }
         frame.extend(rows.iter().map(|row| row.render(self.styled) + "\n"));
-        if self.is_capable && !live.rows.is_empty() {
+        if self.can_move_cursor && !live.rows.is_empty() {
             self.add_live(&mut frame, live);
         }
-        match self.is_capable && !frame.is_empty() {
-            true => self.write(&format!("{BEGIN_FRAME}{frame}{END_FRAME}")),
-            false => self.write(&frame),
+        if self.can_move_cursor && !frame.is_empty() {
+            frame = format!("{BEGIN_FRAME}{frame}{END_FRAME}");
         }
+        self.write(&frame);
     }
 
-    fn add_live(&mut self, frame: &mut String, Live { rows, cursor }: Live) {
+    fn add_live(&mut self, frame: &mut String, LiveRegion { rows, cursor }: LiveRegion) {
         // The cursor cannot go back to rows that have scrolled off, so only a screenful is drawn.
-        let (row, column) = cursor.map_or((rows.len() - 1, None), |(row, column)| (row, Some(column)));
+        let row = cursor.map_or(rows.len() - 1, |cursor| cursor.row);
         let width = self.width();
         let height = self.height().max(2) - 1;
         let first = rows.len().saturating_sub(height).min(row);
         let rows: Vec<_> = rows.into_iter().skip(first).take(height).map(|row| row.clip(width)).collect();
         let row = row - first;
-        let column = column.unwrap_or_else(|| rows[row].width());
+        let column = cursor.map_or_else(|| rows[row].width(), |cursor| cursor.column);
         frame.push_str(&rows.iter().map(|row| row.render(self.styled)).collect::<Vec<_>>().join("\n"));
         move_cursor(frame, rows.len() - 1 - row, column);
-        self.drawn = Some((rows[..row].iter().map(Line::width).collect(), column));
+        self.drawn = Some(DrawnCursor { row_widths_above: rows[..row].iter().map(Line::width).collect(), column });
     }
 
     pub fn clear(&mut self) {
@@ -111,6 +129,9 @@ impl Screen {
 
     /// A terminal that has gone is noticed by whoever reads from it.
     pub fn write(&self, text: &str) {
+        // In raw mode, a line feed alone does not go back to the first column.
+        let is_raw = crossterm::terminal::is_raw_mode_enabled().unwrap_or(false);
+        let text = text.replace('\n', if is_raw { "\r\n" } else { "\n" });
         let _ = match self.stream {
             Stream::Stdout => stdout().write_all(text.as_bytes()).and_then(|()| stdout().flush()),
             Stream::Stderr => stderr().write_all(text.as_bytes()),

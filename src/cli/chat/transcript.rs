@@ -14,23 +14,29 @@ const ECHOED_ROWS: usize = 12;
 const NARROW: usize = 60;
 const PROGRESS_BAR: usize = 16;
 
-/// A blank row sets each part apart from one of another kind.
+/// A blank row sets each section apart from one of another kind.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Part {
+pub enum Section {
     Banner,
     Person,
-    Speech,
+    Answer,
     Aside,
     Request,
 }
 
-struct Call {
+struct RunningCall {
     id: String,
     name: String,
     summary: String,
     depth: u8,
     /// Its row is already final, as the heading of its subagents' calls.
     announced: bool,
+}
+
+struct CallResult<'a> {
+    failed: bool,
+    detail: &'a str,
+    ms: u64,
 }
 
 struct Progress {
@@ -41,9 +47,9 @@ struct Progress {
 
 pub struct Transcript {
     markdown: Markdown,
-    ready: Vec<(Part, Line)>,
-    last: Option<Part>,
-    running: Vec<Call>,
+    ready: Vec<(Section, Line)>,
+    last: Option<Section>,
+    running: Vec<RunningCall>,
     progress: Option<Progress>,
 }
 
@@ -67,7 +73,7 @@ impl Transcript {
     }
 
     /// The rows that have become final since the last call.
-    pub fn take(&mut self) -> Vec<(Part, Line)> {
+    pub fn take(&mut self) -> Vec<(Section, Line)> {
         std::mem::take(&mut self.ready)
     }
 
@@ -75,48 +81,59 @@ impl Transcript {
         match event {
             Event::Text { text } => {
                 let rows = self.markdown.push(&text);
-                self.add(Part::Speech, rows);
+                self.add(Section::Answer, rows);
             }
             Event::Discard => {
                 let was_shown = self.markdown.has_begun();
                 self.markdown.finish();
                 if was_shown {
-                    self.note(DIM, "· ", "That reply was not completed, and does not count.");
+                    self.notice("That reply was not completed, and does not count.");
                 }
             }
             Event::ToolStarted { id, name, summary, depth, .. } => {
-                self.start_call(Call { id, name, summary, depth, announced: false });
+                self.start_call(RunningCall { id, name, summary, depth, announced: false });
             }
-            Event::ToolFinished { id, failed, detail, ms } => self.finish_call(&id, failed, &detail, ms),
+            Event::ToolFinished { id, failed, detail, ms } => {
+                self.finish_call(&id, &CallResult { failed, detail: &detail, ms })
+            }
             Event::Progress { label, done, total } if done == total => {
                 self.progress = None;
-                self.note(DIM, "· ", &format!("{label}: done"));
+                self.notice(&format!("{label}: done"));
             }
             Event::Progress { label, done, total } => self.progress = Some(Progress { label, done, total }),
-            Event::Notice { text } => self.note(DIM, "· ", &text),
+            Event::Notice { text } => self.notice(&text),
             Event::Learned { text } => self.note(GOOD, "✦ ", &text),
-            Event::Error { text } => self.note(BAD, "error: ", &explain(&text)),
+            Event::Error { text } => self.error(&explain(&text)),
             Event::Info { text } => self.info(&text),
             // A queued message was echoed earlier, and its answer must not run on from the last one.
-            Event::TurnStarted => self.last = self.last.map(|_| Part::Person),
+            Event::TurnStarted => self.last = self.last.map(|_| Section::Person),
             Event::TurnEnded(report) => self.end_turn(&report),
-            Event::Idle { .. } => self.settle(),
+            Event::Idle { .. } => self.finish_all(),
             _ => {}
         }
     }
 
-    pub fn add(&mut self, part: Part, rows: Vec<Line>) {
+    pub fn add(&mut self, section: Section, rows: Vec<Line>) {
         if rows.is_empty() {
             return;
         }
-        if self.last.replace(part).is_some_and(|last| last != part || part == Part::Person) {
-            self.ready.push((part, Line::default()));
+        if self.last.is_some_and(|last| last != section || section == Section::Person) {
+            self.ready.push((section, Line::default()));
         }
-        self.ready.extend(rows.into_iter().map(|row| (part, row)));
+        self.last = Some(section);
+        self.ready.extend(rows.into_iter().map(|row| (section, row)));
     }
 
     pub fn note(&mut self, style: Style, marker: &str, text: &str) {
-        self.add(Part::Aside, marked(&Line::new(style, marker), style, text, self.width()));
+        self.add(Section::Aside, wrap_after_marker(&Line::new(style, marker), style, text, self.width()));
+    }
+
+    pub fn notice(&mut self, text: &str) {
+        self.note(DIM, "· ", text);
+    }
+
+    pub fn error(&mut self, text: &str) {
+        self.note(BAD, "error: ", text);
     }
 
     /// Text laid out in columns keeps its layout where it fits.
@@ -124,72 +141,77 @@ impl Transcript {
         let width = self.width();
         let wrap = |line: &str| match line.rfind("  ").map(|gap| line.split_at(gap + 2)) {
             Some((columns, last)) if width >= NARROW && columns.len() <= width / 2 => {
-                Line::new(PLAIN, last).hang(&Line::new(PLAIN, columns), width)
+                Line::new(PLAIN, last).wrap_hanging(&Line::new(PLAIN, columns), width)
             }
             Some(_) if width < NARROW => {
                 Line::new(PLAIN, &squeeze_columns(line)).wrap_under(&Line::default(), &Line::spaces(4), width)
             }
             _ => Line::new(PLAIN, line).wrap(width),
         };
-        self.add(Part::Aside, text.lines().flat_map(wrap).collect());
+        self.add(Section::Aside, text.lines().flat_map(wrap).collect());
     }
 
     /// What the person said.
     pub fn echo(&mut self, text: &str) {
-        let mut rows = marked(&Line::new(ACCENT.bold(), "› "), BOLD, text, self.width());
+        let mut rows = wrap_after_marker(&Line::new(ACCENT.bold(), "› "), BOLD, text, self.width());
         if rows.len() > ECHOED_ROWS + 1 {
             let more = rows.split_off(ECHOED_ROWS).len();
             rows.push(Line::new(DIM, &format!("  … {more} more lines")));
         }
-        self.add(Part::Person, rows);
+        self.add(Section::Person, rows);
     }
 
     /// Makes the model's unfinished text final.
-    pub fn end_speech(&mut self) {
+    pub fn end_answer(&mut self) {
         let rows = self.markdown.finish();
-        self.add(Part::Speech, rows);
+        self.add(Section::Answer, rows);
     }
 
     /// Nothing is going on any more.
-    pub fn settle(&mut self) {
-        self.end_speech();
+    pub fn finish_all(&mut self) {
+        self.end_answer();
         self.progress = None;
         while let Some(id) = self.running.last().map(|call| call.id.clone()) {
-            self.finish_call(&id, true, "stopped", 0);
+            self.finish_call(&id, &CallResult { failed: true, detail: "stopped", ms: 0 });
         }
     }
 
     /// The unfinished text, the calls that are running and any download. `mark` stands before each call.
     pub fn live(&self, mark: &str) -> Vec<Line> {
-        let speech: Vec<_> = self.markdown.preview().iter().flat_map(|row| row.cut(self.width())).collect();
+        let answer_rows: Vec<_> = self.markdown.preview().iter().flat_map(|row| row.cut(self.width())).collect();
         let running = self.running.iter().filter(|call| !call.announced);
         let mut asides: Vec<_> = running.map(|call| call.row(ACCENT, mark, &Line::default(), self.width())).collect();
         asides.extend(self.progress.iter().map(|progress| progress.row(self.width())));
         let mut rows = Vec::new();
         let mut last = self.last;
-        for (part, more) in [(Part::Speech, speech), (Part::Aside, asides)] {
-            if !more.is_empty() && last.replace(part).is_some_and(|last| last != part) {
+        for (section, more) in [(Section::Answer, answer_rows), (Section::Aside, asides)] {
+            if more.is_empty() {
+                continue;
+            }
+            if last.is_some_and(|last| last != section) {
                 rows.push(Line::default());
             }
+            last = Some(section);
             rows.extend(more);
         }
         rows
     }
 
-    fn start_call(&mut self, call: Call) {
-        self.end_speech();
+    fn start_call(&mut self, call: RunningCall) {
+        self.end_answer();
         let width = self.width();
         let parents = self.running.iter_mut().filter(|parent| parent.depth < call.depth && !parent.announced);
-        let headings = parents.map(|parent| {
+        let mut headings = Vec::new();
+        for parent in parents {
             parent.announced = true;
-            parent.row(ACCENT, "▸", &Line::default(), width)
-        });
-        let headings = headings.collect();
-        self.add(Part::Aside, headings);
+            headings.push(parent.row(ACCENT, "▸", &Line::default(), width));
+        }
+        self.add(Section::Aside, headings);
         self.running.push(call);
     }
 
-    fn finish_call(&mut self, id: &str, failed: bool, detail: &str, ms: u64) {
+    fn finish_call(&mut self, id: &str, result: &CallResult) {
+        let CallResult { failed, detail, ms } = *result;
         let Some(at) = self.running.iter().position(|call| call.id == id) else { return };
         let call = self.running.remove(at);
         if call.announced && !failed {
@@ -197,28 +219,28 @@ impl Transcript {
         }
         let mut outcome = Line::default();
         if ms >= 1000 {
-            outcome.push(DIM, &format!(" · {}", duration(ms / 1000)));
+            outcome.push(DIM, &format!(" · {}", format_duration(ms / 1000)));
         }
         if !detail.is_empty() {
             outcome = outcome.with(DIM, " · ").with(if failed { BAD } else { DIM }, detail);
         }
         let (style, mark) = if failed { (BAD, "✗") } else { (GOOD, "✓") };
-        self.add(Part::Aside, vec![call.row(style, mark, &outcome, self.width())]);
+        self.add(Section::Aside, vec![call.row(style, mark, &outcome, self.width())]);
     }
 
     fn end_turn(&mut self, report: &Report) {
-        self.settle();
+        self.finish_all();
         let reason = explain(report.reason.as_deref().unwrap_or_default());
         match report.exit {
             Exit::Answered => {}
-            Exit::Failed => self.note(BAD, "error: ", &reason),
+            Exit::Failed => self.error(&reason),
             Exit::Limit => self.note(WARNING, "stopped: ", &reason),
-            Exit::Interrupted => self.note(DIM, "· ", "Stopped."),
+            Exit::Interrupted => self.notice("Stopped."),
         }
     }
 }
 
-impl Call {
+impl RunningCall {
     /// One row, in which a long summary gives up to a third of the room to the outcome.
     fn row(&self, style: Style, mark: &str, outcome: &Line, width: usize) -> Line {
         let name = Line::spaces(2 * usize::from(self.depth)).with(style, mark).with(PLAIN, " ").with(BOLD, &self.name);
@@ -243,13 +265,13 @@ impl Progress {
 }
 
 /// Text of any number of lines, after a marker and indented under it.
-pub fn marked(marker: &Line, style: Style, text: &str, width: usize) -> Vec<Line> {
+pub fn wrap_after_marker(marker: &Line, style: Style, text: &str, width: usize) -> Vec<Line> {
     let indent = Line::spaces(marker.width().min(2));
     let wrap = |(at, line)| Line::new(style, line).wrap_under(if at == 0 { marker } else { &indent }, &indent, width);
     text.lines().enumerate().flat_map(wrap).collect()
 }
 
-pub fn duration(seconds: u64) -> String {
+pub fn format_duration(seconds: u64) -> String {
     if seconds < 60 { format!("{seconds}s") } else { format!("{}m {:02}s", seconds / 60, seconds % 60) }
 }
 

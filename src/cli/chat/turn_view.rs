@@ -5,9 +5,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::input::Lines;
 use super::line::{DIM, Line};
 use super::request::Request;
-use super::screen::{Live, Screen, Stream};
-use super::signals::Signals;
-use super::transcript::{Part, Transcript};
+use super::screen::{LiveRegion, Screen, Stream};
+use super::transcript::{Section, Transcript};
+use crate::cli::signals::Signals;
 use crate::protocol::{Command, Event};
 
 /// Shows one turn as it happens: progress on stderr and, if it streams, the answer on stdout.
@@ -25,39 +25,39 @@ impl TurnView {
     pub fn new(streams: bool) -> Self {
         let answer = streams.then(|| Screen::new(Stream::Stdout));
         let progress = Screen::new(Stream::Stderr);
-        let main = answer.as_ref().unwrap_or(&progress);
-        let transcript = Transcript::new(main.width(), main.styled);
+        let main_screen = answer.as_ref().unwrap_or(&progress);
+        let transcript = Transcript::new(main_screen.width(), main_screen.styled);
         Self { transcript, answer, progress, input: Lines::default(), reported_tenth: None }
     }
 
     /// Questions and approvals are put to the terminal, and answered through `commands`.
     pub async fn show(&mut self, event: Event, commands: Option<&UnboundedSender<Command>>) {
-        match Request::from_event(event).map_err(|event| *event) {
-            Ok(request) => self.ask(&request, commands).await,
-            Err(Event::Reasoning { .. }) => return,
-            Err(Event::Text { .. }) if self.answer.is_none() => return,
-            Err(Event::Progress { label, done, total }) if done != total && !self.main().is_capable => {
-                let tenth = done.saturating_mul(10).checked_div(total).unwrap_or(0).min(9);
-                if self.reported_tenth.replace(tenth) != Some(tenth) {
-                    self.transcript.note(DIM, "· ", &format!("{label}: {}%", tenth * 10));
+        if let Some(request) = Request::from_event(&event) {
+            self.ask(&request, commands).await;
+        } else {
+            match event {
+                Event::Reasoning { .. } => return,
+                Event::Text { .. } if self.answer.is_none() => return,
+                Event::Progress { label, done, total } if done != total && !self.main_screen().can_move_cursor => {
+                    self.note_progress(&label, done, total)
                 }
+                event => self.transcript.show(event),
             }
-            Err(event) => self.transcript.show(event),
         }
         let rows = self.transcript.live("·");
-        self.draw(Live { rows, cursor: None });
+        self.draw(LiveRegion { rows, cursor: None });
     }
 
     /// Flushes what is half shown. It may be called more than once.
     pub fn finish(&mut self) {
-        self.transcript.settle();
-        self.draw(Live::default());
+        self.transcript.finish_all();
+        self.draw(LiveRegion::default());
     }
 
     /// Shows final rows that are not part of a turn.
     pub(super) fn tell(&mut self, add: impl FnOnce(&mut Transcript)) {
         add(&mut self.transcript);
-        self.draw(Live::default());
+        self.draw(LiveRegion::default());
     }
 
     pub(super) fn prompt(&self) {
@@ -65,43 +65,54 @@ impl TurnView {
     }
 
     /// Moves on from a prompt at which no line was entered.
-    pub(super) fn leave_prompt(&self, was_shown: bool) {
-        self.progress.write(if was_shown { "\n" } else { "" });
+    pub(super) fn leave_prompt(&self) {
+        self.progress.write("\n");
+    }
+
+    fn note_progress(&mut self, label: &str, done: u64, total: u64) {
+        let tenth = done.saturating_mul(10).checked_div(total).unwrap_or(0).min(9);
+        if self.reported_tenth != Some(tenth) {
+            self.reported_tenth = Some(tenth);
+            self.transcript.notice(&format!("{label}: {}%", tenth * 10));
+        }
     }
 
     async fn ask(&mut self, request: &Request, commands: Option<&UnboundedSender<Command>>) {
-        let (Some(commands), Ok(mut signals)) = (commands, Signals::listen()) else { return };
+        let Some(commands) = commands else { return };
+        let Ok(mut signals) = Signals::listen_at_terminal() else { return };
         self.tell(|transcript| {
-            let hint = Line::new(DIM, request.hint()).hang(&Line::spaces(2), transcript.width());
-            transcript.add(Part::Request, [request.rows(transcript.width()), hint].concat());
+            let hint = Line::new(DIM, request.hint()).wrap_hanging(&Line::spaces(2), transcript.width());
+            transcript.add(Section::Request, [request.rows(transcript.width()), hint].concat());
         });
         self.prompt();
         let line = tokio::select! {
             line = self.input.next() => line.ok().flatten(),
-            _ = signals.next() => None,
+            () = signals.next() => None,
         };
-        self.leave_prompt(line.is_none());
+        if line.is_none() {
+            self.leave_prompt();
+        }
         for command in request.reply(&line.unwrap_or_default()) {
             let _ = commands.send(command);
         }
     }
 
-    fn main(&mut self) -> &mut Screen {
+    fn main_screen(&mut self) -> &mut Screen {
         self.answer.as_mut().unwrap_or(&mut self.progress)
     }
 
-    fn draw(&mut self, live: Live) {
+    fn draw(&mut self, live: LiveRegion) {
         for part in self.transcript.take().chunk_by(|a, b| a.0 == b.0) {
             let rows: Vec<Line> = part.iter().map(|(_, row)| row.clone()).collect();
-            if part[0].0 == Part::Speech {
-                self.main().print(&rows);
+            if part[0].0 == Section::Answer {
+                self.main_screen().print(&rows);
             } else {
-                self.main().print(&[]);
+                self.main_screen().print(&[]);
                 self.progress.print(&rows);
             }
         }
-        let width = self.main().width();
+        let width = self.main_screen().width();
         self.transcript.set_width(width);
-        self.main().draw(&[], live);
+        self.main_screen().draw(&[], live);
     }
 }

@@ -6,7 +6,8 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Key, MESSAGE_LIMIT};
-use crate::cli::chat::line::{Line, PLAIN, drives_terminal};
+use crate::cli::chat::line::{Line, PLAIN, is_unsafe_for_terminal};
+use crate::cli::chat::screen::Position;
 
 #[derive(Default)]
 pub struct Editor {
@@ -30,7 +31,7 @@ impl Editor {
 
     /// False if the message would be too long, in which case it is unchanged.
     pub fn insert(&mut self, text: &str) -> bool {
-        let text: String = text.chars().filter(|c| matches!(c, '\n' | '\t') || !drives_terminal(*c)).collect();
+        let text: String = text.chars().filter(|c| matches!(c, '\n' | '\t') || !is_unsafe_for_terminal(*c)).collect();
         let fits = self.text.len() + text.len() <= MESSAGE_LIMIT;
         if fits {
             self.text.insert_str(self.cursor, &text);
@@ -54,51 +55,59 @@ impl Editor {
         let line = self.line_at(self.cursor);
         match key {
             Key::Newline => return self.insert("\n"),
-            Key::Control('y') => return self.insert(&self.cut.clone()),
+            Key::InsertLastCut => return self.insert(&self.cut.clone()),
             Key::Left => self.cursor = self.previous(),
             Key::Right => self.cursor = self.next(),
             Key::WordLeft => self.cursor = self.word_start(),
             Key::WordRight => self.cursor = self.word_end(),
             Key::Home => self.cursor = line.start,
             Key::End => self.cursor = line.end,
-            Key::Up if line.start > 0 => self.move_to(self.line_at(line.start - 1)),
-            Key::Down if line.end < self.text.len() => self.move_to(self.line_at(line.end + 1)),
-            Key::Backspace => drop(self.remove(self.previous()..cursor)),
-            Key::Delete | Key::Control('d') => drop(self.remove(cursor..self.next())),
-            Key::DeleteWordLeft => self.cut = self.remove(self.word_start()..cursor),
-            Key::DeleteWordRight => self.cut = self.remove(cursor..self.word_end()),
-            Key::Control('u') => self.cut = self.remove(line.start.min(self.previous())..cursor),
-            Key::Control('k') => self.cut = self.remove(cursor..line.end.max(self.next())),
-            Key::Control('c') => self.cut = self.remove(0..self.text.len()),
+            Key::Up if line.start > 0 => self.move_to_line(self.line_at(line.start - 1)),
+            Key::Down if line.end < self.text.len() => self.move_to_line(self.line_at(line.end + 1)),
+            Key::Backspace => {
+                self.remove(self.previous()..cursor);
+            }
+            Key::Delete | Key::EndOfInput => {
+                self.remove(cursor..self.next());
+            }
+            Key::CutWordLeft => self.cut = self.remove(self.word_start()..cursor),
+            Key::CutWordRight => self.cut = self.remove(cursor..self.word_end()),
+            Key::CutToLineStart => self.cut = self.remove(line.start.min(self.previous())..cursor),
+            Key::CutToLineEnd => self.cut = self.remove(cursor..line.end.max(self.next())),
             _ => return false,
         }
         true
     }
 
-    /// At most `height` rows around the cursor, and the cursor's row and column among them.
-    pub fn layout(&self, width: usize, height: usize) -> (Vec<Line>, (usize, usize)) {
-        let mut starts = vec![0];
+    pub fn cut_all(&mut self) {
+        self.cut = self.remove(0..self.text.len());
+    }
+
+    /// At most `height` rows around the cursor, and where the cursor is among them.
+    pub fn layout(&self, width: usize, height: usize) -> (Vec<Line>, Position) {
+        let mut row_starts = vec![0];
         let mut used = 0;
-        let mut cursor = (0, 0);
+        let mut cursor = Position::default();
         for (at, cell) in self.text.grapheme_indices(true).chain([(self.text.len(), " ")]) {
             let size = if cell == "\t" { 4 } else { cell.width() };
             if used > 0 && used + size > width {
-                starts.push(at);
+                row_starts.push(at);
                 used = 0;
             }
             if at <= self.cursor {
-                cursor = (starts.len() - 1, used);
+                cursor = Position { row: row_starts.len() - 1, column: used };
             }
             used += size;
             if cell == "\n" {
-                starts.push(at + 1);
+                row_starts.push(at + 1);
                 used = 0;
             }
         }
-        let first = cursor.0.saturating_sub(height / 2).min(starts.len().saturating_sub(height));
-        starts.push(self.text.len());
+        let first = cursor.row.saturating_sub(height / 2).min(row_starts.len().saturating_sub(height));
+        row_starts.push(self.text.len());
         let row = |ends: &[usize]| Line::new(PLAIN, self.text[ends[0]..ends[1]].trim_end_matches('\n'));
-        (starts.windows(2).skip(first).take(height).map(row).collect(), (cursor.0 - first, cursor.1))
+        let rows = row_starts.windows(2).skip(first).take(height).map(row).collect();
+        (rows, Position { row: cursor.row - first, ..cursor })
     }
 
     fn remove(&mut self, range: Range<usize>) -> String {
@@ -129,14 +138,17 @@ impl Editor {
     }
 
     /// Keeps the column.
-    fn move_to(&mut self, line: Range<usize>) {
+    fn move_to_line(&mut self, line: Range<usize>) {
         let column = self.text[self.line_at(self.cursor).start..self.cursor].width();
         let mut used = 0;
-        let beyond = self.text[line.clone()].grapheme_indices(true).find(|(_, cell)| {
+        self.cursor = line.end;
+        for (at, cell) in self.text[line.clone()].grapheme_indices(true) {
             used += cell.width();
-            used > column
-        });
-        self.cursor = beyond.map_or(line.end, |(at, _)| line.start + at);
+            if used > column {
+                self.cursor = line.start + at;
+                break;
+            }
+        }
     }
 }
 
@@ -147,8 +159,8 @@ mod tests {
     #[test]
     fn any_keys_keep_the_cursor_within_the_rows() {
         use Key::*;
-        let keys = [Newline, Left, Right, Up, Down, Home, End, WordLeft, WordRight, Backspace, Delete, DeleteWordLeft];
-        let keys = [&keys[..], &[DeleteWordRight, Control('u'), Control('k'), Control('y')]].concat();
+        let keys = [Newline, Left, Right, Up, Down, Home, End, WordLeft, WordRight, Backspace, Delete, CutWordLeft];
+        let keys = [&keys[..], &[CutWordRight, CutToLineStart, CutToLineEnd, InsertLastCut]].concat();
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..100 {
             let mut editor = Editor::default();
@@ -157,7 +169,7 @@ mod tests {
                 editor.edit(random.choice(&keys).unwrap());
                 let width = random.usize(5..30);
                 let height = random.usize(1..5);
-                let (rows, (row, column)) = editor.layout(width, height);
+                let (rows, Position { row, column }) = editor.layout(width, height);
                 assert!(row < rows.len() && rows.len() <= height && column < width, "{:?}", editor.text);
             }
         }

@@ -1,12 +1,11 @@
 //! Earlier messages, kept in `<home>/history` as one JSON string a line.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use habitus_config::atomic::{self, Lock};
-use habitus_config::text;
-
-use crate::home::OpenHome;
+use habitus_config::{Config, Secrets, text};
 
 const MOST_ENTRIES: usize = 1_000;
 /// A longer message can be recalled in this chat, but is not saved.
@@ -14,16 +13,30 @@ const LONGEST_SAVED: usize = 4 * 1024;
 const FILE_LIMIT: u64 = 32 << 20;
 
 pub struct History {
-    home: OpenHome,
+    file: PathBuf,
+    lock_file: PathBuf,
+    secrets: Arc<Secrets>,
     entries: Vec<String>,
-    /// While an entry is being shown: which, and what had been typed before.
-    recalled: Option<(usize, String)>,
+    recalled: Option<Recalled>,
+}
+
+/// An entry that is being shown in place of what had been typed.
+struct Recalled {
+    index: usize,
+    draft: String,
 }
 
 impl History {
     /// A file that cannot be read is replaced when the next message is saved.
-    pub fn open(home: &OpenHome) -> Self {
-        Self { home: home.clone(), entries: load(&home.config.paths.root().join("history")), recalled: None }
+    pub fn open(config: &Config) -> Self {
+        let file = config.paths.root().join("history");
+        Self {
+            entries: load(&file),
+            file,
+            lock_file: config.paths.locks().join("history"),
+            secrets: config.secrets.clone(),
+            recalled: None,
+        }
     }
 
     /// Other chats may be adding to the file too. A message that starts with a space is not saved.
@@ -33,27 +46,38 @@ impl History {
         if message.starts_with(' ') || message.len() > LONGEST_SAVED {
             return Ok(());
         }
-        let _lock = Lock::acquire(&self.home.config.paths.locks().join("history"))?;
-        let path = self.home.config.paths.root().join("history");
-        let mut saved = load(&path);
-        append(&mut saved, &self.home.config.secrets.mask(message));
+        let _lock = Lock::acquire(&self.lock_file)?;
+        let mut saved = load(&self.file);
+        append(&mut saved, &self.secrets.mask(message));
         let lines = saved.into_iter().map(|entry| format!("{}\n", serde_json::Value::from(entry)));
-        atomic::write_private(&path, lines.collect::<String>())
+        atomic::write_private(&self.file, lines.collect::<String>())
     }
 
-    /// The entry before the one shown. With `matching`, the one that holds what had been typed.
-    pub fn older(&mut self, typed: &str, matching: bool) -> Option<String> {
-        let (at, draft) = self.recalled.get_or_insert_with(|| (self.entries.len(), typed.to_owned()));
-        let wanted = if matching { draft.to_lowercase() } else { String::new() };
-        *at = self.entries[..*at].iter().rposition(|entry| entry.to_lowercase().contains(&wanted))?;
-        Some(self.entries[*at].clone())
+    /// The entry before the one shown.
+    pub fn older(&mut self, typed: &str) -> Option<String> {
+        self.older_where(typed, |_entry, _draft| true)
+    }
+
+    /// The previous entry that holds what had been typed, in any letter case.
+    pub fn older_matching(&mut self, typed: &str) -> Option<String> {
+        self.older_where(typed, |entry, draft| entry.to_lowercase().contains(&draft.to_lowercase()))
+    }
+
+    fn older_where(&mut self, typed: &str, is_wanted: fn(&str, &str) -> bool) -> Option<String> {
+        let recalled =
+            self.recalled.get_or_insert_with(|| Recalled { index: self.entries.len(), draft: typed.to_owned() });
+        recalled.index = self.entries[..recalled.index].iter().rposition(|entry| is_wanted(entry, &recalled.draft))?;
+        Some(self.entries[recalled.index].clone())
     }
 
     /// The entry after the one shown or, past the newest, what had been typed.
     pub fn newer(&mut self) -> Option<String> {
-        let (at, _) = self.recalled.as_mut()?;
-        *at += 1;
-        self.entries.get(*at).cloned().or_else(|| self.recalled.take().map(|(_, draft)| draft))
+        let recalled = self.recalled.as_mut()?;
+        recalled.index += 1;
+        match self.entries.get(recalled.index) {
+            Some(entry) => Some(entry.clone()),
+            None => Some(self.recalled.take()?.draft),
+        }
     }
 
     pub fn reset(&mut self) {
@@ -62,8 +86,13 @@ impl History {
 }
 
 fn load(path: &Path) -> Vec<String> {
-    let source = text::read_optional(path, FILE_LIMIT).inspect_err(|error| tracing::warn!("{error:#}"));
-    let source = source.ok().flatten().unwrap_or_default();
+    let source = match text::read_optional(path, FILE_LIMIT) {
+        Ok(source) => source.unwrap_or_default(),
+        Err(error) => {
+            tracing::warn!("{error:#}");
+            return Vec::new();
+        }
+    };
     let lines = source.lines().filter(|line| !line.trim().is_empty());
     lines.map(|line| serde_json::from_str(line).unwrap_or_else(|_| line.to_owned())).collect()
 }

@@ -9,7 +9,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::{MESSAGE_LIMIT, TOO_LONG};
 
-const WIDE_INPUT_LIMIT: u64 = 64 << 20;
+const UTF16_INPUT_LIMIT: u64 = 64 << 20;
 
 /// Reads only when asked to. A read that is given up is picked up by the next, so no line is lost.
 #[derive(Default)]
@@ -36,7 +36,7 @@ fn read() -> Result<VecDeque<String>> {
     input.by_ref().take(MESSAGE_LIMIT as u64 + 1).read_until(b'\n', &mut bytes)?;
     ensure!(bytes.len() <= MESSAGE_LIMIT, TOO_LONG);
     // UTF-16 cannot be split into lines before it is decoded.
-    let is_wide = bytes.contains(&0) || matches!(*bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
-    let source = bytes.chain(input.take(if is_wide { u64::MAX } else { 0 }));
-    Ok(text::read_stream(source, WIDE_INPUT_LIMIT)?.text.lines().map(str::to_owned).collect())
+    let is_utf16 = bytes.contains(&0) || matches!(*bytes, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
+    let source = bytes.chain(input.take(if is_utf16 { u64::MAX } else { 0 }));
+    Ok(text::read_stream(source, UTF16_INPUT_LIMIT)?.text.lines().map(str::to_owned).collect())
 }

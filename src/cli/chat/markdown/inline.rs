@@ -20,7 +20,8 @@ pub fn render(text: &str, base: Style, styled: bool) -> Line {
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Text(text) => {
-                line.push(style, text.strip_prefix(std::mem::take(&mut lead)).unwrap_or_default());
+                line.push(style, text.strip_prefix(lead).unwrap_or_default());
+                lead = "";
             }
             Event::Code(code) => {
                 let style = style.fg_color(ACCENT.get_fg_color());
@@ -66,7 +67,7 @@ fn emphasis(tag: TagEnd) -> (Style, &'static str) {
 }
 
 /// What would close the code or bold text that is open, so that half of it is shown as all of it will be.
-pub fn close(text: &str) -> String {
+pub fn close_open_marks(text: &str) -> String {
     let text = text.trim_end();
     if text.matches('`').count() % 2 == 1 {
         return text.strip_suffix('`').map_or_else(|| format!("{text}`"), str::to_owned);

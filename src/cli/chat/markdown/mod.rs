@@ -5,7 +5,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-use super::line::{ACCENT, BOLD, DIM, Line, PLAIN, drives_terminal};
+use super::line::{ACCENT, BOLD, DIM, Line, PLAIN, is_unsafe_for_terminal};
 
 /// The unfinished line or table is drawn again for every frame, so each is broken off at a size.
 const LONGEST_LINE: usize = 16 * 1024;
@@ -50,9 +50,9 @@ impl Markdown {
         for c in text.chars() {
             if c == '\n' || self.unfinished.len() >= LONGEST_LINE {
                 let line = std::mem::take(&mut self.unfinished);
-                self.take_line(&line, &mut rows);
+                self.add_line(&line, &mut rows);
             }
-            if c == '\t' || !drives_terminal(c) {
+            if c == '\t' || !is_unsafe_for_terminal(c) {
                 self.unfinished.push(c);
             }
         }
@@ -71,7 +71,7 @@ impl Markdown {
     pub fn preview(&self) -> Vec<Line> {
         let mut copy = self.clone();
         if !matches!(self.block, Block::Code { .. }) && fence_of(&self.unfinished).is_none() {
-            copy.unfinished = inline::close(&self.unfinished);
+            copy.unfinished = inline::close_open_marks(&self.unfinished);
         }
         copy.finish()
     }
@@ -81,7 +81,7 @@ impl Markdown {
         self.begun
     }
 
-    fn take_line(&mut self, line: &str, rows: &mut Vec<Line>) {
+    fn add_line(&mut self, line: &str, rows: &mut Vec<Line>) {
         match &mut self.block {
             Block::Code { fence, indent } => {
                 // Code is left for the terminal to wrap, so that it can be copied whole.
@@ -99,7 +99,8 @@ impl Markdown {
             }
             Block::Table { header, rule, rows: body } if line.contains('|') => {
                 if body.iter().map(String::len).sum::<usize>() < LARGEST_TABLE {
-                    return body.push(line.to_owned());
+                    body.push(line.to_owned());
+                    return;
                 }
                 let rest = Block::Table { header: header.clone(), rule: rule.clone(), rows: vec![line.to_owned()] };
                 self.end_block(rows);
@@ -132,9 +133,10 @@ impl Markdown {
     }
 
     fn emit(&mut self, new: Vec<Line>, rows: &mut Vec<Line>) {
-        if std::mem::take(&mut self.gap) && self.begun {
+        if self.gap && self.begun {
             rows.push(Line::default());
         }
+        self.gap = false;
         self.begun = true;
         rows.extend(new);
     }

@@ -53,10 +53,10 @@ fn side_by_side(row: &[Line], widths: &[usize], alignments: &[String]) -> Vec<Li
     let wrapped: Vec<_> = row.iter().zip(widths).map(|(cell, width)| cell.wrap(*width)).collect();
     let level = |level: usize| {
         let mut line = Line::default();
-        let mut owed = 0;
+        let mut pending_spaces = 0;
         for (column, (parts, width)) in wrapped.iter().zip(widths).enumerate() {
             let Some(part) = parts.get(level).filter(|part| part.width() > 0) else {
-                owed += width + GAP;
+                pending_spaces += width + GAP;
                 continue;
             };
             let spare = width.saturating_sub(part.width());
@@ -65,8 +65,8 @@ fn side_by_side(row: &[Line], widths: &[usize], alignments: &[String]) -> Vec<Li
                 Some((true, true)) => spare / 2,
                 _ => 0,
             };
-            line = line.then(&Line::spaces(owed + before)).then(part);
-            owed = spare - before + GAP;
+            line = line.then(&Line::spaces(pending_spaces + before)).then(part);
+            pending_spaces = spare - before + GAP;
         }
         line
     };

@@ -67,7 +67,7 @@ fn any_chunking_gives_the_same_rows() {
         }
         streamed.extend(markdown.finish());
         assert_eq!(streamed, rows(&source, width, styled), "seed {seed}");
-        assert!(!streamed.iter().any(|row| row.render(false).contains(drives_terminal)), "seed {seed}");
+        assert!(!streamed.iter().any(|row| row.render(false).contains(is_unsafe_for_terminal)), "seed {seed}");
     }
 }
 
