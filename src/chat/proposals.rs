@@ -12,7 +12,7 @@ use super::chat::Chat;
 use super::reply::fenced;
 use crate::habits::Habit;
 use crate::home::OpenHome;
-use crate::learning::Curator;
+use crate::learning::{Curator, SkillProposalId};
 use crate::outbox::{Framing, Target};
 use crate::tools::memory;
 
@@ -21,7 +21,7 @@ const MOST_AT_ONCE: usize = 5;
 const LONGEST_CHANGE: usize = 12_000;
 
 enum Subject {
-    Skill(i64),
+    Skill(SkillProposalId),
     Memory(i64),
     Habit(Box<Habit>),
 }
@@ -62,8 +62,8 @@ fn waiting(home: &OpenHome) -> Result<Vec<Waiting>> {
     for proposal in Curator::new(home, None).proposals()? {
         let reason = clip::line(&proposal.reason, 300);
         let headline = format!("{} skill {} ({reason}). It waits: {}.", proposal.action, proposal.skill, proposal.why);
-        let subject = Subject::Skill(proposal.id.parse()?);
-        all.push(Waiting { subject, id: proposal.id, headline, change: proposal.diff });
+        let subject = Subject::Skill(proposal.id);
+        all.push(Waiting { subject, id: proposal.id.to_string(), headline, change: proposal.diff });
     }
     for facts::Proposal { id, person, target, old_text, text, why, .. } in memory::facts(home).proposals()? {
         let headline = format!("change {} of {}. It waits: {why}.", target.file_name(), person.name());

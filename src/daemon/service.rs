@@ -24,7 +24,7 @@ use crate::link::{Attendance, Link};
 use crate::protocol::{Event, SessionOptions};
 use crate::runtime::hub::Hub;
 use crate::runtime::{Attachment, Host, Joining, hosted};
-use crate::{alarm, faults, jobs, learning, outbox};
+use crate::{alarm, faults, habits, jobs, learning, outbox};
 
 /// How often an idle daemon sees whether the weekly sweep, or a review that was put off, is due.
 const LEARNING_ROUND: SignedDuration = SignedDuration::from_hours(6);
@@ -221,7 +221,7 @@ impl Daemon {
         let work = async {
             loop {
                 let host = self.host();
-                let round = learning::work_due(&host.home, &host.meter, &link, &self.stopping);
+                let round = learning::work_due(&host.home, &host.meter, &habits::Formation, &link, &self.stopping);
                 let outcome = futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(round)).await;
                 faults::track(
                     &host.home,

@@ -10,6 +10,7 @@ mod commission;
 mod conduct;
 mod doctor;
 mod figures;
+mod formation;
 mod images;
 mod perform;
 mod product;
@@ -18,9 +19,9 @@ mod rehearsal;
 mod standing;
 mod writer;
 
-pub(super) use advance::{advance, is_due};
 pub use chat::{parse_parameters, register};
 pub use commission::Commission;
+pub use formation::Formation;
 use habitus_config::template::{fill, section};
 pub use perform::{Attempted, Setting, judge_takeover, perform};
 pub use standing::{Habit, State, Summary};

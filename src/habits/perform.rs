@@ -121,7 +121,7 @@ async fn vouch(
     for message in performance.log.sends.iter().map(|(_, text)| text.as_str()).chain([answer]) {
         outbox::split_media(message, &place.workdir, |_| true)?;
     }
-    let check = Curator::of(home, place).execute(files, place, answer, &Before::Unchanged).await?;
+    let check = Curator::of(home, place).run_check_on(files, place, answer, &Before::Unchanged).await?;
     ensure!(check.passed, "the check failed: {}", check.account);
     Ok(answer.to_owned())
 }
@@ -139,5 +139,5 @@ fn failed(name: &str, fault: String, performance: Option<&Performance>) -> Attem
 /// Whether the work of an agent that took over during an outage passes the habit's check, and so is whole.
 pub async fn judge_takeover(home: &OpenHome, commission: &Commission, place: &Session, answer: &str) -> Result<bool> {
     let Some((_, files)) = Habit::for_commission(&home.db, commission)?.runnable(home)? else { return Ok(true) };
-    Ok(Curator::of(home, place).execute(&files, place, answer, &Before::Unchanged).await?.passed)
+    Ok(Curator::of(home, place).run_check_on(&files, place, answer, &Before::Unchanged).await?.passed)
 }

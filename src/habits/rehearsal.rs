@@ -153,7 +153,7 @@ impl Scene<'_> {
         let answer = trusted(performance)?;
         ensure!(!answer.trim().is_empty(), "the script printed nothing");
         let curator = Curator::of(&self.home, &self.session);
-        let check = curator.execute(files, &self.session, answer.trim(), &Before::Copy(folder.to_owned())).await?;
+        let check = curator.run_check_on(files, &self.session, answer.trim(), &Before::Copy(folder.to_owned())).await?;
         ensure!(check.passed, "the check fails on the script's work: {}", check.account);
         block_in_place(|| {
             let product =

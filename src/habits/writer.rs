@@ -13,9 +13,9 @@ use super::rehearsal::Scene;
 use super::wording;
 use crate::agent::{Agent, Budget, Conversation, Limits, Opening, TurnOptions};
 use crate::learning::Curator;
+use crate::learning::budget::check_budget;
 use crate::learning::check::CHECK;
-use crate::learning::draft::{Credit, Stage};
-use crate::learning::due::check_budget;
+use crate::learning::draft::{Attribution, StagedDrafts};
 use crate::learning::gate::Verdict;
 use crate::learning::review::{self, REVIEW_OF};
 use crate::learning::work::Evidence;
@@ -104,8 +104,8 @@ impl<'a> Writer<'a> {
             bail!(report.reason.unwrap_or_default());
         }
         let said = clip::line(&report.answer, 300);
-        let credit = Credit { author: Author::Review, reason: said.clone(), source: self.evidence.source() };
-        let mut stage = Stage::load(&home.journal, &self.conversation.session, None)?;
+        let credit = Attribution { author: Author::Review, reason: said.clone(), source: self.evidence.source() };
+        let mut stage = StagedDrafts::of_review(&home.journal, &self.conversation.session)?;
         let mut written = Written::Nothing;
         for draft in std::mem::take(&mut stage.drafts) {
             written = match self.curator.gate(&draft, Some(self.evidence), &credit).await? {

@@ -17,7 +17,7 @@ use crate::tools::{memory, skills};
 /// A memory's id starts with `m`, and a habit's with `h`.
 enum Waiting {
     /// With the skill that it changes, and the number of the revision that it was drawn up on.
-    Skill(i64, Option<(habitus_skills::SkillId, u32)>),
+    Skill(crate::learning::SkillProposalId, Option<(habitus_skills::SkillId, u32)>),
     Memory(facts::Proposal),
     Habit(Box<Habit>),
 }

@@ -72,7 +72,7 @@ impl Curator {
 
     /// The check on the finished work. An error means that it could not be run at all.
     pub async fn run_check(&self, files: &Files, example: &Example) -> Result<Run> {
-        self.execute(files, &example.session, &example.answer, &Before::Unchanged).await
+        self.run_check_on(files, &example.session, &example.answer, &Before::Unchanged).await
     }
 
     /// A check is worth something only if it passes on the finished work, and fails where nothing was done.
@@ -84,11 +84,11 @@ impl Curator {
             }
             let session = &example.session;
             let mut folder = &example.before;
-            let mut before = self.execute(files, session, "", folder).await;
+            let mut before = self.run_check_on(files, session, "", folder).await;
             // The snapshot may have been cleared away, or be one that the sandbox cannot put in the folder's place.
             if before.is_err() && matches!(folder, Before::Copy(_)) {
                 folder = &Before::Unknown;
-                before = self.execute(files, session, "", folder).await;
+                before = self.run_check_on(files, session, "", folder).await;
             }
             let before = before?;
             let place = match folder {
@@ -106,7 +106,7 @@ impl Curator {
         both.await.unwrap_or_else(|error| Proof::Impossible(format!("its check could not be run ({error:#})")))
     }
 
-    pub async fn execute(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
+    pub async fn run_check_on(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
         let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, session);
         ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
         let scratch = block_in_place(|| self.lay_out(files))?;

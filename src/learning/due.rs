@@ -2,14 +2,13 @@
 
 use anyhow::Result;
 use habitus_config::{Config, clip, clock};
-use habitus_model::ModelInfo;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
+use super::budget::OverBudget;
 use super::queue::{self, Claim, Queued, Task};
-use super::{Curator, Sweep, review, snapshot};
+use super::{Curator, HabitFormation, Sweep, review, snapshot};
 use crate::agent::Meter;
-use crate::habits;
 use crate::home::OpenHome;
 use crate::link::Link;
 use crate::protocol::Event;
@@ -18,26 +17,6 @@ use crate::protocol::Event;
 const MOST_INHERITED: usize = 3;
 const BUDGET_RECHECK_MS: i64 = 3_600_000;
 const LONGEST_NEWS: usize = 600;
-
-/// The outer loop has spent what it may today. The task is not at fault, so it is put off and not failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct OverBudget(String);
-
-pub fn check_budget(home: &OpenHome, meter: &Meter, model: &ModelInfo) -> Result<()> {
-    if let Some(reason) = meter.daily_cap(model)? {
-        return Err(OverBudget(reason).into());
-    }
-    let sql = "SELECT total(input - cached + output) FROM spending WHERE day = ? AND purpose IN ('review', 'merge', 'judge', 'doctor', 'rehearse')";
-    let today = home.config.now().date().to_string();
-    let spent: f64 = home.db.read(|connection| Ok(connection.query_row(sql, [today], |row| row.get(0))?))?;
-    match home.config.settings.learning.daily_tokens {
-        most if spent >= most as f64 => {
-            Err(OverBudget(format!("learning has used its {most} tokens for today (learning.daily_tokens)")).into())
-        }
-        _ => Ok(()),
-    }
-}
 
 /// Says what was learned, in one line.
 pub fn tell(config: &Config, link: &Link, mut news: Vec<String>) {
@@ -54,7 +33,13 @@ pub fn tell(config: &Config, link: &Link, mut news: Vec<String>) {
 
 /// Does the learning that is due, and tells `link` what came of it with `Event::Learned`.
 /// With nothing due it makes no model call. What `cancel` cuts short stays queued.
-pub async fn work_due(home: &OpenHome, meter: &Meter, link: &Link, cancel: &CancellationToken) -> Result<()> {
+pub async fn work_due(
+    home: &OpenHome,
+    meter: &Meter,
+    habits: &dyn HabitFormation,
+    link: &Link,
+    cancel: &CancellationToken,
+) -> Result<()> {
     if !home.config.settings.learning.enabled {
         return Ok(());
     }
@@ -62,7 +47,7 @@ pub async fn work_due(home: &OpenHome, meter: &Meter, link: &Link, cancel: &Canc
     let is_optional = |task: &Queued| matches!(task.task, Task::Review { .. }) && !task.is_ours();
     while let Some(claim) = queue::claim(home, |task| inherited < MOST_INHERITED || !is_optional(task))? {
         inherited += usize::from(is_optional(&claim.queued));
-        match cancel.run_until_cancelled(perform(home, meter, &claim.queued, cancel)).await {
+        match cancel.run_until_cancelled(perform(home, meter, habits, &claim.queued, cancel)).await {
             Some(outcome) if !cancel.is_cancelled() => conclude(home, link, claim, outcome)?,
             _ => return claim.put_off(home, 0, "it was interrupted"),
         }
@@ -79,11 +64,17 @@ pub async fn work_due(home: &OpenHome, meter: &Meter, link: &Link, cancel: &Canc
     Ok(())
 }
 
-async fn perform(home: &OpenHome, meter: &Meter, queued: &Queued, cancel: &CancellationToken) -> Result<Vec<String>> {
+async fn perform(
+    home: &OpenHome,
+    meter: &Meter,
+    habits: &dyn HabitFormation,
+    queued: &Queued,
+    cancel: &CancellationToken,
+) -> Result<Vec<String>> {
     let session = home.journal.newest_in_lineage(queued.lineage)?;
     match &queued.task {
         Task::Check => Curator::of(home, &session).check_turn(&session, queued.turn).await,
-        Task::Habit => habits::advance(home, meter, &session, queued.turn, cancel).await,
+        Task::Habit => habits.advance(home, meter, &session, queued.turn, cancel).await,
         Task::Review { trigger, note } => {
             review::run(home, meter, &session, review::Cause { turn: queued.turn, trigger: *trigger, note }, cancel)
                 .await

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::task::block_in_place;
 
-use super::draft::{Credit, Draft};
+use super::draft::{Attribution, Draft};
 use super::gate::Verdict;
 use super::review::{Cause, memory_news};
 use super::triggers::Trigger;
@@ -57,9 +57,9 @@ pub async fn review(curator: &Curator, meter: &Meter, evidence: &Evidence, cause
     if may_hold_skill && form.reusable && !name.is_empty() && curator.library.get(&name)?.is_none() {
         let mut draft = Draft { name: name.clone(), ..Draft::default() };
         draft.write(MAIN_FILE, skill(name, &form, work).render());
-        let credit =
-            Credit { author: Author::Review, reason: cause.trigger.describe().into(), source: evidence.source() };
-        match curator.gate(&draft, Some(evidence), &credit).await? {
+        let attribution =
+            Attribution { author: Author::Review, reason: cause.trigger.describe().into(), source: evidence.source() };
+        match curator.gate(&draft, Some(evidence), &attribution).await? {
             verdict @ Verdict::Refused { .. } if cause.trigger != Trigger::Asked => tracing::info!("{verdict}"),
             verdict => news.push(verdict.to_string()),
         }

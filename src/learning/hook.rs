@@ -10,16 +10,16 @@ use habitus_skills::ledger::{Basis, Outcome};
 use serde_json::json;
 use tokio::task::spawn_blocking;
 
-use super::draft::{Credit, Stage};
+use super::draft::{Attribution, StagedDrafts};
 use super::due::tell;
 use super::queue::{self, Task};
 use super::triggers::{self, Reaction, Trigger};
 use super::work::{Evidence, Work};
-use super::{Curator, is_owner, snapshot};
+use super::{Curator, HabitFormation, is_owner, snapshot};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
+use crate::outbox;
 use crate::protocol::{Report, SlashCommand};
 use crate::tools::ToolContext;
-use crate::{habits, outbox};
 
 const REVIEWED_THROUGH: &str = "reviewed_through";
 const LONGEST_NOTE: usize = 2_000;
@@ -27,11 +27,12 @@ const LONGEST_NOTE: usize = 2_000;
 pub struct Learner {
     context: ToolContext,
     curator: Curator,
+    habits: &'static dyn HabitFormation,
 }
 
 impl Learner {
-    pub fn new(context: &ToolContext) -> Self {
-        Self { context: context.clone(), curator: Curator::of(&context.home, &context.session) }
+    pub fn new(context: &ToolContext, habits: &'static dyn HabitFormation) -> Self {
+        Self { context: context.clone(), curator: Curator::of(&context.home, &context.session), habits }
     }
 
     /// The session's turns before `turn` that still stand.
@@ -52,7 +53,7 @@ impl Learner {
     async fn gate_stage(&self, turn: &TurnContext, exit: Exit) -> Result<()> {
         let session = &turn.session;
         let journal = &self.context.home.journal;
-        let mut stage = Stage::load(journal, session, Some(turn.turn))?;
+        let mut stage = StagedDrafts::of_turn(journal, session, turn.turn)?;
         if stage.drafts.is_empty() {
             return Ok(());
         }
@@ -60,10 +61,11 @@ impl Learner {
         stage.save(journal, session)?;
         ensure!(exit != Exit::Interrupted, "The turn was stopped, so its changes to skills were not saved.");
         let Some(evidence) = Evidence::gather(journal, session, turn.turn)? else { return Ok(()) };
-        let credit = Credit { author: Author::Agent, reason: "saved during a turn".into(), source: evidence.source() };
+        let attribution =
+            Attribution { author: Author::Agent, reason: "saved during a turn".into(), source: evidence.source() };
         let mut news = Vec::new();
         for draft in &drafts {
-            let gated = turn.cancel.run_until_cancelled(self.curator.gate(draft, Some(&evidence), &credit)).await;
+            let gated = turn.cancel.run_until_cancelled(self.curator.gate(draft, Some(&evidence), &attribution)).await;
             news.push(gated.with_context(|| format!("Stopped, so {} was not saved.", draft.name))??.to_string());
         }
         turn.trace("gate", json!(news));
@@ -146,7 +148,7 @@ impl Hook for Learner {
             let earlier = self.turns_before(session, turn.turn)?;
             let reviewed: TurnId = journal.state(session, REVIEWED_THROUGH)?.unwrap_or_default();
             let unreviewed = 1 + earlier.iter().filter(|id| **id > reviewed).count();
-            let forms_habit = habits::is_due(&self.curator, session, &work)?;
+            let forms_habit = self.habits.is_due(&self.curator, session, &work)?;
             if forms_habit {
                 queue::push(&self.context.home.db, turn.turn, &Task::Habit)?;
             }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::task::block_in_place;
 
-use super::draft::{Draft, Stage, Withdrawal};
+use super::draft::{Draft, StagedDrafts, Withdrawal};
 use super::work::Evidence;
 use super::{Curator, wording};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
@@ -99,15 +99,15 @@ impl Arguments {
 
 impl Curator {
     /// Takes a skill's draft off the stage, or starts one.
-    fn draft_for(&self, stage: &mut Stage, name: &str) -> Result<Draft> {
+    fn draft_for(&self, stage: &mut StagedDrafts, name: &str) -> Result<Draft> {
         if let Some(draft) = stage.take(&slug(name)) {
             return Ok(draft);
         }
         let (skill, _) = self.library.load(&self.library.require(name)?)?;
-        Ok(stage.take(&skill.name).unwrap_or_else(|| Draft::of(&skill)))
+        Ok(stage.take(&skill.name).unwrap_or_else(|| Draft::based_on(&skill)))
     }
 
-    fn new_draft(&self, stage: &mut Stage, arguments: &Arguments) -> Result<Draft> {
+    fn new_draft(&self, stage: &mut StagedDrafts, arguments: &Arguments) -> Result<Draft> {
         let name = slug(&arguments.name);
         check_name(if name.is_empty() { &arguments.name } else { &name })?;
         if let Some(skill) = self.library.get(&name)? {
@@ -123,7 +123,7 @@ impl Curator {
     }
 
     /// Gives the draft as it now stands, or `None` if a new skill was dropped.
-    fn stage(&self, stage: &mut Stage, arguments: &Arguments) -> Result<Option<Draft>> {
+    fn stage(&self, stage: &mut StagedDrafts, arguments: &Arguments) -> Result<Option<Draft>> {
         self.library.refresh()?;
         let mut draft = match arguments.action {
             Action::Create => self.new_draft(stage, arguments)?,
@@ -190,7 +190,11 @@ impl Tool for SkillManage {
         let curator = Curator::of(&turn.agent.home, session);
         let in_review = session.kind == Kind::Review;
         block_in_place(|| {
-            let mut stage = Stage::load(journal, session, (!in_review).then_some(turn.turn))?;
+            let mut stage = if in_review {
+                StagedDrafts::of_review(journal, session)?
+            } else {
+                StagedDrafts::of_turn(journal, session, turn.turn)?
+            };
             let draft = curator.stage(&mut stage, &arguments)?;
             stage.save(journal, session)?;
             let Some(draft) = draft else { return Ok(ToolOutput::text("Dropped.")) };

@@ -5,10 +5,10 @@ use habitus_config::clip;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Files, Skill};
 
+use super::budget::check_budget;
 use super::check::CHECK;
 use super::commands::{commands_in, mentions, squeeze};
-use super::draft::{Credit, Draft};
-use super::due::check_budget;
+use super::draft::{Attribution, Draft, SkillRevision};
 use super::gate::{Proof, Verdict};
 use super::{Curator, wording};
 use crate::agent::{Meter, Question};
@@ -21,7 +21,7 @@ impl Curator {
         let refused = |fault: &str| Ok(Verdict::Refused { name: keeper.name.clone(), faults: vec![fault.to_owned()] });
         let text_of = |skill: &Skill| self.library.main_file_at(skill.revision)?.text(MAIN_FILE);
         let both = format!("<skill>\n{}</skill>\n\n<skill>\n{}</skill>", text_of(keeper)?, text_of(absorbed)?);
-        let mut draft = Draft { absorbs: vec![(absorbed.id, absorbed.revision)], ..Draft::of(keeper) };
+        let mut draft = Draft { absorbs: vec![SkillRevision::current(absorbed)], ..Draft::based_on(keeper) };
         if both.len() > LONGEST_MERGED {
             return refused("they are too long to merge");
         }
@@ -38,14 +38,14 @@ impl Curator {
         let Some((before, rest)) = answer.split_once("---") else { return refused("the model found them different") };
         let rest = if before.contains("```") { rest.rsplit_once("```").map_or(rest, |(text, _)| text) } else { rest };
         draft.write(MAIN_FILE, format!("---{}\n", rest.trim_end()));
-        self.gate(&draft, None, &Credit::curator(format!("merged {} into it", absorbed.name))).await
+        self.gate(&draft, None, &Attribution::curator(format!("merged {} into it", absorbed.name))).await
     }
 
     /// What a merge would lose of the skills that go into it.
     pub fn lost_in_merge(&self, draft: &Draft, files: &Files) -> Result<Vec<String>> {
         let mut lost = Vec::new();
         let merged = squeeze(&files.text(MAIN_FILE).unwrap_or_default());
-        for (_, revision) in draft.base.iter().filter(|_| !draft.absorbs.is_empty()).chain(&draft.absorbs) {
+        for SkillRevision { revision, .. } in draft.sources().filter(|_| draft.is_merge()) {
             let source = self.library.files_at(*revision)?;
             let text = source.text(MAIN_FILE)?;
             let named_files = source.iter().map(|(path, _)| path).filter(|it| *it != MAIN_FILE && text.contains(it));
@@ -65,7 +65,7 @@ impl Curator {
     /// Every check of either skill must pass, among the merged files, on the last good work of each.
     pub async fn prove_merge(&self, draft: &Draft, files: &Files) -> Result<Proof> {
         let mut sources = Vec::new();
-        for (skill, revision) in draft.base.iter().chain(&draft.absorbs) {
+        for SkillRevision { skill, revision } in draft.sources() {
             sources.push((self.library.by_id(*skill)?, self.library.files_at(*revision)?));
         }
         let all = sources.iter().map(|(skill, files)| (&skill.name, files)).chain([(&draft.name, files)]);

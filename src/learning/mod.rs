@@ -2,12 +2,14 @@
 //!
 //! During a turn, [`hook`] only takes notes and queues tasks. [`work_due`] does them afterwards.
 
+pub mod budget;
 pub mod check;
 pub mod commands;
 pub mod draft;
 pub mod due;
 mod form;
 pub mod gate;
+mod habit_formation;
 mod hook;
 pub mod manage;
 mod merge;
@@ -17,6 +19,7 @@ pub mod queue;
 pub mod review;
 mod setup_faults;
 pub mod snapshot;
+mod store;
 mod sweep;
 pub mod trial;
 mod triggers;
@@ -34,17 +37,22 @@ use habitus_memory::journal::Session;
 use habitus_skills::Library;
 
 pub use self::due::work_due;
+pub use self::habit_formation::HabitFormation;
 pub use self::proposals::Proposal;
 pub use self::queue::backlog;
+pub use self::store::proposals::{
+    SkillProposalId, count_waiting as count_proposals, fingerprint as proposals_fingerprint,
+};
+pub use self::store::queue::fingerprint as queue_fingerprint;
 pub use self::sweep::Sweep;
 pub use self::verify::verify;
 use crate::home::OpenHome;
 use crate::tools::{Registry, ToolContext, skills};
 
 /// Adds `skill_manage`, and the hook that keeps the ledger and queues reviews.
-pub fn register(context: &ToolContext, registry: &mut Registry) {
+pub fn register(context: &ToolContext, habits: &'static dyn HabitFormation, registry: &mut Registry) {
     registry.tools.add(manage::SkillManage);
-    registry.hooks.push(Arc::new(hook::Learner::new(context)));
+    registry.hooks.push(Arc::new(hook::Learner::new(context, habits)));
 }
 
 /// What decides the state of the skills in one library. Its methods that are not `async` block on the disk.

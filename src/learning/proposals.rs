@@ -1,45 +1,42 @@
 //! Changes to skills that wait for the owner.
 
 use std::collections::{BTreeSet, HashSet};
+use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use habitus_config::{clip, clock};
-use habitus_memory::journal::TurnId;
+use habitus_config::clip;
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{Author, Files, Skill, SkillId, Source, State};
+use habitus_skills::{Author, Files, Skill, SkillId, State};
 use jiff::Timestamp;
-use rusqlite::{Params, Row, params};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Serialize, Serializer};
 
 use super::Curator;
-use super::draft::{Credit, Draft, Withdrawal};
+use super::draft::{Attribution, Draft, SkillRevision, Withdrawal};
 use super::gate::Verdict;
 use super::gate::text::Edit;
+use super::store::proposals::{self as store, ProposedChange, SkillProposalId, StoredProposal};
 use super::work::Work;
 
 const MOST_WAITING: usize = 200;
+const REJECTIONS_SHOWN: usize = 5;
 /// Two changes that share this much of their gist are one change in other words.
 const SAME_CHANGE: f32 = 0.7;
 
-struct Stored {
-    id: i64,
-    at: Timestamp,
-    draft: Draft,
-    gist: String,
-    credit: Credit,
-    why: String,
-    checked: bool,
-}
-
-/// A waiting change, as the owner is shown it.
-#[derive(Serialize)]
+/// A waiting change to a skill, as the owner is shown it.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "SkillProposal")]
 pub struct Proposal {
-    /// Text, like the ids of waiting memories.
-    pub id: String,
+    /// In JSON it is text, like the ids of waiting memories.
+    #[serde(serialize_with = "as_text")]
+    #[schemars(with = "String")]
+    pub id: SkillProposalId,
     pub at: Timestamp,
     pub skill: String,
-    /// `create`, `edit`, `merge`, `remove` or `quarantine`.
-    pub action: &'static str,
+    /// What it was drawn up on. `None` for a new skill.
+    #[serde(skip)]
+    pub base: Option<SkillRevision>,
+    pub action: ProposedAction,
     pub absorbs: Vec<String>,
     /// Why it waits.
     pub why: String,
@@ -55,176 +52,173 @@ pub struct Proposal {
     pub diff: String,
 }
 
-fn is_same_change(gist: &str, other: &str) -> bool {
-    let [gist, other] = [gist, other].map(|gist| gist.split(' ').collect::<BTreeSet<_>>());
-    gist.intersection(&other).count() as f32 >= SAME_CHANGE * gist.union(&other).count() as f32
+fn as_text<S: Serializer>(id: &SkillProposalId, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(id)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProposedAction {
+    Create,
+    Edit,
+    Merge,
+    Remove,
+    Quarantine,
+}
+
+impl ProposedAction {
+    fn of(draft: &Draft) -> Self {
+        match draft.withdrawal {
+            Some(Withdrawal::Remove) => Self::Remove,
+            Some(Withdrawal::Quarantine) => Self::Quarantine,
+            None if !draft.absorbs.is_empty() => Self::Merge,
+            None if draft.base.is_some() => Self::Edit,
+            None => Self::Create,
+        }
+    }
+}
+
+impl fmt::Display for ProposedAction {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Create => "create",
+            Self::Edit => "edit",
+            Self::Merge => "merge",
+            Self::Remove => "remove",
+            Self::Quarantine => "quarantine",
+        })
+    }
+}
+
+/// Making proposals, and knowing a change that was proposed before.
 impl Curator {
-    fn stored(&self, condition: &str, values: impl Params) -> Result<Vec<Stored>> {
-        let read = |row: &Row| {
-            let source = Source { session: row.get("session")?, turn: row.get("turn")?, steps: Vec::new() };
-            anyhow::Ok(Stored {
-                id: row.get("id")?,
-                at: clock::from_ms(row.get("at")?),
-                draft: serde_json::from_value(row.get("draft")?)?,
-                gist: row.get("gist")?,
-                credit: Credit { author: row.get("author")?, reason: row.get("reason")?, source },
-                why: row.get("why")?,
-                checked: row.get("checked")?,
-            })
-        };
-        let sql = format!("SELECT * FROM skill_proposals WHERE {condition} ORDER BY id");
-        self.home.db.read(|connection| connection.prepare_cached(&sql)?.query_and_then(values, read)?.collect())
-    }
-
-    fn waiting(&self, id: i64) -> Result<Stored> {
-        let found = self.stored("id = ? AND NOT rejected", [id])?.pop();
-        found.with_context(|| format!("no proposal {id} is waiting; `habitus review` lists them"))
-    }
-
-    /// The words that a draft adds and drops.
-    fn gist(&self, draft: &Draft) -> Result<String> {
-        let words = |text: &str| -> BTreeSet<String> {
-            let lines = text.lines().filter(|line| !line.contains("source-session:"));
-            lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric())).map(str::to_lowercase).collect()
-        };
-        let mut gist = BTreeSet::new();
-        if let Some(withdrawal) = draft.withdrawal {
-            gist.insert(format!("{withdrawal:?}@{}", draft.base.unwrap_or_default().1));
-        } else if !draft.absorbs.is_empty() {
-            gist.extend(draft.absorbs.iter().map(|(skill, _)| format!("absorb@{skill}")));
-        } else {
-            for edit in Edit::between(&draft.old_files(&self.library)?, &draft.files(&self.library)?) {
-                let old = words(&edit.old);
-                let new = words(&edit.new);
-                gist.extend(new.difference(&old).cloned().chain(old.difference(&new).map(|word| format!("-{word}"))));
-            }
-        }
-        Ok(gist.into_iter().collect::<Vec<_>>().join(" "))
-    }
-
-    /// The same change among these. A new skill is the same under any name.
-    fn find_same(&self, draft: &Draft, among: Vec<Stored>) -> Result<Option<Stored>> {
-        if among.is_empty() {
-            return Ok(None);
-        }
-        let gist = self.gist(draft)?;
-        let skill = |draft: &Draft| draft.base.map(|(skill, _)| skill);
-        Ok(among.into_iter().find(|other| skill(&other.draft) == skill(draft) && is_same_change(&gist, &other.gist)))
-    }
-
-    pub fn was_rejected(&self, draft: &Draft) -> Result<bool> {
-        Ok(self.find_same(draft, self.stored("rejected", [])?)?.is_some())
-    }
-
-    /// A line for each of the latest rejected changes to these skills, and for the latest rejected new skills.
-    pub fn rejections_for(&self, skills: &HashSet<SkillId>) -> Result<Vec<String>> {
-        let rejected = self.stored("rejected", [])?.into_iter().rev();
-        let relevant = rejected.filter(|it| it.draft.base.is_none_or(|(skill, _)| skills.contains(&skill)));
-        let line = |it: Stored| match it.draft.base {
-            Some(_) => format!("- {}: {}", it.draft.name, clip::line(&it.credit.reason, 120)),
-            None => format!("- a new skill {}", it.draft.name),
-        };
-        Ok(relevant.take(5).map(line).collect())
-    }
-
-    pub fn propose(&self, draft: &Draft, credit: &Credit, why: &str, checked: bool) -> Result<Verdict> {
+    /// `why` says why the owner must decide. `checked` is whether a check has tested the change.
+    pub(super) fn propose(
+        &self,
+        draft: &Draft,
+        attribution: &Attribution,
+        why: &str,
+        checked: bool,
+    ) -> Result<Verdict> {
         let name = draft.name.clone();
-        let waiting = self.stored("NOT rejected", [])?;
+        let waiting = store::waiting(&self.home.db)?;
         if waiting.len() >= MOST_WAITING {
             let fault = format!("{MOST_WAITING} proposals already wait in `habitus review`");
             return Ok(Verdict::Refused { name, faults: vec![fault] });
         }
-        if self.was_rejected(draft)? || self.find_same(draft, waiting)?.is_some() {
+        if self.was_rejected(draft)? || self.is_among(draft, &waiting)? {
             return Ok(Verdict::Unchanged);
         }
-        let Credit { author, reason, source } = credit;
+        let change = ProposedChange {
+            draft: draft.clone(),
+            gist: self.gist(draft)?,
+            attribution: attribution.clone(),
+            why: why.to_owned(),
+            checked,
+        };
+        let id = store::insert(&self.home.db, &change)?;
+        Ok(Verdict::Proposed { name, id, why: change.why })
+    }
+
+    pub(super) fn was_rejected(&self, draft: &Draft) -> Result<bool> {
+        self.is_among(draft, &store::rejected(&self.home.db)?)
+    }
+
+    /// A line for each of the latest rejected changes to these skills, and for the latest rejected new skills.
+    pub(super) fn rejections_for(&self, skills: &HashSet<SkillId>) -> Result<Vec<String>> {
+        let mut lines = Vec::new();
+        for rejected in store::rejected(&self.home.db)?.iter().rev() {
+            let ProposedChange { draft, attribution, .. } = &rejected.change;
+            match draft.base {
+                None => lines.push(format!("- a new skill {}", draft.name)),
+                Some(base) if skills.contains(&base.skill) => {
+                    lines.push(format!("- {}: {}", draft.name, clip::line(&attribution.reason, 120)));
+                }
+                Some(_) => {}
+            }
+        }
+        lines.truncate(REJECTIONS_SHOWN);
+        Ok(lines)
+    }
+
+    /// Whether one of these makes the same change. A new skill is the same under any name.
+    fn is_among(&self, draft: &Draft, proposals: &[StoredProposal]) -> Result<bool> {
+        if proposals.is_empty() {
+            return Ok(false);
+        }
         let gist = self.gist(draft)?;
-        let at = clock::now_ms();
-        let stored = serde_json::to_value(draft)?;
-        let values = params![at, name, stored, gist, author, reason, why, checked, source.session, source.turn];
-        let sql = "INSERT INTO skill_proposals VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)";
-        let id = self.home.db.write_synced(|transaction| Ok(transaction.prepare(sql)?.insert(values)?))?;
-        Ok(Verdict::Proposed { name, id, why: why.to_owned() })
+        let is_same =
+            |other: &ProposedChange| other.draft.skill_id() == draft.skill_id() && is_alike(&gist, &other.gist);
+        Ok(proposals.iter().any(|other| is_same(&other.change)))
     }
 
-    pub fn drop_proposals_from(&self, turn: TurnId) -> Result<()> {
-        let sql = "DELETE FROM skill_proposals WHERE turn = ? AND NOT rejected";
-        self.home.db.write(|transaction| Ok(transaction.execute(sql, [turn]).map(drop)?))
+    /// The words that a draft adds and, each after a `-`, those that it drops.
+    fn gist(&self, draft: &Draft) -> Result<String> {
+        let mut gist = BTreeSet::new();
+        if let Some(withdrawal) = draft.withdrawal {
+            gist.insert(format!("{withdrawal:?}@{}", draft.base.unwrap_or_default().revision));
+        } else if !draft.absorbs.is_empty() {
+            gist.extend(draft.absorbs.iter().map(|absorbed| format!("absorb@{}", absorbed.skill)));
+        } else {
+            for edit in Edit::between(&draft.old_files(&self.library)?, &draft.files(&self.library)?) {
+                let old = words_of(&edit.old);
+                let new = words_of(&edit.new);
+                gist.extend(new.difference(&old).cloned());
+                gist.extend(old.difference(&new).map(|word| format!("-{word}")));
+            }
+        }
+        Ok(Vec::from_iter(gist).join(" "))
     }
+}
 
+fn words_of(text: &str) -> BTreeSet<String> {
+    let lines = text.lines().filter(|line| !line.contains("source-session:"));
+    lines.flat_map(|line| line.split(|c: char| !c.is_alphanumeric())).map(str::to_lowercase).collect()
+}
+
+fn is_alike(gist: &str, other: &str) -> bool {
+    let words: BTreeSet<_> = gist.split(' ').collect();
+    let other_words: BTreeSet<_> = other.split(' ').collect();
+    let shared = words.intersection(&other_words).count();
+    let all = words.union(&other_words).count();
+    shared as f32 >= SAME_CHANGE * all as f32
+}
+
+/// Showing proposals to the owner, and carrying out what they decide.
+impl Curator {
     /// Oldest first.
     pub fn proposals(&self) -> Result<Vec<Proposal>> {
-        self.stored("NOT rejected", [])?.iter().map(|stored| self.present(stored)).collect()
+        store::waiting(&self.home.db)?.iter().map(|stored| self.in_full(stored)).collect()
     }
 
     /// The same, without their evidence and diffs, which take far longer to make.
     pub fn outlines(&self) -> Result<Vec<Proposal>> {
-        self.stored("NOT rejected", [])?.iter().map(|stored| self.outline(stored)).collect()
+        store::waiting(&self.home.db)?.iter().map(|stored| self.in_outline(stored)).collect()
     }
 
-    pub fn proposal(&self, id: i64) -> Result<Proposal> {
-        self.present(&self.waiting(id)?)
+    pub fn proposal(&self, id: SkillProposalId) -> Result<Proposal> {
+        self.in_full(&self.require_waiting(id)?)
     }
 
-    /// The evidence is read from the journal each time, so what was deleted there is gone here too.
-    fn present(&self, stored @ Stored { draft, credit, .. }: &Stored) -> Result<Proposal> {
-        let Source { session, turn, .. } = &credit.source;
-        let recalled =
-            session.as_ref().zip(*turn).map(|(session, turn)| Work::recall(&self.home.journal, session, turn));
-        let (session, work) = recalled.transpose()?.flatten().unzip();
-        Ok(Proposal {
-            person: session.as_ref().map(|session| session.person.clone()),
-            session: session.map(|session| session.id),
-            request: work.as_ref().map(|work| clip::line(work.request(), 200)),
-            steps: work.as_ref().map(Work::citations).unwrap_or_default(),
-            diff: draft.old_files(&self.library)?.diff(&draft.files(&self.library)?),
-            ..self.outline(stored)?
-        })
-    }
-
-    fn outline(&self, Stored { id, at, draft, credit, why, checked, .. }: &Stored) -> Result<Proposal> {
-        let (person, session, request, steps, diff) = Default::default();
-        let action = match (draft.withdrawal, draft.base) {
-            (Some(Withdrawal::Remove), _) => "remove",
-            (Some(Withdrawal::Quarantine), _) => "quarantine",
-            _ if !draft.absorbs.is_empty() => "merge",
-            (_, Some(_)) => "edit",
-            (_, None) => "create",
-        };
-        Ok(Proposal {
-            id: id.to_string(),
-            at: *at,
-            skill: draft.name.clone(),
-            action,
-            absorbs: draft.absorbs.iter().map(|(id, _)| Ok(self.library.by_id(*id)?.name)).collect::<Result<_>>()?,
-            why: why.clone(),
-            author: credit.author,
-            reason: credit.reason.clone(),
-            checked: *checked,
-            person,
-            session,
-            request,
-            steps,
-            diff,
-        })
+    /// `None` if no such proposal waits.
+    pub fn find_outline(&self, id: SkillProposalId) -> Result<Option<Proposal>> {
+        store::find_waiting(&self.home.db, id)?.map(|stored| self.in_outline(&stored)).transpose()
     }
 
     /// The SKILL.md that a proposal would leave, for the owner to edit.
-    pub fn proposed_text(&self, id: i64) -> Result<String> {
-        let draft = self.waiting(id)?.draft;
+    pub fn proposed_text(&self, id: SkillProposalId) -> Result<String> {
+        let draft = self.require_waiting(id)?.change.draft;
         ensure!(draft.withdrawal.is_none(), "proposal {id} withdraws a skill, so approve it or reject it");
         draft.files(&self.library)?.text(MAIN_FILE)
     }
 
     /// Carries a proposal out, with `edited` as its SKILL.md if that is given.
-    pub fn approve(&self, id: i64, edited: Option<&str>) -> Result<Skill> {
-        let stored = self.waiting(id)?;
-        let steps = self.present(&stored)?.steps;
-        let Stored { mut draft, mut credit, .. } = stored;
-        credit.source.steps = steps;
-        credit.reason = format!("approved: {}", credit.reason);
+    pub fn approve(&self, id: SkillProposalId, edited: Option<&str>) -> Result<Skill> {
+        let stored = self.require_waiting(id)?;
+        let steps = self.in_full(&stored)?.steps;
+        let ProposedChange { mut draft, mut attribution, .. } = stored.change;
+        attribution.source.steps = steps;
+        attribution.reason = format!("approved: {}", attribution.reason);
         let mut state = State::Trial;
         if let Some(skill) = draft.skill(&self.library)? {
             let (skill, current) = self.library.load(&skill)?;
@@ -241,12 +235,59 @@ impl Curator {
         }
         if let Some(text) = edited {
             draft.write(MAIN_FILE, text);
-            draft.tidy(&self.library, credit.source.session.as_deref())?;
-            credit.author = Author::Owner;
+            draft.normalise_main_file(&self.library, attribution.source.session.as_deref())?;
+            attribution.author = Author::Owner;
         }
-        let skill = draft.apply(&self.library, &credit, state)?;
-        self.home.db.write(|transaction| Ok(transaction.execute("DELETE FROM skill_proposals WHERE id = ?", [id])?))?;
+        let skill = draft.apply(&self.library, &attribution, state)?;
+        store::delete(&self.home.db, id)?;
         Ok(skill)
+    }
+
+    /// Turns a proposal down. The same change will not be proposed again.
+    pub fn reject(&self, id: SkillProposalId) -> Result<()> {
+        self.require_waiting(id)?;
+        store::reject(&self.home.db, id)
+    }
+
+    fn require_waiting(&self, id: SkillProposalId) -> Result<StoredProposal> {
+        let found = store::find_waiting(&self.home.db, id)?;
+        found.with_context(|| format!("no proposal {id} is waiting; `habitus review` lists them"))
+    }
+
+    /// The evidence is read from the journal each time, so what was deleted there is gone here too.
+    fn in_full(&self, stored: &StoredProposal) -> Result<Proposal> {
+        let ProposedChange { draft, attribution, .. } = &stored.change;
+        let mut proposal = self.in_outline(stored)?;
+        proposal.diff = draft.old_files(&self.library)?.diff(&draft.files(&self.library)?);
+        if let Some((session, work)) = Work::recall_source(&self.home.journal, &attribution.source)? {
+            proposal.person = Some(session.person);
+            proposal.session = Some(session.id);
+            proposal.request = Some(clip::line(work.request(), 200));
+            proposal.steps = work.citations();
+        }
+        Ok(proposal)
+    }
+
+    fn in_outline(&self, stored: &StoredProposal) -> Result<Proposal> {
+        let ProposedChange { draft, attribution, why, checked, .. } = &stored.change;
+        let absorbed = draft.absorbed_skills(&self.library)?;
+        Ok(Proposal {
+            id: stored.id,
+            at: stored.at,
+            skill: draft.name.clone(),
+            base: draft.base,
+            action: ProposedAction::of(draft),
+            absorbs: absorbed.into_iter().map(|skill| skill.name).collect(),
+            why: why.clone(),
+            author: attribution.author,
+            reason: attribution.reason.clone(),
+            checked: *checked,
+            person: None,
+            session: None,
+            request: None,
+            steps: Vec::new(),
+            diff: String::new(),
+        })
     }
 
     /// Moves a draft on to the skill's present revision, unless a file that it writes has changed meanwhile.
@@ -255,14 +296,7 @@ impl Curator {
         for path in draft.writes.keys() {
             ensure!(old.get(path) == current.get(path), "both changed {path}");
         }
-        draft.base = Some((skill.id, skill.revision));
+        draft.base = Some(SkillRevision::current(skill));
         Ok(())
-    }
-
-    /// Turns a proposal down. The same change will not be proposed again.
-    pub fn reject(&self, id: i64) -> Result<()> {
-        self.waiting(id)?;
-        let sql = "UPDATE skill_proposals SET rejected = 1, draft = json_remove(draft, '$.writes') WHERE id = ?";
-        self.home.db.write_synced(|transaction| Ok(transaction.execute(sql, [id]).map(drop)?))
     }
 }

@@ -14,8 +14,8 @@ use serde_json::json;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
-use super::draft::{Credit, Stage};
-use super::due::check_budget;
+use super::budget::check_budget;
+use super::draft::{Attribution, StagedDrafts};
 use super::gate::Verdict;
 use super::manage::SkillManage;
 use super::triggers::Trigger;
@@ -115,11 +115,11 @@ async fn converse(
         }
         let said = clip::line(&report.answer, 300);
         let reason = if said.is_empty() { cause.trigger.describe().to_owned() } else { said };
-        let credit = Credit { author: Author::Review, reason, source: evidence.source() };
-        let mut stage = Stage::load(&home.journal, &review, None)?;
+        let attribution = Attribution { author: Author::Review, reason, source: evidence.source() };
+        let mut stage = StagedDrafts::of_review(&home.journal, &review)?;
         refusals.clear();
         for draft in std::mem::take(&mut stage.drafts) {
-            let verdict = curator.gate(&draft, Some(evidence), &credit).await?;
+            let verdict = curator.gate(&draft, Some(evidence), &attribution).await?;
             home.journal.note(turn, "gate", &json!({"skill": draft.name, "verdict": verdict.to_string()}))?;
             if matches!(verdict, Verdict::Refused { .. }) {
                 refusals.push(verdict.to_string());

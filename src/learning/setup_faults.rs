@@ -12,7 +12,7 @@ use habitus_skills::{Skill, State};
 use rusqlite::params;
 
 use super::commands::{self, mentions};
-use super::draft::{Credit, Draft};
+use super::draft::{Attribution, Draft};
 use super::work::Step;
 use super::{Curator, wording};
 use crate::tools::memory;
@@ -112,15 +112,15 @@ impl Curator {
             None => Some(text.to_owned()),
         };
         document.body = document.body.lines().filter_map(revise).collect::<Vec<_>>().join("\n");
-        let mut draft = Draft::of(skill);
-        let credit = Credit::curator(format!("{program} is installed now"));
+        let mut draft = Draft::based_on(skill);
+        let attribution = Attribution::curator(format!("{program} is installed now"));
         draft.write(MAIN_FILE, document.render());
         if let Some(why) = self.hold() {
-            self.propose(&draft, &credit, why, false)?;
+            self.propose(&draft, &attribution, why, false)?;
             return Ok(true);
         }
         let is_good = self.library.revision(skill.revision)?.good;
-        let revised = draft.apply(&self.library, &credit, if is_good { State::Active } else { skill.state })?;
+        let revised = draft.apply(&self.library, &attribution, if is_good { State::Active } else { skill.state })?;
         if revised.state != skill.state {
             self.library.set_state(&revised, skill.state, &skill.state_reason)?;
         }

@@ -6,7 +6,7 @@ use habitus_skills::ledger::{self, Basis, Outcome, Trial};
 use habitus_skills::{Author, Revision, Skill, SkillId, State};
 
 use super::Curator;
-use super::draft::{Credit, Draft, Withdrawal};
+use super::draft::{Attribution, Draft, Withdrawal};
 use super::gate::Verdict;
 
 const SUCCESSES_TO_PROVE: usize = 2;
@@ -108,9 +108,9 @@ impl Curator {
         let is_learned = !matches!(library.revision(skill.revision)?.author, Author::Owner | Author::Upstream);
         let last_good = library.last_good(skill)?.filter(|_| is_learned);
         if last_good.is_none() && (skill.is_owners() || skill.pinned) {
-            let draft = Draft { withdrawal: Some(Withdrawal::Quarantine), ..Draft::of(skill) };
+            let draft = Draft { withdrawal: Some(Withdrawal::Quarantine), ..Draft::based_on(skill) };
             let why = format!("{cause}, and only you can withdraw it");
-            let verdict = self.propose(&draft, &Credit::curator(cause.to_owned()), &why, false)?;
+            let verdict = self.propose(&draft, &Attribution::curator(cause.to_owned()), &why, false)?;
             return Ok(matches!(verdict, Verdict::Proposed { .. }).then(|| verdict.to_string()));
         }
         library.set_state(skill, State::Quarantined, cause)?;

@@ -16,7 +16,7 @@ impl Curator {
         let home = &self.home;
         let library = &self.library;
         let mut undone = self.judge(turn, Outcome::Unknown, Basis::Feedback)?;
-        self.drop_proposals_from(turn)?;
+        super::store::proposals::delete_waiting_from(&home.db, turn)?;
         let revised: Vec<SkillId> = home.db.read(|connection| {
             let sql = "SELECT skills.id FROM skill_revisions JOIN skills ON skills.revision = skill_revisions.id
                        WHERE turn = ? AND author IN ('agent', 'review') AND NOT good";

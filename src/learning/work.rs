@@ -102,6 +102,14 @@ impl Work {
         Ok(Some((session, work)))
     }
 
+    /// The turn that a revision or a proposal was drawn from, if it is still in the journal.
+    pub fn recall_source(journal: &Journal, source: &Source) -> Result<Option<(Session, Self)>> {
+        match (&source.session, source.turn) {
+            (Some(session), Some(turn)) => Self::recall(journal, session, turn),
+            _ => Ok(None),
+        }
+    }
+
     pub fn request(&self) -> &str {
         self.said.first().map_or("", String::as_str)
     }

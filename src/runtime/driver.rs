@@ -14,7 +14,7 @@ use super::{Host, slash};
 use crate::home::OpenHome;
 use crate::link::Link;
 use crate::protocol::{Command, Event, Input};
-use crate::{learning, outbox};
+use crate::{habits, learning, outbox};
 
 pub const MOST_QUEUED: u32 = 100;
 
@@ -190,7 +190,7 @@ async fn learn(host: Host, link: Link, mut due: mpsc::Receiver<()>) {
     let cancel = CancellationToken::new();
     let _on_abort = cancel.clone().drop_guard();
     while due.recv().await.is_some() {
-        if let Err(error) = learning::work_due(&host.home, &host.meter, &link, &cancel).await {
+        if let Err(error) = learning::work_due(&host.home, &host.meter, &habits::Formation, &link, &cancel).await {
             tracing::warn!("learning failed: {error:#}");
             link.notice(host.home.config.secrets.mask(&format!("Learning is put off until later: {error:#}")));
         }

@@ -51,7 +51,7 @@ impl LiveSession {
         };
         let mut registry = Registry::default();
         tools::register(&context, &mut registry)?;
-        learning::register(&context, &mut registry);
+        learning::register(&context, &habits::Formation, &mut registry);
         habits::register(&context, &mut registry)?;
         jobs::register(&context, &mut registry);
         if let Some(allowed) = &options.tools {

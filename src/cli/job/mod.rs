@@ -23,7 +23,7 @@ use crate::jobs::{Job, JobView, Spec, offer, runner, store};
 use crate::link::{Attendance, Link};
 use crate::protocol::Event;
 use crate::runtime::Host;
-use crate::{learning, outbox};
+use crate::{habits, learning, outbox};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -212,7 +212,7 @@ async fn follow_up(host: &Host, interrupt: &CancellationToken) -> Result<()> {
         ));
     }
     let (link, mut events) = Link::new(Attendance::Unattended);
-    let learned = learning::work_due(&host.home, &host.meter, &link, interrupt).await;
+    let learned = learning::work_due(&host.home, &host.meter, &habits::Formation, &link, interrupt).await;
     while let Ok(event) = events.try_recv() {
         if let Event::Learned { text } = event {
             progress(text);

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::cli::{BadCall, Global};
 use crate::habits::{Habit, Summary};
 use crate::home::OpenHome;
-use crate::learning::{Curator, Proposal};
+use crate::learning::{Curator, Proposal, SkillProposalId};
 use crate::tools::memory;
 
 const LARGEST_EDIT: u64 = 1 << 20;
@@ -39,7 +39,7 @@ pub enum Decision {
 /// A memory's id starts with `m`.
 #[derive(Clone, Copy)]
 enum Id {
-    Skill(i64),
+    Skill(SkillProposalId),
     Memory(i64),
 }
 

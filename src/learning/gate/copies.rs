@@ -38,8 +38,8 @@ impl Curator {
         }
         let old = draft.old_files(library)?;
         let commands = commands_in(files);
-        for (other, alike) in library.similar(files, draft.base.map(|(skill, _)| skill))? {
-            if alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|(skill, _)| *skill == other.id) {
+        for (other, alike) in library.similar(files, draft.skill_id())? {
+            if alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|absorbed| absorbed.skill == other.id) {
                 continue;
             }
             let theirs = library.main_file_at(other.revision)?;
@@ -61,7 +61,7 @@ impl Curator {
     }
 
     fn has_failed_before(&self, draft: &Draft, files: &Files) -> Result<bool> {
-        let Some((skill, _)) = draft.base else { return Ok(false) };
+        let Some(skill) = draft.skill_id() else { return Ok(false) };
         let uses = self.library.ledger().uses(skill, USES_REMEMBERED)?;
         let failures = uses.iter().filter(|entry| entry.outcome == Outcome::Failure);
         let failed: Vec<_> = failures.filter_map(|entry| Some(entry.skill?.1)).collect();

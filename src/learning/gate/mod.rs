@@ -15,13 +15,13 @@ use tokio::task::block_in_place;
 use self::text::Edit;
 use super::check::CHECK;
 use super::commands::Record;
-use super::draft::{Credit, Draft};
+use super::draft::{Attribution, Draft};
 use super::work::Evidence;
-use super::{Curator, is_owner};
+use super::{Curator, SkillProposalId, is_owner};
 
 pub enum Verdict {
     Saved { state: State, draft: Draft, checked: bool },
-    Proposed { name: String, id: i64, why: String },
+    Proposed { name: String, id: SkillProposalId, why: String },
     Refused { name: String, faults: Vec<String> },
     Unchanged,
 }
@@ -72,9 +72,9 @@ pub enum Proof {
 
 impl Curator {
     /// `evidence` is the work that the draft was drawn from; the sweep's merges have none.
-    pub async fn gate(&self, draft: &Draft, evidence: Option<&Evidence>, credit: &Credit) -> Result<Verdict> {
+    pub async fn gate(&self, draft: &Draft, evidence: Option<&Evidence>, attribution: &Attribution) -> Result<Verdict> {
         let refused = |faults| Verdict::Refused { name: draft.name.clone(), faults };
-        let reading = match block_in_place(|| self.read(draft, evidence, credit.author))? {
+        let reading = match block_in_place(|| self.read(draft, evidence, attribution.author))? {
             Ok(reading) => reading,
             Err(faults) => return Ok(refused(faults)),
         };
@@ -83,7 +83,7 @@ impl Curator {
         }
         let proof = match evidence {
             _ if !draft.absorbs.is_empty() => self.prove_merge(&reading.draft, &reading.files).await?,
-            Some(evidence) => self.prove(&reading, evidence, credit.author).await?,
+            Some(evidence) => self.prove(&reading, evidence, attribution.author).await?,
             None => Proof::None,
         };
         if let Proof::Failed(fault) = proof {
@@ -97,10 +97,10 @@ impl Curator {
             }
             let checked = matches!(proof, Proof::Passed);
             if let Some(why) = self.why_wait(&reading, evidence, proof)? {
-                return self.propose(&reading.draft, credit, &why, checked);
+                return self.propose(&reading.draft, attribution, &why, checked);
             }
             let state = self.state_after(&reading)?;
-            Ok(match reading.draft.apply(&self.library, credit, state) {
+            Ok(match reading.draft.apply(&self.library, attribution, state) {
                 Ok(_) => Verdict::Saved { state, draft: reading.draft, checked },
                 Err(error) => refused(vec![format!("{error:#}")]),
             })
@@ -115,7 +115,7 @@ impl Curator {
         author: Author,
     ) -> Result<Result<Reading, Vec<String>>> {
         let mut draft = draft.clone();
-        let tidied = draft.tidy(&self.library, evidence.map(|evidence| evidence.session.id.as_str()));
+        let tidied = draft.normalise_main_file(&self.library, evidence.map(|evidence| evidence.session.id.as_str()));
         let files = match tidied.and_then(|()| draft.files(&self.library)) {
             Ok(files) => files,
             Err(error) => return Ok(Err(vec![format!("{error:#}")])),
@@ -180,7 +180,7 @@ impl Curator {
         if let Some(session) = evidence.map(|evidence| &evidence.session).filter(|it| !is_owner(it) || it.shared) {
             return if is_owner(session) { why("it comes from a group chat") } else { why("a guest taught it") };
         }
-        let absorbed: Vec<_> = draft.absorbs.iter().map(|(id, _)| self.library.by_id(*id)).collect::<Result<_>>()?;
+        let absorbed = draft.absorbed_skills(&self.library)?;
         if skill.iter().chain(&absorbed).any(Skill::is_owners) {
             return why("you wrote or installed the skill");
         }
@@ -224,8 +224,8 @@ impl Curator {
     /// A new revision starts on trial. Only a merge of skills that were all proven does not.
     fn state_after(&self, Reading { draft, .. }: &Reading) -> Result<State> {
         let mut proven = draft.base.is_some() && !draft.absorbs.is_empty();
-        for (_, revision) in draft.base.iter().chain(&draft.absorbs) {
-            proven &= self.library.revision(*revision)?.good;
+        for source in draft.sources() {
+            proven &= self.library.revision(source.revision)?.good;
         }
         Ok(if proven { State::Active } else { State::Trial })
     }
