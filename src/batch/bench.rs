@@ -15,7 +15,7 @@ use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::runtime::Host;
 use crate::tools::skills;
-use crate::workers::{Carried, blocking};
+use crate::workers::{PackedSkill, blocking};
 
 /// A bench is replaced after this many tasks, so that nothing piles up in its database.
 const MOST_USES: u32 = 1_000;
@@ -34,7 +34,7 @@ pub struct Workshop {
 pub struct Bench {
     pub(super) host: Host,
     pub(super) attendance: Attendance,
-    skills: Vec<Carried>,
+    skills: Vec<PackedSkill>,
     /// `None` for the owner's own home.
     scratch: Option<TempFolder>,
 }
@@ -49,7 +49,7 @@ impl Workshop {
         Ok(Self { host, attendance, learn, benches: Mutex::default() })
     }
 
-    pub(super) async fn bench(&self, skills: &[Carried]) -> Result<Arc<Bench>> {
+    pub(super) async fn bench(&self, skills: &[PackedSkill]) -> Result<Arc<Bench>> {
         let host = self.host.clone();
         let attendance = self.attendance;
         if self.learn {
@@ -72,11 +72,11 @@ impl Workshop {
 }
 
 impl Bench {
-    fn new(owners: &Host, attendance: Attendance, skills: Vec<Carried>) -> Result<Self> {
+    fn new(owners: &Host, attendance: Attendance, skills: Vec<PackedSkill>) -> Result<Self> {
         let scratch = TempFolder::new(&owners.home.config.paths)?;
         let paths = Home::at(scratch.path())?;
         let db = Db::in_memory()?;
-        for Carried { name, files } in &skills {
+        for PackedSkill { name, files } in &skills {
             let is_name = Path::new(name).file_name() == Some(name.as_ref());
             ensure!(is_name, "`{}` is not a skill's name", clip::line(name, 80));
             files.unpack(&paths.skills().join(name))?;

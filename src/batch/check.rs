@@ -9,13 +9,13 @@ use habitus_memory::journal::Session;
 use habitus_sandbox::{Confined, Sandbox, TempFolder};
 
 use crate::home::OpenHome;
-use crate::workers::{Check, Work, blocking};
+use crate::workers::{Assignment, Check, blocking};
 
 pub const SKILL_CHECK: &str = "scripts/check";
 const OUTPUT_KEPT: usize = 800;
 
 /// What is wrong with the work, if anything. An error means that the check could not be run.
-pub async fn fault(home: &OpenHome, session: &Session, work: &Work, answer: &str) -> Result<Option<String>> {
+pub async fn fault(home: &OpenHome, session: &Session, work: &Assignment, answer: &str) -> Result<Option<String>> {
     if let Some(expected) = work.expect.as_ref().filter(|expected| !has_words(answer, expected)) {
         return Ok(Some(format!("the answer does not have `{}`", clip::line(expected, 200))));
     }

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::check::SKILL_CHECK;
 use super::task::Task;
 use super::{Batch, folder};
-use crate::workers::{Carried, Check, Pack, Work};
+use crate::workers::{Assignment, Check, Pack, PackedSkill};
 
 const MOST_RUNS: i64 = 1_000_000;
 const BAD_LINES_KEPT: usize = 100;
@@ -50,14 +50,14 @@ pub struct Planned {
     pub bad_line_count: u32,
     pub compared: Option<Compared>,
     /// As they were when the file was read.
-    skills: HashMap<String, Carried>,
+    skills: HashMap<String, PackedSkill>,
     runs: i64,
 }
 
 /// The skill on trial.
 pub struct Compared {
     pub skill: Skill,
-    carried: Carried,
+    carried: PackedSkill,
     check: Option<Check>,
 }
 
@@ -109,7 +109,7 @@ impl Plan {
         let pack = Pack::of_files(&files)?;
         let script = files.get(SKILL_CHECK).map(|_| files.text(SKILL_CHECK)).transpose()?;
         let check = script.map(|script| Check { script, skill: Some(pack.clone()) });
-        Ok(Compared { carried: Carried { name: skill.name.clone(), files: pack }, skill, check })
+        Ok(Compared { carried: PackedSkill { name: skill.name.clone(), files: pack }, skill, check })
     }
 
     /// Gives the skill's own name.
@@ -121,7 +121,7 @@ impl Plan {
         let is_compared = self.compare.as_ref().is_some_and(|skill| skill.name == name);
         ensure!(!is_compared, "{name} is the skill on trial, so it cannot be given to both sides");
         if !planned.skills.contains_key(&name) {
-            planned.skills.insert(name.clone(), Carried::load(&self.library, &name)?);
+            planned.skills.insert(name.clone(), PackedSkill::load(&self.library, &name)?);
         }
         Ok(name)
     }
@@ -221,12 +221,19 @@ impl Planned {
     }
 
     /// `has_compared` says whether it gets the skill on trial. That skill's check judges both sides.
-    pub(super) fn work(&self, task: Task, has_compared: bool) -> Work {
+    pub(super) fn work(&self, task: Task, has_compared: bool) -> Assignment {
         let compared = self.compared.as_ref();
         let own = task.skills.iter().filter_map(|name| self.skills.get(name));
         let skills = own.chain(compared.filter(|_| has_compared).map(|it| &it.carried)).cloned().collect();
         let fallback = compared.filter(|_| !is_judged(&task)).and_then(|it| it.check.clone());
         let check = task.check.map(|script| Check { script, skill: None }).or(fallback);
-        Work { prompt: task.prompt, skills, model: task.model, check, expect: task.expect, ..Work::default() }
+        Assignment {
+            prompt: task.prompt,
+            skills,
+            model: task.model,
+            check,
+            expect: task.expect,
+            ..Assignment::default()
+        }
     }
 }

@@ -13,7 +13,7 @@ use super::plan::BadLine;
 use super::store::Row;
 use super::{Batch, Counts, Halt, Planned};
 use crate::learning::Curator;
-use crate::workers::{Done, Outcome};
+use crate::workers::{Outcome, TaskResult};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -101,7 +101,7 @@ pub fn report(batch: &Batch, planned: &Planned, stopped: Option<Halt>) -> Result
 }
 
 /// An error says nothing of the skill, so its pair is left out.
-fn sample(done: &Done) -> Option<Sample> {
+fn sample(done: &TaskResult) -> Option<Sample> {
     let success = done.outcome == Outcome::Success;
     (done.outcome != Outcome::Error).then_some(Sample { success, steps: done.steps, tokens: done.usage.tokens() })
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::store::Row;
 use super::{Batch, Counts, Planned, Total, Workshop, folder};
-use crate::workers::{Done, Limits, Outcome, Queue, Receipt, Work, blocking};
+use crate::workers::{Assignment, Limits, Outcome, Queue, Receipt, TaskResult, blocking};
 
 /// More errors in a row than this are an outage, or a wrong key, and would use up the whole file.
 const ERRORS_IN_A_ROW: u32 = 10;
@@ -51,7 +51,7 @@ pub enum Progress<'a> {
     Finished {
         line: u32,
         name: &'a str,
-        done: &'a Done,
+        done: &'a TaskResult,
         counts: &'a Counts,
     },
     /// Nothing can happen until this comes.
@@ -62,7 +62,7 @@ struct Ran {
     row: Row,
     usage: Usage,
     /// `None` if it was cut short, and is still to do.
-    done: Option<Done>,
+    done: Option<TaskResult>,
 }
 
 impl Runner {
@@ -124,7 +124,7 @@ impl Runner {
         let outcome = AssertUnwindSafe(self.perform(&mut row, left)).catch_unwind().await;
         let (mut done, receipt) = match outcome.unwrap_or_else(|_| Err(anyhow!("the task crashed, which is a bug"))) {
             Ok(Some(returned)) => returned,
-            Err(error) if !self.stop.is_cancelled() => (Done::error(&error), None),
+            Err(error) if !self.stop.is_cancelled() => (TaskResult::error(&error), None),
             // It keeps its ticket, since a result may have come just too late.
             _ => return Ok(Ran { row, usage: Usage::default(), done: None }),
         };
@@ -141,13 +141,13 @@ impl Runner {
         Ok(Ran { row, usage, done })
     }
 
-    async fn perform(&self, row: &mut Row, left: Total) -> Result<Option<(Done, Option<Receipt>)>> {
+    async fn perform(&self, row: &mut Row, left: Total) -> Result<Option<(TaskResult, Option<Receipt>)>> {
         let folder = self.batch.folder_of(row);
         let task = std::mem::take(&mut row.task);
         let place = folder.clone();
         let task = blocking(move || folder::prepare(&place, &task).map(|()| task)).await?;
         let limits = Limits { tokens: left.tokens, usd: left.usd, ..self.limits };
-        let work = Work { limits, ..self.planned.work(task, row.arm == Some(true)) };
+        let work = Assignment { limits, ..self.planned.work(task, row.arm == Some(true)) };
         match &self.site {
             Site::Here(workshop) => {
                 let bench = workshop.bench(&work.skills).await?;
@@ -162,9 +162,9 @@ impl Runner {
         &self,
         queue: &Queue,
         row: &Row,
-        work: &Work,
+        work: &Assignment,
         folder: &Path,
-    ) -> Result<Option<(Done, Option<Receipt>)>> {
+    ) -> Result<Option<(TaskResult, Option<Receipt>)>> {
         let mut earlier = row.ticket.clone();
         while !self.stop.is_cancelled() {
             let ticket = earlier.take().unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string());

@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use super::allowance::Spent;
 use super::task::Task;
 use crate::home::OpenHome;
-use crate::workers::{Done, Outcome};
+use crate::workers::{Outcome, TaskResult};
 
 /// The file in a batch's folder that holds its id. Deleting the folder thus starts the batch afresh.
 pub const MARKER: &str = ".batch";
@@ -43,7 +43,7 @@ pub struct Row {
     pub task: Task,
     pub ticket: Option<String>,
     /// Without its trajectory.
-    pub done: Option<Done>,
+    pub done: Option<TaskResult>,
 }
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -223,7 +223,7 @@ impl Batch {
     }
 
     /// In the file's order.
-    pub(super) fn each_finished(&self, mut give: impl FnMut(&Row, &Done) -> Result<()>) -> Result<()> {
+    pub(super) fn each_finished(&self, mut give: impl FnMut(&Row, &TaskResult) -> Result<()>) -> Result<()> {
         let mut position = 0;
         while let Some(row) = self.next(position, true)? {
             row.done.as_ref().map_or(Ok(()), |done| give(&row, done))?;
@@ -254,7 +254,12 @@ impl Batch {
     }
 
     /// One transaction has a run's cost and, unless it was cut short, its result and its trajectory.
-    pub(super) fn record(&self, row: &Row, usage: &Usage, result: Option<(&Done, Option<Trajectory>)>) -> Result<()> {
+    pub(super) fn record(
+        &self,
+        row: &Row,
+        usage: &Usage,
+        result: Option<(&TaskResult, Option<Trajectory>)>,
+    ) -> Result<()> {
         let (done, trajectory) = result.unzip();
         let json = done.map(serde_json::to_string).transpose()?;
         self.home.db.write(|transaction| {

@@ -16,11 +16,16 @@ use crate::home::OpenHome;
 use crate::jobs::Sessions;
 use crate::learning::Curator;
 use crate::protocol::{Command, Event, Input, Report, SessionHandle, SessionOptions, Which};
-use crate::workers::{Done, Limits, Outcome, Work};
+use crate::workers::{Assignment, Limits, Outcome, TaskResult};
 
 impl Bench {
     /// An error means that the turn could not begin.
-    pub(super) async fn perform(&self, work: &Work, folder: &Path, stop: &CancellationToken) -> Result<Done> {
+    pub(super) async fn perform(
+        &self,
+        work: &Assignment,
+        folder: &Path,
+        stop: &CancellationToken,
+    ) -> Result<TaskResult> {
         let home = self.limited(&work.limits);
         let started = Instant::now();
         let (kind, source) = if work.job { (Kind::Job, "job") } else { (Kind::Conversation, "batch") };
@@ -36,7 +41,8 @@ impl Bench {
         let Report { answer, exit, steps, usage, .. } = report;
         let exit = Some(if stop.is_cancelled() && outcome == Outcome::Error { Exit::Interrupted } else { exit });
         let trajectory = Some(Trajectory::of(&home.db, &session)?);
-        let mut done = Done { outcome, answer, reason, exit, steps, usage, ms, trajectory, ..Done::default() };
+        let mut done =
+            TaskResult { outcome, answer, reason, exit, steps, usage, ms, trajectory, ..TaskResult::default() };
         for name in work.state.keys() {
             done.state.extend(home.journal.state(&session, name)?.map(|value| (name.clone(), value)));
         }
@@ -58,7 +64,7 @@ impl Bench {
         })
     }
 
-    fn options(&self, work: &Work, session: &Session) -> SessionOptions {
+    fn options(&self, work: &Assignment, session: &Session) -> SessionOptions {
         let tools = work.tools.clone().filter(|_| !self.is_owners());
         let which = Which::Id(session.id.clone());
         SessionOptions {
@@ -110,7 +116,7 @@ async fn follow(handle: SessionHandle, input: Input, seconds: Option<u64>, stop:
 async fn judge(
     home: &OpenHome,
     session: &Session,
-    work: &Work,
+    work: &Assignment,
     report: &Report,
     stop: &CancellationToken,
 ) -> (Outcome, Option<String>) {

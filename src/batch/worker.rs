@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Workshop;
 use super::bench::Bench;
 use crate::home::OpenHome;
-use crate::workers::{Claim, Done, Inbox, Outcome, blocking};
+use crate::workers::{Claim, Inbox, Outcome, TaskResult, blocking};
 
 pub struct Worker {
     pub home: OpenHome,
@@ -105,7 +105,7 @@ impl Worker {
             return Ok(false);
         }
         let (mut done, desk) =
-            outcome.map_or_else(|error| (Done::error(&error), None), |(done, desk)| (done, Some(desk)));
+            outcome.map_or_else(|error| (TaskResult::error(&error), None), |(done, desk)| (done, Some(desk)));
         done.worker = Some(self.name.clone());
         if done.outcome != Outcome::Error {
             return claim.hand_in(done, desk.as_ref().map(|desk| &*desk.folder)).await.map(|()| true);
@@ -120,7 +120,7 @@ impl Worker {
         Err(anyhow!(reason))
     }
 
-    async fn perform(&self, claim: &Claim, stop: &CancellationToken) -> Result<(Done, Desk)> {
+    async fn perform(&self, claim: &Claim, stop: &CancellationToken) -> Result<(TaskResult, Desk)> {
         let (work, files) = claim.open().await?;
         let bench = self.workshop.bench(&work.skills).await?;
         let desk = Desk { folder: bench.private_folder(), bench };

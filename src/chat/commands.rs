@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use habitus_gateways::Content;
 use habitus_memory::OWNER;
+use habitus_skills::ledger::Outcome;
 use jiff::SignedDuration;
 
 use super::chat::Chat;
@@ -100,7 +101,8 @@ fn take_thumb(board: &Switchboard, home: &OpenHome, chat: &Chat, letter: &Letter
         None => home.journal.last_turn(&session)?.map(|turn| turn.id),
     };
     let Some(turn) = turn else { return Ok(()) };
-    let news = Curator::new(home, Some(&session.workdir)).take_thumb(turn, up)?.join("; ");
+    let outcome = if up { Outcome::Success } else { Outcome::Failure };
+    let news = Curator::new(home, Some(&session.workdir)).record_feedback(turn, outcome)?.join("; ");
     match news.is_empty() || !chat.is_owners() {
         true => Ok(()),
         false => board.tell(&chat.gateway, &chat.at, None, &format!("✦ {news}")),

@@ -264,13 +264,11 @@ impl Lesson<'_> {
         }
         // A run that was taken up again after an outage has several turns, and the first to write saw the folder fresh.
         let turns = if commission.is_job() { self.evidence.turns() } else { std::slice::from_ref(work) };
-        let first = turns
-            .iter()
-            .find(|it| !matches!(snapshot::before(home, it.turn, true), Ok(Before::Unchanged)))
-            .unwrap_or(work);
+        let first =
+            turns.iter().find(|it| !matches!(snapshot::before(home, it.turn), Ok(Before::Unchanged))).unwrap_or(work);
         // If nothing was written, the folder as it is now will do.
         snapshot::take(home, first.turn, &session.workdir, &sandbox)?;
-        let Before::Copy(before) = snapshot::before(home, first.turn, true)? else {
+        let Before::Copy(before) = snapshot::before(home, first.turn)? else {
             return Ok(Err("the folder is too large to copy".to_owned()));
         };
         let policy = sandbox.policy()?;

@@ -49,7 +49,7 @@ impl Product {
         } else {
             outbox::split_media(&answer, folder, |path| path.starts_with(folder))?
         };
-        let (written, removed) = snapshot::changes(config, before, folder, skip)?;
+        let snapshot::Changes { written, removed } = snapshot::changes(config, before, folder, skip)?;
         Ok(Self {
             text,
             silent,

@@ -8,8 +8,8 @@ use super::runner::Attempt;
 use super::runs::{self, By};
 use crate::outbox;
 use crate::tools::roles;
-use crate::workers::job::{self, Errand};
-use crate::workers::{self, Limits, Outcome, Work};
+use crate::workers::job::{self, JobTask};
+use crate::workers::{self, Assignment, Limits, Outcome};
 
 /// A worker chooses its own model, so offline the run stays here.
 pub fn applies(attempt: &Attempt) -> bool {
@@ -28,22 +28,22 @@ pub async fn run(attempt: &mut Attempt<'_>, script_output: Option<String>) -> Re
         (brief::CARRY_OVER, json!(attempt.carry_over)),
     ];
     let seconds = Some(spec.time_limit().as_secs());
-    let work = Work {
+    let work = Assignment {
         prompt: spec.prompt.clone(),
         context: brief::material(attempt, script_output)?,
         model: spec.model.clone().or(role.model),
         tools: role.tools,
         limits: Limits { steps: spec.max_steps, tokens: spec.max_tokens, usd: spec.max_usd, seconds },
         state: state.map(|(name, value)| (name.to_owned(), value)).into(),
-        ..Work::default()
+        ..Assignment::default()
     };
     let run = json!([attempt.run.id, attempt.run.due]).to_string();
     let title = format!("Job {}", attempt.job.name);
-    let errand = Errand { run, title, place: &attempt.place, skills: spec.skills.clone(), work };
+    let task = JobTask { run, title, workdir: &attempt.place.workdir, skills: spec.skills.clone(), assignment: work };
 
     // Whatever keeps it from reaching a worker may pass.
     attempt.run.result.passing = true;
-    let (mut done, session) = job::run(home, errand, &attempt.stop).await?;
+    let job::Returned { result: mut done, session } = job::run(home, task, &attempt.stop).await?;
     attempt.run.session = session;
     runs::save_progress(&home.db, attempt.run)?;
     let result = &mut attempt.run.result;

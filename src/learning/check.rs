@@ -49,7 +49,10 @@ impl Curator {
     pub fn example(&self, session: &Session, work: &Work) -> Result<Example> {
         // A turn is in the ledger if learning was on, and then any write would have left a snapshot.
         let was_watched = !work.acted() || !self.library.ledger().of_turn(work.turn)?.is_empty();
-        let before = snapshot::before(&self.home, work.turn, was_watched)?;
+        let before = match snapshot::before(&self.home, work.turn)? {
+            Before::Unchanged if !was_watched => Before::Unknown,
+            before => before,
+        };
         Ok(Example { session: session.clone(), answer: work.answer.clone(), before })
     }
 

@@ -93,9 +93,9 @@ impl Learner {
 }
 
 impl Curator {
-    /// The owner's thumb on a turn's answer. Gives the news for them.
-    pub fn take_thumb(&self, turn: TurnId, up: bool) -> Result<Vec<String>> {
-        self.judge(turn, if up { Outcome::Success } else { Outcome::Failure }, Basis::Feedback)
+    /// The owner says that a turn's work was right or wrong. Gives the news for them.
+    pub fn record_feedback(&self, turn: TurnId, outcome: Outcome) -> Result<Vec<String>> {
+        self.judge(turn, outcome, Basis::Feedback)
     }
 }
 

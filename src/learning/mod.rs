@@ -45,7 +45,7 @@ pub use self::store::proposals::{
 };
 pub use self::store::queue::fingerprint as queue_fingerprint;
 pub use self::sweep::Sweep;
-pub use self::verify::verify;
+pub use self::verify::{Verification, verify};
 use crate::home::OpenHome;
 use crate::tools::{Registry, ToolContext, skills};
 

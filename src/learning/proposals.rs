@@ -31,6 +31,7 @@ pub struct Proposal {
     #[serde(serialize_with = "as_text")]
     #[schemars(with = "String")]
     pub id: SkillProposalId,
+    #[schemars(with = "String")]
     pub at: Timestamp,
     pub skill: String,
     /// What it was drawn up on. `None` for a new skill.
@@ -40,6 +41,7 @@ pub struct Proposal {
     pub absorbs: Vec<String>,
     /// Why it waits.
     pub why: String,
+    #[schemars(with = "String")]
     pub author: Author,
     /// What its author said of it.
     pub reason: String,

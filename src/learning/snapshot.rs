@@ -153,14 +153,14 @@ pub fn any_kept(config: &Config) -> bool {
     folder(&config.paths).exists()
 }
 
-/// `watched` says whether a snapshot would have been taken, had the turn written anything.
-pub fn before(home: &OpenHome, turn: TurnId, watched: bool) -> Result<Before> {
+/// For a turn that ran with learning on, in which any write would have left a snapshot.
+pub fn before(home: &OpenHome, turn: TurnId) -> Result<Before> {
     let sql = "SELECT whole FROM snapshots WHERE turn = ?";
     let whole = home.db.read(|connection| Ok(connection.query_row(sql, [turn], |row| row.get(0)).optional()?))?;
     let path = folder(&home.config.paths).join(turn.to_string());
     Ok(match whole {
         Some(true) if path.is_dir() => Before::Copy(path),
-        None if watched => Before::Unchanged,
+        None => Before::Unchanged,
         _ => Before::Unknown,
     })
 }
@@ -214,16 +214,16 @@ pub fn files(config: &Config, folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(stamps(config, folder, &|_| false)?.into_keys().collect())
 }
 
-/// The files that were written in `after`, and those that were removed, since it was as `before` is.
-pub fn changes(
-    config: &Config,
-    before: &Path,
-    after: &Path,
-    skip: &dyn Fn(&Path) -> bool,
-) -> Result<(BTreeSet<PathBuf>, BTreeSet<PathBuf>)> {
+pub struct Changes {
+    pub written: BTreeSet<PathBuf>,
+    pub removed: BTreeSet<PathBuf>,
+}
+
+/// What has happened in `after` since it was as `before` is.
+pub fn changes(config: &Config, before: &Path, after: &Path, skip: &dyn Fn(&Path) -> bool) -> Result<Changes> {
     let old = stamps(config, before, &|_| false)?;
     let new = stamps(config, after, skip)?;
     let written = new.iter().filter(|(path, stamp)| old.get(*path) != Some(stamp)).map(|(path, _)| path.clone());
     let removed = old.keys().filter(|path| !new.contains_key(*path) && !skip(&after.join(path))).cloned();
-    Ok((written.collect(), removed.collect()))
+    Ok(Changes { written: written.collect(), removed: removed.collect() })
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Document, Files, NEAR_COPY, Skill};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::task::block_in_place;
 
@@ -17,7 +18,7 @@ use super::gate::text::{self, Edit};
 use super::work::Work;
 use crate::home::OpenHome;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Verification {
     name: String,
     pub passed: bool,

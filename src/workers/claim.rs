@@ -9,7 +9,7 @@ use async_nats::jetstream::{AckKind, Message};
 use futures_util::StreamExt;
 
 use super::queue::{Envelope, Lane};
-use super::{Done, Pack, Queue, Work, blocking};
+use super::{Assignment, Pack, Queue, TaskResult, blocking};
 
 pub(super) const CONSUMER: &str = "workers";
 const LONGEST_PULL: Duration = Duration::from_secs(30);
@@ -94,7 +94,7 @@ impl Claim {
     }
 
     /// The work, and the files that it starts with.
-    pub async fn open(&self) -> Result<(Work, Option<Pack>)> {
+    pub async fn open(&self) -> Result<(Assignment, Option<Pack>)> {
         let parcel = self.queue.unseal(&self.envelope()).await?;
         Ok((parcel.content, parcel.folder))
     }
@@ -118,7 +118,7 @@ impl Claim {
     }
 
     /// Of two workers that hand one task in, the first counts.
-    pub async fn hand_in(&self, mut done: Done, folder: Option<&Path>) -> Result<()> {
+    pub async fn hand_in(&self, mut done: TaskResult, folder: Option<&Path>) -> Result<()> {
         let queue = &self.queue;
         let folder = folder.map(Path::to_owned);
         let _hand = queue.hands.acquire().await?;

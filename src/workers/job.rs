@@ -1,52 +1,73 @@
 //! A job's run on a worker. Its files and its session come back to the home.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
-use habitus_memory::journal::{Exit, Kind, NewSession, Session};
+use habitus_memory::Journal;
+use habitus_memory::journal::{Exit, Kind, NewSession};
+use habitus_skills::Library;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{Carried, Done, Queue, Work, blocking};
+use super::{Assignment, Outcome, PackedSkill, Queue, TaskResult, blocking};
 use crate::home::OpenHome;
 use crate::tools::skills;
 
-pub struct Errand<'a> {
+pub struct JobTask<'a> {
     /// The same for a run that is taken up again after a crash, and different for any other of this home.
     pub run: String,
+    /// Of the session that the run leaves in the home.
     pub title: String,
-    /// Whose run it is, and its folder.
-    pub place: &'a Session,
+    pub workdir: &'a Path,
+    /// The names of the skills to send with it.
     pub skills: Vec<String>,
-    pub work: Work,
+    pub assignment: Assignment,
 }
 
-fn carry(home: &OpenHome, names: &[String]) -> Result<Vec<Carried>> {
+pub struct Returned {
+    pub result: TaskResult,
+    /// The id of its session in the home, unless the turn never began.
+    pub session: Option<String>,
+}
+
+/// An error means that no worker could be had.
+pub async fn run(home: &OpenHome, task: JobTask<'_>, stop: &CancellationToken) -> Result<Returned> {
+    let JobTask { run, title, workdir, skills, assignment } = task;
     let library = skills::library(home, None);
-    library.refresh()?;
-    names.iter().map(|name| Carried::load(&library, name)).collect()
+    let skills = match blocking(move || pack_skills(&library, &skills)).await {
+        Ok(skills) => skills,
+        Err(error) => {
+            let result = TaskResult { outcome: Outcome::Failure, ..TaskResult::error(&error) };
+            return Ok(Returned { result, session: None });
+        }
+    };
+    let assignment = Assignment { job: true, skills, ..assignment };
+    let digest = Sha256::digest(format!("{} {run}", home.config.paths.root().display()));
+    let ticket = habitus_config::hex(&digest[..16]);
+    let queue = Queue::open(home).await?;
+    let returned = queue.run(&ticket, &assignment, workdir, stop).await?;
+    // The result is left to expire on the server, where a run that is cut off before its conclusion finds it again.
+    let (mut result, _receipt) = returned.context("it was withdrawn from the workers")?;
+    let session = save_session(&home.journal, &title, workdir, &mut result)?;
+    Ok(Returned { result, session })
 }
 
-/// Gives how it went, and the id of its session in the home. An error means that no worker could be had.
-pub async fn run(home: &OpenHome, errand: Errand<'_>, stop: &CancellationToken) -> Result<(Done, Option<String>)> {
-    let Errand { run, title, place, skills, work } = errand;
-    let own = home.clone();
-    let skills = match blocking(move || carry(&own, &skills)).await {
-        Ok(skills) => skills,
-        Err(error) => return Ok((Done { outcome: super::Outcome::Failure, ..Done::error(&error) }, None)),
-    };
-    let ticket = habitus_config::hex(&Sha256::digest(format!("{} {run}", home.config.paths.root().display()))[..16]);
-    let queue = Queue::open(home).await?;
-    // The result is left to expire on the server, where a run that is cut off before its conclusion finds it again.
-    let returned = queue.run(&ticket, &Work { job: true, skills, ..work }, &place.workdir, stop).await?;
-    let (mut done, _) = returned.context("it was withdrawn from the workers")?;
-    let messages = done.trajectory.take().unwrap_or_default().messages();
-    let Some((opening, rest)) = messages.split_first() else { return Ok((done, None)) };
+fn pack_skills(library: &Library, names: &[String]) -> Result<Vec<PackedSkill>> {
+    library.refresh()?;
+    names.iter().map(|name| PackedSkill::load(library, name)).collect()
+}
 
-    let journal = &home.journal;
-    let new = NewSession { kind: Kind::Job, ..NewSession::conversation("job", place.workdir.clone()) };
+/// Moves the result's trajectory into a new session, and gives the id of that.
+fn save_session(journal: &Journal, title: &str, workdir: &Path, result: &mut TaskResult) -> Result<Option<String>> {
+    let messages = result.trajectory.take().unwrap_or_default().messages();
+    let Some((opening, rest)) = messages.split_first() else { return Ok(None) };
+    let new = NewSession { kind: Kind::Job, ..NewSession::conversation("job", workdir.to_owned()) };
     let session = journal.create_session(&new)?;
-    journal.set_title(&session, &title)?;
+    journal.set_title(&session, title)?;
     let (turn, _) = journal.begin_turn(&session, opening)?;
-    rest.iter().try_for_each(|message| journal.append(&session, turn, message).map(drop))?;
-    journal.end_turn(&session, turn, done.exit.unwrap_or(Exit::Failed), done.reason.as_deref())?;
-    Ok((done, Some(session.id)))
+    for message in rest {
+        journal.append(&session, turn, message)?;
+    }
+    journal.end_turn(&session, turn, result.exit.unwrap_or(Exit::Failed), result.reason.as_deref())?;
+    Ok(Some(session.id))
 }

@@ -17,7 +17,7 @@ pub use connect::is_configured;
 pub use offer::Receipt;
 pub use pack::Pack;
 pub use queue::Queue;
-pub use work::{Carried, Check, Done, Limits, Outcome, Work};
+pub use work::{Assignment, Check, Limits, Outcome, PackedSkill, TaskResult};
 
 /// Runs work that waits for the disk.
 pub async fn blocking<T: Send + 'static>(

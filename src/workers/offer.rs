@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::claim::CONSUMER;
 use super::queue::{Envelope, Lane, PARTING, Parcel};
-use super::{Done, Pack, Queue, Work, blocking};
+use super::{Assignment, Pack, Queue, TaskResult, blocking};
 
 /// How often a result is looked for although no bell has rung.
 const LOOK_AGAIN: Duration = Duration::from_secs(10);
@@ -27,10 +27,10 @@ impl Queue {
     pub async fn run(
         &self,
         ticket: &str,
-        work: &Work,
+        work: &Assignment,
         folder: &Path,
         stop: &CancellationToken,
-    ) -> Result<Option<(Done, Receipt)>> {
+    ) -> Result<Option<(TaskResult, Receipt)>> {
         if let Some(outcome) = stop.run_until_cancelled(self.await_result(ticket, work, folder)).await {
             return outcome;
         }
@@ -39,7 +39,12 @@ impl Queue {
         Ok(None)
     }
 
-    async fn await_result(&self, ticket: &str, work: &Work, folder: &Path) -> Result<Option<(Done, Receipt)>> {
+    async fn await_result(
+        &self,
+        ticket: &str,
+        work: &Assignment,
+        folder: &Path,
+    ) -> Result<Option<(TaskResult, Receipt)>> {
         let mut bell = self.client.subscribe(self.bell(ticket)).await?;
         let mut has_rung = false;
         loop {
@@ -63,16 +68,16 @@ impl Queue {
         }
     }
 
-    async fn submit(&self, ticket: &str, work: &Work, folder: &Path) -> Result<()> {
+    async fn submit(&self, ticket: &str, work: &Assignment, folder: &Path) -> Result<()> {
         let _hand = self.hands.acquire().await?;
         let folder = folder.to_owned();
         let envelope = self.seal(work, blocking(move || Pack::of_folder(&folder)).await?).await?;
         self.patiently(|| self.put_first(Lane::Tasks, ticket, &envelope)).await
     }
 
-    async fn bring_home(&self, result: &Envelope, folder: &Path) -> Result<Done> {
+    async fn bring_home(&self, result: &Envelope, folder: &Path) -> Result<TaskResult> {
         let _hand = self.hands.acquire().await?;
-        let Parcel::<Done> { content: mut done, folder: pack, .. } = self.unseal(result).await?;
+        let Parcel::<TaskResult> { content: mut done, folder: pack, .. } = self.unseal(result).await?;
         if done.exit.is_some() && done.files_lost.is_none() {
             let folder = folder.to_owned();
             done.files_lost = blocking(move || replace(&folder, pack)).await.err().map(|error| format!("{error:#}"));

@@ -15,11 +15,11 @@ use super::Pack;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Work {
+pub struct Assignment {
     pub prompt: String,
     /// Outside text that comes with the prompt.
     pub context: String,
-    pub skills: Vec<Carried>,
+    pub skills: Vec<PackedSkill>,
     pub model: Option<String>,
     /// The most that it may use.
     pub tools: Option<Vec<String>>,
@@ -43,12 +43,12 @@ pub struct Limits {
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
-pub struct Carried {
+pub struct PackedSkill {
     pub name: String,
     pub files: Pack,
 }
 
-impl Carried {
+impl PackedSkill {
     /// A skill that may be used, as it is now.
     pub fn load(library: &Library, name: &str) -> Result<Self> {
         let (skill, files) = library.load(&library.require(name)?)?;
@@ -85,7 +85,7 @@ stored_by_name!(Outcome);
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub struct Done {
+pub struct TaskResult {
     pub outcome: Outcome,
     pub answer: String,
     /// Why it is a failure or an error.
@@ -105,7 +105,7 @@ pub struct Done {
     pub trajectory: Option<Trajectory>,
 }
 
-impl Done {
+impl TaskResult {
     pub fn error(error: &anyhow::Error) -> Self {
         Self { reason: Some(format!("{error:#}")), ..Self::default() }
     }
