@@ -28,3 +28,20 @@ pub fn now_ms() -> i64 {
 pub fn from_ms(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
 }
+
+/// Describes a `Timestamp`, which schemars does not know. Use it as `#[schemars(with = "TimestampSchema")]`.
+pub struct TimestampSchema;
+
+impl schemars::JsonSchema for TimestampSchema {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "string", "format": "date-time"})
+    }
+}

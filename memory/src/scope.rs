@@ -6,6 +6,7 @@ use anyhow::Result;
 use habitus_config::Home;
 use habitus_store::Db;
 use rusqlite::{Connection, OptionalExtension};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::OWNER;
@@ -15,7 +16,7 @@ use crate::journal::Session;
 const GROUP: &str = "#";
 
 /// A person, or a conversation that several people can read. Nothing passes from one scope to another.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Scope(pub(crate) String);
 
 impl Scope {

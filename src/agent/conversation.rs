@@ -1,7 +1,7 @@
 //! A session's prompt and messages as the model is sent them, kept in step with the journal.
 
 use anyhow::Result;
-use habitus_memory::journal::{Entry, Prompt, Session, TurnId};
+use habitus_memory::journal::{Entry, MessageId, Prompt, Session, TurnId};
 use habitus_memory::{Journal, Message, Role, ToolCall};
 
 const IMAGE_TOKENS: u32 = 1200;
@@ -20,7 +20,7 @@ pub struct Conversation {
 
 #[derive(Clone, Copy)]
 pub(super) struct Record {
-    pub id: i64,
+    pub id: MessageId,
     pub turn: Option<TurnId>,
     pub tokens: u32,
 }
@@ -94,7 +94,7 @@ impl Conversation {
         Ok(())
     }
 
-    fn remember(&mut self, id: i64, turn: TurnId, message: Message) {
+    fn remember(&mut self, id: MessageId, turn: TurnId, message: Message) {
         self.records.push(Record { id, turn: Some(turn), tokens: message_tokens(&message) });
         self.messages.push(message);
     }
@@ -125,7 +125,7 @@ impl Conversation {
 
     /// Moves on to a child session that holds `summary` and the messages at the `kept` positions.
     pub(super) fn continue_in_child(&mut self, summary: &Message, kept: &[usize]) -> Result<()> {
-        let ids: Vec<i64> = kept.iter().map(|at| self.records[*at].id).collect();
+        let ids: Vec<MessageId> = kept.iter().map(|at| self.records[*at].id).collect();
         let child = self.journal.continue_in_child(&self.session, &self.prompt, summary, &ids)?;
         *self = Self::open(&self.journal, child, self.prompt.clone())?;
         Ok(())

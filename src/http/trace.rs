@@ -62,7 +62,7 @@ fn page(db: &Db, line: &[Session], before: i64, limit: usize) -> Result<(Vec<Ent
 /// Images are counted and not sent, since each may be megabytes.
 fn message(entry: &Entry) -> Value {
     let mut shown = super::sessions::message(entry);
-    shown["id"] = entry.id.into();
+    shown["id"] = entry.id.0.into();
     shown["images"] = entry.message.images.len().into();
     shown["reasoning"] = json!(entry.message.reasoning.as_ref().map(|reasoning| &reasoning.text));
     shown

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use habitus_config::{Home, text};
 use rusqlite::Connection;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::scrubber::Scrubber;
@@ -17,7 +18,7 @@ use crate::facts::{Fact, Facts, store};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Forgotten {
     /// The facts that went, with all their history.
     pub facts: Vec<Fact>,

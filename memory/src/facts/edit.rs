@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use habitus_config::clip;
 use rusqlite::{Connection, params};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::likeness::{self, Relation};
@@ -47,8 +48,9 @@ pub struct Trust {
     pub hold: Option<&'static str>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
+#[schemars(rename = "FactOutcome")]
 pub enum Outcome {
     /// `similar` entries may be out of date now.
     Added {
@@ -75,7 +77,7 @@ pub enum Outcome {
     Declined,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Written {
     /// One for each edit.
     pub outcomes: Vec<Outcome>,

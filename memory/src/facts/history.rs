@@ -1,9 +1,11 @@
 //! What happened to each fact, and taking it back.
 
 use anyhow::{Context, Result, bail, ensure};
+use habitus_config::clock::TimestampSchema;
 use habitus_config::{clip, clock};
 use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row, params};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::store::{self, Change};
@@ -11,7 +13,8 @@ use super::{Action, Author, Facts, Source, State, Target};
 use crate::Scope;
 use crate::journal::TurnId;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "FactRevision")]
 pub struct Revision {
     /// The write that it was part of, which is what `undo` takes.
     pub change: i64,
@@ -21,6 +24,7 @@ pub struct Revision {
     pub text: String,
     /// The text that it replaced.
     pub old_text: Option<String>,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     pub author: Author,
     pub session: Option<String>,
@@ -28,6 +32,17 @@ pub struct Revision {
     pub undone: bool,
     #[serde(skip)]
     before: (State, Author, bool),
+}
+
+/// A fact that a model wrote, and that still stands as it was written.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LearnedFact")]
+pub struct Learned {
+    #[schemars(with = "TimestampSchema")]
+    pub at: Timestamp,
+    pub target: Target,
+    pub text: String,
+    pub session: Option<String>,
 }
 
 fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Revision>> {
@@ -63,6 +78,38 @@ impl Facts {
              OR r.fact IN (SELECT fact FROM fact_revisions WHERE instr(lower(text), lower(?2))))
              ORDER BY r.id DESC LIMIT ?3";
         self.db.read(|connection| select(connection, condition, params![scope.0, about, limit]))
+    }
+
+    /// Newest first.
+    pub fn learned_since(&self, scope: &Scope, since: Timestamp, limit: u32) -> Result<Vec<Learned>> {
+        let sql = "SELECT c.at, f.target, f.text, c.session
+            FROM fact_changes c CROSS JOIN fact_revisions r ON r.change = c.id CROSS JOIN facts f ON f.id = r.fact
+            WHERE c.at >= ? AND c.scope = ? AND c.author IN ('review', 'agent') AND r.action IN ('added', 'replaced')
+              AND f.state != 'removed' AND f.text = r.text ORDER BY c.at DESC LIMIT ?";
+        let read = |row: &Row| {
+            Ok(Learned {
+                at: clock::from_ms(row.get(0)?),
+                target: row.get(1)?,
+                text: row.get(2)?,
+                session: row.get(3)?,
+            })
+        };
+        let values = params![since.as_millisecond(), scope.0, limit];
+        self.db.read(|connection| {
+            Ok(connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Differs from an earlier one if anyone's facts have changed.
+    pub fn fingerprint(&self) -> Result<String> {
+        let sql = "SELECT json_array(max(id), count(*)) FROM fact_revisions";
+        self.db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
+    }
+
+    /// Differs from an earlier one if a proposal was made or decided.
+    pub fn proposals_fingerprint(&self) -> Result<String> {
+        let sql = "SELECT json_group_array(id) FROM fact_proposals WHERE NOT rejected";
+        self.db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
     }
 
     /// What a turn added, replaced or removed, in order.

@@ -16,19 +16,22 @@ use anyhow::Result;
 pub use edit::{Edit, Outcome, Trust, Written};
 use habitus_config::Home;
 use habitus_config::atomic::Lock;
+use habitus_config::clock::TimestampSchema;
 use habitus_config::settings::MemorySettings;
 use habitus_store::{Db, stored_by_name};
-pub use history::Revision;
+pub use history::{Learned, Revision};
 use jiff::Timestamp;
 pub use mirror::Difference;
 pub use proposals::Proposal;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Scope;
 use crate::journal::TurnId;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "MemoryTarget")]
 pub enum Target {
     /// Notes on the person's work and surroundings.
     #[default]
@@ -45,8 +48,9 @@ impl Target {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "FactState")]
 pub enum State {
     /// In its file.
     Live,
@@ -56,8 +60,9 @@ pub enum State {
     Removed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "FactAuthor")]
 pub enum Author {
     /// Typed into the file.
     Hand,
@@ -67,8 +72,9 @@ pub enum Author {
     Review,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
+#[schemars(rename = "FactAction")]
 pub enum Action {
     Added,
     Replaced,
@@ -84,7 +90,7 @@ stored_by_name!(State);
 stored_by_name!(Author);
 stored_by_name!(Action);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Fact {
     pub id: i64,
     #[serde(skip)]
@@ -96,7 +102,9 @@ pub struct Fact {
     pub pinned: bool,
     /// Where its present text came from.
     pub session: Option<String>,
+    #[schemars(with = "TimestampSchema")]
     pub created: Timestamp,
+    #[schemars(with = "TimestampSchema")]
     pub updated: Timestamp,
     #[serde(skip)]
     used: i64,

@@ -2,8 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use habitus_config::clock;
+use habitus_config::clock::TimestampSchema;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::edit::Editor;
@@ -14,7 +16,8 @@ use crate::journal::TurnId;
 
 const MOST_WAITING: u32 = 500;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "FactProposal")]
 pub struct Proposal {
     pub id: i64,
     /// Whose memory it would change.
@@ -29,6 +32,7 @@ pub struct Proposal {
     pub author: Author,
     pub session: Option<String>,
     pub why: String,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
 }
 

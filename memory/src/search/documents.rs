@@ -141,10 +141,10 @@ impl MessageReader {
             };
             let entry = Entry::from_row(row)?;
             let root: i64 = row.get(root_column)?;
-            ids.start = entry.id + 1;
+            ids.start = entry.id.0 + 1;
             let place = match self.next_place.get(&root) {
                 Some(place) => *place,
-                None => earlier.query_row([root, entry.id], |row| row.get(0))?,
+                None => earlier.query_row([root, entry.id.0], |row| row.get(0))?,
             };
             self.next_place.insert(root, place + 1);
             let role = entry.message.role;
@@ -152,7 +152,7 @@ impl MessageReader {
             bytes += text.len();
             if !text.is_empty() {
                 documents.push(Document {
-                    item: entry.id,
+                    item: entry.id.0,
                     slot: line_slot(root),
                     place,
                     at: entry.at.as_second(),

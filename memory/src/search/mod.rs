@@ -7,6 +7,7 @@ mod matches;
 mod passages;
 mod query;
 mod rank;
+mod store;
 mod view;
 
 use std::path::PathBuf;
@@ -15,12 +16,15 @@ use std::sync::{Mutex, MutexGuard};
 use anyhow::{Context, Result};
 use habitus_config::Home;
 use habitus_config::atomic::Lock;
+use habitus_config::clock::TimestampSchema;
 use habitus_config::damage::unless_damaged;
 use habitus_store::Db;
 use jiff::Timestamp;
 pub use passages::{Around, Said, read};
 pub use query::{Filter, Query};
+use schemars::JsonSchema;
 use serde::Serialize;
+pub use store::fingerprint;
 
 use self::follow::Mark;
 use self::view::{Owners, Stored, View};
@@ -39,11 +43,12 @@ pub struct Request {
 }
 
 /// A session, by its best message, or a fact.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Hit {
     pub session: Option<String>,
     pub snippet: String,
     pub score: f64,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     pub title: Option<String>,
     pub source: String,
@@ -55,7 +60,7 @@ pub struct Hit {
     pub outside: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct IndexStatus {
     pub messages: u64,
     pub facts: u64,

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use habitus_config::clip;
+use habitus_config::clock::TimestampSchema;
 use habitus_store::Db;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::documents::searchable_text;
@@ -19,9 +21,10 @@ const SNIPPET_BYTES: usize = 320;
 const LEAD_IN_BYTES: usize = 60;
 
 /// One message of a past session.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Said {
     pub id: i64,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     pub role: Role,
     pub text: String,
@@ -90,7 +93,7 @@ pub(super) fn hit(
         at: entry.at,
         title: Some(place.title),
         source: place.source,
-        message: Some(entry.id),
+        message: Some(entry.id.0),
         role: Some(entry.message.role),
         fact: None,
         outside: is_outside(&entry) || place.has_other_voices,
@@ -149,11 +152,11 @@ pub fn read(db: &Db, scope: &Scope, around: Around, window: u32) -> Result<(Stri
         let (place, centre) =
             found.zip(centre.first()).context("there is no such session or message; search for it first")?;
         let line = "NOT copied AND session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1)";
-        let values = [place.root, centre.id, i64::from(window)];
+        let values = [place.root, centre.id.0, i64::from(window)];
         let before = entries(connection, &format!("{line} AND id < ?2 ORDER BY id DESC LIMIT ?3"), values)?;
         let after = entries(connection, &format!("{line} AND id >= ?2 ORDER BY id LIMIT ?3 + 1"), values)?;
         let said = before.into_iter().rev().chain(after).map(|entry| Said {
-            id: entry.id,
+            id: entry.id.0,
             at: entry.at,
             role: entry.message.role,
             outside: is_outside(&entry) || place.has_other_voices,

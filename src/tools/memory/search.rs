@@ -80,7 +80,7 @@ impl SessionSearch {
         }
         // What compaction has summarised away is worth finding again; the rest of this session is in view.
         let present = home.journal.newest_in_lineage(turn.session.lineage)?;
-        let in_view = home.journal.transcript(&present)?.first().map(|entry| (present.lineage.0, entry.id));
+        let in_view = home.journal.transcript(&present)?.first().map(|entry| (present.lineage.0, entry.id.0));
         let limit = given.limit.unwrap_or(5).clamp(1, MOST_SESSIONS);
         let request = Request { query, scope: scope.clone(), limit, in_view };
         blocking(move || find(&home, &search, &request)).await

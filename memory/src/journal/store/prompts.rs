@@ -2,18 +2,10 @@
 
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{Journal, Session, SessionKey, messages};
-use crate::ToolSpec;
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Prompt {
-    pub tools: Vec<ToolSpec>,
-    /// Stable, context and volatile. Each ends at a cache boundary.
-    pub tiers: [String; 3],
-}
+use super::messages;
+use crate::journal::{Journal, Prompt, Session, SessionKey};
 
 impl Journal {
     pub fn prompt(&self, session: &Session) -> Result<Option<Prompt>> {
@@ -36,19 +28,21 @@ impl Journal {
 }
 
 pub(super) fn attach(connection: &Connection, session: SessionKey, prompt: &Prompt) -> Result<()> {
-    let tools = store(connection, &serde_json::to_string(&prompt.tools)?)?;
-    let [stable, context, volatile] = prompt.tiers.each_ref().map(|tier| store(connection, tier));
+    let tools = intern(connection, &serde_json::to_string(&prompt.tools)?)?;
+    let [stable, context, volatile] = prompt.tiers.each_ref().map(|tier| intern(connection, tier));
     connection
         .prepare_cached("UPDATE sessions SET tools = ?, stable = ?, context = ?, volatile = ? WHERE key = ?")?
         .execute(params![tools, stable?, context?, volatile?, session])?;
     messages::mark_rewritten(connection, session)
 }
 
-fn store(connection: &Connection, text: &str) -> Result<i64> {
+/// Gives the id of the part with this text, which is stored only once.
+fn intern(connection: &Connection, text: &str) -> Result<i64> {
     let hash = Sha256::digest(text).to_vec();
     let mut find = connection.prepare_cached("SELECT id FROM prompt_parts WHERE hash = ?")?;
     if let Some(id) = find.query_row([&hash], |row| row.get(0)).optional()? {
         return Ok(id);
     }
-    Ok(connection.prepare_cached("INSERT INTO prompt_parts (hash, text) VALUES (?, ?)")?.insert(params![hash, text])?)
+    let mut insert = connection.prepare_cached("INSERT INTO prompt_parts (hash, text) VALUES (?, ?)")?;
+    Ok(insert.insert(params![hash, text])?)
 }

@@ -1,48 +1,14 @@
-//! When each turn began, how it ended, and what the runtime noted on the way.
+//! The rows of turns.
+
+use std::collections::HashMap;
 
 use anyhow::Result;
 use habitus_config::{clip, clock};
-use jiff::Timestamp;
 use rusqlite::{Connection, Params, Row, params};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Journal, LineageId, Session, messages};
+use super::{IN_LINEAGE, messages};
 use crate::Message;
-
-habitus_store::id_type!(TurnId);
-
-const TITLE_CHARS: usize = 60;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    Answered,
-    Failed,
-    /// A step limit, a budget or the guard against repeats stopped it.
-    Limit,
-    Interrupted,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Turn {
-    pub id: TurnId,
-    #[serde(skip)]
-    pub lineage: LineageId,
-    pub started: Timestamp,
-    pub ended: Option<Timestamp>,
-    /// `None` while it runs, and after a crash.
-    pub exit: Option<Exit>,
-    pub reason: Option<String>,
-    pub undone: bool,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct TraceNote {
-    pub at: Timestamp,
-    pub kind: String,
-    pub data: Value,
-}
+use crate::journal::{Exit, Journal, LineageId, MessageId, Session, TITLE_CHARS, Turn, TurnId, TurnOrigin};
 
 fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Turn>> {
     let read = |row: &Row| {
@@ -60,9 +26,15 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
     Ok(query.query_map(values, read)?.collect::<Result<_, _>>()?)
 }
 
+/// The newest turn of a lineage that has ended, even if it was undone. For use within another module's transaction.
+pub fn last_ended_turn(connection: &Connection, lineage: LineageId) -> Result<Option<TurnId>> {
+    let mut query = connection.prepare_cached("SELECT max(id) FROM turns WHERE root = ? AND ended")?;
+    Ok(query.query_row([lineage], |row| row.get(0))?)
+}
+
 impl Journal {
     /// Opens a turn with its message, on the disk before this returns. Gives the turn and the message's id.
-    pub fn begin_turn(&self, session: &Session, message: &Message) -> Result<(TurnId, i64)> {
+    pub fn begin_turn(&self, session: &Session, message: &Message) -> Result<(TurnId, MessageId)> {
         self.db.write_synced(|transaction| {
             let now = clock::now_ms();
             let mut begin = transaction.prepare_cached("INSERT INTO turns (root, started) VALUES (?, ?)")?;
@@ -75,7 +47,7 @@ impl Journal {
     }
 
     /// Records what the runtime added to a turn's opening message. No model may have seen that message yet.
-    pub fn complete_message(&self, id: i64, message: &Message) -> Result<()> {
+    pub fn complete_message(&self, id: MessageId, message: &Message) -> Result<()> {
         let values = params![serde_json::to_string(message)?, id];
         let sql = "UPDATE messages SET details = ? WHERE id = ?";
         self.db.write(|transaction| Ok(transaction.prepare_cached(sql)?.execute(values).map(drop)?))
@@ -94,7 +66,7 @@ impl Journal {
         })
     }
 
-    /// The turns of a session's whole line, oldest first.
+    /// The turns of a session's whole lineage, oldest first.
     pub fn turns(&self, session: &Session) -> Result<Vec<Turn>> {
         self.db.read(|connection| select(connection, "root = ? ORDER BY id", [session.lineage]))
     }
@@ -116,27 +88,24 @@ impl Journal {
     pub fn undo_turn(&self, session: &Session, turn: TurnId) -> Result<()> {
         self.db.write_synced(|transaction| {
             transaction.execute("UPDATE turns SET undone = 1 WHERE id = ?", [turn])?;
-            transaction.execute(
-                "UPDATE messages SET undone = 1
-                 WHERE session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1) AND turn = ?2",
-                params![session.lineage, turn],
-            )?;
+            let sql = format!("UPDATE messages SET undone = 1 WHERE {IN_LINEAGE} AND turn = ?2");
+            transaction.execute(&sql, params![session.lineage, turn])?;
             Ok(())
         })
     }
 
-    pub fn note(&self, turn: TurnId, kind: &str, data: &Value) -> Result<()> {
-        let sql = "INSERT INTO trace (turn, at, kind, data) VALUES (?, ?, ?, ?)";
-        let values = params![turn, clock::now_ms(), kind, data.to_string()];
-        self.db.write(|transaction| Ok(transaction.prepare_cached(sql)?.execute(values).map(drop)?))
-    }
-
-    pub fn notes(&self, turn: TurnId) -> Result<Vec<TraceNote>> {
+    /// In one query. A turn whose session has been deleted is left out.
+    pub fn turn_origins(&self, turns: &[TurnId]) -> Result<HashMap<TurnId, TurnOrigin>> {
+        let sql = "SELECT t.id, t.root, s.id, t.ended IS NOT NULL FROM turns t JOIN sessions s ON s.key = t.root
+                   WHERE t.id IN (SELECT value FROM json_each(?))";
+        let ids = serde_json::to_string(turns)?;
+        let read = |row: &Row| {
+            let origin = TurnOrigin { lineage: row.get(1)?, session: row.get(2)?, has_ended: row.get(3)? };
+            Ok((row.get(0)?, origin))
+        };
         self.db.read(|connection| {
-            let mut query = connection.prepare_cached("SELECT at, kind, data FROM trace WHERE turn = ? ORDER BY id")?;
-            let read =
-                |row: &Row| Ok(TraceNote { at: clock::from_ms(row.get(0)?), kind: row.get(1)?, data: row.get(2)? });
-            Ok(query.query_map([turn], read)?.collect::<Result<_, _>>()?)
+            let mut query = connection.prepare_cached(sql)?;
+            Ok(query.query_map([ids], read)?.collect::<Result<_, _>>()?)
         })
     }
 }

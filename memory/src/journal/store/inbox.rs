@@ -1,22 +1,35 @@
 //! Messages that were accepted and wait for their turn.
 
 use anyhow::Result;
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Transaction, params};
 
-use super::{Journal, LineageId};
+use crate::journal::{Journal, LineageId};
 
 pub(super) fn remove(connection: &Connection, receipt: i64) -> Result<()> {
     Ok(connection.prepare_cached("DELETE FROM inbox WHERE id = ?")?.execute([receipt]).map(drop)?)
+}
+
+/// Like [`Journal::accept`] with no limit, for a message that leaves another queue in the same transaction.
+pub fn add_to_inbox(transaction: &Transaction, lineage: LineageId, input: &str) -> Result<i64> {
+    let mut insert = transaction.prepare_cached("INSERT INTO inbox (root, input) VALUES (?, ?)")?;
+    Ok(insert.insert(params![lineage, input])?)
+}
+
+/// Whether any message waits in this lineage. For use within another module's transaction.
+pub fn has_waiting(connection: &Connection, lineage: LineageId) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM inbox WHERE root = ?")?.exists([lineage])?)
 }
 
 impl Journal {
     /// Puts a message on the disk and gives its receipt; `None` if `most` already wait in this lineage.
     pub fn accept(&self, lineage: LineageId, input: &str, most: u32) -> Result<Option<i64>> {
         self.db.write_synced(|transaction| {
-            let sql =
-                "INSERT INTO inbox (root, input) SELECT ?1, ?2 WHERE (SELECT count(*) FROM inbox WHERE root = ?1) < ?3";
-            let added = transaction.prepare_cached(sql)?.execute(params![lineage, input, most])?;
-            Ok((added > 0).then(|| transaction.last_insert_rowid()))
+            let mut count = transaction.prepare_cached("SELECT count(*) FROM inbox WHERE root = ?")?;
+            let waiting: u32 = count.query_row([lineage], |row| row.get(0))?;
+            if waiting >= most {
+                return Ok(None);
+            }
+            add_to_inbox(transaction, lineage, input).map(Some)
         })
     }
 

@@ -1,0 +1,31 @@
+//! All SQL about the journal's tables.
+
+mod inbox;
+mod messages;
+mod prompts;
+mod sessions;
+mod spending;
+mod state;
+mod trace;
+mod turns;
+
+use anyhow::Result;
+pub use inbox::{add_to_inbox, has_waiting};
+pub use messages::first_message_of_turn;
+pub use turns::last_ended_turn;
+
+use super::Journal;
+
+/// Holds for the messages of lineage `?1`.
+const IN_LINEAGE: &str = "session IN (SELECT key FROM sessions WHERE key = ?1 OR root = ?1)";
+
+impl Journal {
+    /// Differs from an earlier one if a session, message, note or model call was added, or a session was deleted.
+    /// For messages that were undone or scrubbed, see `search::fingerprint`.
+    pub fn fingerprint(&self) -> Result<String> {
+        let sql = "SELECT json_array(
+                       (SELECT max(id) FROM messages), (SELECT max(id) FROM trace), (SELECT max(id) FROM spending),
+                       (SELECT max(updated) FROM sessions), (SELECT count(*) FROM sessions))";
+        self.db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
+    }
+}

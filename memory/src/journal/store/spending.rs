@@ -1,0 +1,126 @@
+//! The rows of model calls, and their running totals for each day.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use habitus_config::clock;
+use rusqlite::{Row, params};
+
+use crate::journal::{Charge, DayTotal, Grouping, Journal, ModelCall, Session, SpendingFilter, Totals, TurnId, Usage};
+
+/// The ids of the sessions of lineage `?1`, and of all that they started.
+const FAMILY: &str = "WITH RECURSIVE family (id) AS (
+    SELECT id FROM sessions WHERE key = ?1 UNION SELECT s.id FROM sessions s JOIN family ON s.parent = family.id
+) SELECT id FROM family";
+
+/// Reads four columns, starting at `first`.
+fn usage_from_row(row: &Row, first: usize) -> rusqlite::Result<Usage> {
+    let count = |offset| row.get::<_, i64>(first + offset).map(i64::unsigned_abs);
+    Ok(Usage { input: count(0)?, cached: count(1)?, output: count(2)?, usd: row.get(first + 3)? })
+}
+
+impl Journal {
+    pub fn record_call(&self, day: &str, call: &ModelCall) -> Result<()> {
+        let ModelCall { at, session, turn, purpose, charge: Charge { model, usage }, ms } = call;
+        // A provider's counts are outside input; this keeps any sum of them within an integer.
+        let [input, cached, output] = [usage.input, usage.cached, usage.output].map(|n| n.min(u32::MAX.into()) as i64);
+        self.db.write(|transaction| {
+            let row =
+                params![at.as_millisecond(), day, session, turn, purpose, model, input, cached, output, usage.usd, ms];
+            transaction
+                .prepare_cached("INSERT INTO spending VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+                .execute(row)?;
+            let mut add = transaction.prepare_cached(
+                "INSERT INTO daily_spending VALUES (?1, ?2, ?3, ?4)
+                 ON CONFLICT DO UPDATE SET tokens = tokens + ?3, usd = usd + ?4",
+            )?;
+            Ok(add.execute(params![day, model, input + output, usage.usd.unwrap_or(0.0)]).map(drop)?)
+        })
+    }
+
+    /// The day's dollars over all models, and its tokens on this one.
+    pub fn spent_on(&self, day: &str, model: &str) -> Result<(f64, u64)> {
+        self.db.read(|connection| {
+            let sql = "SELECT total(usd), total(tokens * (model = ?2)) FROM daily_spending WHERE day = ?1";
+            let (usd, tokens): (f64, f64) =
+                connection.prepare_cached(sql)?.query_row([day, model], |row| row.try_into())?;
+            Ok((usd, tokens as u64))
+        })
+    }
+
+    /// The day's tokens for these purposes, without those that were read from a cache.
+    pub fn uncached_tokens_on(&self, day: &str, purposes: &[&str]) -> Result<u64> {
+        let sql = "SELECT total(input - cached + output) FROM spending
+                   WHERE day = ? AND purpose IN (SELECT value FROM json_each(?))";
+        let values = params![day, serde_json::to_string(purposes)?];
+        let tokens: f64 = self.db.read(|connection| Ok(connection.query_row(sql, values, |row| row.get(0))?))?;
+        Ok(tokens as u64)
+    }
+
+    /// By day, as `YYYY-MM-DD`, from `first_day` on. A day with no call is left out.
+    pub fn daily_totals(&self, first_day: &str) -> Result<BTreeMap<String, DayTotal>> {
+        let sql = "SELECT day, sum(tokens), total(usd) FROM daily_spending WHERE day >= ? GROUP BY day";
+        let read = |row: &Row| {
+            let total = DayTotal { tokens: row.get::<_, i64>(1)?.unsigned_abs(), usd: row.get(2)? };
+            Ok((row.get(0)?, total))
+        };
+        self.db.read(|connection| {
+            let mut query = connection.prepare_cached(sql)?;
+            Ok(query.query_map([first_day], read)?.collect::<Result<_, _>>()?)
+        })
+    }
+
+    /// Totals for each group, in the order of their names.
+    pub fn spending(&self, filter: &SpendingFilter, grouping: Grouping) -> Result<Vec<(String, Totals)>> {
+        let name = match grouping {
+            Grouping::All => "''",
+            Grouping::Day => "day",
+            Grouping::Session => "coalesce(session, 'none')",
+            Grouping::Model => "model",
+            Grouping::Purpose => "purpose",
+        };
+        let sessions =
+            if filter.lineage.is_some() { format!("session IN ({FAMILY})") } else { "?1 IS NULL".to_owned() };
+        let sql = format!(
+            "SELECT {name}, count(*), sum(input), sum(cached), sum(output), iif(count(usd) = count(*), total(usd), NULL),
+                    total(usd), total(cached) / max(total(input), 1)
+             FROM spending WHERE {sessions} AND day >= ?2 GROUP BY 1 ORDER BY 1"
+        );
+        let read = |row: &Row| {
+            let usage = usage_from_row(row, 2)?;
+            Ok((row.get(0)?, Totals { calls: row.get(1)?, usage, known_usd: row.get(6)?, cache_hit_rate: row.get(7)? }))
+        };
+        self.db.read(|connection| {
+            Ok(connection
+                .prepare(&sql)?
+                .query_map(params![filter.lineage, filter.since], read)?
+                .collect::<Result<_, _>>()?)
+        })
+    }
+
+    pub fn total_spending(&self, filter: &SpendingFilter) -> Result<Totals> {
+        let (_, totals) = self.spending(filter, Grouping::All)?.pop().unwrap_or_default();
+        Ok(totals)
+    }
+
+    /// The model calls that one turn made itself, in order.
+    pub fn calls_of_turn(&self, session: &Session, turn: TurnId) -> Result<Vec<ModelCall>> {
+        let read = |row: &Row| {
+            Ok(ModelCall {
+                at: clock::from_ms(row.get(0)?),
+                session: row.get(1)?,
+                turn: Some(turn),
+                purpose: row.get(2)?,
+                charge: Charge { model: row.get(3)?, usage: usage_from_row(row, 5)? },
+                ms: row.get(4)?,
+            })
+        };
+        self.db.read(|connection| {
+            let mut query = connection.prepare_cached(
+                "SELECT at, session, purpose, model, ms, input, cached, output, usd FROM spending
+                 WHERE session IN (SELECT id FROM sessions WHERE key = ?1 OR root = ?1) AND turn = ?2 ORDER BY id",
+            )?;
+            Ok(query.query_map(params![session.lineage, turn], read)?.collect::<Result<_, _>>()?)
+        })
+    }
+}
