@@ -278,3 +278,10 @@ impl SlashCommand {
         Self { name: name.into(), arguments: arguments.into(), about: about.into(), is_skill: false }
     }
 }
+
+// These two are here, and not in `jobs`, because habits, the outbox and the daemon's socket name them too.
+habitus_store::id_type!(JobId);
+habitus_store::id_type! {
+    /// One run of a job.
+    RunId
+}

@@ -61,6 +61,9 @@ pub struct Message {
     /// It holds text that strangers may have written.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub outside: bool,
+    /// For a tool's result: part of it was left out, for its length.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shortened: bool,
     /// Its row in the inbox, which the journal removes as it takes the message, so that it is handled once.
     #[serde(skip)]
     pub receipt: Option<i64>,

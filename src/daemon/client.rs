@@ -59,7 +59,7 @@ pub fn suspend(paths: &Home) -> Result<Option<UnixStream>> {
 }
 
 /// Returns when the daemon has finished a job's run. False if no daemon is up.
-pub fn await_run(paths: &Home, run: i64) -> Result<bool> {
+pub fn await_run(paths: &Home, run: crate::protocol::RunId) -> Result<bool> {
     Ok(call(paths, &Request::AwaitRun { run }, None)?.is_some())
 }
 

@@ -136,7 +136,7 @@ impl Daemon {
     }
 
     /// Waits for a job's run to end.
-    pub async fn await_run(&self, id: i64) -> Result<Run> {
+    pub async fn await_run(&self, id: jobs::RunId) -> Result<Run> {
         let mut homes = self.shared.homes.subscribe();
         loop {
             let home = homes.borrow_and_update().clone();

@@ -23,7 +23,7 @@ pub enum Request {
     Status,
     /// Answered when the run has ended.
     AwaitRun {
-        run: i64,
+        run: crate::protocol::RunId,
     },
     /// The connection closes when the daemon has gone.
     Stop,

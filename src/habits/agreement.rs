@@ -7,133 +7,182 @@ use anyhow::{Result, bail, ensure};
 use habitus_config::clip;
 use serde_json::json;
 
-use super::conduct::Conduct;
-use super::product::Product;
+use super::effects::Effects;
+use super::outputs::Outputs;
+use super::recording::Recording;
 use super::{figures, images, wording};
-use crate::scripts::{Desk, Log, json_in};
+use crate::scripts::{Ask, ScriptServer, json_in};
 
 /// Past this, texts that differ are not worth a judge's reading.
 const LONGEST_JUDGED: usize = 12_000;
+const PROMPT_BYTES_SHOWN: usize = 4_000;
 
-/// Texts whose figures match and whose words differ, as `(what, the agent's, the script's)`.
-pub type Unsettled = Vec<(String, String, String)>;
-
-/// The files that count as results: those that the skill declares, and any that the agent did not write as a means.
-pub fn outputs(agent: &Product, declared: &[String], conduct: &Conduct, prompt: &str) -> BTreeSet<PathBuf> {
-    let is_named = |path: &Path| {
-        path.file_name()
-            .is_some_and(|name| [prompt, &agent.all_text()].iter().any(|text| text.contains(&*name.to_string_lossy())))
-    };
-    let is_attached = |path: &Path| agent.attachments.iter().any(|file| path.ends_with(&file.name));
-    let is_declared = |path: &Path| {
-        declared
-            .iter()
-            .any(|pattern| globset::Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(path)))
-    };
-    let counts =
-        |path: &&PathBuf| is_declared(path) || (!is_attached(path) && (is_named(path) || !conduct.is_scratch(path)));
-    agent.written.iter().filter(counts).cloned().collect()
+/// The agent's and the script's version of one text.
+pub struct TextPair {
+    /// Such as "the answer", or a file's name.
+    what: String,
+    agent: String,
+    script: String,
 }
 
-/// Everything that code can settle. The error says how they differ.
-pub fn compare(
-    agent: &Product,
-    script: &Product,
-    outputs: &BTreeSet<PathBuf>,
-    before: &Path,
-    log: &Log,
-) -> Result<Unsettled> {
-    let spoke = |product: &Product| if product.silent { "stayed silent" } else { "had something to say" };
-    ensure!(agent.silent == script.silent, "the agent {}, but the script {}", spoke(agent), spoke(script));
-    let sent = |product: &Product| {
-        let each = product.messages.iter().map(|it| format!("a message with {} files to {}", it.files, it.to));
-        each.reduce(|all, next| format!("{all}, {next}")).unwrap_or_else(|| "no message".to_owned())
+struct FilePair {
+    name: String,
+    agent: Vec<u8>,
+    script: Vec<u8>,
+}
+
+/// The files that count as results: those that the skill declares, and any that the agent did not write as a means.
+/// An attachment is compared as such, and so is left out.
+pub fn result_files(agent: &Outputs, declared: &[String], effects: &Effects, prompt: &str) -> BTreeSet<PathBuf> {
+    let said = agent.all_text();
+    let is_named = |path: &Path| {
+        let Some(name) = path.file_name().map(|name| name.to_string_lossy()) else { return false };
+        prompt.contains(&*name) || said.contains(&*name)
     };
-    let shape = |product: &Product| product.messages.iter().map(|it| (it.to.clone(), it.files)).collect::<Vec<_>>();
+    let globs = declared.iter().filter_map(|pattern| globset::Glob::new(pattern).ok());
+    let matchers: Vec<_> = globs.map(|glob| glob.compile_matcher()).collect();
+    let is_result = |path: &&PathBuf| {
+        let is_declared = matchers.iter().any(|matcher| matcher.is_match(path));
+        let is_attached = agent.attachments.iter().any(|file| path.ends_with(&file.name));
+        is_declared || (!is_attached && (is_named(path) || !effects.is_scratch(path)))
+    };
+    agent.written.iter().filter(is_result).cloned().collect()
+}
+
+/// Settles all that code can, and gives the texts whose figures match and whose words differ.
+/// An error says how the two disagree.
+pub fn compare(
+    recording: &Recording,
+    script: &Outputs,
+    results: &BTreeSet<PathBuf>,
+    asks: &[Ask],
+) -> Result<Vec<TextPair>> {
+    let agent = &recording.agent;
+    compare_deliveries(agent, script)?;
+    compare_changed_paths(agent, script, &recording.before)?;
+
+    let mut texts = TextComparer { asks, reworded: Vec::new() };
+    texts.compare("the answer", &agent.text, &script.text)?;
+    for (agents, scripts) in agent.messages.iter().zip(&script.messages) {
+        texts.compare(&format!("the message to {}", agents.to), &agents.text, &scripts.text)?;
+    }
+    if let (Some(agents), Some(scripts)) = (&agent.state, &script.state) {
+        texts.compare("the carry-over", agents, scripts)?;
+    }
+
+    let files = file_pairs(agent, script, results)?;
+    let has_data =
+        !figures::of(&agent.all_text()).is_empty() || files.iter().any(|file| !images::is_image(&file.agent));
+    for FilePair { name, agent, script } in files.iter().filter(|file| file.agent != file.script) {
+        if images::is_image(agent) {
+            // Two drawings of the same figures seldom have the same pixels. So the figures beside them must agree,
+            // and promotion asks that the script's image changes when the agent's does.
+            ensure!(images::is_image(script), "the script's {name} is not an image");
+            ensure!(
+                has_data || images::content(agent) == images::content(script),
+                "{name} differs, and no figures show what it is drawn from"
+            );
+        } else if let (Ok(agent), Ok(script)) = (str::from_utf8(agent), str::from_utf8(script)) {
+            texts.compare(name, agent, script)?;
+        } else {
+            bail!("{name} differs");
+        }
+    }
+    Ok(texts.reworded)
+}
+
+/// Who hears of the run, and how many files they get.
+fn compare_deliveries(agent: &Outputs, script: &Outputs) -> Result<()> {
+    let spoke = |outputs: &Outputs| if outputs.silent { "stayed silent" } else { "had something to say" };
+    ensure!(agent.silent == script.silent, "the agent {}, but the script {}", spoke(agent), spoke(script));
+
+    let shape = |outputs: &Outputs| -> Vec<_> {
+        outputs.messages.iter().map(|message| (message.to.clone(), message.file_count)).collect()
+    };
     ensure!(
         shape(agent) == shape(script),
         "besides the answer, which is delivered, the agent sent {}, and the script {}",
-        sent(agent),
-        sent(script)
+        describe_messages(agent),
+        describe_messages(script)
     );
-    let attached = script.attachments.len();
-    let wanted = agent.attachments.len();
-    ensure!(attached == wanted, "the agent attached {wanted} files, and the script {attached}");
+
+    let by_agent = agent.attachments.len();
+    let by_script = script.attachments.len();
+    ensure!(by_agent == by_script, "the agent attached {by_agent} files, and the script {by_script}");
+    Ok(())
+}
+
+fn describe_messages(outputs: &Outputs) -> String {
+    if outputs.messages.is_empty() {
+        return "no message".to_owned();
+    }
+    let messages = outputs.messages.iter();
+    let described = messages.map(|message| format!("a message with {} files to {}", message.file_count, message.to));
+    described.collect::<Vec<_>>().join(", ")
+}
+
+/// The script may add files of its own, but must otherwise touch only what the agent did.
+fn compare_changed_paths(agent: &Outputs, script: &Outputs, before: &Path) -> Result<()> {
     if let Some(path) = agent.removed.symmetric_difference(&script.removed).next() {
         bail!("only one of them removed {}", path.display());
     }
-    let overwritten = script
-        .written
-        .difference(&agent.written)
-        .find(|path| before.join(path).exists() && script.file(path).ok() != agent.file(path).ok());
-    if let Some(path) = overwritten {
-        bail!("the script changed {}, which the agent left alone", path.display());
+    for path in script.written.difference(&agent.written) {
+        let is_overwritten = before.join(path).exists() && script.file(path).ok() != agent.file(path).ok();
+        ensure!(!is_overwritten, "the script changed {}, which the agent left alone", path.display());
     }
+    Ok(())
+}
 
-    let mut unsettled = Vec::new();
-    let mut texts = |what: &str, ours: &str, theirs: &str| {
-        if figures::squeezed(ours) != figures::squeezed(theirs) {
-            if let Some(conflict) = figures::conflict(ours, theirs, &log.asks) {
-                bail!("in {what}, {conflict}");
-            }
-            ensure!(
-                ours.len().max(theirs.len()) <= LONGEST_JUDGED,
-                "{what} differs, and is too long to judge; make it the same"
-            );
-            unsettled.push((what.to_owned(), ours.to_owned(), theirs.to_owned()));
+fn file_pairs(agent: &Outputs, script: &Outputs, results: &BTreeSet<PathBuf>) -> Result<Vec<FilePair>> {
+    let mut pairs = Vec::new();
+    for (agents, scripts) in agent.attachments.iter().zip(&script.attachments) {
+        pairs.push(FilePair { name: agents.name.clone(), agent: agents.data.clone(), script: scripts.data.clone() });
+    }
+    for path in results {
+        let name = path.display().to_string();
+        ensure!(script.written.contains(path), "the agent wrote {name}, and the script did not");
+        pairs.push(FilePair { name, agent: agent.file(path)?, script: script.file(path)? });
+    }
+    Ok(pairs)
+}
+
+struct TextComparer<'a> {
+    asks: &'a [Ask],
+    reworded: Vec<TextPair>,
+}
+
+impl TextComparer<'_> {
+    fn compare(&mut self, what: &str, agent: &str, script: &str) -> Result<()> {
+        if figures::single_spaced(agent) == figures::single_spaced(script) {
+            return Ok(());
         }
+        if let Some(conflict) = figures::conflict(agent, script, self.asks) {
+            bail!("in {what}, {conflict}");
+        }
+        let length = agent.len().max(script.len());
+        ensure!(length <= LONGEST_JUDGED, "{what} differs, and is too long to judge; make it the same");
+        self.reworded.push(TextPair { what: what.to_owned(), agent: agent.to_owned(), script: script.to_owned() });
         Ok(())
-    };
-    texts("the answer", &agent.text, &script.text)?;
-    for (ours, theirs) in agent.messages.iter().zip(&script.messages) {
-        texts(&format!("the message to {}", ours.to), &ours.text, &theirs.text)?;
     }
-    if let (Some(ours), Some(theirs)) = (&agent.state, &script.state) {
-        texts("the carry-over", ours, theirs)?;
-    }
-    let mut files: Vec<_> = agent
-        .attachments
-        .iter()
-        .zip(&script.attachments)
-        .map(|(ours, theirs)| (ours.name.clone(), ours.data.clone(), theirs.data.clone()))
-        .collect();
-    for path in outputs {
-        ensure!(script.written.contains(path), "the agent wrote {}, and the script did not", path.display());
-        files.push((path.display().to_string(), agent.file(path)?, script.file(path)?));
-    }
-    let has_data =
-        !figures::of(&agent.all_text()).is_empty() || files.iter().any(|(_, ours, _)| !images::is_image(ours));
-    for (name, ours, theirs) in files.iter().filter(|(_, ours, theirs)| ours != theirs) {
-        match (str::from_utf8(ours), str::from_utf8(theirs)) {
-            // Two drawings of the same figures seldom have the same pixels. So the figures beside them must agree,
-            // and promotion asks that the script's image changes when the agent's does.
-            _ if images::is_image(ours) => {
-                ensure!(images::is_image(theirs), "the script's {name} is not an image");
-                ensure!(
-                    has_data || images::content(ours) == images::content(theirs),
-                    "{name} differs, and no figures show what it is drawn from"
-                );
-            }
-            (Ok(ours), Ok(theirs)) => texts(name, ours, theirs)?,
-            _ => bail!("{name} differs"),
-        }
-    }
-    Ok(unsettled)
 }
 
 /// Gives how the texts differ in meaning, if they do or if that is unclear.
-pub async fn judge(desk: &mut Desk, prompt: &str, unsettled: &Unsettled) -> Result<Option<String>> {
-    let pairs = unsettled
-        .iter()
-        .map(|(what, agent, script)| wording("pair", &[("what", what), ("agent", agent), ("script", script)]));
-    let text = wording(
-        "to judge",
-        &[("prompt", clip::head(prompt, 4_000)), ("pairs", &pairs.collect::<Vec<_>>().join("\n\n"))],
-    );
-    let properties = json!({"reason": {"type": "string"}, "equivalent": {"type": "boolean"}});
-    let schema = json!({"type": "object", "properties": properties, "required": ["reason", "equivalent"], "additionalProperties": false});
-    let answer = desk.consult("judge", include_str!("prompts/judge.md"), &text, Some(&schema)).await?;
+pub async fn judge(server: &mut ScriptServer, prompt: &str, pairs: &[TextPair]) -> Result<Option<String>> {
+    let show =
+        |pair: &TextPair| wording("pair", &[("what", &pair.what), ("agent", &pair.agent), ("script", &pair.script)]);
+    let pairs = pairs.iter().map(show).collect::<Vec<_>>().join("\n\n");
+    let text = wording("to judge", &[("prompt", clip::head(prompt, PROMPT_BYTES_SHOWN)), ("pairs", &pairs)]);
+    let schema = json!({
+        "type": "object",
+        "properties": {"reason": {"type": "string"}, "equivalent": {"type": "boolean"}},
+        "required": ["reason", "equivalent"],
+        "additionalProperties": false,
+    });
+    let answer = server.ask_model("judge", include_str!("prompts/judge.md"), &text, Some(&schema)).await?;
     let verdict = json_in(&answer).unwrap_or_default();
-    let reason = clip::line(verdict["reason"].as_str().unwrap_or("the judge gave no clear verdict"), 300);
-    Ok((verdict["equivalent"] != true).then(|| format!("the wording differs in meaning: {reason}")))
+    if verdict["equivalent"] == true {
+        return Ok(None);
+    }
+    let reason = verdict["reason"].as_str().unwrap_or("the judge gave no clear verdict");
+    Ok(Some(format!("the wording differs in meaning: {}", clip::line(reason, 300))))
 }

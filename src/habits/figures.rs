@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::scripts::links_in;
+use crate::scripts::{Ask, links_in};
+
+const MOST_LISTED: usize = 8;
 
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:(?:^|[\s(:=,|\[])([-−]))?[$€£¥]?([0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?\b|[0-9]+(?:\.[0-9]+)?)")
@@ -27,57 +29,65 @@ static DATE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The links in a text, and its numbers without thousands separators or spare zeros.
 pub fn of(text: &str) -> BTreeSet<String> {
-    let links: BTreeSet<_> = links_in(text).map(str::to_owned).collect();
-    let rest =
-        links.iter().rev().fold(LIST_MARK.replace_all(text, " ").into_owned(), |text, link| text.replace(link, " "));
-    let numbers = NUMBER.captures_iter(&rest).map(|number| {
-        let digits = number[2].replace(',', "");
-        let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
-        let whole = whole.trim_start_matches('0');
-        let fraction = fraction.trim_end_matches('0');
+    let mut figures: BTreeSet<_> = links_in(text).map(str::to_owned).collect();
+    let mut rest = LIST_MARK.replace_all(text, " ").into_owned();
+    // In reverse, so that a link goes before any other that is its start.
+    for link in figures.iter().rev() {
+        rest = rest.replace(link, " ");
+    }
+    for number in NUMBER.captures_iter(&rest) {
         let sign = if number.get(1).is_some() { "-" } else { "" };
-        let point = if fraction.is_empty() { "" } else { "." };
-        format!("{sign}{}{point}{fraction}", if whole.is_empty() { "0" } else { whole })
-    });
-    numbers.chain(links).collect()
+        figures.insert(format!("{sign}{}", plain_number(&number[2])));
+    }
+    figures
+}
+
+fn plain_number(written: &str) -> String {
+    let digits = written.replace(',', "");
+    let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
+    let whole = match whole.trim_start_matches('0') {
+        "" => "0",
+        whole => whole,
+    };
+    match fraction.trim_end_matches('0') {
+        "" => whole.to_owned(),
+        fraction => format!("{whole}.{fraction}"),
+    }
 }
 
 /// What is left of a text without what changes by the calendar alone.
 pub fn undated(text: &str) -> String {
-    squeezed(&DATE.replace_all(text, " "))
+    single_spaced(&DATE.replace_all(text, " "))
 }
 
-pub fn squeezed(text: &str) -> String {
+pub fn single_spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// How the script's figures and links fall short of the agent's, if they do.
-/// `asks` are the script's questions to the model with their answers: a figure in such prose need only be in its question.
-pub fn conflict(agent: &str, script: &str, asks: &[(String, String)]) -> Option<String> {
+/// A model that the script asked may choose among the figures in its question, but not invent any.
+pub fn conflict(agent: &str, script: &str, asks: &[Ask]) -> Option<String> {
     let agents = of(agent);
     let scripts = of(script);
-    let mut given = BTreeSet::new();
-    let mut prose = BTreeSet::new();
-    for (question, answer) in asks {
-        given.extend(of(question));
-        prose.extend(of(answer));
-    }
-    let computed = asks.iter().fold(script.to_owned(), |text, (_, answer)| text.replace(answer.as_str(), " "));
-    let has_prose = computed != script || !prose.is_disjoint(&scripts);
-    let list = |figures: Vec<&String>| {
-        (!figures.is_empty())
-            .then(|| figures.iter().take(8).map(|figure| figure.as_str()).collect::<Vec<_>>().join(", "))
-    };
-    let missing = list(agents.difference(&scripts).filter(|figure| !(has_prose && given.contains(*figure))).collect());
-    let extra = list(
-        scripts.difference(&agents).filter(|figure| !(prose.contains(*figure) && given.contains(*figure))).collect(),
-    );
+    let in_questions: BTreeSet<_> = asks.iter().flat_map(|ask| of(&ask.question)).collect();
+    let in_answers: BTreeSet<_> = asks.iter().flat_map(|ask| of(&ask.answer)).collect();
+    let uses_an_answer = asks.iter().any(|ask| script.contains(&ask.answer)) || !in_answers.is_disjoint(&scripts);
+
+    let was_passed_over = |figure: &String| uses_an_answer && in_questions.contains(figure);
+    let was_chosen = |figure: &String| in_answers.contains(figure) && in_questions.contains(figure);
+    let missing = listed(agents.difference(&scripts).filter(|figure| !was_passed_over(figure)));
+    let extra = listed(scripts.difference(&agents).filter(|figure| !was_chosen(figure)));
     match (missing, extra) {
         (None, None) => None,
         (Some(missing), None) => Some(format!("the script lacks {missing}")),
         (None, Some(extra)) => Some(format!("only the script has {extra}")),
         (Some(missing), Some(extra)) => Some(format!("the agent has {missing} where the script has {extra}")),
     }
+}
+
+fn listed<'a>(figures: impl Iterator<Item = &'a String>) -> Option<String> {
+    let first: Vec<_> = figures.take(MOST_LISTED).map(String::as_str).collect();
+    if first.is_empty() { None } else { Some(first.join(", ")) }
 }
 
 #[cfg(test)]
@@ -107,7 +117,8 @@ mod tests {
 
     #[test]
     fn prose_from_ask_may_choose_among_its_input_but_not_invent() {
-        let ask = |answer: &str| [("Summarise: 5 opened, 9 closed".to_owned(), answer.to_owned())];
+        let ask =
+            |answer: &str| [Ask { question: "Summarise: 5 opened, 9 closed".to_owned(), answer: answer.to_owned() }];
         assert_eq!(conflict("14 items. 5 opened", "14 items. Closed 9", &ask("Closed 9")), None);
         assert_eq!(
             conflict("14 items. 5 opened", "14 items. Closed 8", &ask("Closed 8")).unwrap(),

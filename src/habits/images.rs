@@ -18,7 +18,7 @@ pub fn content(bytes: &[u8]) -> Vec<u8> {
         let noise =
             regex::Regex::new(r##"(?s)<metadata.*?</metadata>|<!--.*?-->|\bid="[^"]*"|href="#[^"]*"|url\(#[^)]*\)"##)
                 .unwrap();
-        return super::figures::squeezed(&noise.replace_all(svg, "")).into();
+        return super::figures::single_spaced(&noise.replace_all(svg, "")).into();
     }
     png_pixels(bytes).unwrap_or_else(|| bytes.to_vec())
 }

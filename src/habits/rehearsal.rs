@@ -4,175 +4,164 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use habitus_config::clock;
 use habitus_memory::journal::{Kind, Session};
+use habitus_sandbox::Sandbox;
 use habitus_skills::{Files, Skill};
-use tokio::task::block_in_place;
+use habitus_store::blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::conduct::Conduct;
-use super::product::Product;
+use super::agreement::{self, TextPair};
+use super::effects::Effects;
+use super::outputs::{Folders, Outputs};
 use super::promotion::Rehearsal;
-use super::{Commission, agreement, declared, digest};
+use super::recording::Recording;
+use super::{Task, digest, header};
 use crate::agent::Meter;
 use crate::home::OpenHome;
 use crate::learning::Curator;
 use crate::learning::snapshot::{self, Before};
-use crate::scripts::{self, Desk, Downloads, Log, Performance, Program, Reach, Script};
+use crate::scripts::{Downloads, Program, RequestLog, Script, ScriptLimits, ScriptRun, ScriptServer};
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// The work that is being learned from.
-pub struct Scene<'a> {
-    /// With the job's grants.
-    pub home: OpenHome,
+/// The agent's run that is being learned from.
+pub struct RehearsalContext<'a> {
+    pub home: &'a OpenHome,
     pub meter: &'a Meter,
     pub cancel: &'a CancellationToken,
-    pub session: Session,
-    pub commission: Commission,
-    pub conduct: Conduct,
-}
-
-/// One set of inputs, and what the agent made of them.
-pub struct Take {
-    /// The folder before the work.
-    pub before: PathBuf,
-    pub downloads: Downloads,
-    pub agent: Product,
-    pub doctored: bool,
+    pub session: &'a Session,
+    /// The session's, with the task's grants.
+    pub sandbox: Sandbox,
+    pub task: Task,
+    pub effects: Effects,
 }
 
 pub enum Verdict {
-    Compared {
-        rehearsal: Box<Rehearsal>,
-        printed: String,
-        downloads: Downloads,
-    },
+    Compared(Box<Comparison>),
     /// Something was down, which says nothing of the script.
     Outage(String),
     Unprovable(String),
 }
 
-/// What the script printed, unless anything about its run gives cause for doubt.
-pub fn trusted(performance: &Performance) -> Result<&str> {
-    let Log { overstep, outage, lost_source, .. } = &performance.log;
-    // A script that shrugs off a failed download would deliver part of a report.
-    if let Some(fault) = overstep.as_ref().or(outage.as_ref()).or(lost_source.as_ref()) {
-        return Err(anyhow!(fault.clone()));
-    }
-    performance.stdout()
+pub struct Comparison {
+    pub rehearsal: Rehearsal,
+    /// What the script printed.
+    pub printed: String,
+    pub downloads: Downloads,
 }
 
-impl Scene<'_> {
-    pub fn desk(&self, title: &str) -> Desk {
-        let mut desk = Desk::new(
-            &self.home,
-            self.meter,
-            &self.session,
-            format!("{title} for {}", self.commission.name),
-            self.cancel,
-        );
-        desk.journal_as.kind = Kind::Review;
-        desk
+impl RehearsalContext<'_> {
+    /// Whose checks run with the task's grants.
+    pub fn curator(&self) -> Curator {
+        Curator::of(self.home, self.session).with_permissions(self.task.permissions())
     }
 
-    pub async fn rehearse(&self, skill: &Skill, files: &Files, take: &Take) -> Result<Verdict> {
-        if declared(files, "network") == ["true"] {
+    /// Whose requests and model calls are journalled as a review's.
+    pub fn server(&self, activity: &str) -> ScriptServer {
+        let title = format!("{activity} for {}", self.task.name);
+        let mut server = ScriptServer::new(self.home, self.meter, self.session, title, self.cancel);
+        server.session_kind = Kind::Review;
+        server.permissions = self.task.permissions();
+        server
+    }
+
+    pub async fn rehearse(&self, skill: &Skill, files: &Files, recording: &Recording) -> Result<Verdict> {
+        if header::needs_network(files) {
             return Ok(Verdict::Unprovable("the script needs the network itself".to_owned()));
         }
-        let copy = block_in_place(|| snapshot::duplicate(&self.home.config, &take.before))?;
+        let copy = blocking(|| snapshot::duplicate(&self.home.config, &recording.before))?;
         let folder = copy.path().canonicalize()?;
-        let mut desk = self.desk("Rehearsal");
-        desk.home = scripts::confined(&self.home, None);
-        desk.copy = Some(folder.clone());
-        desk.reach = Reach {
-            hosts: Some(self.conduct.hosts.clone()),
-            recipients: Some(
-                [self.commission.recipients.clone(), take.agent.messages.iter().map(|it| it.to.clone()).collect()]
-                    .concat(),
-            ),
-            replay: take.downloads.clone(),
-            effects: false,
-        };
-        let script = Script {
-            program: Program::Skill(skill, files),
-            inputs: &self.commission.inputs,
-            network: false,
-            timeout: TIME_LIMIT,
-        };
-        let performance = script.run(desk).await?;
-        let log = &performance.log;
-        if let (Some(outage), None) = (&log.outage, &log.overstep) {
-            return Ok(Verdict::Outage(outage.clone()));
+        let ran = self.run_in_copy(Program::Skill(skill, files), recording, &folder).await?;
+        let log = &ran.log;
+        // A violation is the script's own fault, whatever else happened, and so is a disagreement below.
+        if log.violation.is_none() {
+            if let Some(outage) = &log.outage {
+                return Ok(Verdict::Outage(outage.clone()));
+            }
+            if let Some(tool) = log.captured_tools.first() {
+                return Ok(Verdict::Unprovable(format!("the script changes something elsewhere, through {tool}")));
+            }
         }
-        if let (Some(tool), None) = (log.captured.first(), &log.overstep) {
-            return Ok(Verdict::Unprovable(format!("the script changes something elsewhere, through {tool}")));
-        }
-        let outputs =
-            agreement::outputs(&take.agent, &declared(files, "outputs"), &self.conduct, &self.commission.prompt);
+
+        let results =
+            agreement::result_files(&recording.agent, &header::outputs(files), &self.effects, &self.task.prompt);
         let mut rehearsal = Rehearsal {
             at: clock::now(),
             revision: skill.revision,
-            binding: self.commission.binding(),
-            doctored: take.doctored,
-            silent: take.agent.is_quiet(),
-            recipients: self.conduct.recipients(),
-            agent: take.agent.digests(&outputs, &[]),
+            binding: self.task.binding(),
+            altered: recording.is_altered,
+            silent: recording.agent.is_quiet(),
+            recipients: self.effects.recipients(),
+            agent: recording.agent.digests(&results, &[]),
             hosts: log.hosts.clone(),
             ..Rehearsal::default()
         };
-        rehearsal.disagreement = match self.compare(files, take, &performance, &folder, &outputs).await {
-            Err(fault) => Some(format!("{fault:#}")),
-            Ok((product, unsettled)) => {
-                rehearsal.inputs = block_in_place(|| self.digest_inputs(take, &product, log))?;
-                rehearsal.script = product.digests(&outputs, &log.asks);
-                rehearsal.outputs = outputs;
-                match unsettled.is_empty() {
-                    true => None,
-                    false => agreement::judge(&mut self.desk("Judging"), &self.commission.prompt, &unsettled).await?,
+        match self.compare(files, recording, &ran, &folder, &results).await {
+            Err(fault) => rehearsal.disagreement = Some(format!("{fault:#}")),
+            Ok((script, reworded)) => {
+                rehearsal.inputs = blocking(|| self.digest_inputs(recording, &script, log))?;
+                rehearsal.script = script.digests(&results, &log.asks);
+                rehearsal.outputs = results;
+                if !reworded.is_empty() {
+                    let mut server = self.server("Judging");
+                    rehearsal.disagreement = agreement::judge(&mut server, &self.task.prompt, &reworded).await?;
                 }
             }
-        };
-        Ok(Verdict::Compared {
-            rehearsal: Box::new(rehearsal),
-            printed: performance.finished.stdout,
-            downloads: performance.log.downloads,
-        })
+        }
+        let comparison = Comparison { rehearsal, printed: ran.finished.stdout, downloads: ran.log.downloads };
+        Ok(Verdict::Compared(Box::new(comparison)))
     }
 
-    /// An error is a disagreement.
+    async fn run_in_copy(&self, program: Program<'_>, recording: &Recording, copy: &Path) -> Result<ScriptRun> {
+        let mut recipients = self.task.recipients.clone();
+        recipients.extend(recording.agent.messages.iter().map(|message| message.to.clone()));
+        let mut server = self.server("Rehearsal");
+        server.permissions.no_network = true;
+        server.limits = ScriptLimits::only(self.effects.hosts.clone(), recipients);
+        server.folder_copy = Some(copy.to_owned());
+        server.recorded_downloads = recording.downloads.clone();
+        let script = Script { program, inputs: &self.task.inputs, network: false, timeout: TIME_LIMIT };
+        script.run(server).await
+    }
+
+    /// Gives the script's outputs, and the texts that are left for a judge. An error is a disagreement.
     async fn compare(
         &self,
         files: &Files,
-        take: &Take,
-        performance: &Performance,
+        recording: &Recording,
+        ran: &ScriptRun,
         folder: &Path,
-        outputs: &BTreeSet<PathBuf>,
-    ) -> Result<(Product, agreement::Unsettled)> {
-        let answer = trusted(performance)?;
+        results: &BTreeSet<PathBuf>,
+    ) -> Result<(Outputs, Vec<TextPair>)> {
+        let answer = ran.trusted_stdout()?;
         ensure!(!answer.trim().is_empty(), "the script printed nothing");
-        let curator = Curator::of(&self.home, &self.session);
-        let check = curator.run_check_on(files, &self.session, answer.trim(), &Before::Copy(folder.to_owned())).await?;
+        let in_copy = Before::Copy(folder.to_owned());
+        let check = self.curator().run_check_on(files, self.session, answer.trim(), &in_copy).await?;
         ensure!(check.passed, "the check fails on the script's work: {}", check.account);
-        block_in_place(|| {
-            let product =
-                Product::read(&self.home.config, answer, &take.before, folder, &self.session.workdir, &|_| false)?;
-            let product = product.with_sends(&performance.log.sends, &self.session.workdir)?;
-            let product = Product { state: Some(performance.state.clone()), ..product };
-            let unsettled = agreement::compare(&take.agent, &product, outputs, &take.before, &performance.log)?;
-            Ok((product, unsettled))
+        blocking(|| {
+            let folders = Folders { before: &recording.before, after: folder, real: &self.session.workdir };
+            let mut script = Outputs::read(&self.home.config, answer, &ran.log.sends, folders, &|_| false)?;
+            script.state = Some(ran.state.clone());
+            let reworded = agreement::compare(recording, &script, results, &ran.log.asks)?;
+            Ok((script, reworded))
         })
     }
 
     /// Of all that the script could have read, but for the time and for what the work itself leaves behind.
-    fn digest_inputs(&self, take: &Take, script: &Product, log: &Log) -> Result<String> {
-        let inputs = &self.commission.inputs;
-        let mut parts = vec![digest(log.downloads.values()), digest(&log.reads), digest([&inputs.stdin])];
-        parts.push(digest(inputs.outputs.values().chain(inputs.parameters.values())));
-        for path in snapshot::files(&self.home.config, &take.before)? {
-            if !take.agent.written.contains(&path) && !script.written.contains(&path) {
-                parts.push(digest(std::fs::read(take.before.join(path))));
+    fn digest_inputs(&self, recording: &Recording, script: &Outputs, log: &RequestLog) -> Result<String> {
+        let inputs = &self.task.inputs;
+        let mut parts = vec![
+            digest(log.downloads.values()),
+            digest(&log.reads),
+            digest([&inputs.stdin]),
+            digest(inputs.outputs.values().chain(inputs.parameters.values())),
+        ];
+        for path in snapshot::files(&self.home.config, &recording.before)? {
+            if !recording.agent.written.contains(&path) && !script.written.contains(&path) {
+                let content = std::fs::read(recording.before.join(path)).ok();
+                parts.push(digest(content));
             }
         }
         Ok(digest(parts))

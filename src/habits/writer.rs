@@ -9,7 +9,7 @@ use habitus_memory::journal::{Exit, Kind};
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Author, Files, Skill};
 
-use super::rehearsal::Scene;
+use super::rehearsal::RehearsalContext;
 use super::wording;
 use crate::agent::{Agent, Budget, Conversation, Limits, Opening, TurnOptions};
 use crate::learning::Curator;
@@ -21,26 +21,28 @@ use crate::learning::review::{self, REVIEW_OF};
 use crate::learning::work::Evidence;
 use crate::link::Link;
 use crate::scripts::RUN;
-use crate::tools::call::SKILL_MANAGE;
+use crate::tools::call;
 
 const SHOWN_BYTES: usize = 12_000;
+/// `prompts/write.md` asks the model to answer with this, and a reason, if no script can do the work.
+const DECLINED_MARKER: &str = "NO SCRIPT";
 
 pub struct Writer<'a> {
     curator: Curator,
     evidence: &'a Evidence,
     agent: Arc<Agent>,
     conversation: Conversation,
-    has_spoken: bool,
+    has_instructions: bool,
 }
 
 pub enum Written {
     /// The gate has saved this skill.
     Saved(String),
     Refused(String),
-    /// The change to this skill waits for the owner, as `news` says.
+    /// The change to this skill waits for the owner, as the gate's verdict says.
     Waiting {
         skill: String,
-        news: String,
+        verdict: String,
     },
     /// The review holds that no script can do this work. It may have saved a plain skill.
     Declined {
@@ -51,15 +53,16 @@ pub enum Written {
 }
 
 impl<'a> Writer<'a> {
-    /// `None` if the model is too small to be asked for a script.
-    pub async fn open(scene: &Scene<'_>, evidence: &'a Evidence) -> Result<Option<Self>> {
-        let home = &scene.home;
-        let meter = scene.meter;
-        let session = &scene.session;
+    /// `None` if the model is too small to be asked for a script, or was never offered the tool for it.
+    pub async fn open(context: &RehearsalContext<'_>, evidence: &'a Evidence) -> Result<Option<Self>> {
+        let home = context.home;
+        let meter = context.meter;
+        let session = context.session;
         let model = meter.models.get("review", session.model.as_deref(), &Link::detached()).await?;
-        if model.info().small
-            || !home.journal.prompt(session)?.unwrap_or_default().tools.iter().any(|tool| tool.name == SKILL_MANAGE)
-        {
+        // The review extends the session's own requests, so it can call only the tools that those offered.
+        let offered = home.journal.prompt(session)?.unwrap_or_default().tools;
+        let can_write_skills = offered.iter().any(|tool| call::changes_skills(&tool.name));
+        if model.info().small || !can_write_skills {
             return Ok(None);
         }
         check_budget(home, meter, model.info())?;
@@ -76,26 +79,28 @@ impl<'a> Writer<'a> {
             hooks: Vec::new(),
         });
         let conversation = Conversation::extending(&home.journal, review, session, turn)?;
-        Ok(Some(Self { curator: Curator::of(home, session), evidence, agent, conversation, has_spoken: false }))
+        Ok(Some(Self { curator: context.curator(), evidence, agent, conversation, has_instructions: false }))
     }
 
     /// One try. `fault` is what was wrong with the last one, or with the script that there is.
     pub async fn write(
         &mut self,
-        scene: &Scene<'_>,
+        context: &RehearsalContext<'_>,
         existing: Option<&(Skill, Files)>,
         fault: Option<&str>,
     ) -> Result<Written> {
-        let home = &scene.home;
-        let note = match std::mem::replace(&mut self.has_spoken, true) {
-            true => wording("again", &[("fault", fault.unwrap_or_default())]),
-            false => instructions(scene, existing, fault),
+        let home = context.home;
+        let note = if self.has_instructions {
+            wording("again", &[("fault", fault.unwrap_or_default())])
+        } else {
+            instructions(context, existing, fault)
         };
+        self.has_instructions = true;
         let limits =
             Limits { steps: home.config.settings.learning.review_steps.get(), ..(&home.config.settings.budget).into() };
         let options = TurnOptions {
             link: Link::detached(),
-            cancel: scene.cancel.clone(),
+            cancel: context.cancel.clone(),
             budget: Budget::new(limits),
             parent: None,
         };
@@ -110,7 +115,9 @@ impl<'a> Writer<'a> {
         for draft in std::mem::take(&mut stage.drafts) {
             written = match self.curator.gate(&draft, Some(self.evidence), &credit).await? {
                 Verdict::Saved { draft, .. } => Written::Saved(draft.name),
-                verdict @ Verdict::Proposed { .. } => Written::Waiting { skill: draft.name, news: verdict.to_string() },
+                verdict @ Verdict::Proposed { .. } => {
+                    Written::Waiting { skill: draft.name, verdict: verdict.to_string() }
+                }
                 verdict @ Verdict::Refused { .. } => {
                     stage.drafts.push(draft);
                     Written::Refused(verdict.to_string())
@@ -119,7 +126,8 @@ impl<'a> Writer<'a> {
             };
         }
         stage.save(&home.journal, &self.conversation.session)?;
-        let declined = said.split_once("NO SCRIPT").map(|(_, why)| why.trim_matches([':', ' ', ']', '.']).to_owned());
+        let declined =
+            said.split_once(DECLINED_MARKER).map(|(_, why)| why.trim_matches([':', ' ', ']', '.']).to_owned());
         Ok(match (declined, written) {
             (Some(why), Written::Nothing) => Written::Declined { why, skill: None },
             (Some(why), Written::Saved(name)) => Written::Declined { why, skill: Some(name) },
@@ -128,11 +136,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn instructions(scene: &Scene, existing: Option<&(Skill, Files)>, fault: Option<&str>) -> String {
-    let commission = &scene.commission;
+fn instructions(context: &RehearsalContext, existing: Option<&(Skill, Files)>, fault: Option<&str>) -> String {
+    let task = &context.task;
     let situation = match existing {
-        None if commission.skills.is_empty() => wording("no skill", &[]),
-        None => wording("owner's skills", &[("names", &commission.skills.join(", "))]),
+        None if task.skills.is_empty() => wording("no skill", &[]),
+        None => wording("owner's skills", &[("names", &task.skills.join(", "))]),
         Some((skill, files)) => {
             let file = |path: &str| {
                 Some(wording("file", &[("path", path), ("text", clip::head(&files.text(path).ok()?, SHOWN_BYTES))]))
@@ -144,6 +152,6 @@ fn instructions(scene: &Scene, existing: Option<&(Skill, Files)>, fault: Option<
             )
         }
     };
-    let kind = wording(if commission.is_job() { "for a job" } else { "for chat" }, &[]);
+    let kind = wording(if task.is_job() { "for a job" } else { "for chat" }, &[]);
     fill(include_str!("prompts/write.md"), &[("kind", &kind), ("situation", &situation)])
 }

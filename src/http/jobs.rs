@@ -5,12 +5,11 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use habitus_config::clock;
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
 
 use super::call::{self, Call};
 use super::failure::{Failure, Outcome};
 use crate::jobs::runs::{self, Request};
-use crate::jobs::{Job, JobView, Spec, store, when};
+use crate::jobs::{Job, JobDetails, RunId, Spec, manage, store, when};
 use crate::protocol::Grant;
 
 const MOST_TIMES: u32 = 1_000;
@@ -20,18 +19,7 @@ pub fn find(call: &Call) -> Outcome<Job> {
 }
 
 fn view(call: &Call, job: Job) -> Value {
-    let version = version(&job.spec);
-    let last = runs::history(&call.home.db, &job, 1).ok().and_then(|mut runs| runs.pop());
-    let mut shown = json!(JobView::of(&call.home, job));
-    shown["version"] = version.into();
-    shown["last_run"] =
-        json!(last.map(|run| json!({"id": run.id, "ended": run.ended, "ok": run.result.ok, "by": run.result.by})));
-    shown
-}
-
-/// Changes with anything that the owner sets.
-fn version(spec: &Spec) -> String {
-    habitus_config::hex(&Sha256::digest(json!(spec).to_string())[..8])
+    json!(JobDetails::of(&call.home, job))
 }
 
 /// `old`, with the request's fields in place of its own.
@@ -64,7 +52,7 @@ pub fn list(call: &Call) -> Outcome {
 
 pub fn add(call: &Call) -> Outcome {
     let name = call.text("name").unwrap_or_default();
-    Ok(view(call, store::add(&call.home, name, call.person()?, changed(call, &Spec::default())?)?))
+    Ok(view(call, manage::add(&call.home, name, call.person()?, changed(call, &Spec::default())?)?))
 }
 
 pub fn show(call: &Call) -> Outcome {
@@ -73,29 +61,29 @@ pub fn show(call: &Call) -> Outcome {
 
 pub fn edit(call: &Call) -> Outcome {
     let job = find(call)?;
-    if call.text("version").is_some_and(|seen| seen != version(&job.spec)) {
+    if call.text("version").is_some_and(|seen| seen != job.spec.version()) {
         return Err(Failure::conflict(format!("`{}` has changed since this edit began", job.name)));
     }
-    Ok(view(call, store::edit(&call.home, &job, changed(call, &job.spec)?)?))
+    Ok(view(call, manage::edit(&call.home, &job, changed(call, &job.spec)?)?))
 }
 
 pub fn remove(call: &Call) -> Outcome {
     let job = find(call)?;
-    store::remove(&call.home, &job).map_err(Failure::blaming(StatusCode::CONFLICT))?;
+    manage::remove(&call.home, &job).map_err(Failure::blaming(StatusCode::CONFLICT))?;
     Ok(json!({"removed": job.name}))
 }
 
 pub fn pause(call: &Call) -> Outcome {
-    Ok(view(call, store::pause(&call.home, &find(call)?)?))
+    Ok(view(call, manage::pause(&call.home, &find(call)?)?))
 }
 
 pub fn resume(call: &Call) -> Outcome {
-    Ok(view(call, store::resume(&call.home, &find(call)?)?))
+    Ok(view(call, manage::resume(&call.home, &find(call)?)?))
 }
 
 pub fn allow(call: &Call) -> Outcome {
     let (job, granted) =
-        store::allow_denied(&call.home, &find(call)?).map_err(Failure::blaming(StatusCode::CONFLICT))?;
+        manage::allow_denied(&call.home, &find(call)?).map_err(Failure::blaming(StatusCode::CONFLICT))?;
     Ok(json!({"granted": granted, "run": request(call, &job, Request::Background)?}))
 }
 
@@ -112,13 +100,13 @@ pub fn history(call: &Call) -> Outcome {
 
 pub fn show_run(call: &Call) -> Outcome {
     let job = find(call)?;
-    let id = call.number::<i64>()?;
+    let id = call.number::<RunId>()?;
     let run = runs::by_id(&call.home.db, id)?.filter(|run| run.job == job.id);
     run.map(|run| json!(run))
         .ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, format!("`{}` has no run {id}", job.name)))
 }
 
-pub fn request(call: &Call, job: &Job, request: Request) -> Outcome<i64> {
+pub fn request(call: &Call, job: &Job, request: Request) -> Outcome<RunId> {
     runs::request(&call.home, job, request).map_err(Failure::blaming(StatusCode::TOO_MANY_REQUESTS))
 }
 

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::source::{Hermes, first, is_blank, list_of, text_of};
 use super::{Fate, Import, Kind, models};
-use crate::jobs::{Spec, store};
+use crate::jobs::{Spec, manage, store};
 use crate::outbox::Target;
 use crate::protocol::Grant;
 
@@ -100,7 +100,7 @@ impl Import {
         self.unless_dry(|| {
             let job = store::find(&self.home.db, name)?;
             let context_from = sources.iter().filter_map(|id| names.get(id).cloned()).collect();
-            store::edit(&self.home, &job, Spec { context_from, ..job.spec.clone() }).map(drop)
+            manage::edit(&self.home, &job, Spec { context_from, ..job.spec.clone() }).map(drop)
         })?;
         match sources.iter().find(|id| !names.contains_key(*id)) {
             Some(id) => bail!("the job {id} did not come over"),
@@ -162,7 +162,7 @@ impl Import {
         let is_plain = spec.script.is_none() && spec.workdir.is_none();
         let person =
             platform.filter(|_| is_plain).map_or(OWNER.to_owned(), |it| self.person(&it, user.as_deref(), None));
-        self.unless_dry(|| store::add_paused(&self.home, name, &person, spec, PAUSED).map(drop))?;
+        self.unless_dry(|| manage::add_paused(&self.home, name, &person, spec, PAUSED).map(drop))?;
         if !changes.is_empty() {
             self.report.warn(format!("The job {name} {}.", changes.join("; ")));
         }

@@ -1,135 +1,141 @@
 //! The agent's part of a run: one unattended turn in a session of its own.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result, bail};
-use habitus_memory::Role;
+use anyhow::{Context, Result, anyhow, bail};
 use habitus_memory::journal::{Exit, Kind, NewSession, Session, SpendingFilter};
+use habitus_memory::{Journal, Role};
+use habitus_skills::Skill;
 
-use super::runner::Attempt;
-use super::runs::{self, By};
-use super::{Sessions, brief};
-use crate::habits::{Commission, Habit};
+use super::runner::ActiveRun;
+use super::runs::DoneBy;
+use super::{Outcome, Sessions, brief};
+use crate::habits::{CARRY_OVER, Habit, Task};
 use crate::link::Attendance;
-use crate::outbox;
 use crate::protocol::{Command, Event, Input, SessionHandle, SessionOptions, Which};
 use crate::tools::{roles, send};
+use crate::{outbox, scripts};
 
-/// Gives the agent's answer.
-pub async fn run(
-    attempt: &mut Attempt<'_>,
-    sessions: &dyn Sessions,
-    commission: &Commission,
-    material: String,
-) -> Result<String> {
-    attempt.run.result.by = By::Agent;
-    let mut home = attempt.home.clone();
-    let spec = &attempt.job.spec;
-    let learned = Habit::skill_for(&home, commission)?;
-    // The script is proven against this run, so the agent must not lean on it.
-    let scripted = learned.iter().filter(|skill| skill.path.join(crate::scripts::RUN).exists());
-    Arc::make_mut(&mut home.config.settings).sandbox.hidden.extend(scripted.map(|skill| skill.path.join("scripts")));
-    let skills = spec
-        .skills
-        .iter()
-        .cloned()
-        .chain(learned.map(|skill| skill.name).filter(|name| !spec.skills.contains(name)))
-        .collect();
-    let role =
-        spec.role.as_ref().map(|role| roles::find(&home, spec.workdir.as_deref(), role, &spec.skills)).transpose()?;
-    let role = role.unwrap_or_default();
-    let session = match attempt.run.session.as_ref().and_then(|id| home.journal.find_session(id).ok()) {
+/// Gives the agent's answer. `material` goes with the prompt, as outside text.
+pub async fn run(active: &mut ActiveRun<'_>, sessions: &dyn Sessions, task: &Task, material: String) -> Result<String> {
+    active.run.result.by = DoneBy::Agent;
+    let home = active.home;
+    let journal = &home.journal;
+    let learned_skill = Habit::skill_for(home, task)?;
+    let role = active.role()?;
+    let earlier_session = active.run.session.as_ref().and_then(|id| journal.find_session(id).ok());
+    let session = match earlier_session {
         Some(session) => session,
-        None => create_session(attempt, &role)?,
+        None => create_session(active, &role)?,
     };
-    commission.attach(&home.journal, &session)?;
-    let command = match home.journal.last_turn(&session)?.map(|turn| turn.exit) {
-        None => Some(Command::Send(Input { context: material, ..Input::text(&spec.prompt) })),
-        Some(None) => Some(Command::Resume),
-        // The crash came between the answer and its record.
-        Some(Some(Exit::Answered)) => None,
-        Some(Some(_)) => Some(Command::Send(Input::text(brief::wording("retry", &[])))),
-    };
-    let spent =
-        || home.journal.total_spending(&SpendingFilter { lineage: Some(session.lineage), ..SpendingFilter::default() });
-    let answer = match command {
+    task.attach(journal, &session)?;
+
+    let answer = match next_command(journal, &session, &task.prompt, material)? {
         Some(command) => {
-            follow(sessions.open(home.clone(), options(attempt, &session, skills, role.tools))?, command, attempt).await
+            let options = session_options(active, &session, role, learned_skill);
+            follow_turn(active, sessions.open(home.clone(), options)?, command).await
         }
-        None => last_answer(attempt, &session),
+        None => last_answer(journal, &session),
     };
-    attempt.run.result.usage.add(&spent()?.usage);
+    let in_session = SpendingFilter { lineage: Some(session.lineage), ..SpendingFilter::default() };
+    active.run.result.usage.add(&journal.total_spending(&in_session)?.usage);
     let answer = answer?;
     if let Some(reason) = outbox::failure_in(&answer) {
-        // Most often a source is down. The retry starts afresh, since what this one read is stale by then.
-        attempt.run.result.gave_up = true;
-        attempt.run.result.passing = attempt.run.result.denied.is_empty();
+        let was_denied = !active.run.result.denied.is_empty();
+        active.set_outcome(if was_denied { Outcome::GaveUp } else { Outcome::GaveUpForNow });
         bail!("{reason}");
     }
-    if let Some(carry_over) = home.journal.state(&session, brief::CARRY_OVER)? {
-        attempt.carry_over = carry_over;
+    if let Some(carry_over) = journal.state(&session, CARRY_OVER)? {
+        active.carry_over = carry_over;
     }
     Ok(answer)
 }
 
-fn create_session(attempt: &mut Attempt, role: &roles::Role) -> Result<Session> {
-    let home = &attempt.home;
-    let job = attempt.job;
-    let session = home.journal.create_session(&NewSession {
+fn create_session(active: &mut ActiveRun, role: &roles::Role) -> Result<Session> {
+    let journal = &active.home.journal;
+    let job = active.job;
+    let session = journal.create_session(&NewSession {
         kind: Kind::Job,
         person: job.person.clone(),
         model: job.spec.model.clone().or(role.model.clone()),
-        ..NewSession::conversation("job", job.workdir(&home.config))
+        ..NewSession::conversation("job", active.caller.workdir.clone())
     })?;
-    home.journal.set_title(&session, &format!("Job {}", job.name))?;
-    home.journal.set_state(&session, brief::BRIEF, &brief::instructions(attempt, &role.prompt)?)?;
-    home.journal.set_state(&session, brief::CARRY_OVER, &attempt.carry_over)?;
-    home.journal.set_state(&session, send::RECIPIENTS, &job.spec.deliver)?;
-    attempt.run.session = Some(session.id.clone());
-    runs::save_progress(&home.db, attempt.run)?;
+    journal.set_title(&session, &format!("Job {}", job.name))?;
+    journal.set_state(&session, brief::BRIEF, &brief::instructions(active, &role.prompt)?)?;
+    journal.set_state(&session, CARRY_OVER, &active.carry_over)?;
+    journal.set_state(&session, send::RECIPIENTS, &job.spec.deliver)?;
+    active.run.session = Some(session.id.clone());
+    active.save_progress()?;
     Ok(session)
 }
 
-fn options(attempt: &Attempt, session: &Session, skills: Vec<String>, tools: Option<Vec<String>>) -> SessionOptions {
-    SessionOptions {
-        granted: attempt.job.spec.granted_actions(),
-        skills,
-        tools,
-        ..SessionOptions::new(Which::Id(session.id.clone()), "job", session.workdir.clone(), Attendance::Unattended)
-    }
+/// What takes the session on from where it is. `None` if it has its answer, and a crash kept that from the run's record.
+fn next_command(journal: &Journal, session: &Session, prompt: &str, material: String) -> Result<Option<Command>> {
+    let Some(last_turn) = journal.last_turn(session)? else {
+        return Ok(Some(Command::Send(Input { context: material, ..Input::text(prompt) })));
+    };
+    Ok(match last_turn.exit {
+        None => Some(Command::Resume),
+        Some(Exit::Answered) => None,
+        Some(_) => Some(Command::Send(Input::text(brief::wording("retry", &[])))),
+    })
 }
 
-async fn follow(handle: SessionHandle, command: Command, attempt: &mut Attempt<'_>) -> Result<String> {
+fn session_options(active: &ActiveRun, session: &Session, role: roles::Role, learned: Option<Skill>) -> SessionOptions {
+    let spec = &active.job.spec;
+    let mut options = SessionOptions {
+        granted: spec.granted_actions(),
+        permissions: spec.permissions(),
+        budget: Some(spec.budget(&active.home.config.settings.budget)),
+        skills: spec.skills.clone(),
+        tools: role.tools,
+        ..SessionOptions::new(Which::Id(session.id.clone()), "job", session.workdir.clone(), Attendance::Unattended)
+    };
+    if let Some(skill) = learned {
+        // The script is proven against this run, so the agent must not lean on it.
+        if skill.path.join(scripts::RUN).exists() {
+            options.permissions.hidden.push(skill.path.join("scripts"));
+        }
+        if !options.skills.contains(&skill.name) {
+            options.skills.push(skill.name);
+        }
+    }
+    options
+}
+
+async fn follow_turn(active: &mut ActiveRun<'_>, handle: SessionHandle, command: Command) -> Result<String> {
     let SessionHandle { commands, mut events, .. } = handle;
     commands.send(command)?;
-    let mut outcome = None;
-    let mut stopping = false;
-    let mut opened = false;
+    let mut answer = Err(anyhow!("it was stopped"));
+    let mut is_stopping = false;
+    let mut has_opened = false;
     loop {
         let event = tokio::select! {
             event = events.recv() => event.context("the session closed early")?,
-            () = attempt.stop.cancelled(), if !stopping => {
-                stopping = true;
+            () = active.stop.cancelled(), if !is_stopping => {
+                is_stopping = true;
                 commands.send(Command::Stop)?;
                 continue;
             }
         };
         match event {
-            Event::Idle { .. } if std::mem::replace(&mut opened, true) => return outcome.context("it was stopped")?,
-            Event::Denied { grant } => attempt.note_denial(grant),
-            Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
+            // A session is idle once when it opens, and again when the turn is over.
+            Event::Idle { .. } if has_opened => return answer,
+            Event::Idle { .. } => has_opened = true,
+            Event::Denied { grant } => active.note_denial(grant),
+            Event::Error { text } => answer = Err(anyhow!(text)),
             Event::TurnEnded(report) => {
-                attempt.run.result.passing = report.may_retry;
-                attempt.run.result.answer = report.answer.clone();
-                outcome = Some(report.reason.map_or(Ok(report.answer), |reason| Err(anyhow::anyhow!(reason))));
+                active.set_outcome(if report.may_retry { Outcome::FailedForNow } else { Outcome::Failed });
+                active.run.result.answer = report.answer.clone();
+                answer = match report.reason {
+                    Some(reason) => Err(anyhow!(reason)),
+                    None => Ok(report.answer),
+                };
             }
             _ => {}
         }
     }
 }
 
-fn last_answer(attempt: &Attempt, session: &Session) -> Result<String> {
-    let journal = &attempt.home.journal;
+fn last_answer(journal: &Journal, session: &Session) -> Result<String> {
     let history = journal.history(&journal.newest_in_lineage(session.lineage)?)?;
     let answer = history.into_iter().rfind(|entry| entry.message.role == Role::Assistant);
     Ok(answer.context("its session has no answer")?.message.text)

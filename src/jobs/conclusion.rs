@@ -2,101 +2,123 @@
 
 use anyhow::Result;
 use habitus_config::clock;
-use rusqlite::params;
+use habitus_store::Db;
+use jiff::SignedDuration;
+use rusqlite::Transaction;
 
-use super::job::{CarryOver, Job};
-use super::runs::{self, Run, Trigger};
+use super::carry_over::CarryOver;
+use super::job::{FailureRecord, Job};
+use super::runs::{Run, Trigger};
 use super::store;
-use crate::home::OpenHome;
 use crate::outbox::{self, Attachment, Outgoing, Target};
 use crate::protocol::Grant;
 
-/// Failed runs in a row, passing failures aside, that pause a job.
-const STRIKES: u32 = 3;
-/// Minutes to wait after each passing failure in a row. The last repeats.
-const BACK_OFF_MINUTES: [i64; 5] = [1, 5, 15, 30, 60];
+/// This many failed runs in a row pause a job. Failures that may be retried do not count.
+const FAILURES_BEFORE_PAUSE: u32 = 3;
+/// How long to wait for the retry, after each failure in a row. The last repeats.
+const RETRY_MINUTES: [i64; 5] = [1, 5, 15, 30, 60];
 
 /// What a successful run leaves behind.
 #[derive(Default)]
-pub struct Products {
-    /// Empty, with no files, if nothing is to be sent.
-    pub text: String,
-    pub files: Vec<Attachment>,
+pub struct RunOutput {
+    /// Empty if nothing is to be delivered.
+    pub answer: Message,
     pub carry_over: CarryOver,
     /// Messages that a script asked for, held until now.
-    pub sends: Vec<(Target, String, Vec<Attachment>)>,
+    pub sends: Vec<(Target, Message)>,
 }
 
-pub fn offer(job: &Job, denied: &[Grant]) -> Option<String> {
+#[derive(Default)]
+pub struct Message {
+    pub text: String,
+    pub files: Vec<Attachment>,
+}
+
+/// Tells the owner how to grant what a run was denied, unless the job has been granted all of that since.
+pub fn offer_to_allow(job: &Job, denied: &[Grant]) -> Option<String> {
     let wanted: Vec<_> = denied.iter().filter(|grant| !job.spec.grants.contains(grant)).map(Grant::to_string).collect();
-    let name = shlex::try_quote(&job.name).ok().filter(|_| !wanted.is_empty())?;
-    Some(format!(
-        "It was denied {}. To allow that for this job and run again: habitus job allow {name}",
-        wanted.join(", ")
-    ))
+    if wanted.is_empty() {
+        return None;
+    }
+    let wanted = wanted.join(", ");
+    let name = shlex::try_quote(&job.name).ok()?;
+    Some(format!("It was denied {wanted}. To allow that for this job and run again: habitus job allow {name}"))
 }
 
-pub fn conclude(home: &OpenHome, run: &Run, products: &Products) -> Result<()> {
-    home.db.write_synced(|transaction| {
+pub fn conclude(db: &Db, run: &Run, output: &RunOutput) -> Result<()> {
+    db.write_synced(|transaction| {
         // It may have been edited, paused or removed while it ran.
-        let Some(job) = store::select(transaction, "id = ?", [run.job])?.pop() else { return Ok(()) };
-        let denied_before = runs::last_ended(transaction, job.id)?.map(|last| last.result.denied).unwrap_or_default();
-        let offer = offer(&job, &run.result.denied).filter(|_| run.result.denied != denied_before);
-        runs::close(transaction, run)?;
-        let said = match run.result.ok {
-            true => record_success(transaction, &job, products)?,
-            false => record_failure(transaction, &job, run)?,
-        };
-        for (target, text, files) in &products.sends {
-            let message = Outgoing { person: &job.person, sender: &job.name, run: Some(run.id), ok: true, text, files };
-            outbox::enqueue(transaction, target, &message)?;
+        let Some(job) = store::by_id(transaction, run.job)? else { return Ok(()) };
+        let previous_run = store::runs::last_ended(transaction, job.id)?;
+        store::runs::close(transaction, run)?;
+
+        let mut paragraphs = Vec::new();
+        if run.result.outcome.succeeded() {
+            store::record_success(transaction, job.id, &output.carry_over)?;
+            if !output.answer.text.is_empty() {
+                paragraphs.push(output.answer.text.clone());
+            }
+        } else {
+            let failure = assess_failure(&job, run)?;
+            store::record_failure(transaction, job.id, &failure)?;
+            paragraphs.extend(failure_notice(&job, run, &failure)?);
         }
-        let text = said.into_iter().chain(offer).collect::<Vec<_>>().join("\n\n");
-        if text.is_empty() && products.files.is_empty() {
-            return Ok(());
+        let denied_before = previous_run.map(|previous| previous.result.denied).unwrap_or_default();
+        if run.result.denied != denied_before {
+            paragraphs.extend(offer_to_allow(&job, &run.result.denied));
         }
-        let message = Outgoing {
-            person: &job.person,
-            sender: &job.name,
-            run: Some(run.id),
-            ok: run.result.ok,
-            text: &text,
-            files: &products.files,
-        };
+
+        for (target, message) in &output.sends {
+            outbox::enqueue(transaction, target, &outgoing(&job, run, &message.text, &message.files))?;
+        }
+        deliver(transaction, &job, run, &paragraphs.join("\n\n"), &output.answer.files)
+    })
+}
+
+fn outgoing<'a>(job: &'a Job, run: &Run, text: &'a str, files: &'a [Attachment]) -> Outgoing<'a> {
+    let ok = run.result.outcome.succeeded();
+    Outgoing { person: &job.person, sender: &job.name, run: Some(run.id), ok, text, files }
+}
+
+fn deliver(transaction: &Transaction, job: &Job, run: &Run, text: &str, files: &[Attachment]) -> Result<()> {
+    if text.is_empty() && files.is_empty() {
+        return Ok(());
+    }
+    for target in &job.spec.deliver {
         // Whoever ran it by hand has the result in front of them.
-        let mut targets =
-            job.spec.deliver.iter().filter(|target| run.trigger != Trigger::Manual || **target != Target::Local);
-        targets.try_for_each(|target| outbox::enqueue(transaction, target, &message).map(drop))
-    })?;
-    home.wake_daemon();
+        let is_already_shown = run.trigger == Trigger::Manual && *target == Target::Local;
+        if !is_already_shown {
+            outbox::enqueue(transaction, target, &outgoing(job, run, text, files))?;
+        }
+    }
     Ok(())
 }
 
-fn record_success(connection: &rusqlite::Connection, job: &Job, products: &Products) -> Result<Option<String>> {
-    let sql = "UPDATE jobs SET failures = 0, strikes = 0, retry = NULL, carry_over = ? WHERE id = ?";
-    connection.prepare_cached(sql)?.execute(params![serde_json::to_string(&products.carry_over)?, job.id])?;
-    Ok(Some(products.text.clone()).filter(|text| !text.is_empty()))
+fn assess_failure(job: &Job, run: &Run) -> Result<FailureRecord> {
+    let mut failure = FailureRecord { lasting_failures: job.lasting_failures, retry: None, pause: None };
+    if !run.result.outcome.may_be_retried() {
+        failure.lasting_failures += 1;
+    } else if run.trigger != Trigger::Manual {
+        let step = (job.failures as usize).min(RETRY_MINUTES.len() - 1);
+        failure.retry = Some(clock::now().checked_add(SignedDuration::from_mins(RETRY_MINUTES[step]))?);
+    }
+    if failure.lasting_failures >= FAILURES_BEFORE_PAUSE && job.paused.is_none() {
+        failure.pause = Some(format!("after {FAILURES_BEFORE_PAUSE} failures in a row"));
+    }
+    Ok(failure)
 }
 
-/// Gives what the owner is told: the first failure of a series, and a pause.
-fn record_failure(connection: &rusqlite::Connection, job: &Job, run: &Run) -> Result<Option<String>> {
-    let passing = run.result.passing;
-    let unattended = run.trigger != Trigger::Manual;
-    let strikes = job.strikes + u32::from(!passing);
-    let minutes = BACK_OFF_MINUTES[(job.failures as usize).min(BACK_OFF_MINUTES.len() - 1)];
-    let retry = (passing && unattended).then(|| clock::now_ms() + minutes * 60_000);
-    let pause = (strikes >= STRIKES && job.paused.is_none()).then(|| format!("after {STRIKES} failures in a row"));
-    let sql = "UPDATE jobs SET failures = failures + 1, strikes = ?, retry = coalesce(?, retry), paused = coalesce(paused, ?) WHERE id = ?";
-    connection.execute(sql, params![strikes, retry, pause, job.id])?;
-
+/// The owner is told of the first failure of a series, and of a pause.
+fn failure_notice(job: &Job, run: &Run, failure: &FailureRecord) -> Result<Option<String>> {
     let failed = format!("Job {} failed: {}", job.name, run.result.error.as_deref().unwrap_or_default());
-    Ok(match (pause, retry) {
-        (Some(why), _) => Some(format!(
-            "{failed}\nIt is paused {why}. Once that is fixed: habitus job resume {}",
-            shlex::try_quote(&job.name)?
-        )),
-        _ if job.failures > 0 => None,
-        (None, Some(_)) => Some(format!("{failed}\nIt will be tried again.")),
-        (None, None) => Some(failed),
+    Ok(if let Some(why) = &failure.pause {
+        let name = shlex::try_quote(&job.name)?;
+        Some(format!("{failed}\nIt is paused {why}. Once that is fixed: habitus job resume {name}"))
+    } else if job.failures > 0 {
+        None
+    } else if failure.retry.is_some() {
+        Some(format!("{failed}\nIt will be tried again."))
+    } else {
+        Some(failed)
     })
 }

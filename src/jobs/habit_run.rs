@@ -1,82 +1,102 @@
 //! The work of a job's prompt: by its habit if it has one, and by the agent if not or if that fails.
 
 use anyhow::{Result, bail};
-use habitus_config::clock;
+use habitus_config::{Config, clock};
+use serde_json::json;
 
-use super::runner::Attempt;
-use super::runs::{By, Trigger};
-use super::{Sessions, agent_run, brief};
-use crate::habits::{self, Attempted, Commission, Setting};
+use super::runner::ActiveRun;
+use super::runs::{DoneBy, Trigger};
+use super::{Outcome, Sessions, Spec, agent_run, brief};
+use crate::agent::Budget;
+use crate::habits::{self, RunContext, RunOutcome, Task};
 
 /// Counting a schedule's times stops here; more would not change whether learning pays.
 const MOST_COUNTED: usize = 400;
+const HOURS_IN_A_YEAR: i64 = 366 * 24;
 
 /// Gives the answer.
-pub async fn run(attempt: &mut Attempt<'_>, sessions: &dyn Sessions, script_output: Option<String>) -> Result<String> {
-    let commission = commission(attempt, script_output.clone())?;
-    let mut material = brief::material(attempt, script_output)?;
+pub async fn run(active: &mut ActiveRun<'_>, sessions: &dyn Sessions, script_output: Option<String>) -> Result<String> {
+    let task = task_of(active, script_output.clone())?;
+    let mut material = brief::material(active, script_output)?;
     let mut outage = None;
-    // A run that has a session was the agent's before it was cut off.
-    if attempt.run.session.is_none() {
-        let setting = Setting::new(&attempt.home, &attempt.meter, &attempt.place, &attempt.stop);
-        let setting = Setting { link: attempt.link().0, timeout: attempt.job.spec.time_limit() / 2, ..setting };
-        let attempted = habits::perform(&commission, setting).await?;
-        let result = &mut attempt.run.result;
-        match attempted {
-            Attempted::NotTried => {}
-            Attempted::Done { answer, state, sends, usage, saved, session } => {
-                result.by = By::Habit;
-                result.saved_tokens = saved;
-                attempt.carry_over.state = state;
-                result.usage.add(&usage);
-                attempt.run.session = session;
-                attempt.sends.extend(sends);
-                return Ok(answer);
+    match try_habit(active, &task).await? {
+        RunOutcome::NotTried => {}
+        RunOutcome::Done { answer, state, sends, usage, saved_tokens, session } => {
+            let result = &mut active.run.result;
+            result.by = DoneBy::Habit;
+            result.saved_tokens = saved_tokens;
+            result.usage.add(&usage);
+            active.run.session = session;
+            active.carry_over.state = state;
+            active.sends.extend(sends);
+            return Ok(answer);
+        }
+        // The agent has looked at this outage once already, and need not be paid to look every hour.
+        RunOutcome::Failed { fault, is_outage: true, .. } if active.run.trigger == Trigger::Retry => {
+            active.run.result.by = DoneBy::Habit;
+            active.set_outcome(Outcome::FailedForNow);
+            bail!(fault);
+        }
+        RunOutcome::Failed { fault, handover, is_outage, usage } => {
+            if is_outage {
+                outage = Some(fault.clone());
             }
-            // The agent has looked at this outage once already, and need not be paid to look every hour.
-            Attempted::Failed { fault, outage: true, .. } if attempt.run.trigger == Trigger::Retry => {
-                result.by = By::Habit;
-                result.passing = true;
-                bail!(fault);
-            }
-            Attempted::Failed { fault, handover, outage: is_outage, usage } => {
-                result.usage.add(&usage);
-                outage = is_outage.then(|| fault.clone());
-                result.habit_fault = Some(fault);
-                material = [material, handover].join("\n\n").trim().to_owned();
-            }
+            active.run.result.usage.add(&usage);
+            active.run.result.habit_fault = Some(fault);
+            material = [material, handover].join("\n\n").trim().to_owned();
         }
     }
-    let answer = agent_run::run(attempt, sessions, &commission, material).await?;
+
+    let answer = agent_run::run(active, sessions, &task, material).await?;
     if let Some(outage) = outage
-        && !habits::judge_takeover(&attempt.home, &commission, &attempt.place, &answer).await?
+        && !habits::takeover_is_whole(active.home, &task, &active.caller, &answer).await?
     {
-        attempt.run.result.passing = true;
-        attempt.run.result.gave_up = true;
+        active.set_outcome(Outcome::GaveUpForNow);
         bail!("{outage}, so there is no whole result to send");
     }
     Ok(answer)
 }
 
-fn commission(attempt: &Attempt, script_output: Option<String>) -> Result<Commission> {
-    let job = attempt.job;
-    let spec = &attempt.job.spec;
-    let now = clock::now();
-    let within_a_year = |times: Vec<jiff::Timestamp>| {
-        times.iter().filter(|at| now.duration_until(**at).as_hours() < 366 * 24).count() as u32
+async fn try_habit(active: &ActiveRun<'_>, task: &Task) -> Result<RunOutcome> {
+    // A run that has a session was the agent's before it was cut off.
+    if active.run.session.is_some() {
+        return Ok(RunOutcome::NotTried);
+    }
+    let spec = &active.job.spec;
+    let (link, _) = active.link();
+    let context = RunContext {
+        link,
+        budget: Budget::new((&spec.budget(&active.home.config.settings.budget)).into()),
+        // The other half is left for the agent, in case it has to take over.
+        timeout: spec.time_limit() / 2,
+        ..RunContext::new(active.home, &active.meter, &active.caller, &active.stop)
     };
-    let times =
-        (attempt.run.trigger == Trigger::Schedule).then(|| spec.upcoming(&attempt.home.config, now, MOST_COUNTED));
-    Ok(Commission {
-        subject: job.subject(),
+    habits::perform(task, context).await
+}
+
+fn task_of(active: &ActiveRun, script_output: Option<String>) -> Result<Task> {
+    let job = active.job;
+    let spec = &job.spec;
+    let runs_a_year = match active.run.trigger {
+        Trigger::Schedule => Some(runs_in_the_coming_year(spec, &active.home.config)?),
+        _ => None,
+    };
+    Ok(Task {
+        subject: job.habit_subject(),
         name: job.name.clone(),
         prompt: spec.prompt.clone(),
-        terms: serde_json::json!([spec.script, spec.role, spec.context_from]).to_string(),
-        workdir: attempt.place.workdir.clone(),
+        terms: json!([spec.script, spec.role, spec.context_from]).to_string(),
+        workdir: active.caller.workdir.clone(),
         recipients: spec.deliver.clone(),
         grants: spec.grants.clone(),
         skills: spec.skills.clone(),
-        runs_a_year: times.transpose()?.map(within_a_year),
-        inputs: brief::inputs(attempt, script_output)?,
+        runs_a_year,
+        inputs: brief::script_inputs(active, script_output)?,
     })
+}
+
+fn runs_in_the_coming_year(spec: &Spec, config: &Config) -> Result<u32> {
+    let now = clock::now();
+    let times = spec.upcoming(config, now, MOST_COUNTED)?;
+    Ok(times.into_iter().filter(|time| now.duration_until(*time).as_hours() < HOURS_IN_A_YEAR).count() as u32)
 }

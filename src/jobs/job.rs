@@ -1,18 +1,26 @@
 //! What a job is, and what makes one valid.
 
-use std::path::PathBuf;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use habitus_config::settings::HostRule;
+use anyhow::{Context, Result, bail, ensure};
+use habitus_config::clock::TimestampSchema;
+use habitus_config::settings::{BudgetSettings, Dollars, HostRule};
 use habitus_config::{Config, clock};
+use habitus_sandbox::Permissions;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
+use super::JobId;
+use super::carry_over::CarryOver;
 use super::when::{self, When};
+use crate::habits::Subject;
 use crate::outbox::Target;
 use crate::protocol::Grant;
-use crate::scripts::CARRY_OVER_BYTES;
 
 const LONGEST_NAME: usize = 64;
 const LONGEST_PROMPT: usize = 100_000;
@@ -21,7 +29,7 @@ const DEFAULT_TIMEOUT_SECONDS: u32 = 3600;
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    pub id: i64,
+    pub id: JobId,
     pub name: String,
     /// Who made it. It runs with their memory and their permissions.
     pub person: String,
@@ -29,24 +37,44 @@ pub struct Job {
     /// Why it is paused, if it is.
     pub paused: Option<String>,
     pub next: Option<Timestamp>,
-    /// When a passing failure is tried again.
+    /// When its last run, which failed, is tried again.
     pub retry: Option<Timestamp>,
+    /// Failed runs in a row.
     pub failures: u32,
-    pub strikes: u32,
+    /// How many of those could not be retried.
+    pub lasting_failures: u32,
     pub carry_over: CarryOver,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub(super) struct NewJob<'a> {
+    pub name: &'a str,
+    pub person: &'a str,
+    pub spec: Spec,
+    pub paused: Option<&'a str>,
+}
+
+/// What a failed run changes in its job.
+pub(super) struct FailureRecord {
+    pub lasting_failures: u32,
+    pub retry: Option<Timestamp>,
+    /// Why the job is now paused, if it is.
+    pub pause: Option<String>,
+}
+
+/// Everything about a job that its maker sets.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default)]
 pub struct Spec {
     pub prompt: String,
     pub schedule: String,
     /// When the schedule was set, from which `in 20m` and `every 2h` count.
+    #[schemars(with = "TimestampSchema")]
     pub scheduled: Timestamp,
     /// `None` follows the owner's.
     pub tz: Option<String>,
     /// `None` gives it a folder of its own in the home.
     pub workdir: Option<PathBuf>,
+    #[schemars(with = "Vec<String>")]
     pub deliver: Vec<Target>,
     /// A shell command that runs first.
     pub script: Option<String>,
@@ -57,7 +85,7 @@ pub struct Spec {
     pub skills: Vec<String>,
     pub role: Option<String>,
     pub model: Option<String>,
-    pub max_steps: Option<std::num::NonZeroU32>,
+    pub max_steps: Option<NonZeroU32>,
     pub max_tokens: Option<u64>,
     pub max_usd: Option<f64>,
     /// Seconds.
@@ -67,30 +95,9 @@ pub struct Spec {
     pub worker: bool,
 }
 
-/// What one run leaves for the next.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
-pub struct CarryOver {
-    pub state: String,
-    /// An instruction that binds the next run, and only that one.
-    pub focus: String,
-}
-
-impl CarryOver {
-    pub fn check(&self) -> Result<()> {
-        let size = self.state.len() + self.focus.len();
-        ensure!(
-            size <= CARRY_OVER_BYTES,
-            "the carry-over is {size} bytes, and the limit is {CARRY_OVER_BYTES}; keep details in files"
-        );
-        Ok(())
-    }
-}
-
 impl Job {
-    /// What its habit is kept under.
-    pub fn subject(&self) -> String {
-        format!("job:{}", self.id)
+    pub fn habit_subject(&self) -> Subject {
+        Subject::Job(self.id)
     }
 
     pub fn workdir(&self, config: &Config) -> PathBuf {
@@ -100,13 +107,27 @@ impl Job {
 
 impl Spec {
     pub fn zone(&self, config: &Config) -> Result<TimeZone> {
-        self.tz.as_deref().map_or_else(|| Ok(config.settings.time_zone()), when::parse_zone)
+        match &self.tz {
+            Some(name) => when::parse_zone(name),
+            None => Ok(config.settings.time_zone()),
+        }
     }
 
     /// The next `count` times later than `after`.
     pub fn upcoming(&self, config: &Config, after: Timestamp, count: usize) -> Result<Vec<Timestamp>> {
         let zone = self.zone(config)?;
-        Ok(When::parse(&self.schedule, &zone, self.scheduled)?.upcoming(after, &zone).take(count).collect())
+        let schedule = When::parse(&self.schedule, &zone, self.scheduled)?;
+        Ok(schedule.upcoming(after, &zone).take(count).collect())
+    }
+
+    pub(super) fn next_time(&self, config: &Config, after: Timestamp) -> Result<Option<Timestamp>> {
+        Ok(self.upcoming(config, after, 1)?.pop())
+    }
+
+    /// A digest that changes with any field, by which an editor can tell that someone else has changed the job.
+    pub fn version(&self) -> String {
+        let digest = Sha256::digest(serde_json::json!(self).to_string());
+        habitus_config::hex(&digest[..8])
     }
 
     pub fn grant(&mut self, grants: impl IntoIterator<Item = Grant>) {
@@ -117,26 +138,47 @@ impl Spec {
         }
     }
 
-    pub fn granted_actions(&self) -> Vec<String> {
-        let action = |grant: &Grant| if let Grant::Action(action) = grant { Some(action.clone()) } else { None };
-        self.grants.iter().filter_map(action).collect()
+    pub(super) fn granted_actions(&self) -> Vec<String> {
+        let actions = self.grants.iter().filter_map(|grant| match grant {
+            Grant::Action(action) => Some(action.clone()),
+            _ => None,
+        });
+        actions.collect()
     }
 
-    pub fn time_limit(&self) -> std::time::Duration {
-        std::time::Duration::from_secs(self.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into())
+    pub(super) fn permissions(&self) -> Permissions {
+        Permissions::granting(&self.grants)
+    }
+
+    /// The configured budget, with the job's own limits in place of those that it sets.
+    pub(super) fn budget(&self, configured: &BudgetSettings) -> BudgetSettings {
+        BudgetSettings {
+            steps: self.max_steps.unwrap_or(configured.steps),
+            tokens: self.max_tokens.or(configured.tokens),
+            usd: self.max_usd.map(Dollars).or(configured.usd),
+            ..configured.clone()
+        }
+    }
+
+    pub fn time_limit(&self) -> Duration {
+        Duration::from_secs(self.timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS).into())
     }
 
     /// Fails unless the schedule has a time to come.
     pub(super) fn first_time(&self, config: &Config) -> Result<Timestamp> {
-        let next = self.upcoming(config, clock::now(), 1)?.pop();
+        let next = self.next_time(config, clock::now())?;
         next.with_context(|| format!("`{}` has no time in the future", self.schedule))
     }
 
     /// Checks what needs no database, and puts paths in their final form.
-    pub(super) fn settle(&mut self, config: &Config) -> Result<()> {
-        self.script = self.script.take().filter(|script| !script.trim().is_empty());
-        self.no_agent |= self.script.is_some() && self.prompt.trim().is_empty();
-        ensure!(!self.prompt.trim().is_empty() || self.script.is_some(), "a job needs a prompt or a script");
+    pub(super) fn check_and_normalise(&mut self, config: &Config) -> Result<()> {
+        if self.script.as_ref().is_some_and(|script| script.trim().is_empty()) {
+            self.script = None;
+        }
+        if self.prompt.trim().is_empty() {
+            ensure!(self.script.is_some(), "a job needs a prompt or a script");
+            self.no_agent = true;
+        }
         ensure!(self.prompt.len() <= LONGEST_PROMPT, "a job's prompt holds at most {LONGEST_PROMPT} bytes");
         let lists = [self.deliver.len(), self.context_from.len(), self.skills.len(), self.grants.len()];
         ensure!(
@@ -159,19 +201,23 @@ impl Spec {
             _ => None,
         });
         for folder in self.workdir.iter_mut().chain(granted_folders) {
-            let real = habitus_config::expand_tilde(folder).canonicalize().ok().filter(|real| real.is_dir());
-            *folder = real.with_context(|| format!("{} is not a folder; create it first", folder.display()))?;
+            *folder = real_folder(folder)?;
         }
         Ok(())
     }
 }
 
+fn real_folder(path: &Path) -> Result<PathBuf> {
+    match habitus_config::expand_tilde(path).canonicalize() {
+        Ok(real) if real.is_dir() => Ok(real),
+        _ => bail!("{} is not a folder; create it first", path.display()),
+    }
+}
+
 pub(super) fn check_name(name: &str) -> Result<()> {
-    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
-    let fits =
-        name.starts_with(char::is_alphanumeric) && name.chars().count() <= LONGEST_NAME && name.chars().all(allowed);
+    let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
     ensure!(
-        fits,
+        name.starts_with(char::is_alphanumeric) && name.chars().count() <= LONGEST_NAME && name.chars().all(is_allowed),
         "a job's name starts with a letter or digit, and has at most {LONGEST_NAME} of those, spaces, `-`, `_` and `.`"
     );
     Ok(())

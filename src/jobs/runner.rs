@@ -2,40 +2,41 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use habitus_config::atomic::Lock;
-use habitus_config::settings::Dollars;
-use habitus_config::{Config, clock};
+use habitus_config::{Home, clock};
 use habitus_memory::OWNER;
 use habitus_memory::journal::{Kind, Session};
 use habitus_sandbox::Sandbox;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use super::conclusion::{self, Products};
-use super::job::{CarryOver, Job};
-use super::runs::{self, By, Run};
-use super::{Sessions, habit_run, script, store, worker_run};
+use super::carry_over::CarryOver;
+use super::conclusion::{self, Message, RunOutput};
+use super::job::Job;
+use super::runs::{DoneBy, Run};
+use super::{JobId, Outcome, RunId, Sessions, habit_run, script_run, store, worker_run};
 use crate::agent::Meter;
-use crate::habits::Commission;
 use crate::home::OpenHome;
 use crate::link::{Attendance, Link};
-use crate::outbox::{self, Attachment, Target};
+use crate::outbox::{self, Target};
 use crate::protocol::{Event, Grant};
+use crate::tools::roles;
 
 const MOST_DENIALS: usize = 20;
+const LOCK_POLL: Duration = Duration::from_millis(200);
 
-/// A run in progress.
-pub(super) struct Attempt<'a> {
-    /// With the job's budget and grants in its settings.
-    pub home: OpenHome,
-    /// Whose run it is and where, since a run that calls no model has no session.
-    pub place: Session,
+/// A run in progress. A step that fails returns an error, after setting the outcome if it knows better than
+/// [`Outcome::Failed`].
+pub(super) struct ActiveRun<'a> {
+    pub home: &'a OpenHome,
     pub meter: Meter,
+    pub job: &'a Job,
+    pub run: Run,
+    /// Stands for whose run it is and where, since a run that calls no model has no session.
+    pub caller: Session,
     /// What its scripts asked to have sent.
     pub sends: Vec<(Target, String)>,
-    pub job: &'a Job,
-    pub run: &'a mut Run,
     /// What the next run will get, if this one succeeds.
     pub carry_over: CarryOver,
     /// Fires at the time-out, or when whoever started the run interrupts it.
@@ -43,121 +44,157 @@ pub(super) struct Attempt<'a> {
 }
 
 /// Takes a run to its end, unless another process gets there first. A failed run is not an error here.
-pub async fn perform(home: &OpenHome, sessions: &dyn Sessions, id: i64, interrupt: &CancellationToken) -> Result<Run> {
-    let load = || runs::by_id(&home.db, id)?.context("the job was removed");
-    let _lock = wait_for_lock(&home.config, load()?.job).await?;
-    let mut run = load()?;
-    let Some(job) = store::by_id(&home.db, run.job)?.filter(|_| run.ended.is_none()) else { return Ok(run) };
-    run.started.get_or_insert_with(clock::now);
-    runs::save_progress(&home.db, &run)?;
+pub async fn perform(
+    home: &OpenHome,
+    sessions: &dyn Sessions,
+    id: RunId,
+    interrupt: &CancellationToken,
+) -> Result<Run> {
+    let load_run = || store::runs::by_id(&home.db, id)?.context("the job was removed");
+    let _lock = wait_for_lock(&home.config.paths, load_run()?.job).await?;
+    let mut run = load_run()?;
+    if run.ended.is_some() {
+        return Ok(run);
+    }
+    let Some(job) = home.db.read(|connection| store::by_id(connection, run.job))? else { return Ok(run) };
+    run.started = run.started.or(Some(clock::now()));
 
-    let stop = interrupt.child_token();
-    let carry_over = CarryOver { state: job.carry_over.state.clone(), focus: String::new() };
-    let place = Session {
-        model: job.spec.model.clone(),
-        ..Session::stand_in(Kind::Job, &job.person, job.workdir(&home.config))
-    };
-    let mut attempt = Attempt {
-        home: home_for(home, &job),
-        place,
-        meter: sessions.meter(),
-        sends: Vec::new(),
-        job: &job,
-        run: &mut run,
-        carry_over,
-        stop: stop.clone(),
-    };
-    let time_limit = job.spec.time_limit();
-    let time_out = async {
-        tokio::time::sleep(time_limit).await;
-        stop.cancel();
-        std::future::pending().await
-    };
-    let outcome = tokio::select! { outcome = attempt.work(sessions) => outcome, never = time_out => never };
-    let products = match outcome {
-        Ok(products) => Some(products),
+    let mut active = ActiveRun::new(home, sessions.meter(), &job, run, interrupt.child_token());
+    active.save_progress()?;
+    let output = match active.work_until_time_out(sessions).await {
+        Ok(output) => {
+            active.set_outcome(Outcome::Succeeded);
+            output
+        }
         Err(error) => {
-            run.result.passing |= crate::faults::is_of_the_disk(&error);
-            run.result.error = Some(match (interrupt.is_cancelled(), stop.is_cancelled()) {
-                (true, _) => "it was interrupted".to_owned(),
-                (_, true) => format!("it passed its time-out of {} seconds (--timeout)", time_limit.as_secs()),
-                _ => home.config.secrets.mask(&format!("{error:#}")).into_owned(),
-            });
-            None
+            active.note_failure(&error, interrupt);
+            RunOutput::default()
         }
     };
-    run.result.ok = products.is_some();
-    tracing::info!(job = job.name, ok = run.result.ok, by = ?run.result.by, error = run.result.error, "run ended");
-    conclusion::conclude(home, &run, &products.unwrap_or_default())?;
-    Ok(runs::by_id(&home.db, id)?.unwrap_or(run))
+    let run = active.run;
+    let result = &run.result;
+    tracing::info!(job = job.name, ok = result.outcome.succeeded(), by = ?result.by, error = result.error, "run ended");
+    conclusion::conclude(&home.db, &run, &output)?;
+    home.wake_daemon();
+    Ok(store::runs::by_id(&home.db, id)?.unwrap_or(run))
 }
 
 /// Keeps one job's runs apart even when a command line and the daemon both want to run it.
-async fn wait_for_lock(config: &Config, job: i64) -> Result<Lock> {
+async fn wait_for_lock(paths: &Home, job: JobId) -> Result<Lock> {
     loop {
-        if let Some(lock) = Lock::try_acquire(&config.paths.locks().join(format!("job-{job}")))? {
+        if let Some(lock) = Lock::try_acquire(&paths.locks().join(format!("job-{job}")))? {
             return Ok(lock);
         }
-        tokio::time::sleep(Duration::from_millis(200)).await;
+        tokio::time::sleep(LOCK_POLL).await;
     }
 }
 
-fn home_for(home: &OpenHome, job: &Job) -> OpenHome {
-    let spec = &job.spec;
-    let limited = home.adjusted(|settings| {
-        settings.budget.steps = spec.max_steps.unwrap_or(settings.budget.steps);
-        settings.budget.tokens = spec.max_tokens.or(settings.budget.tokens);
-        settings.budget.usd = spec.max_usd.map(Dollars).or(settings.budget.usd);
-    });
-    Commission::granted(&limited, &spec.grants)
-}
+impl<'a> ActiveRun<'a> {
+    fn new(home: &'a OpenHome, meter: Meter, job: &'a Job, run: Run, stop: CancellationToken) -> Self {
+        let mut caller = Session::stand_in(Kind::Job, &job.person, job.workdir(&home.config));
+        caller.model = job.spec.model.clone();
+        // A focus binds one run only.
+        let carry_over = CarryOver { state: job.carry_over.state.clone(), focus: String::new() };
+        Self { home, meter, job, run, caller, sends: Vec::new(), carry_over, stop }
+    }
 
-impl Attempt<'_> {
-    async fn work(&mut self, sessions: &dyn Sessions) -> Result<Products> {
-        let job = self.job;
-        let workdir = self.place.workdir.clone();
-        if job.spec.workdir.is_none() {
-            std::fs::create_dir_all(&workdir)?;
+    /// At the time-out the work is asked to stop, and is still waited for.
+    async fn work_until_time_out(&mut self, sessions: &dyn Sessions) -> Result<RunOutput> {
+        let time_limit = self.job.spec.time_limit();
+        let stop = self.stop.clone();
+        let time_out = async {
+            tokio::time::sleep(time_limit).await;
+            stop.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            output = self.work(sessions) => output,
+            never = time_out => never,
         }
-        anyhow::ensure!(
-            workdir.is_dir(),
-            "its working folder {} is gone; set another with --workdir",
-            workdir.display()
-        );
-        self.run.result.by = if job.spec.script.is_some() { By::Script } else { By::Reminder };
-        let output = match &job.spec.script {
-            Some(command) => Some(script::run_first(self, command).await?),
-            None => None,
-        };
-        let answer = match output {
-            Some(output) if output.skips_agent => String::new(),
-            Some(output) if job.spec.no_agent => output.text,
-            None if job.spec.no_agent => job.spec.prompt.clone(),
-            output if worker_run::applies(self) => worker_run::run(self, output.map(|output| output.text)).await?,
-            output => habit_run::run(self, sessions, output.map(|output| output.text)).await?,
-        };
+    }
+
+    async fn work(&mut self, sessions: &dyn Sessions) -> Result<RunOutput> {
+        let workdir = &self.caller.workdir;
+        if self.job.spec.workdir.is_none() {
+            std::fs::create_dir_all(workdir)?;
+        }
+        ensure!(workdir.is_dir(), "its working folder {} is gone; set another with --workdir", workdir.display());
+
+        let answer = self.answer(sessions).await?;
         self.run.result.answer = answer.trim().to_owned();
         self.carry_over.check()?;
-        let (text, files) = if outbox::is_silent(&answer) { Default::default() } else { self.with_files(&answer)? };
-        let send = |(target, text): &(Target, String)| {
-            self.with_files(text).map(|(text, files)| (target.clone(), text, files))
-        };
-        Ok(Products {
-            text,
-            files,
-            carry_over: self.carry_over.clone(),
-            sends: self.sends.iter().map(send).collect::<Result<_>>()?,
-        })
+        let mut output = RunOutput { carry_over: self.carry_over.clone(), ..RunOutput::default() };
+        if !outbox::is_silent(&answer) {
+            output.answer = self.message_from(&answer)?;
+        }
+        for (target, text) in &self.sends {
+            output.sends.push((target.clone(), self.message_from(text)?));
+        }
+        Ok(output)
     }
 
-    fn with_files(&self, message: &str) -> Result<(String, Vec<Attachment>)> {
-        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, &self.place);
-        outbox::split_media(message, &self.place.workdir, |path| {
+    async fn answer(&mut self, sessions: &dyn Sessions) -> Result<String> {
+        let spec = &self.job.spec;
+        let mut script_output = None;
+        self.run.result.by = DoneBy::Reminder;
+        if let Some(command) = &spec.script {
+            self.run.result.by = DoneBy::Script;
+            let output = script_run::run(self, command).await?;
+            if output.skips_agent {
+                return Ok(String::new());
+            }
+            script_output = Some(output.text);
+        }
+        if spec.no_agent {
+            Ok(script_output.unwrap_or_else(|| spec.prompt.clone()))
+        } else if worker_run::applies(self) {
+            worker_run::run(self, script_output).await
+        } else {
+            habit_run::run(self, sessions, script_output).await
+        }
+    }
+
+    /// Attaches the files that the text's `MEDIA:` lines name.
+    fn message_from(&self, text: &str) -> Result<Message> {
+        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, &self.caller);
+        let sandbox = sandbox.with(self.job.spec.permissions());
+        let (text, files) = outbox::split_media(text, &self.caller.workdir, |path| {
             self.job.person == OWNER && sandbox.readable(&path.to_string_lossy()).is_ok()
-        })
+        })?;
+        Ok(Message { text, files })
     }
 
-    /// An unattended line that has the job's approved actions, and the denials that come down it.
+    fn note_failure(&mut self, error: &anyhow::Error, interrupt: &CancellationToken) {
+        if crate::faults::is_of_the_disk(error) {
+            self.set_outcome(self.run.result.outcome.for_now());
+        }
+        self.run.result.error = Some(if interrupt.is_cancelled() {
+            "it was interrupted".to_owned()
+        } else if self.stop.is_cancelled() {
+            format!("it passed its time-out of {} seconds (--timeout)", self.job.spec.time_limit().as_secs())
+        } else {
+            self.home.config.secrets.mask(&format!("{error:#}")).into_owned()
+        });
+    }
+
+    /// An empty one if the job names none.
+    pub fn role(&self) -> Result<roles::Role> {
+        let spec = &self.job.spec;
+        match &spec.role {
+            Some(name) => roles::find(self.home, spec.workdir.as_deref(), name, &spec.skills),
+            None => Ok(roles::Role::default()),
+        }
+    }
+
+    pub fn set_outcome(&mut self, outcome: Outcome) {
+        self.run.result.outcome = outcome;
+    }
+
+    pub fn save_progress(&self) -> Result<()> {
+        store::runs::save_progress(&self.home.db, &self.run)
+    }
+
+    /// An unattended link that has the job's approved actions, and the events, such as denials, that are sent on it.
     pub fn link(&self) -> (Link, UnboundedReceiver<Event>) {
         let (link, events) = Link::new(Attendance::Unattended);
         (link.granting(&self.job.spec.granted_actions()), events)

@@ -4,26 +4,71 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use habitus_config::clock;
+use habitus_config::clock::TimestampSchema;
+use habitus_config::{Config, clock};
 use habitus_store::Db;
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::job::{CarryOver, Job, Spec};
-use super::{runs, store, when};
+use super::carry_over::CarryOver;
+use super::conclusion::offer_to_allow;
+use super::job::{Job, Spec};
+use super::runs::{DoneBy, Run};
+use super::{RunId, store, when};
 use crate::faults::Fault;
-use crate::habits::{Habit, Summary};
+use crate::habits::{self, Summary};
 use crate::home::OpenHome;
 
-#[derive(Serialize)]
+const TIMES_SHOWN: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobState {
+    Scheduled,
+    Retrying,
+    Paused,
+    Done,
+}
+
+impl JobState {
+    fn of(job: &Job) -> Self {
+        if job.paused.is_some() {
+            Self::Paused
+        } else if job.retry.is_some() {
+            Self::Retrying
+        } else if job.next.is_some() {
+            Self::Scheduled
+        } else {
+            Self::Done
+        }
+    }
+}
+
+impl fmt::Display for JobState {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(match self {
+            Self::Scheduled => "scheduled",
+            Self::Retrying => "retrying",
+            Self::Paused => "paused",
+            Self::Done => "done",
+        })
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
 pub struct JobView {
     pub name: String,
     pub person: String,
-    /// `scheduled`, `retrying`, `paused` or `done`.
-    pub state: &'static str,
+    pub state: JobState,
+    /// Why it is paused, if it is.
     pub paused: Option<String>,
+    #[schemars(with = "Option<TimestampSchema>")]
     pub next: Option<String>,
-    /// Its next three times.
+    /// Its next three times, with the offset of its own zone.
+    #[schemars(with = "Vec<TimestampSchema>")]
     pub upcoming: Vec<String>,
+    /// Failed runs in a row.
     pub failures: u32,
     pub folder: PathBuf,
     pub carry_over: CarryOver,
@@ -33,36 +78,34 @@ pub struct JobView {
 }
 
 impl JobView {
+    /// A habit that cannot be read is left out, so that it does not hide its job.
     pub fn of(home: &OpenHome, job: Job) -> Self {
-        let zone = job.spec.zone(&home.config).unwrap_or_else(|_| home.config.settings.time_zone());
-        let next = job.retry.or(job.next).filter(|_| job.paused.is_none());
-        let later = next.and_then(|next| job.spec.upcoming(&home.config, next.max(clock::now()), 2).ok());
-        let upcoming: Vec<_> =
-            next.into_iter().chain(later.into_iter().flatten()).map(|at| when::show(at, &zone)).collect();
-        let state = match (&job.paused, job.retry, job.next) {
-            (Some(_), ..) => "paused",
-            (_, Some(_), _) => "retrying",
-            (.., Some(_)) => "scheduled",
-            _ => "done",
-        };
-        let folder = job.workdir(&home.config);
-        let habit =
-            Habit::of_subject(&home.db, &job.subject()).ok().flatten().and_then(|habit| habit.summary(home).ok());
-        let Job { name, person, paused, failures, carry_over, spec, .. } = job;
+        let upcoming = upcoming_times(&home.config, &job);
+        let habit = habits::store::by_subject(&home.db, job.habit_subject()).ok().flatten();
         Self {
-            name,
-            person,
-            state,
-            paused,
+            state: JobState::of(&job),
+            folder: job.workdir(&home.config),
+            habit: habit.and_then(|habit| habit.summary(home).ok()),
             next: upcoming.first().cloned(),
             upcoming,
-            failures,
-            folder,
-            carry_over,
-            habit,
-            spec,
+            name: job.name,
+            person: job.person,
+            paused: job.paused,
+            failures: job.failures,
+            carry_over: job.carry_over,
+            spec: job.spec,
         }
     }
+}
+
+fn upcoming_times(config: &Config, job: &Job) -> Vec<String> {
+    if job.paused.is_some() {
+        return Vec::new();
+    }
+    let Some(next) = job.retry.or(job.next) else { return Vec::new() };
+    let zone = job.spec.zone(config).unwrap_or_else(|_| config.settings.time_zone());
+    let later = job.spec.upcoming(config, next.max(clock::now()), TIMES_SHOWN - 1).unwrap_or_default();
+    std::iter::once(next).chain(later).map(|time| when::show(time, &zone)).collect()
 }
 
 /// One line.
@@ -71,28 +114,63 @@ impl fmt::Display for JobView {
         write!(out, "{} ({}): ", self.name, self.spec.schedule)?;
         match (&self.paused, &self.next) {
             (Some(why), _) => write!(out, "paused {why}"),
-            (None, Some(next)) if self.state == "retrying" => write!(out, "failed, trying again {next}"),
+            (None, Some(next)) if self.state == JobState::Retrying => write!(out, "failed, trying again {next}"),
             (None, Some(next)) => write!(out, "next {next}"),
             (None, None) => out.write_str("done"),
         }
     }
 }
 
-/// Jobs whose last run failed or was refused something.
+/// A job, with what a page that lists and edits jobs needs besides.
+#[derive(Serialize, JsonSchema)]
+pub struct JobDetails {
+    #[serde(flatten)]
+    pub job: JobView,
+    /// Changes with anything that the owner sets.
+    pub version: String,
+    pub last_run: Option<LastRun>,
+}
+
+impl JobDetails {
+    pub fn of(home: &OpenHome, job: Job) -> Self {
+        let last_run = store::runs::history(&home.db, &job, 1).unwrap_or_default().first().map(LastRun::of);
+        Self { version: job.spec.version(), last_run, job: JobView::of(home, job) }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LastRun {
+    pub id: RunId,
+    #[schemars(with = "Option<TimestampSchema>")]
+    pub ended: Option<Timestamp>,
+    pub ok: bool,
+    pub by: DoneBy,
+}
+
+impl LastRun {
+    fn of(run: &Run) -> Self {
+        Self { id: run.id, ended: run.ended, ok: run.result.outcome.succeeded(), by: run.result.by }
+    }
+}
+
+/// One for each job whose last run failed or was refused something.
 pub fn faults(db: &Db) -> Result<Vec<Fault>> {
-    let was_denied =
-        "(SELECT json_array_length(result, '$.denied') FROM job_runs WHERE job = jobs.id AND ended IS NOT NULL
-        ORDER BY id DESC LIMIT 1) > 0";
     db.read(|connection| {
-        let troubled = store::select(connection, &format!("failures > 0 OR {was_denied}"), [])?;
-        let fault = |job: Job| {
-            let last = runs::last_ended(connection, job.id)?;
-            let paused = job.paused.iter().map(|why| format!("paused {why}"));
-            let error = last.iter().filter_map(|run| run.result.error.clone());
-            let offer = last.iter().filter_map(|run| super::conclusion::offer(&job, &run.result.denied));
-            let message = paused.chain(error).chain(offer).collect::<Vec<_>>().join("; ");
-            Ok(Fault { subject: format!("job {}", job.name), message, since: last.and_then(|run| run.ended) })
-        };
-        troubled.into_iter().map(fault).collect()
+        let mut faults = Vec::new();
+        for job in store::troubled(connection)? {
+            let last_run = store::runs::last_ended(connection, job.id)?;
+            faults.push(fault_of(&job, last_run));
+        }
+        Ok(faults)
     })
+}
+
+fn fault_of(job: &Job, last_run: Option<Run>) -> Fault {
+    let mut parts = Vec::new();
+    parts.extend(job.paused.iter().map(|why| format!("paused {why}")));
+    if let Some(run) = &last_run {
+        parts.extend(run.result.error.clone());
+        parts.extend(offer_to_allow(job, &run.result.denied));
+    }
+    Fault { subject: format!("job {}", job.name), message: parts.join("; "), since: last_run.and_then(|run| run.ended) }
 }

@@ -110,7 +110,7 @@ impl Curator {
     }
 
     pub async fn run_check_on(&self, files: &Files, session: &Session, answer: &str, folder: &Before) -> Result<Run> {
-        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, session);
+        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, session).with(self.permissions.clone());
         ensure!(sandbox.remote()?.is_none(), "the work was done on another machine");
         let scratch = block_in_place(|| self.lay_out(files))?;
         let skill = scratch.path().join("skill");

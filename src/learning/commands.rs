@@ -209,7 +209,13 @@ mod tests {
     use super::*;
 
     fn ran(command: &str, failed: bool, result: &str) -> Step {
-        Step { tool: "terminal".into(), arguments: json!({"command": command}), result: result.into(), failed }
+        Step {
+            tool: "terminal".into(),
+            arguments: json!({"command": command}),
+            result: result.into(),
+            failed,
+            ..Step::default()
+        }
     }
 
     #[test]

@@ -34,6 +34,7 @@ use std::sync::Arc;
 use habitus_config::template::{fill, section};
 use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
+use habitus_sandbox::Permissions;
 use habitus_skills::Library;
 
 pub use self::due::work_due;
@@ -60,12 +61,18 @@ pub fn register(context: &ToolContext, habits: &'static dyn HabitFormation, regi
 pub struct Curator {
     pub home: OpenHome,
     pub library: Library,
+    /// What its checks may do beyond the settings, such as read a variable that a job was granted.
+    permissions: Permissions,
 }
 
 impl Curator {
     /// With a working folder, that project's skills are in reach too.
     pub fn new(home: &OpenHome, workdir: Option<&Path>) -> Self {
-        Self { home: home.clone(), library: skills::library(home, workdir) }
+        Self { home: home.clone(), library: skills::library(home, workdir), permissions: Permissions::default() }
+    }
+
+    pub fn with_permissions(self, permissions: Permissions) -> Self {
+        Self { permissions, ..self }
     }
 
     pub fn of(home: &OpenHome, session: &Session) -> Self {

@@ -20,6 +20,8 @@ pub struct Step {
     pub arguments: Value,
     pub result: String,
     pub failed: bool,
+    /// `result` is only part of what the tool gave.
+    pub shortened: bool,
 }
 
 impl Step {
@@ -84,6 +86,7 @@ impl Work {
                         arguments: arguments.unwrap_or_default(),
                         result: message.text,
                         failed: message.failed,
+                        shortened: message.shortened,
                     });
                 }
                 Role::Note => {}

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use crate::agent::arguments;
-use crate::habits::{Attempted, Habit, Setting};
+use crate::habits::{Habit, RunContext, RunOutcome};
 use crate::tools::skills;
 
 const MOST_LISTED: usize = 200;
@@ -102,12 +102,14 @@ impl Server {
         let as_text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let given = parameters.into_iter().flatten().map(|(name, value)| (Some(name), as_text(value))).collect();
         let place = Session::stand_in(Kind::Conversation, OWNER, self.workdir.clone());
-        match Habit::run_by_name(&name, given, Setting::new(&self.host.home, &self.host.meter, &place, cancel)).await? {
-            Attempted::Done { answer, .. } => Ok(json!({"answer": answer})),
-            Attempted::Failed { fault, .. } => {
+        match Habit::run_by_name(&name, given, RunContext::new(&self.host.home, &self.host.meter, &place, cancel))
+            .await?
+        {
+            RunOutcome::Done { answer, .. } => Ok(json!({"answer": answer})),
+            RunOutcome::Failed { fault, .. } => {
                 bail!("{fault}\nRead the skill with skill_view, and do the task by hand")
             }
-            Attempted::NotTried => bail!("it cannot run without an agent now; read it with skill_view, and follow it"),
+            RunOutcome::NotTried => bail!("it cannot run without an agent now; read it with skill_view, and follow it"),
         }
     }
 }

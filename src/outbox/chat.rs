@@ -126,7 +126,7 @@ pub struct Sent {
     /// The session and the turn that it came from.
     pub lineage: Option<LineageId>,
     pub turn: Option<TurnId>,
-    pub run: Option<i64>,
+    pub run: Option<crate::protocol::RunId>,
 }
 
 impl Sent {

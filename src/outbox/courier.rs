@@ -38,7 +38,7 @@ pub struct Parcel {
     attempts: u32,
     pub key: String,
     pub sender: String,
-    pub run: Option<i64>,
+    pub run: Option<crate::protocol::RunId>,
     pub ok: bool,
     pub text: String,
     pub created: Timestamp,

@@ -35,17 +35,18 @@ pub struct Outgoing<'a> {
     pub person: &'a str,
     /// The job that sends it. Empty for what a chat's own session says.
     pub sender: &'a str,
-    pub run: Option<i64>,
+    pub run: Option<crate::protocol::RunId>,
     /// False for word of a failure.
     pub ok: bool,
     pub text: &'a str,
     pub files: &'a [Attachment],
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Delivery {
     /// Without the parts of its address that may be secret.
     pub target: String,
+    #[schemars(with = "Option<clock::TimestampSchema>")]
     pub delivered: Option<Timestamp>,
     pub attempts: u32,
     pub error: Option<String>,
@@ -86,7 +87,7 @@ pub fn is_waiting_for(db: &Db, target: &Target) -> Result<bool> {
     db.read(|connection| Ok(connection.prepare_cached(sql)?.exists([target])?))
 }
 
-pub fn deliveries_of_run(connection: &Connection, run: i64) -> Result<Vec<Delivery>> {
+pub fn deliveries_of_run(connection: &Connection, run: crate::protocol::RunId) -> Result<Vec<Delivery>> {
     let mut query = connection.prepare_cached("SELECT target, delivered, attempts, error FROM outbox WHERE run = ?")?;
     let deliveries = query.query_and_then([run], |row| {
         Ok(Delivery {

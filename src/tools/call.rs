@@ -48,6 +48,10 @@ impl CallKind {
     }
 }
 
+pub fn changes_skills(tool: &str) -> bool {
+    tool == SKILL_MANAGE
+}
+
 /// For showing a past session, whose tools may not exist in this set-up.
 pub fn activity_of(tool: &str) -> Activity {
     match tool {

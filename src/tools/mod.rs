@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use habitus_memory::journal::Session;
-use habitus_sandbox::Sandbox;
+use habitus_sandbox::{Permissions, Sandbox};
 
 use crate::agent::{Hook, Meter, Toolbox};
 use crate::home::OpenHome;
@@ -48,6 +48,11 @@ impl ToolContext {
         let session = session.clone();
         let meter = meter.clone();
         Ok(Self { home, session, meter, sandbox, link, learn: false, attached_skills: Vec::new() })
+    }
+
+    pub fn with_permissions(self, permissions: Permissions) -> Self {
+        let sandbox = Sandbox::for_session(&self.home.config, &self.home.db, &self.session).with(permissions);
+        Self { sandbox: Arc::new(sandbox), ..self }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The flags that `job add` and `job edit` share.
 
 use std::num::NonZeroU32;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -75,9 +76,12 @@ pub struct Options {
     revoke: bool,
 }
 
+/// Leaves the field alone if the flag was not given, and clears it if its value is empty.
 fn set<T>(field: &mut Option<T>, given: Option<String>, parse: impl FnOnce(&str) -> Result<T>) -> Result<()> {
-    if let Some(text) = given {
-        *field = (!text.trim().is_empty()).then(|| parse(text.trim())).transpose()?;
+    match given.as_deref().map(str::trim) {
+        None => {}
+        Some("") => *field = None,
+        Some(text) => *field = Some(parse(text)?),
     }
     Ok(())
 }
@@ -94,13 +98,21 @@ fn number<T: std::str::FromStr>(text: &str) -> Result<T> {
     text.parse().map_err(|_| anyhow::anyhow!("`{text}` is not a number that a budget can be"))
 }
 
+/// A bare number, or a length of time such as `10m`.
+fn seconds(text: &str) -> Result<u32> {
+    match text.parse() {
+        Ok(seconds) => Ok(seconds),
+        Err(_) => Ok(when::duration(text)?.as_secs().try_into()?),
+    }
+}
+
 /// A script named from here must still be found from the job's own folder.
-fn command(given: &str) -> Result<String> {
+fn script_command(given: &str) -> Result<String> {
     let Some(file) = habitus_config::expand_tilde(given.as_ref()).canonicalize().ok().filter(|path| path.is_file())
     else {
         return Ok(given.to_owned());
     };
-    let is_executable = std::os::unix::fs::PermissionsExt::mode(&file.metadata()?.permissions()) & 0o100 != 0;
+    let is_executable = file.metadata()?.permissions().mode() & 0o100 != 0;
     let interpreter = match file.extension().and_then(|extension| extension.to_str()) {
         _ if is_executable => "",
         Some("py") => "python3 ",
@@ -131,13 +143,11 @@ impl Options {
         set(&mut spec.workdir, self.workdir, |folder| Ok(PathBuf::from(folder)))?;
         set(&mut spec.role, self.role, text)?;
         set(&mut spec.model, self.model, text)?;
-        set(&mut spec.script, self.script, command)?;
+        set(&mut spec.script, self.script, script_command)?;
         set(&mut spec.max_steps, self.max_steps, number::<NonZeroU32>)?;
         set(&mut spec.max_tokens, self.max_tokens, number)?;
         set(&mut spec.max_usd, self.max_usd, number)?;
-        set(&mut spec.timeout, self.timeout, |time| {
-            time.parse().or_else(|_| Ok(when::duration(time)?.as_secs().try_into()?))
-        })?;
+        set(&mut spec.timeout, self.timeout, seconds)?;
         spec.worker = self.worker.unwrap_or(spec.worker);
         set_list(&mut spec.deliver, self.deliver, str::parse)?;
         set_list(&mut spec.skills, self.skill, text)?;
@@ -145,14 +155,9 @@ impl Options {
         if self.revoke {
             spec.grants.clear();
         }
-        let folders = self.grant_folder.into_iter().map(|folder| Grant::Folder(folder.into()));
-        spec.grant(
-            self.grant_env
-                .into_iter()
-                .map(Grant::Variable)
-                .chain(folders)
-                .chain(self.grant_host.into_iter().map(Grant::Host)),
-        );
+        spec.grant(self.grant_env.into_iter().map(Grant::Variable));
+        spec.grant(self.grant_folder.into_iter().map(|folder| Grant::Folder(folder.into())));
+        spec.grant(self.grant_host.into_iter().map(Grant::Host));
         Ok(())
     }
 }

@@ -41,26 +41,69 @@ pub fn job(view: &JobView) -> String {
     ])
 }
 
-/// With `full`, the whole answer; else its start.
-pub fn run(config: &Config, run: &Run, full: bool) -> String {
+pub fn list(views: &[JobView]) -> String {
+    if views.is_empty() {
+        return "No jobs yet. Add one with `habitus job add NAME PROMPT --schedule WHEN`.".to_owned();
+    }
+    views.iter().map(|view| format!("{view}\n")).collect()
+}
+
+/// How much of each run's answer or error is shown.
+#[derive(Clone, Copy)]
+pub enum Answers {
+    Whole,
+    StartOnly,
+}
+
+pub fn history(config: &Config, job: &JobView, runs: &[Run], answers: Answers) -> String {
+    if runs.is_empty() {
+        return "It has not run yet.".to_owned();
+    }
+    let mut text = String::new();
+    for run in runs {
+        let said = run.result.error.as_ref().unwrap_or(&run.result.answer);
+        let said = match answers {
+            Answers::Whole => said.replace('\n', "\n    "),
+            Answers::StartOnly => clip::line(said, 100),
+        };
+        let entry = format!("{}  {}\n    {said}", config.local_time(run.due), facts(run).join("; "));
+        text += entry.trim_end();
+        text += "\n";
+    }
+    if let Some(habit) = &job.habit {
+        text += &format!("\nHabit: {habit}");
+    }
+    text
+}
+
+fn facts(run: &Run) -> Vec<String> {
     let result = &run.result;
-    let state = match (run.started, run.ended, result.ok) {
-        (None, ..) => "waiting".to_owned(),
-        (_, None, _) => "running".to_owned(),
-        (.., ok) => format!("{} by {}", if ok { "ok" } else { "failed" }, result.by.name()),
+    let state = match (run.started, run.ended) {
+        (None, _) => "waiting".to_owned(),
+        (_, None) => "running".to_owned(),
+        _ if result.outcome.succeeded() => format!("ok by {}", result.by),
+        _ => format!("failed by {}", result.by),
     };
     let mut facts = vec![state];
-    facts.extend(run.late.then(|| "late".to_owned()));
-    facts.extend((result.usage.tokens() > 0).then(|| result.usage.to_string()));
-    facts.extend((result.saved_tokens != 0).then(|| format!("saved {} tokens", result.saved_tokens)));
-    facts.extend(result.habit_fault.iter().map(|fault| format!("the habit failed ({})", clip::line(fault, 80))));
-    facts.extend(run.session.iter().map(|session| format!("session {session}")));
+    if run.late {
+        facts.push("late".to_owned());
+    }
+    if result.usage.tokens() > 0 {
+        facts.push(result.usage.to_string());
+    }
+    if result.saved_tokens != 0 {
+        facts.push(format!("saved {} tokens", result.saved_tokens));
+    }
+    if let Some(fault) = &result.habit_fault {
+        facts.push(format!("the habit failed ({})", clip::line(fault, 80)));
+    }
+    if let Some(session) = &run.session {
+        facts.push(format!("session {session}"));
+    }
     facts.extend(run.deliveries.iter().map(|delivery| match (delivery.delivered, &delivery.error) {
         (Some(_), _) => format!("delivered to {}", delivery.target),
         (None, Some(error)) => format!("undelivered to {} ({error})", delivery.target),
         (None, None) => format!("waiting for {}", delivery.target),
     }));
-    let said = result.error.as_ref().unwrap_or(&result.answer);
-    let said = if full { said.replace('\n', "\n    ") } else { clip::line(said, 100) };
-    format!("{}  {}\n    {said}", config.local_time(run.due), facts.join("; ")).trim_end().to_owned() + "\n"
+    facts
 }

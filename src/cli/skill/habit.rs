@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Desk;
 use crate::cli::Global;
-use crate::habits::{Attempted, Habit, Setting, parse_parameters};
+use crate::habits::{Habit, RunContext, RunOutcome, parse_parameters};
 use crate::runtime::Host;
 
 pub(super) async fn run(desk: &Desk, name: &str, parameters: &[String], global: Global) -> Result<ExitCode> {
@@ -18,13 +18,13 @@ pub(super) async fn run(desk: &Desk, name: &str, parameters: &[String], global: 
     let host = Host::new(desk.home.clone(), global.offline);
     let place = Session::stand_in(Kind::Conversation, OWNER, std::env::current_dir()?);
     let cancel = CancellationToken::new();
-    let setting = Setting::new(&host.home, &host.meter, &place, &cancel);
+    let setting = RunContext::new(&host.home, &host.meter, &place, &cancel);
     match Habit::run_by_name(&skill.name, parse_parameters(parameters), setting).await? {
-        Attempted::Done { answer, usage, .. } => {
+        RunOutcome::Done { answer, usage, .. } => {
             desk.output.print(&json!({"answer": answer, "ok": true, "by": "habit", "usage": usage}), || answer.clone())
         }
-        Attempted::Failed { fault, .. } => bail!("{fault}\nThe agent can take over: habitus run /{}", skill.name),
-        Attempted::NotTried => bail!("{} cannot run without the agent now", skill.name),
+        RunOutcome::Failed { fault, .. } => bail!("{fault}\nThe agent can take over: habitus run /{}", skill.name),
+        RunOutcome::NotTried => bail!("{} cannot run without the agent now", skill.name),
     }
 }
 

@@ -41,14 +41,16 @@ impl When {
         match self {
             Self::Once(at) => Some(*at).filter(|at| *at > after),
             Self::Every { period, start } => {
-                let periods = (after.as_second() - start.as_second()).max(0) / period.as_secs() + 1;
-                Timestamp::from_second(start.as_second().checked_add(periods.checked_mul(period.as_secs())?)?).ok()
+                let elapsed = (after.as_second() - start.as_second()).max(0);
+                let periods = elapsed / period.as_secs() + 1;
+                let offset = periods.checked_mul(period.as_secs())?;
+                Timestamp::from_second(start.as_second().checked_add(offset)?).ok()
             }
             Self::Calendar(crontab) => {
-                let local = std::iter::successors(crontab.next_after(zone.to_datetime(after)), |last| {
-                    crontab.next_after(*last)
-                });
-                local.map_while(|time| instant(time, zone)).find(|at| *at > after)
+                let first = crontab.next_after(zone.to_datetime(after));
+                let local_times = std::iter::successors(first, |last| crontab.next_after(*last));
+                // While the clocks repeat an hour, a later local time may have passed already.
+                local_times.map_while(|time| instant(time, zone)).find(|at| *at > after)
             }
         }
     }

@@ -5,28 +5,28 @@ use jiff::civil::Time;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
-use super::crontab::{Crontab, WEEKDAYS};
+use super::crontab::{Crontab, weekday_named};
 use super::{When, instant, parse_time};
 
 /// `None` if the text, which is in lower case, is not a phrase at all.
 pub fn parse(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Result<When>> {
     let (first, rest) = text.split_once(' ').map_or((text, ""), |(first, rest)| (first, rest.trim()));
-    let is_date =
+    let is_iso_date =
         first.get(..4).is_some_and(|year| year.bytes().all(|byte| byte.is_ascii_digit())) && first.contains('-');
+    let could_be_crontab = text.contains('*') || text.split(' ').count() >= 5;
+    // Such as `1/2/2027` or `1.2.2027`.
+    let is_local_date = first.matches(['/', '.']).count() == 2 && !could_be_crontab;
     Some(match first {
         "every" => every(rest, now),
         "hourly" if rest.is_empty() => Crontab::parse("@hourly").map(When::Calendar),
         "daily" | "weekdays" | "weekends" => on_days(text),
         "in" => duration(rest).and_then(|wait| Ok(When::Once(now.checked_add(wait)?))),
-        "today" | "tomorrow" => {
-            time_of_day(rest).and_then(|time| on_day(i8::from(first == "tomorrow"), time, zone, now))
-        }
+        "today" => time_of_day(rest).and_then(|time| on_day(0, time, zone, now)),
+        "tomorrow" => time_of_day(rest).and_then(|time| on_day(1, time, zone, now)),
         "at" | "on" if rest.contains('-') => return parse(rest, zone, now),
-        "at" => {
-            time_of_day(rest).and_then(|time| on_day(i8::from(time <= zone.to_datetime(now).time()), time, zone, now))
-        }
-        _ if is_date => date_and_time(text, zone),
-        _ if first.matches(['/', '.']).count() == 2 && !text.contains('*') && text.split(' ').count() < 5 => {
+        "at" => time_of_day(rest).and_then(|time| next_at(time, zone, now)),
+        _ if is_iso_date => date_and_time(text, zone),
+        _ if is_local_date => {
             Err(anyhow::anyhow!("the order of day and month is ambiguous; write the date as 2027-01-31 09:00"))
         }
         _ if duration(text).is_ok() => Err(anyhow::anyhow!("write `in {text}` for once, or `every {text}` to repeat")),
@@ -71,24 +71,41 @@ fn weekday_field(word: &str) -> Result<&str> {
         "day" | "daily" | "morning" => "*",
         "weekday" => "1-5",
         "weekend" => "0,6",
-        day if day.contains('-') || WEEKDAYS.iter().any(|name| day.len() >= 3 && name.starts_with(day)) => day,
+        day if day.contains('-') || weekday_named(day).is_some() => day,
         other => bail!("`{other}` is not a day of the week; for days of the month use crontab, as in `0 9 1 * *`"),
     })
 }
 
 fn time_of_day(text: &str) -> Result<Time> {
     let compact = text.trim_start_matches("at ").replace(' ', "").replace("noon", "12pm").replace("midnight", "12am");
-    let read = || {
-        let half =
-            [("am", 0), ("pm", 12)].into_iter().find_map(|(mark, hours)| Some((compact.strip_suffix(mark)?, hours)));
-        let digits = half.map_or(compact.as_str(), |(digits, _)| digits);
-        // A bare `5` could be morning or afternoon.
-        let (hour, minute) = digits.split_once([':', '.']).or(half.map(|_| (digits, "00")))?;
-        let hour: i8 = hour.parse().ok().filter(|hour| half.is_none() || (1..=12).contains(hour))?;
-        let minute = minute.parse().ok().filter(|_| minute.len() == 2)?;
-        Time::new(half.map_or(hour, |(_, hours)| hour % 12 + hours), minute, 0, 0).ok()
+    read_clock(&compact).with_context(|| format!("`{text}` is not a time of day such as 17:00 or 5pm"))
+}
+
+/// Reads `17:00`, `17.00`, `5pm` or `5:30pm`. A bare `5` could be morning or afternoon, so it is no time.
+fn read_clock(text: &str) -> Option<Time> {
+    let (digits, half_day_start) = match (text.strip_suffix("am"), text.strip_suffix("pm")) {
+        (Some(digits), _) => (digits, Some(0)),
+        (_, Some(digits)) => (digits, Some(12)),
+        _ => (text, None),
     };
-    read().with_context(|| format!("`{text}` is not a time of day such as 17:00 or 5pm"))
+    let (hour, minute) = match digits.split_once([':', '.']) {
+        Some((hour, minute)) if minute.len() == 2 => (hour, minute),
+        None if half_day_start.is_some() => (digits, "00"),
+        _ => return None,
+    };
+    let hour: i8 = hour.parse().ok()?;
+    let hour = match half_day_start {
+        None => hour,
+        Some(start) if (1..=12).contains(&hour) => start + hour % 12,
+        Some(_) => return None,
+    };
+    Time::new(hour, minute.parse().ok()?, 0, 0).ok()
+}
+
+/// Today if that time is still to come, else tomorrow.
+fn next_at(time: Time, zone: &TimeZone, now: Timestamp) -> Result<When> {
+    let has_passed = time <= zone.to_datetime(now).time();
+    on_day(if has_passed { 1 } else { 0 }, time, zone, now)
 }
 
 fn on_day(days_ahead: i8, time: Time, zone: &TimeZone, now: Timestamp) -> Result<When> {

@@ -54,6 +54,11 @@ impl std::fmt::Display for Refused {
 
 impl std::error::Error for Refused {}
 
+/// Whether the guard forbade the host, as opposed to failing to look it up.
+pub fn is_refusal(error: &anyhow::Error) -> bool {
+    error.is::<Refused>()
+}
+
 /// Tells the front end, if this error is the guard's, so that it can offer to allow the host.
 pub fn report_refusal(error: &anyhow::Error, link: &Link) {
     if let Some(Refused { place, .. }) = error.downcast_ref() {

@@ -1,0 +1,244 @@
+//! A habit: how far its proof has got, and what it has saved.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use habitus_config::clock;
+use habitus_memory::journal::TurnId;
+use habitus_skills::{Files, Library, RevisionId, Skill, SkillId};
+use habitus_store::{Db, stored_by_name};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::promotion::Rehearsal;
+use super::{Subject, Task, store};
+use crate::home::OpenHome;
+use crate::learning::check::CHECK;
+use crate::outbox::Target;
+use crate::scripts::{Inputs, RUN, host_of, links_in};
+use crate::tools::skills;
+
+const AUDIT_AFTER_RUNS: u32 = 30;
+const AUDIT_AFTER_DAYS: i64 = 90;
+const DAYS_BETWEEN_AUDITS: i64 = 7;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "HabitState")]
+pub enum State {
+    /// The agent does the work, and the script rehearses.
+    #[default]
+    Rehearsing,
+    Proven,
+    /// The owner vouched for what could not be proven.
+    Approved,
+    /// It waits in `habitus review`.
+    Proposed,
+    Rejected,
+    /// No script could be had, or none would repay its cost. That is looked at again after some months.
+    BackedOff,
+}
+
+stored_by_name!(State);
+
+impl State {
+    /// Whether the script may run in the agent's place.
+    pub(super) fn is_promoted(self) -> bool {
+        matches!(self, Self::Proven | Self::Approved)
+    }
+}
+
+/// It is stored as JSON, so a field that is renamed must keep its stored name.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Habit {
+    /// The work as it last was, without that run's inputs.
+    #[serde(rename = "commission")]
+    pub task: Task,
+    pub skill: Option<SkillId>,
+    /// The revision that `state` is about.
+    pub revision: RevisionId,
+    pub state: State,
+    /// Why it is in that state, for a person to read.
+    pub reason: String,
+    pub since: Timestamp,
+    /// A skill whose proposed change was written for this task, and waits for the owner.
+    #[serde(rename = "awaited")]
+    pub awaited_skill: Option<String>,
+    /// Whether the skill was written for the task as it is now.
+    #[serde(rename = "current")]
+    pub skill_fits_task: bool,
+    /// The turn whose review last wrote the script.
+    pub written_after: TurnId,
+    /// Scripts written since the last promotion.
+    pub attempts: u32,
+    /// The hosts that its proofs reached, as `host:port`.
+    pub hosts: BTreeSet<String>,
+    /// The files that all of its proofs wrote.
+    pub outputs: BTreeSet<PathBuf>,
+    /// Whom the agent sent to in its proofs.
+    pub recipients: Vec<Target>,
+    /// When it last agreed with the agent.
+    pub confirmed: Timestamp,
+    /// When the agent was last asked to do the work, as an audit.
+    pub audited: Timestamp,
+    pub runs_unconfirmed: u32,
+    pub runs: u32,
+    /// The agent's tokens for one run, as a moving average.
+    pub agent_tokens: u64,
+    pub saved_tokens: i64,
+    pub learning_tokens: u64,
+}
+
+pub(super) fn days_since(time: Timestamp) -> i64 {
+    time.duration_until(clock::now()).as_hours() / 24
+}
+
+impl Habit {
+    pub fn of_skill(db: &Db, skill: &Skill) -> Result<Vec<Self>> {
+        store::by_skill(db, skill.id)
+    }
+
+    /// Those that wait in `habitus review`.
+    pub fn proposed(db: &Db) -> Result<Vec<Self>> {
+        store::proposed(db)
+    }
+
+    /// The habit for this task. If the task has changed, its proof starts again from nothing.
+    pub(super) fn for_task(db: &Db, task: &Task) -> Result<Self> {
+        let stored = store::by_subject(db, task.subject)?;
+        let has_changed = stored.as_ref().is_some_and(|habit| habit.task.binding() != task.binding());
+        let mut habit = stored.unwrap_or_default();
+        if has_changed {
+            habit.set_state(State::Rehearsing, "the job has changed");
+            habit.skill_fits_task = false;
+            habit.attempts = 0;
+            habit.hosts.clear();
+            habit.recipients.clear();
+        }
+        habit.task = Task { inputs: Inputs::default(), ..task.clone() };
+        Ok(habit)
+    }
+
+    /// The skill that the agent should follow when it does this task itself.
+    pub fn skill_for(home: &OpenHome, task: &Task) -> Result<Option<Skill>> {
+        let habit = Self::for_task(&home.db, task)?;
+        let Some((skill, _)) = habit.load_skill(&habit.library(home))? else { return Ok(None) };
+        let is_usable = habit.skill_fits_task && skill.state != habitus_skills::State::Quarantined;
+        Ok(is_usable.then_some(skill))
+    }
+
+    /// The habit by which this skill can run without the agent, if there is one.
+    pub fn ready_for(home: &OpenHome, skill: &Skill) -> Result<Option<Self>> {
+        for habit in Self::of_skill(&home.db, skill)? {
+            if habit.runnable_skill(home)?.is_some() {
+                return Ok(Some(habit));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn library(&self, home: &OpenHome) -> Library {
+        skills::library(home, Some(&self.task.workdir))
+    }
+
+    /// Its skill as it is on the disk now, hand edits included.
+    pub(super) fn load_skill(&self, library: &Library) -> Result<Option<(Skill, Files)>> {
+        let Some(id) = self.skill else { return Ok(None) };
+        let name = library.by_id(id)?.name;
+        let Some(skill) = library.get(&name)? else { return Ok(None) };
+        Ok(library.load(&skill).ok())
+    }
+
+    /// Its skill and files, if exactly those were proven or approved.
+    pub(super) fn runnable_skill(&self, home: &OpenHome) -> Result<Option<(Skill, Files)>> {
+        if !self.state.is_promoted() {
+            return Ok(None);
+        }
+        let Some((skill, files)) = self.load_skill(&self.library(home))? else { return Ok(None) };
+        let is_runnable = skill.revision == self.revision && skill.state != habitus_skills::State::Quarantined;
+        Ok(is_runnable.then_some((skill, files)))
+    }
+
+    pub(super) fn audit_is_due(&self) -> bool {
+        let is_old = self.runs_unconfirmed >= AUDIT_AFTER_RUNS || days_since(self.confirmed) >= AUDIT_AFTER_DAYS;
+        // An approved habit could not be rehearsed, so an audit would have nothing to compare.
+        self.state == State::Proven && is_old && days_since(self.audited) >= DAYS_BETWEEN_AUDITS
+    }
+
+    pub(super) fn confirm(&mut self) {
+        self.confirmed = clock::now();
+        self.audited = clock::now();
+        self.runs_unconfirmed = 0;
+    }
+
+    pub(super) fn set_state(&mut self, state: State, reason: impl Into<String>) {
+        self.state = state;
+        self.reason = reason.into();
+        self.since = clock::now();
+    }
+
+    pub(super) fn save(&self, home: &OpenHome) -> Result<()> {
+        store::save(&home.db, &home.config.secrets, self)
+    }
+
+    pub(super) fn save_with_rehearsal(&self, home: &OpenHome, rehearsal: &Rehearsal) -> Result<()> {
+        self.save(home)?;
+        store::add_rehearsal(&home.db, self.task.subject, rehearsal)
+    }
+
+    /// Forgets the habit of a job that is being removed. Its skill stays in the library.
+    pub fn remove(home: &OpenHome, subject: Subject) -> Result<()> {
+        skills::library(home, None).release(&subject.to_string())?;
+        store::delete(&home.db, subject)
+    }
+
+    /// The owner vouches for the skill's files as they are now.
+    pub fn approve(mut self, home: &OpenHome) -> Result<Skill> {
+        let (skill, files) = self.load_skill(&self.library(home))?.context("its skill is gone, or cannot be read")?;
+        ensure!(files.get(RUN).is_some() && files.get(CHECK).is_some(), "a habit needs both {RUN} and {CHECK}");
+        self.revision = skill.revision;
+        self.skill_fits_task = true;
+        self.attempts = 0;
+        // The hosts that the owner can see in the script are part of what they approve.
+        let script = files.text(RUN).unwrap_or_default();
+        self.hosts.extend(links_in(&script).filter_map(|link| host_of(&link.parse().ok()?)));
+        self.outputs.clear();
+        self.set_state(State::Approved, "");
+        self.confirm();
+        self.save(home)?;
+        Ok(skill)
+    }
+
+    /// Approves a skill's habits or, if it has none, makes it one for chat.
+    pub fn approve_skill(home: &OpenHome, skill: &Skill, workdir: PathBuf) -> Result<()> {
+        let mut habits = Self::of_skill(&home.db, skill)?;
+        if habits.is_empty() {
+            habits.push(Self { task: Task::of_skill(skill, workdir), skill: Some(skill.id), ..Self::default() });
+        }
+        for habit in habits {
+            habit.approve(home)?;
+        }
+        Ok(())
+    }
+
+    pub fn reject(mut self, home: &OpenHome) -> Result<()> {
+        self.set_state(State::Rejected, "");
+        self.save(home)
+    }
+
+    /// As `habitus review` takes it.
+    pub fn id(&self) -> String {
+        match self.task.subject {
+            Subject::Job(job) => format!("hj{job}"),
+            Subject::Skill(skill) => format!("hs{skill}"),
+        }
+    }
+
+    /// What the owner is asked to approve.
+    pub fn script(&self, home: &OpenHome) -> Result<String> {
+        self.library(home).files_at(self.revision)?.text(RUN)
+    }
+}

@@ -1,0 +1,136 @@
+//! Adding, changing and removing jobs. The CLI, the `cronjob` tool and HTTP all come through here.
+
+use anyhow::{Result, bail, ensure};
+use habitus_config::clock;
+use habitus_memory::OWNER;
+
+use super::job::{Job, NewJob, Spec, check_name};
+use super::store;
+use crate::habits::Habit;
+use crate::home::OpenHome;
+use crate::outbox;
+use crate::protocol::Grant;
+use crate::tools::{roles, skills};
+
+pub fn add(home: &OpenHome, name: &str, person: &str, spec: Spec) -> Result<Job> {
+    insert(home, NewJob { name: name.trim(), person, spec, paused: None })
+}
+
+/// A job that is paused from its first moment.
+pub fn add_paused(home: &OpenHome, name: &str, person: &str, spec: Spec, why: &str) -> Result<Job> {
+    insert(home, NewJob { name: name.trim(), person, spec, paused: Some(why) })
+}
+
+fn insert(home: &OpenHome, mut job: NewJob) -> Result<Job> {
+    check_name(job.name)?;
+    job.spec.scheduled = clock::now();
+    job.spec.check_and_normalise(&home.config)?;
+    check_references(home, job.name, job.person, &job.spec, &Spec::default())?;
+    let next = job.spec.first_time(&home.config)?;
+    store::insert(&home.db, &job, next)?;
+    after_saving(home, job.name)
+}
+
+/// Gives the job a new spec. Its next time changes only if its schedule or zone does.
+pub fn edit(home: &OpenHome, job: &Job, mut spec: Spec) -> Result<Job> {
+    let old = &job.spec;
+    spec.check_and_normalise(&home.config)?;
+    check_references(home, &job.name, &job.person, &spec, old)?;
+    // Giving `in 20m` again, once it has run, means another 20 minutes.
+    let is_rescheduled = spec.schedule != old.schedule || spec.tz != old.tz || spec.scheduled != old.scheduled;
+    let new_next = if is_rescheduled { Some(spec.first_time(&home.config)?) } else { None };
+    store::update_spec(&home.db, job.id, &spec, new_next)?;
+    after_saving(home, &job.name)
+}
+
+/// Grants the job what its last run was denied, and gives what that was.
+pub fn allow_denied(home: &OpenHome, job: &Job) -> Result<(Job, Vec<Grant>)> {
+    let last = home.db.read(|connection| store::runs::last_ended(connection, job.id))?;
+    let denied = last.map(|run| run.result.denied).unwrap_or_default();
+    ensure!(!denied.is_empty(), "the last run of `{}` was denied nothing", job.name);
+    let mut spec = job.spec.clone();
+    spec.grant(denied.iter().cloned());
+    Ok((edit(home, job, spec)?, denied))
+}
+
+pub fn pause(home: &OpenHome, job: &Job) -> Result<Job> {
+    store::pause(&home.db, job.id, "by request")?;
+    after_saving(home, &job.name)
+}
+
+/// Times that passed during the pause are not made up.
+pub fn resume(home: &OpenHome, job: &Job) -> Result<Job> {
+    if job.paused.is_none() {
+        return Ok(job.clone());
+    }
+    store::resume(&home.db, job.id, job.spec.first_time(&home.config)?)?;
+    after_saving(home, &job.name)
+}
+
+/// Removes the job, its history and its undelivered messages. Its files stay.
+pub fn remove(home: &OpenHome, job: &Job) -> Result<()> {
+    home.db.write_synced(|transaction| {
+        if let Some(reader) = store::reader_of(transaction, job)? {
+            bail!("job `{}` reads this job's output; edit or remove it first", reader.name);
+        }
+        outbox::cancel_from(transaction, &job.name)?;
+        store::delete(transaction, job.id)
+    })?;
+    hold_skills(home, job, &[])?;
+    Habit::remove(home, job.habit_subject())?;
+    home.wake_daemon();
+    Ok(())
+}
+
+/// Tells the skill library and the daemon of a change, and gives the job as it now is.
+fn after_saving(home: &OpenHome, name: &str) -> Result<Job> {
+    let job = store::find(&home.db, name)?;
+    hold_skills(home, &job, &job.spec.skills)?;
+    home.wake_daemon();
+    Ok(job)
+}
+
+/// Keeps the sweep from archiving these skills, however seldom the job runs.
+fn hold_skills(home: &OpenHome, job: &Job, names: &[String]) -> Result<()> {
+    let library = skills::library(home, job.spec.workdir.as_deref());
+    let holder = format!("job {}", job.name);
+    library.release(&holder)?;
+    for name in names {
+        if let Some(skill) = library.get(name)? {
+            library.hold(&skill, &holder)?;
+        }
+    }
+    Ok(())
+}
+
+/// Only what is new is checked, so that one broken reference does not stop other edits.
+fn check_references(home: &OpenHome, name: &str, person: &str, spec: &Spec, old: &Spec) -> Result<()> {
+    for source in &spec.context_from {
+        if !source.eq_ignore_ascii_case(name) && !old.context_from.contains(source) {
+            ensure!(store::find(&home.db, source)?.person == person, "job `{source}` is someone else's");
+        }
+    }
+    for target in spec.deliver.iter().filter(|target| !old.deliver.contains(target)) {
+        target.check(&home.config.settings)?;
+    }
+    ensure!(person == OWNER || spec.script.is_none(), "only the owner's jobs can run a script");
+    ensure!(person == OWNER || !spec.worker, "only the owner can send a job to a worker");
+    ensure!(
+        !spec.worker || (spec.workdir.is_none() && spec.grants.is_empty()),
+        "a job for a worker works in its own folder, under the sandbox settings of the worker; \
+         leave out --workdir and grants, or set --worker=false"
+    );
+    let workdir = spec.workdir.as_deref();
+    for skill in spec.skills.iter().filter(|skill| !old.skills.contains(skill)) {
+        ensure!(
+            roles::skill_folder(home, workdir, skill)?.is_some(),
+            "there is no skill `{skill}`; `habitus skill list` shows them"
+        );
+    }
+    if let Some(role) = &spec.role
+        && spec.role != old.role
+    {
+        roles::find(home, workdir, role, &spec.skills)?;
+    }
+    Ok(())
+}

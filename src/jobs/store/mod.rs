@@ -1,0 +1,38 @@
+//! The tables `jobs` and `job_runs`. To change a job from outside, see [`manage`](super::manage).
+
+mod jobs;
+pub(super) mod runs;
+pub(super) mod schedule;
+
+use anyhow::Result;
+use habitus_config::clock;
+use habitus_store::Db;
+use jiff::Timestamp;
+use rusqlite::Row;
+
+pub use self::jobs::{NoSuchJob, count, find, list};
+pub(super) use self::jobs::{
+    by_id, delete, insert, pause, reader_of, record_failure, record_success, resume, troubled, update_spec,
+};
+
+/// Changes whenever a job or a run does, in a way that a person would see. It leaves out deliveries.
+pub fn fingerprint(db: &Db) -> Result<String> {
+    let sql = "SELECT json_array(
+        (SELECT group_concat(json_array(spec, paused, wake, failures)) FROM jobs),
+        (SELECT max(id) FROM job_runs),
+        (SELECT group_concat(json_array(id, started)) FROM job_runs WHERE ended IS NULL))";
+    db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
+}
+
+/// Fails if the database cannot be read. It takes the same time however many jobs there are.
+pub fn check_readable(db: &Db) -> Result<()> {
+    db.read(|connection| {
+        connection.prepare_cached("SELECT 1 FROM jobs")?.exists([])?;
+        Ok(())
+    })
+}
+
+fn optional_time(row: &Row, column: &str) -> Result<Option<Timestamp>> {
+    let milliseconds: Option<i64> = row.get(column)?;
+    Ok(milliseconds.map(clock::from_ms))
+}

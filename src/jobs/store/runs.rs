@@ -1,0 +1,110 @@
+//! The rows of `job_runs`. A run's row is made before it starts, and closed together with its deliveries, each in one
+//! transaction. That is why a crash neither skips nor repeats a run.
+
+use anyhow::Result;
+use habitus_config::clock;
+use habitus_store::Db;
+use jiff::{SignedDuration, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+
+use super::optional_time;
+use crate::jobs::runs::{NewRun, OpenRun, Run, RunResult};
+use crate::jobs::{Job, JobId, RunId};
+use crate::outbox;
+
+/// A run that starts this long after its time is marked late.
+const LATE_AFTER: SignedDuration = SignedDuration::from_secs(30);
+
+fn from_row(connection: &Connection, row: &Row) -> Result<Run> {
+    let id = row.get("id")?;
+    let due = clock::from_ms(row.get("due")?);
+    let started = optional_time(row, "started")?;
+    let result = match row.get_ref("result")?.as_str_or_null()? {
+        Some(json) => serde_json::from_str(json)?,
+        None => RunResult::default(),
+    };
+    Ok(Run {
+        id,
+        job: row.get("job")?,
+        trigger: row.get("trigger")?,
+        due,
+        started,
+        ended: optional_time(row, "ended")?,
+        late: started.is_some_and(|started| started.duration_since(due) > LATE_AFTER),
+        session: row.get("session")?,
+        payload: row.get("payload")?,
+        script_output: row.get("script_output")?,
+        result,
+        deliveries: outbox::deliveries_of_run(connection, id)?,
+    })
+}
+
+fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Run>> {
+    let mut query = connection.prepare_cached(&format!("SELECT * FROM job_runs WHERE {condition}"))?;
+    query.query_and_then(values, |row| from_row(connection, row))?.collect()
+}
+
+/// Newest first.
+pub fn history(db: &Db, job: &Job, limit: u32) -> Result<Vec<Run>> {
+    db.read(|connection| select(connection, "job = ? ORDER BY id DESC LIMIT ?", params![job.id, limit]))
+}
+
+pub fn by_id(db: &Db, id: RunId) -> Result<Option<Run>> {
+    db.read(|connection| Ok(select(connection, "id = ?", [id])?.pop()))
+}
+
+pub fn last_ended(connection: &Connection, job: JobId) -> Result<Option<Run>> {
+    Ok(select(connection, "job = ? AND ended IS NOT NULL ORDER BY id DESC LIMIT 1", [job])?.pop())
+}
+
+/// The newest successful run that had something to say.
+pub fn last_with_output(db: &Db, job: JobId) -> Result<Option<Run>> {
+    let condition =
+        "job = ? AND result ->> 'ok' AND result ->> 'answer' NOT IN ('', '[SILENT]') ORDER BY id DESC LIMIT 1";
+    db.read(|connection| Ok(select(connection, condition, [job])?.pop()))
+}
+
+/// The run that this delivery of a webhook has already made.
+pub fn made_by_event(connection: &Connection, job: JobId, event: &str) -> Result<Option<RunId>> {
+    let sql = "SELECT id FROM job_runs WHERE job = ? AND event = ?";
+    Ok(connection.query_row(sql, params![job, event], |row| row.get(0)).optional()?)
+}
+
+/// Oldest first.
+pub fn oldest_open_of_each_job(db: &Db) -> Result<Vec<OpenRun>> {
+    let sql = "SELECT job, min(id) FROM job_runs INDEXED BY open_runs WHERE ended IS NULL GROUP BY job ORDER BY 2";
+    db.read(|connection| {
+        let mut query = connection.prepare_cached(sql)?;
+        query.query_and_then([], |row| Ok(OpenRun { job: row.get(0)?, run: row.get(1)? }))?.collect()
+    })
+}
+
+pub fn count_open(connection: &Connection, job: JobId) -> Result<u32> {
+    let sql = "SELECT count(*) FROM job_runs INDEXED BY open_runs WHERE ended IS NULL AND job = ?";
+    Ok(connection.query_row(sql, [job], |row| row.get(0))?)
+}
+
+pub fn insert(connection: &Connection, run: &NewRun) -> Result<RunId> {
+    let NewRun { job, trigger, due, payload, event, script_output, session } = run;
+    let mut insert = connection.prepare_cached(
+        "INSERT INTO job_runs (job, trigger, due, payload, event, script_output, session) VALUES (?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    let id = insert.insert(params![job, trigger, due.as_millisecond(), payload, event, script_output, session])?;
+    Ok(RunId(id))
+}
+
+/// Records how far a run has got, so that after a crash it goes on from there.
+pub fn save_progress(db: &Db, run: &Run) -> Result<()> {
+    let started = run.started.map(Timestamp::as_millisecond);
+    db.write(|transaction| {
+        let sql = "UPDATE job_runs SET started = ?, script_output = ?, session = ? WHERE id = ?";
+        transaction.prepare_cached(sql)?.execute(params![started, run.script_output, run.session, run.id])?;
+        Ok(())
+    })
+}
+
+pub fn close(connection: &Connection, run: &Run) -> Result<()> {
+    let mut update = connection.prepare_cached("UPDATE job_runs SET ended = ?, result = ? WHERE id = ?")?;
+    update.execute(params![clock::now_ms(), serde_json::to_string(&run.result)?, run.id])?;
+    Ok(())
+}
