@@ -10,7 +10,7 @@ mod message;
 mod scope;
 pub mod search;
 pub mod transfer;
-mod words;
+pub mod words;
 
 pub use journal::Journal;
 pub use message::{Image, Message, Reasoning, Role, ToolCall, ToolSpec};

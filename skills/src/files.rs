@@ -33,21 +33,30 @@ pub struct File {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub struct Files(pub(crate) BTreeMap<String, File>);
 
+/// Which symbolic links to files are followed when a folder is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Links {
+    InsideOnly,
+    /// For the owner's own folders, as dotfile managers need.
+    Anywhere,
+}
+
 impl Files {
     /// Reads a folder. Links that lead out of it are left out.
     pub fn read(folder: &Path) -> Result<Self> {
-        Self::read_with(folder, false)
+        Self::read_following(folder, Links::InsideOnly)
     }
 
-    /// With `trusted`, links to files are followed wherever they lead, as dotfile managers need.
-    pub(crate) fn read_with(folder: &Path, trusted: bool) -> Result<Self> {
-        let mut listing = Listing { top: folder, trusted, found: Vec::new(), entries: 0, bytes: 0 };
+    pub(crate) fn read_following(folder: &Path, links: Links) -> Result<Self> {
+        // Listing comes first, so that nothing of a folder that is too large is read.
+        let mut listing = Listing { top: folder, links, found: Vec::new(), entries: 0, bytes: 0 };
         listing.walk(folder, "")?;
-        let read = |(path, place, executable): (String, PathBuf, bool)| {
+        let mut files = BTreeMap::new();
+        for ListedFile { path, place, executable } in listing.found {
             let bytes = fs::read(&place).with_context(|| format!("cannot read {path}"))?;
-            Ok((path, File { bytes, executable }))
-        };
-        listing.found.into_iter().map(read).collect::<Result<_>>().map(Self)
+            files.insert(path, File { bytes, executable });
+        }
+        Ok(Self(files))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,7 +120,7 @@ impl Files {
 
     /// Writes every file into a folder, such as a scratch one in which to run a check.
     pub fn write_to(&self, folder: &Path) -> Result<()> {
-        self.iter().try_for_each(|(path, file)| put(folder, path, Some(file)))
+        self.iter().try_for_each(|(path, file)| write_or_remove(folder, path, Some(file)))
     }
 
     pub(crate) fn check_limits(&self) -> Result<()> {
@@ -158,10 +167,18 @@ fn check_size(files: usize, bytes: u64) -> Result<()> {
 
 struct Listing<'a> {
     top: &'a Path,
-    trusted: bool,
-    found: Vec<(String, PathBuf, bool)>,
+    links: Links,
+    found: Vec<ListedFile>,
     entries: usize,
     bytes: u64,
+}
+
+struct ListedFile {
+    /// Within the skill.
+    path: String,
+    /// On the disk.
+    place: PathBuf,
+    executable: bool,
 }
 
 impl Listing<'_> {
@@ -170,18 +187,18 @@ impl Listing<'_> {
             let entry = entry?;
             self.entries += 1;
             ensure!(self.entries <= MOST_FILES * 4, "a skill holds at most {MOST_FILES} files");
-            let Some(Ok(path)) = entry.file_name().to_str().map(|name| clean_path(&format!("{prefix}{name}"))) else {
-                continue;
-            };
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let Ok(path) = clean_path(&format!("{prefix}{name}")) else { continue };
             let place = entry.path();
             let kind = entry.file_type()?;
             if kind.is_dir() {
                 self.walk(&place, &format!("{path}/"))?;
-            } else if (!kind.is_symlink() || self.trusted || is_within(&place, self.top))
+            } else if (!kind.is_symlink() || self.links == Links::Anywhere || is_within(&place, self.top))
                 && let Some(file) = place.metadata().ok().filter(fs::Metadata::is_file)
             {
                 self.bytes += file.len();
-                self.found.push((path, place, file.permissions().mode() & 0o100 != 0));
+                let executable = file.permissions().mode() & 0o100 != 0;
+                self.found.push(ListedFile { path, place, executable });
                 check_size(self.found.len(), self.bytes)?;
             }
         }
@@ -195,7 +212,7 @@ pub(crate) fn is_within(path: &Path, folder: &Path) -> bool {
 }
 
 /// Writes one file whole, or removes it along with the folders that this empties.
-pub(crate) fn put(folder: &Path, path: &str, file: Option<&File>) -> Result<()> {
+pub(crate) fn write_or_remove(folder: &Path, path: &str, file: Option<&File>) -> Result<()> {
     let place = folder.join(clean_path(path)?);
     let Some(file) = file else {
         match fs::remove_file(&place) {
@@ -205,12 +222,18 @@ pub(crate) fn put(folder: &Path, path: &str, file: Option<&File>) -> Result<()> 
             _ => {}
         }
         let parents = place.ancestors().skip(1).take_while(|parent| parent.starts_with(folder));
-        let _ = parents.into_iter().try_for_each(fs::remove_dir);
+        for parent in parents {
+            let was_empty = fs::remove_dir(parent).is_ok();
+            if !was_empty {
+                break;
+            }
+        }
         return Ok(());
     };
     atomic::write(&place, &file.bytes)?;
     let mode = place.metadata()?.permissions().mode();
-    let wanted = if file.executable { mode | (mode & 0o444) >> 2 } else { mode & !0o111 };
+    let execute_where_readable = (mode & 0o444) >> 2;
+    let wanted = if file.executable { mode | execute_where_readable } else { mode & !0o111 };
     fs::set_permissions(&place, Permissions::from_mode(wanted))
         .with_context(|| format!("cannot set the permissions of {}", place.display()))
 }

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
+use crate::files::Files;
 use crate::format::MAIN_FILE;
+use crate::ids::SkillId;
+use crate::library::{Library, Origin, Skill};
 use crate::retrieval::best_first;
 use crate::terms::Analyzer;
-use crate::{Files, Library, Origin, Skill, SkillId};
 
 /// From this likeness on, two skills are taken to do one job.
 pub const NEAR_COPY: f32 = 0.7;
@@ -18,12 +20,12 @@ const COMMON_HEADINGS: [&str; 5] = ["when to use", "goal", "steps", "pitfalls", 
 
 /// Weights of terms, of unit length.
 #[derive(Default)]
-struct Profile(HashMap<String, f32>);
+struct TermVector(HashMap<String, f32>);
 
-impl Profile {
+impl TermVector {
     fn of(analyzer: &mut Analyzer, text: &str) -> Self {
         let mut weights = HashMap::<String, f32>::new();
-        analyzer.each(text, |term| *weights.entry(term.to_owned()).or_default() += 1.0);
+        analyzer.for_each_term(text, |term| *weights.entry(term.to_owned()).or_default() += 1.0);
         weights.values_mut().for_each(|count| *count = 1.0 + count.ln());
         let length = weights.values().map(|weight| weight * weight).sum::<f32>().sqrt();
         weights.values_mut().for_each(|weight| *weight /= length);
@@ -37,20 +39,20 @@ impl Profile {
 
 /// What a skill is for, and how it goes about it.
 #[derive(Default)]
-struct Portrait {
-    purpose: Profile,
-    method: Profile,
+struct SkillVectors {
+    purpose: TermVector,
+    method: TermVector,
 }
 
-impl Portrait {
+impl SkillVectors {
     fn of(analyzer: &mut Analyzer, files: &Files) -> Self {
         let Ok(document) = files.document() else { return Self::default() };
         let is_common =
             |line: &str| COMMON_HEADINGS.contains(&line.trim_matches(['#', ' ', ':']).to_lowercase().as_str());
         let method: Vec<&str> = document.body.lines().filter(|line| !is_common(line)).collect();
         Self {
-            purpose: Profile::of(analyzer, &format!("{} {}", document.name, document.description)),
-            method: Profile::of(analyzer, &method.join("\n")),
+            purpose: TermVector::of(analyzer, &format!("{} {}", document.name, document.description)),
+            method: TermVector::of(analyzer, &method.join("\n")),
         }
     }
 
@@ -63,22 +65,22 @@ impl Portrait {
 /// From 0, for nothing in common, to 1.
 pub fn likeness(a: &Files, b: &Files) -> f32 {
     let analyzer = &mut Analyzer::default();
-    Portrait::of(analyzer, a).likeness(&Portrait::of(analyzer, b))
+    SkillVectors::of(analyzer, a).likeness(&SkillVectors::of(analyzer, b))
 }
 
 impl Library {
     /// The skills most like these files, in any state, most alike first.
     pub fn similar(&self, files: &Files, except: Option<SkillId>) -> Result<Vec<(Skill, f32)>> {
         let analyzer = &mut Analyzer::default();
-        let portrait = Portrait::of(analyzer, files);
+        let vectors = SkillVectors::of(analyzer, files);
         let text = files.text(MAIN_FILE).unwrap_or_default();
         let mut alike = Vec::new();
-        for (id, _) in best_first(self.by_words(&text)?).into_iter().take(CANDIDATES) {
+        for (id, _) in best_first(self.match_words(&text)?).into_iter().take(CANDIDATES) {
             let skill = self.by_id(id)?;
             let is_replaced = skill.origin == Origin::Bundled && self.get(&skill.name)?.is_some_and(|own| own.id != id);
             if Some(id) != except && skill.merged_into.is_none() && !is_replaced {
-                let other = Portrait::of(analyzer, &self.main_file_at(skill.revision)?);
-                alike.push((skill, portrait.likeness(&other)));
+                let other = SkillVectors::of(analyzer, &self.main_file_at(skill.revision)?);
+                alike.push((skill, vectors.likeness(&other)));
             }
         }
         alike.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -1,9 +1,11 @@
 //! Text as the words that matter: lower case, stemmed, without stop words, and Chinese or Japanese in pairs.
+//!
+//! The graph stores hashes of these terms, so a change here parts new tasks from the earlier ones of their kind.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use tantivy::tokenizer::{Language, RawTokenizer, Stemmer, TextAnalyzer};
+use habitus_memory::words::stem_english;
 
 const LONGEST_WORD: usize = 40;
 /// Characters that only join words, and so would make meaningless pairs.
@@ -12,26 +14,18 @@ const PARTICLES: &str = "的了吗呢吧啊呀我你您他她它们请把是和�
 static STOP_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("stop_words.txt").split_whitespace().collect());
 
+#[derive(Default)]
 pub struct Analyzer {
-    stemmer: TextAnalyzer,
-    /// Stemming is most of the cost of indexing, and most words come again. A stop word's stem is empty.
-    stems: HashMap<String, String>,
-}
-
-impl Default for Analyzer {
-    fn default() -> Self {
-        let stemmer = TextAnalyzer::builder(RawTokenizer::default()).filter(Stemmer::new(Language::English)).build();
-        Self { stemmer, stems: HashMap::new() }
-    }
+    /// Stemming is most of the cost of indexing, and most words come again. A stop word has no stem.
+    stems: HashMap<String, Option<String>>,
 }
 
 impl Analyzer {
-    pub fn each(&mut self, text: &str, mut take: impl FnMut(&str)) {
-        for word in
-            text.to_lowercase().split(|c: char| !c.is_alphanumeric() || (!c.is_ascii() && PARTICLES.contains(c)))
-        {
+    pub fn for_each_term(&mut self, text: &str, mut take: impl FnMut(&str)) {
+        let is_separator = |c: char| !c.is_alphanumeric() || (!c.is_ascii() && PARTICLES.contains(c));
+        for word in text.to_lowercase().split(is_separator) {
             if word.is_ascii() {
-                self.word(word, &mut take);
+                self.take_word(word, &mut take);
                 continue;
             }
             let letters: Vec<char> = word.chars().collect();
@@ -39,27 +33,23 @@ impl Analyzer {
                 if is_unspaced(run[0]) {
                     run.windows(run.len().min(2)).for_each(|pair| take(&String::from_iter(pair)));
                 } else {
-                    self.word(&String::from_iter(run), &mut take);
+                    self.take_word(&String::from_iter(run), &mut take);
                 }
             }
         }
     }
 
-    fn word(&mut self, word: &str, take: &mut impl FnMut(&str)) {
+    fn take_word(&mut self, word: &str, take: &mut impl FnMut(&str)) {
         if word.len() < 2 || word.len() > LONGEST_WORD || word.bytes().all(|byte| byte.is_ascii_digit()) {
             return;
         }
-        if let Some(stem) = self.stems.get(word) {
-            return if !stem.is_empty() {
-                take(stem)
-            };
+        if !self.stems.contains_key(word) {
+            let stem = (!is_stop_word(word)).then(|| stem_english(word).into_owned());
+            self.stems.insert(word.to_owned(), stem);
         }
-        let mut stem = String::new();
-        if !is_stop_word(word) {
-            self.stemmer.token_stream(word).process(&mut |token| stem.clone_from(&token.text));
-            take(&stem);
+        if let Some(stem) = &self.stems[word] {
+            take(stem);
         }
-        self.stems.insert(word.to_owned(), stem);
     }
 }
 
@@ -72,8 +62,15 @@ fn is_unspaced(c: char) -> bool {
     matches!(u32::from(c), 0xE00..=0xE7F | 0x3040..=0x30FF | 0x3400..=0x9FFF | 0xAC00..=0xD7AF | 0x20000..=0x2FFFF)
 }
 
-/// FNV-1a, which unlike the standard hasher stays the same between releases.
-pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> i64 {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, step).cast_signed()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terms_stay_as_existing_homes_have_stored_them() {
+        let mut terms = Vec::new();
+        let text = "Organize the children's résumés, added in the evening: 12 bought bus 的周报表";
+        Analyzer::default().for_each_term(text, |term| terms.push(term.to_owned()));
+        assert_eq!(terms.join(" "), "organiz children résumé add evening bought bus 周报 报表");
+    }
 }

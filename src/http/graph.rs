@@ -6,7 +6,7 @@ use habitus_config::clip;
 use habitus_memory::facts::Fact;
 use habitus_memory::{OWNER, Scope};
 use habitus_skills::SkillId;
-use habitus_skills::graph::{KindId, Link};
+use habitus_skills::graph::KindId;
 use serde_json::{Value, json};
 
 use super::call::Call;
@@ -93,7 +93,7 @@ pub fn kind(call: &Call) -> Outcome {
     let latest = "SELECT sessions.id AS session, messages.at, substr(messages.text, 1, 200) AS text
         FROM tasks JOIN messages ON messages.id = tasks.message JOIN sessions ON sessions.key = messages.session
         WHERE tasks.kind = ? ORDER BY tasks.turn DESC LIMIT ?";
-    let tools = crate::tools::skills::library(home, None).graph().links_of(id, Link::Tool)?;
+    let tools = crate::tools::skills::library(home, None).graph().tools_of(id)?;
     Ok(json!({
         "id": id,
         "label": label,

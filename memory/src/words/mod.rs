@@ -129,12 +129,17 @@ fn fold<'a>(word: &str, folded: &'a mut String) -> &'a str {
 fn stem(word: &str) -> Cow<'_, str> {
     if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
         let word = lexicon::IRREGULAR.get(word).copied().unwrap_or(word);
-        if word.len() <= 3 { word.into() } else { Stemmer::new(Algorithm::English).stem(word) }
+        if word.len() <= 3 { word.into() } else { stem_english(word) }
     } else if word.chars().all(|c| ('а'..='я').contains(&c)) {
         Stemmer::new(Algorithm::Russian).stem(word)
     } else {
         word.into()
     }
+}
+
+/// The plain Snowball stem of a word in lower case. Skills are found by these too.
+pub fn stem_english(word: &str) -> Cow<'_, str> {
+    Stemmer::new(Algorithm::English).stem(word)
 }
 
 /// Empty unless the word is a name in camel case. Random strings are not taken apart.
@@ -153,8 +158,13 @@ fn camel_case_parts(word: &str) -> Vec<&str> {
 }
 
 /// A hash that stays the same between releases (FNV-1a), since it is stored.
+pub fn stable_hash(bytes: impl IntoIterator<Item = u8>) -> u64 {
+    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
+    bytes.into_iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
 pub(crate) fn hash(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+    stable_hash(text.bytes())
 }
 
 #[cfg(test)]

@@ -1,4 +1,6 @@
 //! SKILL.md: read as people write it, written as the Agent Skills specification demands.
+//!
+//! It works on text alone, and knows neither folders nor the database.
 
 mod needs;
 mod read;

@@ -2,12 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_yaml::Value;
 
 use super::{Document, is_true, scalar};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(rename = "SkillNeeds")]
 pub struct Needs {
     pub programs: Vec<String>,
     pub variables: Vec<String>,
@@ -68,13 +70,19 @@ impl Needs {
             let mut files = std::env::split_paths(&path).filter_map(|folder| folder.join(program).metadata().ok());
             files.any(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
         };
-        let programs =
-            self.programs.iter().filter(|name| !is_installed(name)).map(|name| format!("the program {name}"));
-        let variables = self.variables.iter().filter(|name| !is_set(name)).map(|name| format!("the variable {name}"));
+        let mut missing = Vec::new();
+        for name in self.programs.iter().filter(|name| !is_installed(name)) {
+            missing.push(format!("the program {name}"));
+        }
+        for name in self.variables.iter().filter(|name| !is_set(name)) {
+            missing.push(format!("the variable {name}"));
+        }
         // Some authors list agents under `platforms`, which says nothing about the system.
         let systems = self.platforms.iter().map(|name| name.to_lowercase().replace("darwin", "macos"));
         let systems: Vec<String> = systems.filter(|name| ["linux", "macos", "windows"].contains(&&**name)).collect();
-        let elsewhere = !systems.is_empty() && !systems.iter().any(|name| name == std::env::consts::OS);
-        programs.chain(variables).chain(elsewhere.then(|| systems.join(" or "))).collect()
+        if !systems.is_empty() && !systems.iter().any(|name| name == std::env::consts::OS) {
+            missing.push(systems.join(" or "));
+        }
+        missing
     }
 }

@@ -9,29 +9,34 @@ const LARGEST_HEADER: usize = 32 * 1024;
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self> {
-        let (header, body) = split(text)?;
+        let (header, body) = split_header_from_body(text)?;
         ensure!(header.len() <= LARGEST_HEADER, "its header is larger than the limit of {LARGEST_HEADER} bytes");
         let entries = entries(header);
         let mut fields = serde_yaml::from_str::<Mapping>(header)
-            .unwrap_or_else(|_| entries.iter().map(|(key, raw)| (Value::from(*key), salvage(raw))).collect());
-        let mut take = |wanted: &str| {
-            let key = fields.keys().find(|key| key.as_str().is_some_and(|key| plain_key(key) == wanted)).cloned();
-            let parsed = key.and_then(|key| fields.shift_remove(key)).filter(|value| !value.is_null());
-            let raw = entries.iter().find(|(key, _)| plain_key(key) == wanted).map(|(_, raw)| as_text(raw));
-            let text = match (parsed.as_ref().and_then(scalar), raw) {
-                (Some(parsed), Some(raw)) if was_cut_at_hash(&parsed, &raw) => raw,
-                (parsed, raw) => parsed.or(raw).unwrap_or_default(),
-            };
-            text.trim().to_owned()
-        };
-        let name = take("name");
-        let description = take("description");
+            .unwrap_or_else(|_| entries.iter().map(|(key, raw)| (Value::from(*key), parse_entry_alone(raw))).collect());
+        let name = take_text(&mut fields, &entries, "name");
+        let description = take_text(&mut fields, &entries, "description");
         ensure!(!description.is_empty(), "its header has no `description`; add one that says when to use the skill");
         Ok(Self { name, description, fields, body: body.trim_start_matches(['\n', '\r']).trim_end().to_owned() })
     }
 }
 
-fn split(text: &str) -> Result<(&str, &str)> {
+/// Removes a field and gives it as text. Where YAML made something else of it, the line as written is used.
+fn take_text(fields: &mut Mapping, entries: &[(&str, String)], wanted: &str) -> String {
+    let key = fields.keys().find(|key| key.as_str().is_some_and(|key| plain_key(key) == wanted)).cloned();
+    let parsed = match key {
+        Some(key) => fields.shift_remove(key).as_ref().and_then(scalar),
+        None => None,
+    };
+    let as_written = entries.iter().find(|(key, _)| plain_key(key) == wanted).map(|(_, raw)| as_text(raw));
+    let text = match (parsed, as_written) {
+        (Some(parsed), Some(as_written)) if was_cut_at_hash(&parsed, &as_written) => as_written,
+        (parsed, as_written) => parsed.or(as_written).unwrap_or_default(),
+    };
+    text.trim().to_owned()
+}
+
+fn split_header_from_body(text: &str) -> Result<(&str, &str)> {
     let is_fence = |line: &str| line.trim_end().len() >= 3 && line.trim_end().bytes().all(|byte| byte == b'-');
     let mut text = text.trim_start_matches('\u{feff}').trim_start();
     while let Some((_, rest)) = text.strip_prefix("<!--").and_then(|comment| comment.split_once("-->")) {
@@ -73,7 +78,7 @@ fn entries(header: &str) -> Vec<(&str, String)> {
 }
 
 /// One entry as YAML if it is that, so that a fault in another does not cost it its structure.
-fn salvage(raw: &str) -> Value {
+fn parse_entry_alone(raw: &str) -> Value {
     let parsed = serde_yaml::from_str::<Mapping>(&format!("key: {}", raw.replace("\n\t", "\n  ")));
     parsed.ok().and_then(|mut entry| entry.remove("key")).unwrap_or_else(|| as_text(raw).into())
 }

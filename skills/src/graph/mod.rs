@@ -1,32 +1,42 @@
-//! The learning graph: kinds of task, joined to skills, tools and memories by what the ledger saw.
+//! The learning graph: kinds of task, joined to skills and tools by what the ledger saw and what was learned where.
+//!
+//! It stores no text. Labels come from the journal when they are asked for, so what is forgotten there is gone here.
 
+pub(crate) mod store;
 mod wordings;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use habitus_config::clip;
-use habitus_memory::journal::TurnId;
+use habitus_memory::journal::{self, Journal, MessageId, TurnId};
 use habitus_store::Db;
-use rusqlite::{OptionalExtension, params};
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
+use store::KindRow;
 use wordings::Wording;
 
-use crate::SkillId;
-use crate::word_enum::word_enum;
-
-habitus_store::id_type!(KindId);
+pub use crate::ids::KindId;
+use crate::ids::SkillId;
+use crate::ledger::store::Tally;
+use crate::library::Library;
+use crate::{ledger, library};
 
 /// A task this much like an earlier one is of its kind.
 const SAME_KIND: f32 = 0.5;
 /// A task this much like an earlier one teaches no new wording.
 const SAME_WORDING: f32 = 0.9;
 
-word_enum! {
-    Link {
-        Tool = "tool",
-    }
-}
+const LONGEST_LABEL: usize = 100;
+/// More than a label holds, since runs of white space shrink to one space.
+const CHARACTERS_READ_FOR_LABEL: u32 = 400;
+const LONGEST_TASK_TEXT: u32 = 200;
 
-#[derive(Clone, Debug, Serialize)]
+/// A kind of task.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "TaskKind")]
 pub struct Kind {
     pub id: KindId,
     /// How it was first asked for.
@@ -34,9 +44,21 @@ pub struct Kind {
     pub tasks: u32,
 }
 
+/// One time that a kind of task was asked for.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "TaskOfKind")]
+pub struct Task {
+    pub session: String,
+    pub at: Timestamp,
+    /// The start of the request.
+    pub text: String,
+}
+
 /// What joins a kind of task to a skill.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct SkillEdge {
+    #[serde(skip)]
+    pub kind: KindId,
     #[serde(skip)]
     pub skill: SkillId,
     pub uses: u32,
@@ -49,101 +71,135 @@ pub struct SkillEdge {
 #[derive(Clone)]
 pub struct Graph {
     db: Db,
+    journal: Journal,
+}
+
+impl Library {
+    pub fn graph(&self) -> Graph {
+        Graph::new(self.db.clone())
+    }
 }
 
 impl Graph {
     pub fn new(db: Db) -> Self {
-        Self { db }
+        Self { journal: Journal::new(db.clone()), db }
     }
 
-    /// Puts a turn with the earlier tasks most like it, or in a new kind. Text with no telling word has none.
+    /// Puts a turn with the earlier tasks most like it, or in a new kind. Text of only stop words has no kind.
     pub fn assign(&self, turn: TurnId, text: &str) -> Result<Option<KindId>> {
         let Some(wording) = Wording::of(text) else { return Ok(None) };
         self.db.write(|transaction| {
-            let known = transaction.query_row("SELECT kind FROM tasks WHERE turn = ?1", [turn], |row| row.get(0));
-            if let Some(kind) = known.optional()? {
+            if let Some(kind) = store::kind_of(transaction, turn)? {
                 return Ok(Some(kind));
             }
-            let kind = match wording.nearest(transaction)?.into_iter().find(|(_, alike)| *alike >= SAME_KIND) {
-                Some((kind, alike)) if alike >= SAME_WORDING => kind,
-                nearest => wording.store(transaction, nearest.map(|(kind, _)| kind), turn)?,
+            let kind = match wording.nearest_kinds(transaction)?.first() {
+                Some(&(kind, likeness)) if likeness >= SAME_WORDING => kind,
+                Some(&(kind, likeness)) if likeness >= SAME_KIND => {
+                    store::insert_wording(transaction, &wording.terms, Some(kind), turn)?
+                }
+                _ => store::insert_wording(transaction, &wording.terms, None, turn)?,
             };
-            transaction.execute(
-                "INSERT INTO tasks SELECT ?1, ?2, min(messages.id) FROM turns
-                 JOIN sessions ON sessions.key = turns.root OR sessions.root = turns.root
-                 JOIN messages ON messages.session = sessions.key AND messages.turn = turns.id WHERE turns.id = ?1",
-                params![turn, kind],
-            )?;
+            let request = journal::first_message_of_turn(transaction, turn)?;
+            store::insert_task(transaction, turn, kind, request)?;
             Ok(Some(kind))
         })
     }
 
-    /// Joins a turn's kind, if it has one, to `target`.
-    pub fn link(&self, turn: TurnId, link: Link, target: &str) -> Result<()> {
-        let insert = "INSERT OR IGNORE INTO task_links SELECT turn, ?2, ?3 FROM tasks WHERE turn = ?1";
-        self.db.write(|transaction| Ok(transaction.execute(insert, params![turn, link, target]).map(drop)?))
-    }
-
     /// Joins a turn's kind, if it has one, to a tool. Skills are joined by the ledger and by revisions.
     pub fn link_tool(&self, turn: TurnId, tool: &str) -> Result<()> {
-        self.link(turn, Link::Tool, tool)
+        self.db.write(|transaction| store::link_tool(transaction, turn, tool))
     }
 
     /// The kinds with the most tasks first.
     pub fn kinds(&self, limit: u32) -> Result<Vec<Kind>> {
-        self.db.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT kind, number, coalesce((SELECT substr(text, 1, 400) FROM messages WHERE id = first), '')
-                 FROM (SELECT kind, count(*) AS number, min(message) AS first FROM tasks
-                       GROUP BY kind ORDER BY number DESC, kind DESC LIMIT ?)",
-            )?;
-            let rows = query.query_map([limit], |row| {
-                Ok(Kind { id: row.get(0)?, tasks: row.get(1)?, label: clip::line(&row.get::<_, String>(2)?, 100) })
-            })?;
-            Ok(rows.collect::<Result<_, _>>()?)
-        })
+        let rows = self.db.read(|connection| store::commonest_kinds(connection, limit))?;
+        self.with_labels(rows)
     }
 
-    /// How often this turn's kind has come; 0 if it has a skill that is still offered or could be revived.
-    pub fn times_without_skill(&self, turn: TurnId) -> Result<u32> {
-        let sql = "WITH alike AS (SELECT turn FROM tasks WHERE kind = (SELECT kind FROM tasks WHERE turn = ?))
-            SELECT count(*) FROM alike WHERE NOT EXISTS (
-                SELECT 1 FROM skills WHERE NOT removed AND state != 'quarantined' AND id IN (
-                    SELECT skill FROM ledger WHERE turn IN alike UNION SELECT skill FROM skill_revisions WHERE turn IN alike))";
-        self.db.read(|connection| Ok(connection.query_row(sql, [turn], |row| row.get(0))?))
+    pub fn kind(&self, id: KindId) -> Result<Option<Kind>> {
+        let row = self.db.read(|connection| store::kind(connection, id))?;
+        Ok(self.with_labels(Vec::from_iter(row))?.pop())
     }
 
-    pub fn skills_of(&self, kind: KindId) -> Result<Vec<SkillEdge>> {
-        self.db.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT skill, count(outcome), sum(outcome IS 'success'), sum(outcome IS 'failure'), max(outcome IS NULL)
-                 FROM (SELECT skill, outcome FROM ledger WHERE kind = ?1 AND +skill IS NOT NULL
-                       UNION ALL SELECT skill, NULL FROM tasks JOIN skill_revisions USING (turn) WHERE kind = ?1)
-                 GROUP BY skill ORDER BY 3 DESC, 2 DESC",
-            )?;
-            let rows = query.query_map([kind], |row| {
-                let (skill, uses, successes, failures, learned) = row.try_into()?;
-                Ok(SkillEdge { skill, uses, successes, failures, learned })
-            })?;
-            Ok(rows.collect::<Result<_, _>>()?)
-        })
+    fn with_labels(&self, rows: Vec<KindRow>) -> Result<Vec<Kind>> {
+        let requests: Vec<MessageId> = rows.iter().filter_map(|row| row.first_request).collect();
+        let excerpts = self.journal.excerpts(&requests, CHARACTERS_READ_FOR_LABEL)?;
+        let with_label = |row: KindRow| {
+            let excerpt = row.first_request.and_then(|request| excerpts.get(&request));
+            let label = excerpt.map(|excerpt| clip::line(&excerpt.text, LONGEST_LABEL)).unwrap_or_default();
+            Kind { id: row.id, label, tasks: row.tasks }
+        };
+        Ok(rows.into_iter().map(with_label).collect())
     }
 
-    /// The tools of a kind, each with its number of tasks, commonest first.
-    pub fn links_of(&self, kind: KindId, link: Link) -> Result<Vec<(String, u32)>> {
-        self.db.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT target, count(*) FROM tasks JOIN task_links USING (turn) WHERE kind = ?1 AND type = ?2
-                 GROUP BY target ORDER BY 2 DESC, 1",
-            )?;
-            Ok(query.query_map(params![kind, link], |row| row.try_into())?.collect::<Result<_, _>>()?)
-        })
+    /// Newest first.
+    pub fn latest_tasks(&self, kind: KindId, limit: u32) -> Result<Vec<Task>> {
+        let requests = self.db.read(|connection| store::latest_requests(connection, kind, limit))?;
+        let excerpts = self.journal.excerpts(&requests, LONGEST_TASK_TEXT)?;
+        let found = requests.iter().filter_map(|request| excerpts.get(request));
+        Ok(found.map(|it| Task { session: it.session.clone(), at: it.at, text: it.text.clone() }).collect())
     }
 
     /// The kinds that `text` could belong to, each with how alike it is, best first.
     pub fn kinds_like(&self, text: &str) -> Result<Vec<(KindId, f32)>> {
         let Some(wording) = Wording::of(text) else { return Ok(Vec::new()) };
-        let nearest = self.db.read(|connection| wording.nearest(connection))?;
-        Ok(nearest.into_iter().filter(|(_, alike)| *alike >= SAME_KIND).collect())
+        let mut kinds = self.db.read(|connection| wording.nearest_kinds(connection))?;
+        kinds.retain(|(_, likeness)| *likeness >= SAME_KIND);
+        Ok(kinds)
     }
+
+    /// How often this turn's kind has come; 0 if it has a skill that is still offered or could be revived.
+    pub fn times_without_skill(&self, turn: TurnId) -> Result<u32> {
+        self.db.read(|connection| {
+            let Some(kind) = store::kind_of(connection, turn)? else { return Ok(0) };
+            let turns = store::turns_of(connection, kind)?;
+            let mut skills = ledger::store::skills_used_in(connection, &turns)?;
+            skills.extend(library::store::revisions::skills_drawn_from(connection, &turns)?);
+            if library::store::skills::any_can_be_offered(connection, &skills)? {
+                return Ok(0);
+            }
+            Ok(turns.len() as u32)
+        })
+    }
+
+    /// The skills of one kind: those with the most successes first, and then by uses.
+    pub fn skills_of(&self, kind: KindId) -> Result<Vec<SkillEdge>> {
+        self.db.read(|connection| {
+            let tallies = ledger::store::tallies_of_kind(connection, kind)?;
+            let turns = store::turns_of(connection, kind)?;
+            let learned = library::store::revisions::skills_drawn_from(connection, &turns)?;
+            let mut edges = join_edges(tallies, learned.into_iter().map(|skill| (skill, kind)));
+            edges.sort_by_key(|edge| Reverse((edge.successes, edge.uses)));
+            Ok(edges)
+        })
+    }
+
+    /// Every edge between a skill and a kind, ordered by skill and then by kind.
+    pub fn skill_edges(&self) -> Result<Vec<SkillEdge>> {
+        self.db.read(|connection| {
+            let sources = library::store::revisions::all_source_turns(connection)?;
+            let turns: Vec<TurnId> = sources.iter().map(|(_, turn)| *turn).collect();
+            let kinds = store::kinds_of(connection, &turns)?;
+            let learned = sources.into_iter().filter_map(|(skill, turn)| Some((skill, *kinds.get(&turn)?)));
+            Ok(join_edges(ledger::store::all_tallies(connection)?, learned))
+        })
+    }
+
+    /// The tools of a kind, each with its number of tasks, commonest first.
+    pub fn tools_of(&self, kind: KindId) -> Result<Vec<(String, u32)>> {
+        self.db.read(|connection| store::tools_of(connection, kind))
+    }
+}
+
+/// One edge for each pair of a skill and a kind, whether it was used there, learned there or both.
+fn join_edges(tallies: Vec<Tally>, learned: impl Iterator<Item = (SkillId, KindId)>) -> Vec<SkillEdge> {
+    let mut edges = BTreeMap::new();
+    for Tally { skill, kind, uses, successes, failures } in tallies {
+        edges.insert((skill, kind), SkillEdge { kind, skill, uses, successes, failures, learned: false });
+    }
+    for (skill, kind) in learned {
+        let edge = edges.entry((skill, kind)).or_insert(SkillEdge { kind, skill, ..SkillEdge::default() });
+        edge.learned = true;
+    }
+    edges.into_values().collect()
 }

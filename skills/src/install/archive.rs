@@ -50,12 +50,14 @@ impl Unpacking<'_> {
             let entry = archive.by_index(number)?;
             // Some Windows programs write backslashes.
             let name = entry.name()?.replace('\\', "/");
-            let kind = match () {
-                () if name.ends_with('/') => Kind::Folder,
-                () if entry.is_symlink() => Kind::Other,
-                () => Kind::File { mode: entry.unix_mode().unwrap_or(0) },
+            let kind = if name.ends_with('/') {
+                Kind::Folder
+            } else if entry.is_symlink() {
+                Kind::Other
+            } else {
+                Kind::File { mode: entry.unix_mode().unwrap_or(0) }
             };
-            self.take(Path::new(&name), &kind, entry)?;
+            self.unpack_entry(Path::new(&name), &kind, entry)?;
         }
         Ok(())
     }
@@ -71,12 +73,12 @@ impl Unpacking<'_> {
                 _ => Kind::Other,
             };
             let path = entry.path()?.into_owned();
-            self.take(&path, &kind, entry)?;
+            self.unpack_entry(&path, &kind, entry)?;
         }
         Ok(())
     }
 
-    fn take(&mut self, path: &Path, kind: &Kind, content: impl Read) -> Result<()> {
+    fn unpack_entry(&mut self, path: &Path, kind: &Kind, content: impl Read) -> Result<()> {
         let shown = clip::line(&path.to_string_lossy(), 200);
         self.entries += 1;
         ensure!(self.entries <= MOST_ENTRIES, "it has more than the limit of {MOST_ENTRIES} entries");
@@ -89,7 +91,9 @@ impl Unpacking<'_> {
             Kind::File { .. } if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._")) => {}
             Kind::File { mode } => {
                 let place = self.into.join(path);
-                place.parent().map_or(Ok(()), fs::create_dir_all)?;
+                if let Some(parent) = place.parent() {
+                    fs::create_dir_all(parent)?;
+                }
                 let mode = 0o600 | (mode & 0o100);
                 let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(place)?;
                 self.bytes += io::copy(&mut content.take(MOST_BYTES - self.bytes + 1), &mut file)?;

@@ -11,7 +11,7 @@ use habitus_config::clip;
 use crate::files::is_within;
 use crate::format::{MAIN_FILE, slug};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 const SCHEMES: [&str; 5] = ["https", "http", "ssh", "git", "file"];
 
 pub fn is_url(source: &str) -> bool {
@@ -69,7 +69,7 @@ pub fn clone(url: &str, scratch: &Path) -> Result<PathBuf> {
     git.env("GIT_ALLOW_PROTOCOL", SCHEMES.join(":")).env("GIT_TERMINAL_PROMPT", "0").env("GIT_LFS_SKIP_SMUDGE", "1");
     git.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&log)?);
     let mut child = git.spawn().context("cannot run git; install it, or give a folder or an archive")?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
@@ -77,12 +77,15 @@ pub fn clone(url: &str, scratch: &Path) -> Result<PathBuf> {
             None => {
                 child.kill()?;
                 child.wait()?;
-                bail!("cloning {repository} took over {} s; clone it yourself and give the folder", PATIENCE.as_secs());
+                bail!(
+                    "cloning {repository} took over {} s; clone it yourself and give the folder",
+                    TIME_LIMIT.as_secs()
+                );
             }
         }
     };
-    let said = fs::read(&log)?;
-    ensure!(status.success(), "cannot clone {repository}: {}", clip::line(&String::from_utf8_lossy(&said), 400));
+    let errors = fs::read(&log)?;
+    ensure!(status.success(), "cannot clone {repository}: {}", clip::line(&String::from_utf8_lossy(&errors), 400));
     ensure!(is_within(&top.join(folder), &top), "{repository} has no folder {folder}");
     Ok(top.join(folder).components().collect())
 }

@@ -1,20 +1,22 @@
 //! Installing skills from a folder, an archive or a git repository, and updating them.
+//!
+//! It runs nothing that a source holds, and does not ask the owner: the caller does.
 
 mod archive;
 mod git;
-mod merge;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use habitus_config::{clip, expand_tilde};
-pub use merge::Side;
 use tempfile::TempDir;
 
-use crate::files::is_within;
-use crate::format::{MAIN_FILE, slug};
-use crate::library::{MOST_ENTRIES, Walk, bundled, stamp};
-use crate::{Author, Change, Files, Library, Origin, Skill, Source, State};
+use crate::files::{Files, is_within};
+use crate::format::{LARGEST_MAIN_FILE, MAIN_FILE, slug};
+pub use crate::library::update::{Update, UpdateOptions};
+use crate::library::walk::{Walk, holds_skill};
+use crate::library::{Change, Library, Origin, Skill, State, bundled};
+pub use crate::merge::Side;
 
 /// The skills at one source, where they can be read.
 pub struct Package {
@@ -26,6 +28,7 @@ pub struct Package {
     _unpacked: TempDir,
 }
 
+/// One skill that a package holds.
 pub struct Offer {
     pub name: String,
     pub description: String,
@@ -34,73 +37,85 @@ pub struct Offer {
     lone_file: Option<PathBuf>,
 }
 
-pub enum Update {
-    Current,
-    /// `kept_changes` says that local changes were merged in.
-    Updated {
-        diff: String,
-        kept_changes: bool,
-    },
-    /// Nothing was changed. Both diffs start from the files as they were installed.
-    Conflict {
-        paths: Vec<String>,
-        local: String,
-        upstream: String,
-    },
+/// A source as a folder on this machine.
+struct Fetched {
+    source: String,
+    top: PathBuf,
+    lone_file: Option<PathBuf>,
+    skipped: Vec<String>,
+}
+
+impl Fetched {
+    fn folder(source: &str, top: PathBuf) -> Self {
+        Self { source: source.to_owned(), top, lone_file: None, skipped: Vec::new() }
+    }
+
+    fn from_source(source: &str, scratch: &Path) -> Result<Self> {
+        if source == bundled::SOURCE {
+            for shipped in bundled::SHIPPED {
+                shipped.files()?.write_to(&scratch.join(shipped.name))?;
+            }
+            return Ok(Self::folder(source, scratch.to_owned()));
+        }
+        let path = expand_tilde(Path::new(source));
+        if !path.exists() && git::is_url(source) {
+            return Ok(Self::folder(source, git::clone(source, scratch)?));
+        }
+        let path = path.canonicalize().with_context(|| {
+            format!("cannot find {}: give a folder, an archive or a git URL", clip::line(source, 200))
+        })?;
+        Self::from_path(&path, scratch)
+    }
+
+    fn from_path(path: &Path, scratch: &Path) -> Result<Self> {
+        let source = path.to_string_lossy();
+        if path.is_dir() {
+            return Ok(Self::folder(&source, path.to_owned()));
+        }
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) {
+            let is_main_file = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(MAIN_FILE));
+            let lone_file = (!is_main_file).then(|| path.to_owned());
+            let top = path.parent().unwrap_or(path).to_owned();
+            return Ok(Self { lone_file, ..Self::folder(&source, top) });
+        }
+        let top = scratch.join(path.file_prefix().unwrap_or_default());
+        let skipped = archive::unpack(path, &top).with_context(|| format!("cannot unpack {}", path.display()))?;
+        Ok(Self { skipped, ..Self::folder(&source, top) })
+    }
 }
 
 impl Package {
     pub fn fetch(source: &str) -> Result<Self> {
         let unpacked = tempfile::Builder::new().prefix("habitus-skill-").tempdir()?;
-        let path = expand_tilde(Path::new(source));
-        let mut skipped = Vec::new();
-        let mut lone_file = None;
-        let (source, top) = if source == bundled::SOURCE {
-            for shipped in bundled::SHIPPED {
-                shipped.files()?.write_to(&unpacked.path().join(shipped.name))?;
-            }
-            (source.to_owned(), unpacked.path().to_owned())
-        } else if !path.exists() && git::is_url(source) {
-            (source.to_owned(), git::clone(source, unpacked.path())?)
+        let Fetched { source, top, lone_file, mut skipped } = Fetched::from_source(source, unpacked.path())?;
+        let folders = if lone_file.is_some() || holds_skill(&top) {
+            vec![top.clone()]
         } else {
-            let path = path.canonicalize().with_context(|| {
-                format!("cannot find {}: give a folder, an archive or a git URL", clip::line(source, 200))
-            })?;
-            let named = |name: &str| path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name));
-            let top = if path.is_dir() {
-                path.clone()
-            } else if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")) {
-                lone_file = Some(path.clone()).filter(|_| !named(MAIN_FILE));
-                path.parent().unwrap_or(&path).to_owned()
-            } else {
-                let top = unpacked.path().join(path.file_prefix().unwrap_or_default());
-                skipped = archive::unpack(&path, &top).with_context(|| format!("cannot unpack {}", path.display()))?;
-                top
-            };
-            (path.to_string_lossy().into_owned(), top)
+            Walk::all_folders(&top).found.iter().map(|(path, _)| top.join(path)).collect()
         };
-        let folders = match lone_file.is_some() || stamp(&top).is_some() {
-            true => vec![top.clone()],
-            false => Walk::new(&top, MOST_ENTRIES, true).found.iter().map(|(path, _)| top.join(path)).collect(),
-        };
-        let mut offers = Vec::new();
+        let mut loaded = Vec::new();
         for folder in folders {
             match Offer::at(&folder, &top, lone_file.clone()) {
-                Ok(offer) => offers.push(offer),
+                Ok(offer) => loaded.push(offer),
                 Err(error) => skipped.push(format!("{}: {error:#}", label(&folder, &top))),
             }
         }
-        offers.sort_by(|a, b| a.name.cmp(&b.name));
-        offers.dedup_by(|later, first| {
-            let is_repeat = later.name == first.name;
-            skipped.extend(is_repeat.then(|| format!("{}: another skill has its name", label(&later.folder, &top))));
-            is_repeat
-        });
-        match (offers.is_empty(), skipped.first()) {
-            (true, Some(cause)) => bail!("{source} holds no skill that loads: {cause}"),
-            (true, None) => bail!("{source} holds no skill: no folder in it has a {MAIN_FILE}"),
-            _ => Ok(Self { source, skipped, offers, _unpacked: unpacked }),
+        loaded.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut offers: Vec<Offer> = Vec::new();
+        for offer in loaded {
+            if offers.last().is_some_and(|previous| previous.name == offer.name) {
+                skipped.push(format!("{}: another skill has its name", label(&offer.folder, &top)));
+            } else {
+                offers.push(offer);
+            }
         }
+        if offers.is_empty() {
+            match skipped.first() {
+                Some(cause) => bail!("{source} holds no skill that loads: {cause}"),
+                None => bail!("{source} holds no skill: no folder in it has a {MAIN_FILE}"),
+            }
+        }
+        Ok(Self { source, skipped, offers, _unpacked: unpacked })
     }
 
     pub fn offer(&self, name: &str) -> Result<&Offer> {
@@ -129,7 +144,7 @@ impl Offer {
     pub fn files(&self) -> Result<Files> {
         let Some(file) = &self.lone_file else { return Files::read(&self.folder) };
         let mut files = Files::default();
-        files.set(MAIN_FILE, habitus_config::text::read(file, crate::format::LARGEST_MAIN_FILE as u64)?)?;
+        files.set(MAIN_FILE, habitus_config::text::read(file, LARGEST_MAIN_FILE as u64)?)?;
         Ok(files)
     }
 }
@@ -138,45 +153,19 @@ impl Library {
     /// Copies a skill into the home, file for file. The caller has refreshed the library.
     pub fn install(&self, package: &Package, offer: &Offer, category: &str) -> Result<Skill> {
         let files = offer.files()?;
-        let change = from_upstream(files.clone(), format!("installed from {}", package.source), State::Active);
+        let change = Change::from_upstream(files.clone(), format!("installed from {}", package.source), State::Active);
         let skill = self.create_unrefreshed(&offer.name, category, Origin::Installed, &change)?;
         self.set_upstream(&skill, &package.source, &files)?;
         self.by_id(skill.id)
     }
 
-    /// Merges what changed at the source with what changed here. `prefer` settles the lines that both changed.
-    pub fn update(&self, skill: &Skill, package: &Package, prefer: Option<Side>, dry_run: bool) -> Result<Update> {
-        let folder = skill.path.file_name().unwrap_or_default().to_string_lossy();
-        let theirs = package.offer(&skill.name).or_else(|error| package.offer(&folder).or(Err(error)))?.files()?;
-        self.merge_update(skill, &theirs, &package.source, prefer, dry_run)
-    }
-
-    pub(crate) fn merge_update(
-        &self,
-        skill: &Skill,
-        theirs: &Files,
-        source: &str,
-        prefer: Option<Side>,
-        dry_run: bool,
-    ) -> Result<Update> {
-        let ((skill, ours), base) = (self.load(skill)?, self.upstream(skill)?);
-        if *theirs == base {
-            return Ok(Update::Current);
-        }
-        let merged = match merge::files(&base, &ours, theirs, prefer) {
-            Ok(merged) => merged,
-            Err(paths) => return Ok(Update::Conflict { paths, local: base.diff(&ours), upstream: base.diff(theirs) }),
+    /// Merges what changed at the source with what changed here.
+    pub fn update(&self, skill: &Skill, package: &Package, options: UpdateOptions) -> Result<Update> {
+        let folder_name = skill.path.file_name().unwrap_or_default().to_string_lossy();
+        let offer = match package.offer(&skill.name) {
+            Ok(offer) => offer,
+            Err(error) => package.offer(&folder_name).map_err(|_| error)?,
         };
-        let update = Update::Updated { diff: ours.diff(&merged), kept_changes: merged != *theirs };
-        if !dry_run {
-            let state = if skill.state == State::Quarantined { State::Trial } else { skill.state };
-            self.commit(&skill, skill.revision, &from_upstream(merged, format!("updated from {source}"), state))?;
-            self.set_upstream(&skill, source, theirs)?;
-        }
-        Ok(update)
+        self.merge_update(skill, &offer.files()?, &package.source, options)
     }
-}
-
-fn from_upstream(files: Files, reason: String, state: State) -> Change {
-    Change { files, author: Author::Upstream, reason, source: Source::default(), state }
 }

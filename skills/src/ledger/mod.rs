@@ -1,23 +1,28 @@
-//! The ledger: one row for each use of a skill, and one for each task done without any.
+//! The ledger: one row for each use of a skill, and one for each task done without any. It also keeps the router's
+//! hints and the results of paired trials.
+//!
+//! It records and counts, and decides nothing. It does not know how tasks are sorted into kinds.
 
-mod stats;
+pub(crate) mod store;
 mod trials;
 
+use std::collections::HashMap;
+
 use anyhow::Result;
-use habitus_config::clock;
 use habitus_memory::journal::TurnId;
 use habitus_store::Db;
 use jiff::Timestamp;
-use rusqlite::{Connection, Params, params};
+use rusqlite::Connection;
+use schemars::JsonSchema;
 use serde::Serialize;
-pub use stats::{Runs, Stats};
-pub use trials::{Pairs, Sample, Trial, Verdict};
+pub use trials::{Estimate, Pairs, Sample, Trial, Verdict};
 
-use crate::graph::KindId;
+use crate::ids::{KindId, RevisionId, SkillId};
+use crate::library::{self, Library, Skill};
 use crate::word_enum::word_enum;
-use crate::{RevisionId, SkillId};
 
 word_enum! {
+    #[schemars(rename = "UseOutcome")]
     Outcome {
         Success = "success",
         Failure = "failure",
@@ -40,7 +45,9 @@ word_enum! {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+/// One row of the ledger.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "LedgerEntry")]
 pub struct Entry {
     pub at: Timestamp,
     /// The skill and its revision; `None` for a turn that used no skill.
@@ -56,9 +63,29 @@ pub struct Entry {
     pub ms: u64,
 }
 
+/// Sums and means over some rows of the ledger. Means are `None` when there are no runs.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "SkillRuns")]
+pub struct Runs {
+    pub runs: u32,
+    pub successes: u32,
+    pub failures: u32,
+    /// Successes over all runs, so an unknown outcome counts against it.
+    pub success_rate: Option<f64>,
+    pub mean_steps: Option<f64>,
+    pub mean_tokens: Option<f64>,
+    pub mean_ms: Option<f64>,
+}
+
 #[derive(Clone)]
 pub struct Ledger {
-    db: Db,
+    pub(crate) db: Db,
+}
+
+impl Library {
+    pub fn ledger(&self) -> Ledger {
+        Ledger::new(self.db.clone())
+    }
 }
 
 impl Ledger {
@@ -68,97 +95,70 @@ impl Ledger {
 
     /// Adds a row, in place of any for the same turn and skill.
     pub fn record(&self, entry: &Entry) -> Result<()> {
-        let (skill, revision) = entry.skill.unzip();
         self.db.write(|transaction| {
-            let earlier = "DELETE FROM ledger WHERE turn = ?1 AND (+skill IS ?2 OR +skill IS NULL)";
-            transaction.execute(earlier, params![entry.turn, skill])?;
-            transaction.execute(
-                "INSERT INTO ledger (at, skill, revision, session, turn, kind, outcome, basis, steps, tokens, ms)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
-                params![
-                    entry.at.as_millisecond(),
-                    skill,
-                    revision,
-                    entry.session,
-                    entry.turn,
-                    entry.kind,
-                    entry.outcome,
-                    entry.basis,
-                    entry.steps,
-                    entry.tokens.cast_signed(),
-                    entry.ms.cast_signed(),
-                ],
-            )?;
-            skill.map_or(Ok(()), |skill| tally(transaction, skill))
+            store::replace(transaction, entry)?;
+            update_merit(transaction, entry)
         })
     }
 
     /// Sets the outcome of a turn's rows, except those that rest on something stronger. Gives the rows that it set.
     pub fn revise(&self, turn: TurnId, outcome: Outcome, basis: Basis) -> Result<Vec<Entry>> {
         self.db.write(|transaction| {
-            let mut entries = select(transaction, "turn = ?1", [turn])?;
+            let mut entries = store::of_turn(transaction, turn)?;
             entries.retain(|entry| entry.basis <= basis);
             for entry in &mut entries {
                 entry.outcome = outcome;
                 entry.basis = basis;
-                let skill = entry.skill.map(|(skill, _)| skill);
-                let update = "UPDATE ledger SET outcome = ?3, basis = ?4 WHERE turn = ?1 AND +skill IS ?2";
-                transaction.execute(update, params![turn, skill, outcome, basis])?;
-                skill.map_or(Ok(()), |skill| tally(transaction, skill))?;
+                store::save_outcome(transaction, entry)?;
+                update_merit(transaction, entry)?;
             }
             Ok(entries)
         })
     }
 
     pub fn of_turn(&self, turn: TurnId) -> Result<Vec<Entry>> {
-        self.db.read(|connection| select(connection, "turn = ?1", [turn]))
+        self.db.read(|connection| store::of_turn(connection, turn))
     }
 
     /// A skill's latest uses, newest first.
     pub fn uses(&self, skill: SkillId, limit: u32) -> Result<Vec<Entry>> {
-        self.db.read(|connection| select(connection, "skill = ?1 ORDER BY turn DESC LIMIT ?2", params![skill, limit]))
+        self.db.read(|connection| store::latest_uses(connection, skill, limit))
+    }
+
+    /// How often each skill has been used. One that never was is left out.
+    pub fn use_counts(&self) -> Result<HashMap<SkillId, u32>> {
+        self.db.read(store::use_counts)
+    }
+
+    /// A cheap value that changes when a row is added.
+    pub fn fingerprint(&self) -> Result<String> {
+        self.db.read(store::fingerprint)
     }
 
     /// Notes that the router suggested a skill, for the hit rate.
     pub fn record_hint(&self, skill: SkillId, turn: TurnId) -> Result<()> {
-        let insert = "INSERT OR IGNORE INTO skill_hints VALUES (?1, ?2)";
-        self.db.write(|transaction| Ok(transaction.execute(insert, params![skill, turn]).map(drop)?))
+        self.db.write(|transaction| store::insert_hint(transaction, skill, turn))
     }
 
     /// Keeps a skill that runs as a habit, in no turn, from looking unused.
     pub fn mark_used(&self, skill: SkillId) -> Result<()> {
-        let update = "UPDATE skills SET last_used = ?1 WHERE id = ?2";
-        self.db.write(|transaction| Ok(transaction.execute(update, params![clock::now_ms(), skill]).map(drop)?))
+        self.db.write(|transaction| library::store::skills::mark_used_now(transaction, skill))
+    }
+
+    /// Records a batch's trial of the skill's revision, in place of what that batch showed before.
+    pub fn record_trial(&self, skill: &Skill, batch: &str, trial: &Trial) -> Result<()> {
+        self.db.write_synced(|transaction| store::replace_trial(transaction, skill, batch, trial))
+    }
+
+    /// Whether just these figures are on record already.
+    pub fn has_trial(&self, skill: &Skill, batch: &str, trial: &Trial) -> Result<bool> {
+        self.db.read(|connection| store::has_trial(connection, skill, batch, trial))
     }
 }
 
-fn tally(connection: &Connection, skill: SkillId) -> Result<()> {
-    connection.execute(
-        "UPDATE skills SET (merit, last_used) =
-            (SELECT coalesce(sum((outcome = 'success') - (outcome = 'failure')), 0), max(at) FROM ledger WHERE skill = ?1)
-         WHERE id = ?1",
-        [skill],
-    )?;
-    Ok(())
-}
-
-fn select(connection: &Connection, filter: &str, values: impl Params) -> Result<Vec<Entry>> {
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT at, skill, revision, session, turn, kind, outcome, basis, steps, tokens, ms FROM ledger WHERE {filter}"
-    ))?;
-    let rows = query.query_map(values, |row| {
-        Ok(Entry {
-            at: clock::from_ms(row.get(0)?),
-            skill: row.get::<_, Option<SkillId>>(1)?.zip(row.get(2)?),
-            session: row.get(3)?,
-            turn: row.get(4)?,
-            kind: row.get(5)?,
-            outcome: row.get(6)?,
-            basis: row.get(7)?,
-            steps: row.get(8)?,
-            tokens: row.get::<_, i64>(9)?.cast_unsigned(),
-            ms: row.get::<_, i64>(10)?.cast_unsigned(),
-        })
-    })?;
-    Ok(rows.collect::<Result<_, _>>()?)
+/// The library keeps a copy of each skill's merit, so that the prompt's index of skills is one look-up.
+fn update_merit(connection: &Connection, entry: &Entry) -> Result<()> {
+    let Some((skill, _)) = entry.skill else { return Ok(()) };
+    let merit = store::merit(connection, skill)?;
+    library::store::skills::set_merit(connection, skill, merit.successes_less_failures, merit.last_used)
 }

@@ -2,14 +2,10 @@
 
 use std::fmt;
 
-use anyhow::Result;
-use habitus_config::clock;
-use rusqlite::{Connection, OptionalExtension, params};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
 use crate::word_enum::word_enum;
-use crate::{Skill, SkillId};
 
 /// The normal quantile of a 95% interval.
 const Z: f64 = 1.959_964;
@@ -32,7 +28,7 @@ pub struct Sample {
 }
 
 /// Two means, their difference and its 95% interval, which takes two pairs.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Estimate {
     pub with: f64,
     pub without: f64,
@@ -40,7 +36,7 @@ pub struct Estimate {
     pub interval: Option<[f64; 2]>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Trial {
     pub verdict: Verdict,
     pub pairs: u32,
@@ -85,19 +81,19 @@ impl Sums {
         let difference = (self.with - self.without) / count;
         let interval = (pairs > 1).then(|| {
             let variance = (self.squared_differences - count * difference.powi(2)).max(0.0) / (count - 1.0);
-            let reach = student(pairs - 1) * (variance / count).sqrt();
-            [difference - reach, difference + reach]
+            let margin = student_quantile(pairs - 1) * (variance / count).sqrt();
+            [difference - margin, difference + margin]
         });
         Estimate { with, without, difference, interval }
     }
 }
 
 /// The 97.5% quantile of Student's distribution.
-fn student(freedom: u32) -> f64 {
+fn student_quantile(degrees_of_freedom: u32) -> f64 {
     let exact = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228];
-    let n = f64::from(freedom);
+    let n = f64::from(degrees_of_freedom);
     let series = Z + (Z.powi(3) + Z) / (4.0 * n) + (5.0 * Z.powi(5) + 16.0 * Z.powi(3) + 3.0 * Z) / (96.0 * n * n);
-    exact.get(freedom as usize - 1).copied().unwrap_or(series)
+    exact.get(degrees_of_freedom as usize - 1).copied().unwrap_or(series)
 }
 
 /// The lower end of Tango's score interval for a paired difference of shares, with a continuity correction. Unlike
@@ -114,7 +110,11 @@ fn lowest_difference(pairs: f64, wins: f64, losses: f64) -> f64 {
     let mut high = (wins - losses) / pairs;
     for _ in 0..50 {
         let middle = f64::midpoint(low, high);
-        *(if is_ruled_out(middle) { &mut low } else { &mut high }) = middle;
+        if is_ruled_out(middle) {
+            low = middle;
+        } else {
+            high = middle;
+        }
     }
     low
 }
@@ -131,14 +131,19 @@ impl Pairs {
 
     /// `None` if there are no pairs.
     pub fn trial(&self) -> Option<Trial> {
-        let Self { count: pairs @ 1.., wins, losses, .. } = *self else { return None };
+        let Self { count: pairs, wins, losses, .. } = *self;
+        if pairs == 0 {
+            return None;
+        }
         let lowest = |wins: u32, losses: u32| lowest_difference(pairs.into(), wins.into(), losses.into());
         let low = lowest(wins, losses);
         let high = -lowest(losses, wins);
-        let verdict = match () {
-            () if low > 0.0 => Verdict::Helps,
-            () if high < 0.0 => Verdict::Harms,
-            () => Verdict::Inconclusive,
+        let verdict = if low > 0.0 {
+            Verdict::Helps
+        } else if high < 0.0 {
+            Verdict::Harms
+        } else {
+            Verdict::Inconclusive
         };
         let success = Estimate { interval: Some([low, high]), ..self.success.estimate(pairs) };
         let steps = self.steps.estimate(pairs);
@@ -166,32 +171,6 @@ impl fmt::Display for Trial {
         let Self { verdict, pairs, wins, losses, .. } = self;
         write!(out, "Verdict: {verdict}. Pairs: {pairs}, of which the skill won {wins} and lost {losses}.")
     }
-}
-
-impl Ledger {
-    /// Records a batch's trial of the skill's revision, in place of what that batch showed before.
-    pub fn record_trial(&self, skill: &Skill, batch: &str, trial: &Trial) -> Result<()> {
-        let values = params![skill.id, skill.revision, batch, clock::now_ms(), serde_json::to_vec(trial)?];
-        let sql = "INSERT OR REPLACE INTO skill_trials VALUES (?, ?, ?, ?, ?)";
-        self.db.write_synced(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
-    }
-
-    /// Whether just these figures are on record already.
-    pub fn has_trial(&self, skill: &Skill, batch: &str, trial: &Trial) -> Result<bool> {
-        let values = params![skill.id, skill.revision, batch, serde_json::to_vec(trial)?];
-        let sql = "SELECT 1 FROM skill_trials WHERE skill = ? AND revision = ? AND batch = ? AND figures = ?";
-        self.db.read(|connection| Ok(connection.prepare(sql)?.exists(values)?))
-    }
-}
-
-/// The newest trial of the revision in use.
-pub(super) fn latest(connection: &Connection, skill: SkillId) -> Result<Option<Trial>> {
-    let mut query = connection.prepare_cached(
-        "SELECT figures FROM skill_trials WHERE skill = ?1 AND revision = (SELECT revision FROM skills WHERE id = ?1)
-         ORDER BY at DESC LIMIT 1",
-    )?;
-    let figures: Option<Vec<u8>> = query.query_row([skill], |row| row.get(0)).optional()?;
-    Ok(figures.map(|json| serde_json::from_slice(&json)).transpose()?)
 }
 
 #[cfg(test)]
@@ -236,6 +215,6 @@ mod tests {
         [1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4].into_iter().for_each(|gain| sums.add(gain + 3.0, 3.0));
         let [low, high] = sums.estimate(10).interval.unwrap();
         assert!((low - 0.700).abs() < 0.001 && (high - 2.460).abs() < 0.001, "{low} {high}");
-        assert!((student(11) - 2.201).abs() < 0.003 && (student(60) - 2.000).abs() < 0.001);
+        assert!((student_quantile(11) - 2.201).abs() < 0.003 && (student_quantile(60) - 2.000).abs() < 0.001);
     }
 }

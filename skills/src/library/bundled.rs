@@ -5,15 +5,15 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use habitus_config::atomic::Lock;
-use rusqlite::params;
 
-use super::roots::stamp;
-use super::{Author, Change, Library, Origin, Problem, Skill, SkillId, Source, State, scan};
-use crate::install::Update;
-use crate::{Files, RevisionId};
+use super::roots::BUNDLED_ROOT;
+use super::store::skills::{self, Filter, NewSkill};
+use super::update::{Update, UpdateOptions};
+use super::walk::holds_skill;
+use super::{Change, Library, Origin, Problem, Skill, State};
+use crate::files::Files;
+use crate::ids::{RevisionId, SkillId};
 
-/// The root's key, and its folder inside the home's `skills/`. The dot keeps it out of that root's own walk.
-pub(super) const ROOT: &str = ".bundled";
 /// Where they come from, for `skill update` and `skill add`.
 pub(crate) const SOURCE: &str = "habitus:bundled";
 /// Ends the edition of a skill whose upgrade waits for the owner.
@@ -40,7 +40,7 @@ impl Shipped {
     }
 
     /// An older program that shares the home, such as a daemon not yet restarted, must not take an upgrade back.
-    fn is_news_to(&self, skill: &Skill) -> bool {
+    fn is_upgrade_of(&self, skill: &Skill) -> bool {
         let version = |edition: &str| -> Vec<u64> {
             let numbers = edition.split(' ').nth(1).unwrap_or_default().split(['.', '-', '+']);
             numbers.take(3).filter_map(|number| number.parse().ok()).collect()
@@ -55,35 +55,40 @@ impl Library {
     /// Unpacks the bundled skills that this home has never had, and upgrades the others. With nothing to do it costs
     /// one query. A failure is only logged, since it must not keep the owner from their own skills.
     pub fn unpack_bundled(&self) {
-        let unpack = || {
-            if self.due()?.is_empty() {
-                return Ok(());
-            }
-            let _lock = Lock::acquire(&self.home.locks().join("bundled-skills"))?;
-            for (shipped, known) in self.due()? {
-                if let Err(error) = self.take_in(shipped, known) {
-                    tracing::warn!("cannot unpack the bundled skill {}: {error:#}", shipped.name);
-                }
-            }
-            anyhow::Ok(())
-        };
-        if let Err(error) = unpack() {
+        if let Err(error) = self.try_unpack_bundled() {
             tracing::warn!("cannot unpack the bundled skills: {error:#}");
         }
     }
 
+    fn try_unpack_bundled(&self) -> Result<()> {
+        if self.bundled_work()?.is_empty() {
+            return Ok(());
+        }
+        let _lock = Lock::acquire(&self.home.locks().join("bundled-skills"))?;
+        // Another process may have done some of it meanwhile.
+        for (shipped, work) in self.bundled_work()? {
+            let outcome = match work {
+                Work::Unpack { unfinished } => self.unpack(shipped, unfinished),
+                Work::Upgrade(skill) => self.upgrade(shipped, &skill),
+            };
+            if let Err(error) = outcome {
+                tracing::warn!("cannot unpack the bundled skill {}: {error:#}", shipped.name);
+            }
+        }
+        Ok(())
+    }
+
     /// The bundled skills that are on offer, whether or not they have been unpacked.
     pub fn bundled_names(&self) -> Result<Vec<&'static str>> {
-        if !self.reaches(ROOT) {
+        if !self.has_root(BUNDLED_ROOT) {
             return Ok(Vec::new());
         }
-        let withdrawn: Vec<String> = self.db.read(|connection| {
-            let mut query = connection.prepare_cached(
-                "SELECT path FROM skills WHERE root = ?1 AND (removed OR manual OR state IN ('archived', 'quarantined'))",
-            )?;
-            Ok(query.query_map([ROOT], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })?;
-        Ok(SHIPPED.iter().map(|shipped| shipped.name).filter(|name| !withdrawn.iter().any(|it| it == name)).collect())
+        let mut withdrawn = self.bundled()?;
+        withdrawn.retain(|skill| {
+            skill.removed || skill.manual || matches!(skill.state, State::Archived | State::Quarantined)
+        });
+        let names = SHIPPED.iter().map(|shipped| shipped.name);
+        Ok(names.filter(|name| !withdrawn.iter().any(|skill| skill.relative_path == *name)).collect())
     }
 
     pub(crate) fn bundled_ids(&self) -> Result<HashSet<SkillId>> {
@@ -91,7 +96,7 @@ impl Library {
     }
 
     /// The upgrades that clash with changes made here.
-    pub(super) fn held_back(&self) -> Result<Vec<Problem>> {
+    pub(super) fn upgrades_held_back(&self) -> Result<Vec<Problem>> {
         let waiting = self.bundled()?.into_iter().filter(|skill| skill.edition.ends_with(CONFLICT) && !skill.removed);
         let problem = |Skill { name, path, .. }| Problem {
             path,
@@ -103,52 +108,71 @@ impl Library {
     }
 
     fn bundled(&self) -> Result<Vec<Skill>> {
-        if self.reaches(ROOT) { self.in_reach("root = ?1", [ROOT]) } else { Ok(Vec::new()) }
+        if self.has_root(BUNDLED_ROOT) { self.under_roots(Filter::InRoot(BUNDLED_ROOT)) } else { Ok(Vec::new()) }
     }
 
-    /// One that the owner removed or broke is left alone until they bring it back.
-    fn due(&self) -> Result<Vec<(&'static Shipped, Option<Skill>)>> {
+    fn bundled_work(&self) -> Result<Vec<(&'static Shipped, Work)>> {
+        if !self.has_root(BUNDLED_ROOT) {
+            return Ok(Vec::new());
+        }
         let known = self.bundled()?;
-        let due = |shipped: &'static Shipped| match known.iter().find(|skill| skill.relative == shipped.name) {
-            None => Some((shipped, None)),
-            Some(skill) if skill.revision == RevisionId::NONE && skill.edition.is_empty() => {
-                Some((shipped, Some(skill.clone())))
-            }
-            Some(skill) if skill.removed || skill.problem.is_some() => None,
-            Some(skill) => shipped.is_news_to(skill).then(|| (shipped, Some(skill.clone()))),
-        };
-        Ok(SHIPPED.iter().filter(|_| self.reaches(ROOT)).filter_map(due).collect())
+        let mut all = Vec::new();
+        for shipped in SHIPPED {
+            let work = match known.iter().find(|skill| skill.relative_path == shipped.name) {
+                None => Work::Unpack { unfinished: None },
+                // It is left alone until they bring it back.
+                Some(skill) if is_removed_or_broken_by_owner(skill) => continue,
+                Some(skill) if skill.edition.is_empty() => Work::Unpack { unfinished: Some(skill.id) },
+                Some(skill) if shipped.is_upgrade_of(skill) => Work::Upgrade(Box::new(skill.clone())),
+                Some(_) => continue,
+            };
+            all.push((shipped, work));
+        }
+        Ok(all)
     }
 
-    fn take_in(&self, shipped: &Shipped, known: Option<Skill>) -> Result<()> {
+    /// Files that are there already are kept as an earlier revision.
+    fn unpack(&self, shipped: &Shipped, unfinished: Option<SkillId>) -> Result<()> {
         let files = shipped.files()?;
-        let mut edition = shipped.edition();
-        let skill = match known {
-            Some(skill) if !skill.edition.is_empty() => skill,
-            _ => return self.set_upstream(&self.unpack(shipped.name, known, &files)?, &edition, &files),
-        };
-        // A folder that was deleted by hand is about to be recorded as a removal.
-        if stamp(&skill.path).is_none() {
-            return Ok(());
-        }
-        if let Update::Conflict { .. } = self.merge_update(&skill, &files, SOURCE, None, false)? {
-            edition += CONFLICT;
-        }
-        self.execute("UPDATE skills SET source = ?2 WHERE id = ?1", params![skill.id, edition])
-    }
-
-    /// `known` is the row of a try that was cut short. Files that are there already are kept as an earlier revision.
-    fn unpack(&self, name: &str, known: Option<Skill>, files: &Files) -> Result<Skill> {
         let _lock = self.lock()?;
-        let id = match known {
-            Some(skill) => skill.id,
-            None => self.db.write(|db| scan::insert(db, ROOT, name, name, Origin::Bundled, State::Active))?,
+        let name = shipped.name;
+        let new = NewSkill { root: BUNDLED_ROOT, path: name, name, origin: Origin::Bundled, state: State::Active };
+        let id = match unfinished {
+            Some(id) => id,
+            None => self.db.write(|transaction| skills::insert(transaction, &new))?,
         };
         let (skill, old) = self.catch_up(id)?;
         let reason = format!("came with Habitus {}", env!("CARGO_PKG_VERSION"));
-        let author = Author::Upstream;
-        let source = Source::default();
-        let state = State::Active;
-        self.apply(&skill, &old?, &Change { files: files.clone(), author, reason, source, state })
+        let change = Change::from_upstream(files, reason, State::Active);
+        let skill = self.apply(&skill, &old, &change)?;
+        self.set_upstream(&skill, &shipped.edition(), &change.files)
     }
+
+    fn upgrade(&self, shipped: &Shipped, skill: &Skill) -> Result<()> {
+        // A folder that was deleted by hand is about to be recorded as a removal.
+        if !holds_skill(&skill.path) {
+            return Ok(());
+        }
+        let mut edition = shipped.edition();
+        if let Update::Conflict { .. } =
+            self.merge_update(skill, &shipped.files()?, SOURCE, UpdateOptions::default())?
+        {
+            edition += CONFLICT;
+        }
+        self.db.write(|transaction| skills::set_edition(transaction, skill.id, &edition))
+    }
+}
+
+/// What is to be done for one bundled skill.
+enum Work {
+    /// `unfinished` is the row of a try that was cut short.
+    Unpack {
+        unfinished: Option<SkillId>,
+    },
+    Upgrade(Box<Skill>),
+}
+
+fn is_removed_or_broken_by_owner(skill: &Skill) -> bool {
+    let was_never_unpacked = skill.revision == RevisionId::NONE && skill.edition.is_empty();
+    !was_never_unpacked && (skill.removed || skill.problem.is_some())
 }

@@ -3,23 +3,22 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use habitus_config::{clip, clock};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::Connection;
 
-use super::revisions::{Entry, manifest, newest};
-use super::roots::{Root, Walk, stamp};
-use super::store::Manifest;
-use super::{Author, Library, Origin, Skill, SkillId, Source, State, standing};
-use crate::files::is_within;
-use crate::format::{LONGEST_DESCRIPTION, LONGEST_NAME, MAIN_FILE, Needs, slug};
-use crate::{Document, Files, RevisionId};
+use super::roots::Root;
+use super::store::blobs::Manifest;
+use super::store::revisions::{self, NewRevision};
+use super::store::skills::{self, Filter, FolderStatus, NewSkill};
+use super::walk::{MOST_ENTRIES, Walk, holds_skill, stamp};
+use super::{Author, Library, Origin, Skill, Source, State};
+use crate::files::{Files, Links, is_within};
+use crate::format::{Document, LONGEST_NAME, MAIN_FILE, slug};
+use crate::ids::{RevisionId, SkillId};
 
-/// Entries of each root that a glance looks at.
-const GLANCE: usize = 48;
-/// Entries of each root that are looked at in all.
-pub const MOST_ENTRIES: usize = 200_000;
-/// Skills in one transaction, so that a first scan does not keep sessions from the database.
-const BATCH: usize = 100;
+/// Entries of each root that a quick refresh looks at.
+const QUICK_ENTRIES: usize = 48;
+/// So that a first scan does not keep sessions from the database.
+const SKILLS_PER_TRANSACTION: usize = 100;
 
 impl Library {
     /// Looks at every SKILL.md, at one `stat` each, and reads those that changed.
@@ -30,92 +29,96 @@ impl Library {
 
     /// A refresh at a fixed, small cost. It is complete for a small library, and sees part of a large one.
     /// It leaves the bundled skills as they are.
-    pub fn glance(&self) -> Result<()> {
-        self.roots.iter().filter(|root| !root.is_bundled()).try_for_each(|root| self.scan(root, GLANCE))
+    pub fn refresh_quickly(&self) -> Result<()> {
+        self.roots.iter().filter(|root| !root.is_bundled()).try_for_each(|root| self.scan(root, QUICK_ENTRIES))
     }
 
     /// The skill as it stands, and its files. A hand edit to any of them is recorded first.
     /// If that edit broke it, the files are those of its last revision that loads.
     pub fn load(&self, skill: &Skill) -> Result<(Skill, Files)> {
         let _lock = self.lock()?;
-        match self.catch_up(skill.id)? {
-            (skill, _) if skill.problem.is_some() && skill.revision != RevisionId::NONE => {
-                Ok((skill.clone(), self.files_at(skill.revision)?))
-            }
-            (skill, files) => Ok((skill, files?)),
-        }
+        let (skill, folder) = self.record_folder_of(skill.id)?;
+        let has_fallback = skill.problem.is_some() && skill.revision != RevisionId::NONE;
+        let files = if has_fallback { self.files_at(skill.revision)? } else { folder.files? };
+        Ok((skill, files))
     }
 
-    /// The skill, and what its folder holds now. The caller holds the lock.
-    pub(super) fn catch_up(&self, id: SkillId) -> Result<(Skill, Result<Files>)> {
+    /// The skill with any hand edit recorded, and what its folder holds now. The caller holds the lock.
+    pub(super) fn catch_up(&self, id: SkillId) -> Result<(Skill, Files)> {
+        let (skill, folder) = self.record_folder_of(id)?;
+        Ok((skill, folder.files?))
+    }
+
+    fn record_folder_of(&self, id: SkillId) -> Result<(Skill, Folder)> {
         let skill = self.by_id(id)?;
         let root = self.root_of(&skill);
-        let reading = Reading::of(&root, &skill.relative);
-        self.db.write(|transaction| self.record(transaction, &root, &reading))?;
-        Ok((self.by_id(id)?, reading.files))
+        let folder = Folder::read(&root, &skill.relative_path);
+        self.db.write(|transaction| self.record(transaction, &root, &folder))?;
+        Ok((self.by_id(id)?, folder))
     }
 
-    /// A skill of another project is not under any of this library's roots.
     pub(super) fn root_of(&self, skill: &Skill) -> Root {
-        let known = self.roots.iter().find(|root| root.key == skill.root);
-        let folder = known.map_or_else(|| self.home.skills().join(&skill.root), |root| root.folder.clone());
-        let unknown = || (skill.origin == Origin::Project).then(|| folder.clone());
-        Root { key: skill.root.clone(), project: known.map_or_else(unknown, |root| root.project.clone()), folder }
+        if let Some(root) = self.roots.iter().find(|root| root.key == skill.root) {
+            return root.clone();
+        }
+        // It belongs to another project, or to a folder that is no longer listed.
+        let folder = self.home.skills().join(&skill.root);
+        let project = (skill.origin == Origin::Project).then(|| folder.clone());
+        Root { key: skill.root.clone(), folder, project }
     }
 
-    fn scan(&self, root: &Root, allowance: usize) -> Result<()> {
-        let walk = Walk::new(&root.folder, allowance, false);
-        let (differing, interrupted) = self.db.read(|connection| {
-            let interrupted = connection.prepare_cached("SELECT 1 FROM skill_revisions WHERE pending")?.exists([])?;
-            Ok((differing(connection, root, walk)?, interrupted))
-        })?;
-        if differing.is_empty() && !interrupted {
+    fn scan(&self, root: &Root, most_entries: usize) -> Result<()> {
+        let walk = Walk::visible_folders(&root.folder, most_entries);
+        let changed = self.db.read(|connection| changed_paths(connection, root, walk))?;
+        if changed.is_empty() && self.db.read(revisions::pending)?.is_empty() {
             return Ok(());
         }
+        // Taking the lock finishes pending revisions.
         let _lock = self.lock()?;
-        let mut paths = differing.iter().peekable();
-        while paths.peek().is_some() {
+        for paths in changed.chunks(SKILLS_PER_TRANSACTION) {
             self.db.write(|transaction| {
-                let mut batch = paths.by_ref().take(BATCH);
-                batch.try_for_each(|path| self.record(transaction, root, &Reading::of(root, path)))
+                paths.iter().try_for_each(|path| self.record(transaction, root, &Folder::read(root, path)))
             })?;
         }
         Ok(())
     }
 
     /// Brings one folder's row into line with what was read from it.
-    fn record(&self, connection: &Connection, root: &Root, reading: &Reading) -> Result<()> {
-        let at_path = self.select(connection, "root = ?1 AND path = ?2", [&root.key, reading.path])?.pop();
-        let name = self.free_name(connection, root, reading, at_path.as_ref())?;
-        let skill = match at_path {
+    fn record(&self, connection: &Connection, root: &Root, folder: &Folder) -> Result<()> {
+        let removed = folder.stamp.is_none();
+        let known = self.select(connection, Filter::AtPath { root: &root.key, path: &folder.path })?.pop();
+        let name = self.free_name(connection, root, folder, known.as_ref())?;
+        let skill = match known {
             Some(skill) => skill,
-            None if reading.stamp.is_none() => return Ok(()),
-            None => self.adopt(connection, root, reading.path, name.as_deref().unwrap_or_default())?,
+            None if removed => return Ok(()),
+            None => self.row_for_new_folder(connection, root, &folder.path, name.as_deref().unwrap_or_default())?,
         };
-        if let Ok(files) = &reading.files
-            && manifest(connection, newest(connection, skill.id)?)? != Manifest::of(files)
-        {
-            record_edit(connection, &skill, files, reading.document.is_ok())?;
-        }
-        let problem = match (&reading.document, &name) {
-            (Err(cause), _) => Some(cause.clone()),
-            (_, None) => Some("another skill has its name; rename one of them".to_owned()),
+        record_any_edit(connection, &skill, folder)?;
+
+        let problem = match (&folder.document, &name) {
+            (Err(cause), _) => Some(cause.as_str()),
+            (_, None) => Some("another skill has its name; rename one of them"),
             _ => None,
         };
-        // What keeps it from loading may be put right without a change to its SKILL.md.
-        let stamp = reading.stamp.filter(|_| reading.files.is_ok() && name.is_some());
-        let removed = reading.stamp.is_none();
-        let revision = match &problem {
-            None => newest(connection, skill.id)?,
+        let revision_in_use = match problem {
+            None => revisions::newest_written(connection, skill.id)?,
             Some(_) if removed || name.is_none() => RevisionId::NONE,
             Some(_) => skill.revision,
         };
-        let mut update = connection.prepare_cached(
-            "UPDATE skills SET name = coalesce(?2, name), problem = ?3, stamp = ?4, removed = ?5, revision = ?6
-             WHERE id = ?1",
-        )?;
-        update.execute(params![skill.id, name, problem.filter(|_| !removed), stamp.unwrap_or(0), removed, revision])?;
-        reading.document.as_ref().map_or(Ok(()), |document| describe(connection, skill.id, document))
+        // These faults may be put right without a change to SKILL.md, so the stamp would not show it.
+        let must_be_read_again = folder.files.is_err() || name.is_none();
+        let status = FolderStatus {
+            name: name.as_deref(),
+            problem: if removed { None } else { problem },
+            stamp: if must_be_read_again { None } else { folder.stamp },
+            removed,
+            revision_in_use,
+        };
+        skills::set_folder_status(connection, skill.id, &status)?;
+        if let Ok(document) = &folder.document {
+            skills::set_header(connection, skill.id, document)?;
+        }
+        Ok(())
     }
 
     /// The header's name if it can be typed after a slash, else the folder's. `None` if others have both.
@@ -123,36 +126,39 @@ impl Library {
         &self,
         connection: &Connection,
         root: &Root,
-        reading: &Reading,
+        folder: &Folder,
         known: Option<&Skill>,
     ) -> Result<Option<String>> {
-        let declared = match &reading.document {
+        let declared = match &folder.document {
             Ok(document) => Some(document.name.to_lowercase()),
             Err(_) => known.map(|skill| skill.name.clone()),
         };
-        let folder = reading.path.rsplit('/').next().unwrap_or_default().to_lowercase();
-        let folder = if is_typable(&folder) { folder } else { slug(&folder) };
+        let folder_name = folder.path.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let folder_name = if is_typable(&folder_name) { folder_name } else { slug(&folder_name) };
         // A copied folder leaves the name to the folder that is called by it, whichever is found first.
-        let is_a_copy = |name: &str| {
-            name != folder && is_typable(name) && stamp(&root.folder.join(reading.path).with_file_name(name)).is_some()
+        let belongs_to_sibling = |name: &str| {
+            let sibling = root.folder.join(&folder.path).with_file_name(name);
+            name != folder_name && is_typable(name) && holds_skill(&sibling)
         };
-        let declared = declared.filter(|name| !is_a_copy(name));
-        for name in declared.into_iter().chain([folder, slug(reading.path)]).filter(|name| is_typable(name)) {
-            let filter = "name = ?1 AND +root = ?2 AND path != ?3 AND NOT removed";
-            let others = self.select(connection, filter, [&name, &root.key, reading.path])?;
-            if others.iter().all(|other| stamp(&other.path).is_none()) {
+        let declared = declared.filter(|name| !belongs_to_sibling(name));
+        let candidates = declared.into_iter().chain([folder_name, slug(&folder.path)]);
+        for name in candidates.filter(|name| is_typable(name)) {
+            let namesakes = self.select(connection, Filter::NamedInRoot { root: &root.key, name: &name })?;
+            let holds_the_name =
+                |other: &Skill| other.relative_path != folder.path && !other.removed && holds_skill(&other.path);
+            if !namesakes.iter().any(holds_the_name) {
                 return Ok(Some(name));
             }
         }
         Ok(None)
     }
 
-    /// The row for a new folder. One whose skill was only moved keeps its history.
-    fn adopt(&self, connection: &Connection, root: &Root, path: &str, name: &str) -> Result<Skill> {
-        let namesakes = self.select(connection, "name = ?1 AND +root = ?2", [name, &root.key])?;
-        let id = match namesakes.iter().find(|skill| stamp(&skill.path).is_none()) {
+    /// A skill that was only moved keeps its row, and so its history.
+    fn row_for_new_folder(&self, connection: &Connection, root: &Root, path: &str, name: &str) -> Result<Skill> {
+        let namesakes = self.select(connection, Filter::NamedInRoot { root: &root.key, name })?;
+        let id = match namesakes.iter().find(|skill| !holds_skill(&skill.path)) {
             Some(moved) => {
-                connection.execute("UPDATE skills SET path = ?2 WHERE id = ?1", params![moved.id, path])?;
+                skills::set_path(connection, moved.id, path)?;
                 moved.id
             }
             None => {
@@ -161,41 +167,52 @@ impl Library {
                     None if root.is_bundled() => Origin::Bundled,
                     None => Origin::Owner,
                 };
-                insert(connection, &root.key, path, name, origin, State::Active)?
+                skills::insert(connection, &NewSkill { root: &root.key, path, name, origin, state: State::Active })?
             }
         };
-        self.row(connection, id)
+        self.select_by_id(connection, id)
     }
 }
 
-/// One folder as it was found.
-struct Reading<'a> {
-    path: &'a str,
+/// One skill's folder as it was found.
+struct Folder {
+    /// From its root.
+    path: String,
     /// `None` if the skill is gone.
     stamp: Option<i64>,
     files: Result<Files>,
+    /// Or why it does not load.
     document: Result<Document, String>,
 }
 
-impl<'a> Reading<'a> {
-    fn of(root: &Root, path: &'a str) -> Self {
-        let folder = root.folder.join(path);
+impl Folder {
+    fn read(root: &Root, path: &str) -> Self {
         // The stamp comes first, so that an edit made during the reading shows next time.
-        let stamp = stamp(&folder);
-        let read = || {
-            let inside = root.project.as_ref().is_none_or(|project| is_within(&folder, project));
-            ensure!(inside, "it is a link that leads out of the project; list its folder in `skills.folders`");
-            let files = Files::read_with(&folder, root.project.is_none())?;
-            ensure!(files.get(MAIN_FILE).is_some(), "its {MAIN_FILE} is not a regular file inside the folder");
-            Ok(files)
-        };
-        let files = if stamp.is_some() { read() } else { Ok(Files::default()) };
+        let stamp = stamp(&root.folder.join(path));
+        let files = if stamp.is_some() { read_files(root, path) } else { Ok(Files::default()) };
         let document = match &files {
             Ok(files) => files.document().map_err(|error| format!("{MAIN_FILE}: {error:#}")),
             Err(error) => Err(format!("{error:#}")),
         };
-        Self { path, stamp, files, document }
+        Self { path: path.to_owned(), stamp, files, document }
     }
+}
+
+fn read_files(root: &Root, path: &str) -> Result<Files> {
+    let folder = root.folder.join(path);
+    let links = match &root.project {
+        Some(project) => {
+            ensure!(
+                is_within(&folder, project),
+                "it is a link that leads out of the project; list its folder in `skills.folders`"
+            );
+            Links::InsideOnly
+        }
+        None => Links::Anywhere,
+    };
+    let files = Files::read_following(&folder, links)?;
+    ensure!(files.get(MAIN_FILE).is_some(), "its {MAIN_FILE} is not a regular file inside the folder");
+    Ok(files)
 }
 
 fn is_typable(name: &str) -> bool {
@@ -204,67 +221,54 @@ fn is_typable(name: &str) -> bool {
         && name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
 }
 
-/// The paths that are new or changed, and then those that are gone.
-fn differing(connection: &Connection, root: &Root, walk: Walk) -> Result<Vec<String>> {
-    let mut known = HashMap::<String, i64>::new();
-    if walk.complete {
-        let mut query = connection.prepare_cached("SELECT path, stamp FROM skills WHERE root = ?1 AND NOT removed")?;
-        known = query.query_map([&root.key], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?;
-    } else {
-        let sql = "SELECT stamp FROM skills INDEXED BY skill_stamps WHERE root = ?1 AND path = ?2 AND NOT removed";
-        let mut query = connection.prepare_cached(sql)?;
-        for (path, _) in &walk.found {
-            let stamp = query.query_row([&root.key, path], |row| row.get(0)).optional()?;
-            known.extend(stamp.map(|stamp| (path.clone(), stamp)));
+/// The paths that are new or changed, and then those that are gone. Only a complete walk can show that one is gone.
+fn changed_paths(connection: &Connection, root: &Root, walk: Walk) -> Result<Vec<String>> {
+    let mut not_seen = if walk.complete { skills::stamps(connection, &root.key)? } else { HashMap::new() };
+    let mut changed = Vec::new();
+    for (path, stamp) in walk.found {
+        let stored = if walk.complete { not_seen.remove(&path) } else { skills::stamp(connection, &root.key, &path)? };
+        if stored != Some(stamp) {
+            changed.push(path);
         }
     }
-    let changed = walk.found.into_iter().filter(|(path, stamp)| known.remove(path) != Some(*stamp));
-    let changed: Vec<String> = changed.map(|(path, _)| path).collect();
-    Ok(changed.into_iter().chain(known.into_keys()).collect())
+    changed.extend(not_seen.into_keys());
+    Ok(changed)
 }
 
-fn record_edit(connection: &Connection, skill: &Skill, files: &Files, loads: bool) -> Result<()> {
+/// Adds a revision by the owner if the folder differs from the newest one.
+fn record_any_edit(connection: &Connection, skill: &Skill, folder: &Folder) -> Result<()> {
+    let Ok(files) = &folder.files else { return Ok(()) };
+    let newest = revisions::newest_written(connection, skill.id)?;
+    if revisions::manifest(connection, newest)? == Manifest::of(files) {
+        return Ok(());
+    }
+    let is_first = newest == RevisionId::NONE;
+    let loads = folder.document.is_ok();
     // A folder that comes back as it was, as when a disk is mounted again, has been neither edited nor vouched for.
-    let mut query =
-        connection.prepare_cached("SELECT max(good) FROM skill_revisions WHERE skill = ?1 AND files = ?2")?;
-    let was_good: Option<bool> = query.query_row(params![skill.id, Manifest::of(files).json()], |row| row.get(0))?;
-    let returned = was_good.filter(|_| skill.removed);
-    let is_first = newest(connection, skill.id)? == RevisionId::NONE;
-    let reason = match () {
-        () if files.is_empty() => "removed by hand",
-        () if is_first || skill.removed => "found on disk",
-        () => "edited by hand",
+    let was_good = if skill.removed { revisions::was_good_with(connection, skill.id, files)? } else { None };
+    let has_returned = was_good.is_some();
+    let reason = if files.is_empty() {
+        "removed by hand"
+    } else if is_first || skill.removed {
+        "found on disk"
+    } else {
+        "edited by hand"
     };
-    let entry = Entry { author: Author::Owner, reason, source: &Source::default(), good: returned.unwrap_or(loads) };
-    entry.append(connection, skill.id, files)?;
-    if !is_first && !files.is_empty() && returned.is_none() {
-        connection.execute("UPDATE skills SET edited = 1 WHERE id = ?1", [skill.id])?;
+    let revision = NewRevision {
+        skill: skill.id,
+        files,
+        author: Author::Owner,
+        reason,
+        source: &Source::default(),
+        good: was_good.unwrap_or(loads),
+        pending: false,
+    };
+    revisions::append(connection, &revision)?;
+    if !is_first && !files.is_empty() && !has_returned {
+        skills::mark_edited(connection, skill.id)?;
         if loads && skill.state != State::Active {
-            standing::set_state(connection, skill.id, State::Active, reason)?;
+            skills::set_state(connection, skill.id, State::Active, reason)?;
         }
     }
-    Ok(())
-}
-
-pub(super) fn insert(
-    connection: &Connection,
-    root: &str,
-    path: &str,
-    name: &str,
-    origin: Origin,
-    state: State,
-) -> Result<SkillId> {
-    let mut insert = connection.prepare_cached(
-        "INSERT INTO skills (root, path, name, origin, state, state_since, created) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)",
-    )?;
-    Ok(SkillId(insert.insert(params![root, path, name, origin, state, clock::now_ms()])?))
-}
-
-pub(super) fn describe(connection: &Connection, id: SkillId, document: &Document) -> Result<()> {
-    let description = clip::line(&document.description, LONGEST_DESCRIPTION * 2);
-    let mut update =
-        connection.prepare_cached("UPDATE skills SET description = ?2, manual = ?3, needs = ?4 WHERE id = ?1")?;
-    let needs = Some(document.needs()).filter(|needs| *needs != Needs::default()).map(|needs| serde_json::json!(needs));
-    update.execute(params![id, description, document.is_manual(), needs])?;
     Ok(())
 }

@@ -1,19 +1,17 @@
 //! What is known of one skill.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use habitus_config::clock;
 use jiff::Timestamp;
-use rusqlite::Row;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{RevisionId, bundled};
 use crate::format::Needs;
+use crate::ids::{RevisionId, SkillId};
 use crate::word_enum::word_enum;
 
-habitus_store::id_type!(SkillId);
-
 word_enum! {
+    #[schemars(rename = "SkillOrigin")]
     Origin {
         /// The review wrote it.
         Learned = "learned",
@@ -29,6 +27,7 @@ word_enum! {
 }
 
 word_enum! {
+    #[schemars(rename = "SkillState")]
     State {
         Trial = "trial",
         Active = "active",
@@ -38,7 +37,7 @@ word_enum! {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Skill {
     #[serde(skip)]
     pub id: SkillId,
@@ -63,20 +62,28 @@ pub struct Skill {
     /// Only a person may invoke it.
     #[serde(skip)]
     pub manual: bool,
+    /// The revision in use.
     #[serde(skip)]
     pub revision: RevisionId,
     #[serde(skip)]
     pub merged_into: Option<SkillId>,
     #[serde(skip)]
     pub removed: bool,
+    /// Why its files on disk do not load.
     #[serde(skip)]
     pub problem: Option<String>,
+    /// How often it was used in the program that it was imported from.
     #[serde(skip)]
-    pub(crate) merit: i64,
+    pub imported_uses: u32,
+    /// Its successes less its failures.
+    #[serde(skip)]
+    pub(super) merit: i64,
+    /// The key of its root.
     #[serde(skip)]
     pub(super) root: String,
+    /// Its folder, from its root.
     #[serde(skip)]
-    pub(super) relative: String,
+    pub(super) relative_path: String,
     /// Of a bundled skill, the version that was last taken in.
     #[serde(skip)]
     pub(super) edition: String,
@@ -91,43 +98,5 @@ impl Skill {
     /// What the owner's grants of variables call it. Any repository can claim a name, so a project's goes by its folder.
     pub fn grantee(&self) -> String {
         if self.origin == Origin::Project { self.path.display().to_string() } else { self.name.clone() }
-    }
-
-    pub(super) const COLUMNS: &str = "id, root, path, name, description, origin, state, state_reason, state_since,
-        created, last_used, pinned, source, edited, manual, revision, merged_into, removed, problem, merit, needs";
-
-    pub(super) fn from_row(row: &Row, home: &Path) -> rusqlite::Result<Self> {
-        let root: String = row.get(1)?;
-        let relative: String = row.get(2)?;
-        let (source, edition) = match row.get::<_, Option<String>>(12)? {
-            Some(edition) if root == bundled::ROOT => (Some(bundled::SOURCE.to_owned()), edition),
-            source => (source, String::new()),
-        };
-        Ok(Self {
-            id: row.get(0)?,
-            path: home.join(&root).join(&relative),
-            category: relative.rsplit_once('/').map_or("", |(category, _)| category).to_owned(),
-            name: row.get(3)?,
-            description: row.get(4)?,
-            origin: row.get(5)?,
-            state: row.get(6)?,
-            state_reason: row.get(7)?,
-            state_since: clock::from_ms(row.get(8)?),
-            created: clock::from_ms(row.get(9)?),
-            last_used: row.get::<_, Option<i64>>(10)?.map(clock::from_ms),
-            pinned: row.get(11)?,
-            source,
-            edited: row.get(13)?,
-            manual: row.get(14)?,
-            revision: row.get(15)?,
-            merged_into: row.get(16)?,
-            removed: row.get(17)?,
-            problem: row.get(18)?,
-            merit: row.get(19)?,
-            needs: row.get::<_, Option<_>>(20)?.and_then(|json| serde_json::from_value(json).ok()).unwrap_or_default(),
-            root,
-            relative,
-            edition,
-        })
     }
 }

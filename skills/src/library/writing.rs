@@ -4,14 +4,15 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use rusqlite::params;
 
-use super::revisions::{Entry, newest};
-use super::roots::stamp;
-use super::{Author, Library, Origin, RevisionId, Skill, Source, State, scan, standing};
-use crate::files::{clean_path, is_within, put};
+use super::roots::HOME_ROOT;
+use super::store::revisions::{self, NewRevision};
+use super::store::skills::{self, Filter, FolderStatus, NewSkill};
+use super::walk::holds_skill;
+use super::{Author, Library, Origin, Revision, Skill, Source, State};
+use crate::files::{Files, Links, clean_path, is_within, write_or_remove};
 use crate::format::{MAIN_FILE, check_name};
-use crate::{Files, SkillId};
+use crate::ids::RevisionId;
 
 /// One revision: the whole of a skill's files as they should be.
 #[derive(Clone, Debug)]
@@ -22,6 +23,12 @@ pub struct Change {
     pub source: Source,
     /// The skill's state once the change is made. `Active` marks the revision as good.
     pub state: State,
+}
+
+impl Change {
+    pub(crate) fn from_upstream(files: Files, reason: String, state: State) -> Self {
+        Self { files, author: Author::Upstream, reason, source: Source::default(), state }
+    }
 }
 
 impl Library {
@@ -47,10 +54,11 @@ impl Library {
         );
 
         let _lock = self.lock()?;
-        let namesake = self.in_reach("name = ?1 AND +root = ''", [name])?.into_iter().min_by_key(|skill| skill.removed);
+        let namesakes = self.under_roots(Filter::NamedInRoot { root: HOME_ROOT, name })?;
+        let namesake = namesakes.into_iter().min_by_key(|skill| skill.removed);
         let folder = self.home.skills().join(&path);
         ensure!(namesake.as_ref().is_none_or(|skill| skill.removed), "there is already a skill named {name}");
-        let taken = folder.ancestors().take(path.split('/').count()).find(|folder| stamp(folder).is_some());
+        let taken = folder.ancestors().take(path.split('/').count()).find(|folder| holds_skill(folder));
         if let Some(taken) = taken {
             bail!("{} already holds a skill; choose another name or category", taken.display());
         }
@@ -58,16 +66,13 @@ impl Library {
         ensure!(is_free, "{} already holds other files; choose another name", folder.display());
         let id = self.db.write(|transaction| {
             // A removed skill of this name lends its row, so that its history goes on.
-            let at_path = self.select(transaction, "root = '' AND path = ?1", [&path])?.pop();
+            let at_path = self.select(transaction, Filter::AtPath { root: HOME_ROOT, path: &path })?.pop();
+            let new = NewSkill { root: HOME_ROOT, path: &path, name, origin, state: change.state };
             let id = match at_path.or(namesake) {
-                Some(old) => old.id,
-                None => scan::insert(transaction, "", &path, name, origin, change.state)?,
+                Some(removed) => removed.id,
+                None => skills::insert(transaction, &new)?,
             };
-            transaction.execute(
-                "UPDATE skills SET path = ?2, name = ?3, origin = ?4, removed = 1, edited = 0, pinned = 0,
-                                   source = NULL, upstream = NULL WHERE id = ?1",
-                params![id, path, name, origin],
-            )?;
+            skills::reset(transaction, id, &new)?;
             Ok(id)
         })?;
         self.apply(&self.by_id(id)?, &Files::default(), change)
@@ -78,7 +83,6 @@ impl Library {
         check_files(&change.files)?;
         let _lock = self.lock()?;
         let (skill, old) = self.catch_up(skill.id)?;
-        let old = old?;
         if let Some(problem) = &skill.problem {
             bail!("a hand edit has broken {} ({problem}); it must be fixed or undone first", skill.name);
         }
@@ -93,7 +97,6 @@ impl Library {
     pub fn revert(&self, skill: &Skill, to: RevisionId, author: Author, reason: &str) -> Result<Skill> {
         let _lock = self.lock()?;
         let (skill, old) = self.catch_up(skill.id)?;
-        let old = old?;
         self.go_back(&skill, &old, to, author, reason)
     }
 
@@ -101,8 +104,8 @@ impl Library {
     pub fn undo(&self, skill: &Skill) -> Result<(Skill, u32)> {
         let _lock = self.lock()?;
         let (skill, old) = self.catch_up(skill.id)?;
-        let old = old?;
         let history = self.history(&skill)?;
+        // An undo stands for the revision that it went back to.
         let mut latest = history.last().context("the skill has no revision")?;
         while let Some(earlier) = latest.undone_to.and_then(|id| history.iter().find(|revision| revision.id == id)) {
             latest = earlier;
@@ -115,8 +118,10 @@ impl Library {
             skill.name
         );
         let undone = self.go_back(&skill, &old, before, Author::Owner, &format!("undid revision {}", latest.number))?;
-        let undoing = self.db.read(|connection| newest(connection, skill.id))?;
-        self.execute("UPDATE skill_revisions SET undone_to = ?2 WHERE id = ?1", params![undoing, before])?;
+        self.db.write(|transaction| {
+            let undo = revisions::newest_written(transaction, skill.id)?;
+            revisions::mark_as_undo(transaction, undo, before)
+        })?;
         Ok((undone, latest.number))
     }
 
@@ -127,15 +132,13 @@ impl Library {
 
     fn go_back(&self, skill: &Skill, old: &Files, to: RevisionId, author: Author, reason: &str) -> Result<Skill> {
         let files = self.files_at(to)?;
-        let state = match files.is_empty() {
-            true => skill.state,
-            false if self.revision(to)?.good => State::Active,
-            false => State::Trial,
-        };
-        if files.is_empty() {
+        let state = if files.is_empty() {
             let holders = self.holders(skill)?.join(", ");
             ensure!(holders.is_empty(), "{} is used by {holders}; change that first", skill.name);
-        }
+            skill.state
+        } else {
+            state_for(&self.revision(to)?)
+        };
         self.apply(skill, old, &Change { files, author, reason: reason.to_owned(), source: Source::default(), state })
     }
 
@@ -144,16 +147,13 @@ impl Library {
         if let Some(project) = self.root_of(skill).project {
             check_links(&skill.path, &project, &old.changed(files))?;
         }
-        let entry = Entry { author: *author, reason, source, good: *state == State::Active };
-        let revision = self.db.write_synced(|transaction| {
-            let revision = entry.append(transaction, skill.id, files)?;
-            transaction.execute("UPDATE skill_revisions SET pending = 1 WHERE id = ?1", [revision])?;
-            Ok(revision)
-        })?;
+        let good = *state == State::Active;
+        let new = NewRevision { skill: skill.id, files, author: *author, reason, source, good, pending: true };
+        let revision = self.db.write_synced(|transaction| revisions::append(transaction, &new))?;
         if let Err(error) = rewrite(&skill.path, old, files) {
             // If even this fails, the next scan records what is there.
-            let _ = rewrite(&skill.path, &Files::read_with(&skill.path, true).unwrap_or_default(), old);
-            self.execute("DELETE FROM skill_revisions WHERE id = ?1", [revision])?;
+            let _ = rewrite(&skill.path, &files_on_disk(skill), old);
+            self.db.write(|transaction| revisions::delete(transaction, revision))?;
             return Err(error);
         }
         self.make_current(skill, revision, files, *state, reason)?;
@@ -161,51 +161,54 @@ impl Library {
     }
 
     fn make_current(&self, skill: &Skill, revision: RevisionId, files: &Files, state: State, why: &str) -> Result<()> {
+        let document = files.document();
+        let removed = files.is_empty();
+        let (revision_in_use, problem) = match &document {
+            Ok(_) => (revision, None),
+            Err(_) if removed => (RevisionId::NONE, None),
+            Err(error) => (skill.revision, Some(format!("{MAIN_FILE}: {error:#}"))),
+        };
+        // With no stamp, the next scan reads the folder again and so misses no edit made meanwhile.
+        let status = FolderStatus { name: None, problem: problem.as_deref(), stamp: None, removed, revision_in_use };
         self.db.write(|transaction| {
-            transaction.execute("UPDATE skill_revisions SET pending = 0 WHERE id = ?1", [revision])?;
-            let document = files.document();
-            let problem = document.as_ref().err().filter(|_| !files.is_empty()).map(|e| format!("{MAIN_FILE}: {e:#}"));
-            let in_use = if document.is_ok() {
-                revision
-            } else if files.is_empty() {
-                RevisionId::NONE
-            } else {
-                skill.revision
-            };
-            // With no stamp, the next scan reads the folder again and so misses no edit made meanwhile.
-            transaction.execute(
-                "UPDATE skills SET revision = ?2, removed = ?3, problem = ?4, stamp = 0 WHERE id = ?1",
-                params![skill.id, in_use, files.is_empty(), problem],
-            )?;
-            let Ok(document) = document else { return Ok(()) };
-            scan::describe(transaction, skill.id, &document)?;
-            standing::set_state(transaction, skill.id, state, why)
+            revisions::mark_written(transaction, revision)?;
+            skills::set_folder_status(transaction, skill.id, &status)?;
+            if let Ok(document) = &document {
+                skills::set_header(transaction, skill.id, document)?;
+                skills::set_state(transaction, skill.id, state, why)?;
+            }
+            Ok(())
         })
     }
 
     /// Finishes the revisions whose process died. A file that has been edited since is left as it is.
     pub(super) fn finish_pending(&self) -> Result<()> {
-        let pending: Vec<(RevisionId, SkillId)> = self.db.read(|connection| {
-            let mut query = connection.prepare_cached("SELECT id, skill FROM skill_revisions WHERE pending")?;
-            Ok(query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
-        })?;
-        for (id, skill) in pending {
-            let skill = self.by_id(skill)?;
-            let revision = self.revision(id)?;
-            let before = self.db.read(|connection| newest(connection, skill.id))?;
+        for revision in self.db.read(revisions::pending)? {
+            let skill = self.by_id(revision.skill)?;
+            let before = self.db.read(|connection| revisions::newest_written(connection, skill.id))?;
             let old = self.files_at(before)?;
-            let new = self.files_at(id)?;
-            let found = Files::read_with(&skill.path, true).unwrap_or_default();
+            let new = self.files_at(revision.id)?;
+            let found = files_on_disk(&skill);
             let is_untouched = |path: &&str| found.0.get(*path) == old.0.get(*path);
-            let mut remaining = old.changed(&new).into_iter().filter(is_untouched);
-            if let Err(error) = remaining.try_for_each(|path| put(&skill.path, path, new.0.get(path))) {
-                tracing::warn!("cannot finish a change to {}: {error:#}", skill.name);
+            for path in old.changed(&new).into_iter().filter(is_untouched) {
+                if let Err(error) = write_or_remove(&skill.path, path, new.0.get(path)) {
+                    tracing::warn!("cannot finish a change to {}: {error:#}", skill.name);
+                    break;
+                }
             }
-            let state = if revision.good { State::Active } else { State::Trial };
-            self.make_current(&skill, id, &new, state, &revision.reason)?;
+            self.make_current(&skill, revision.id, &new, state_for(&revision), &revision.reason)?;
         }
         Ok(())
     }
+}
+
+fn state_for(revision: &Revision) -> State {
+    if revision.good { State::Active } else { State::Trial }
+}
+
+/// Empty if the folder cannot be read.
+fn files_on_disk(skill: &Skill) -> Files {
+    Files::read_following(&skill.path, Links::Anywhere).unwrap_or_default()
 }
 
 fn check_files(files: &Files) -> Result<()> {
@@ -231,5 +234,5 @@ fn rewrite(folder: &Path, old: &Files, new: &Files) -> Result<()> {
     let mut paths = old.changed(new);
     // Removals first, since a file may become a folder; SKILL.md last, since it is what makes a folder a skill.
     paths.sort_by_key(|path| (new.0.contains_key(*path), path.eq_ignore_ascii_case(MAIN_FILE)));
-    paths.into_iter().try_for_each(|path| put(folder, path, new.0.get(path)))
+    paths.into_iter().try_for_each(|path| write_or_remove(folder, path, new.0.get(path)))
 }

@@ -8,14 +8,17 @@ use anyhow::{Result, ensure};
 use habitus_config::atomic::Lock;
 use habitus_config::clip;
 use habitus_config::damage::unless_damaged;
+use habitus_memory::words::stable_hash;
 use tantivy::directory::MmapDirectory;
 use tantivy::fieldnorm::FieldNormReader;
 use tantivy::postings::Postings;
 use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TextFieldIndexing, TextOptions};
 use tantivy::{DocSet, Index, IndexWriter, SegmentReader, TERMINATED, TantivyDocument, Term};
 
-use crate::terms::{Analyzer, stable_hash};
-use crate::{Document, Library, RevisionId, SkillId};
+use crate::format::Document;
+use crate::ids::{RevisionId, SkillId};
+use crate::library::{self, Library};
+use crate::terms::Analyzer;
 
 /// Bytes of one skill that are indexed.
 const MOST_INDEXED: usize = 128 * 1024;
@@ -31,7 +34,8 @@ pub const WHOLE: Field = Field::from_field_id(2);
 struct Wanted {
     skill: SkillId,
     revision: RevisionId,
-    in_reach: bool,
+    /// It is under one of this library's roots.
+    is_visible: bool,
 }
 
 struct Segment {
@@ -51,7 +55,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn of(library: &Library) -> Result<Self> {
         let wanted = wanted(library)?;
-        if !wanted.values().any(|wanted| wanted.in_reach) {
+        if !wanted.values().any(|wanted| wanted.is_visible) {
             return Ok(Self::default());
         }
         let _lock = Lock::acquire(&library.home.locks().join("skill-index"))?;
@@ -63,11 +67,16 @@ impl Snapshot {
         })?;
         let mut snapshot = Self::default();
         for Segment { reader, keys } in segments {
-            let mut place = |key: Option<i64>| {
-                snapshot.skills.push(wanted.get(&key?).filter(|wanted| wanted.in_reach)?.skill);
-                Some(snapshot.skills.len() - 1)
-            };
-            let places = keys.into_iter().map(&mut place).collect();
+            let mut places = Vec::with_capacity(keys.len());
+            for key in keys {
+                match key.and_then(|key| wanted.get(&key)) {
+                    Some(wanted) if wanted.is_visible => {
+                        places.push(Some(snapshot.skills.len()));
+                        snapshot.skills.push(wanted.skill);
+                    }
+                    _ => places.push(None),
+                }
+            }
             snapshot.segments.push((reader, places));
         }
         Ok(snapshot)
@@ -103,16 +112,13 @@ impl Snapshot {
 
 /// By a key that includes the skill's time of creation, since another database would reuse the same numbers.
 fn wanted(library: &Library) -> Result<HashMap<i64, Wanted>> {
-    library.db.read(|connection| {
-        let sql = "SELECT id, revision, created, root FROM skills INDEXED BY skills_in_use WHERE revision != 0";
-        let mut query = connection.prepare_cached(sql)?;
-        let rows = query.query_map([], |row| {
-            let (skill, revision, created, root): (_, RevisionId, i64, String) = row.try_into()?;
-            let key = stable_hash([revision.0, created].into_iter().flat_map(i64::to_le_bytes));
-            Ok((key, Wanted { skill, revision, in_reach: library.reaches(&root) }))
-        })?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    })
+    let mut wanted = HashMap::new();
+    for row in library.db.read(library::store::skills::revisions_in_use)? {
+        let key = stable_hash([row.revision.0, row.created_ms].into_iter().flat_map(i64::to_le_bytes)).cast_signed();
+        wanted
+            .insert(key, Wanted { skill: row.skill, revision: row.revision, is_visible: library.has_root(&row.root) });
+    }
+    Ok(wanted)
 }
 
 fn catch_up(library: &Library, folder: &Path, wanted: &HashMap<i64, Wanted>) -> Result<Vec<Segment>> {
@@ -165,7 +171,9 @@ fn entry(analyzer: &mut Analyzer, key: i64, name: &str, document: &Document) -> 
     entry.add_i64(KEY, key);
     for (field, rest) in [(PURPOSE, name), (WHOLE, clip::head(&document.body, MOST_INDEXED))] {
         let mut terms = String::new();
-        [&*purpose, rest].into_iter().for_each(|text| analyzer.each(text, |term| terms.extend([term, " "])));
+        for text in [purpose.as_str(), rest] {
+            analyzer.for_each_term(text, |term| terms.extend([term, " "]));
+        }
         entry.add_text(field, terms);
     }
     entry

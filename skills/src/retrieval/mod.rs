@@ -1,4 +1,6 @@
 //! Finding the skills for a task, from their whole texts and from the graph, with no model.
+//!
+//! It ranks. Whether a match is shown to the model is the router's decision.
 
 mod index;
 mod scoring;
@@ -12,7 +14,8 @@ use scoring::CONVINCING;
 pub use small_talk::is_small_talk;
 
 use crate::graph::SkillEdge;
-use crate::{Library, Skill, SkillId};
+use crate::ids::SkillId;
+use crate::library::{Library, Skill};
 
 /// From this confidence on, a match is worth a hint.
 pub const CONFIDENT: f32 = 0.5;
@@ -33,11 +36,15 @@ impl Library {
     /// The best matches first, in any state. A skill that was merged counts for the one that took it in.
     pub fn find(&self, text: &str, limit: usize) -> Result<Vec<Match>> {
         let experience = self.experience(text)?;
-        let mut ranked = self.by_words(text)?;
+        let mut ranked = self.match_words(text)?;
         let bundled = self.bundled_ids()?;
         for (id, score) in &mut ranked {
-            *score *= if bundled.contains(id) { BUNDLED_WEIGHT } else { 1.0 };
-            *score = experience.get(id).map_or(*score, |(edge, alike)| adjust(*score, edge, *alike));
+            if bundled.contains(id) {
+                *score *= BUNDLED_WEIGHT;
+            }
+            if let Some((edge, alike)) = experience.get(id) {
+                *score = adjust(*score, edge, *alike);
+            }
         }
         let mut matches: Vec<Match> = Vec::new();
         for (id, score) in best_first(ranked) {
@@ -54,8 +61,8 @@ impl Library {
         Ok(matches)
     }
 
-    /// Every skill in reach, with the strength of its match.
-    pub(crate) fn by_words(&self, text: &str) -> Result<Vec<(SkillId, f32)>> {
+    /// Every skill under the roots, with the strength of its match.
+    pub(crate) fn match_words(&self, text: &str) -> Result<Vec<(SkillId, f32)>> {
         let snapshot = Snapshot::of(self)?;
         let strengths = scoring::strengths(&snapshot, text)?;
         Ok(snapshot.skills.into_iter().zip(strengths).collect())

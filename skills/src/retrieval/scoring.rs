@@ -37,11 +37,11 @@ pub fn strengths(snapshot: &Snapshot, text: &str) -> Result<Vec<f32>> {
     let saturation = [whole?, purpose?];
 
     let mut evidence = vec![Evidence::default(); snapshot.skills.len()];
-    let mut mass = 0.0;
+    let mut request_weight = 0.0;
     for (term, count) in &terms {
         let found = [snapshot.occurrences(WHOLE, term)?, snapshot.occurrences(PURPOSE, term)?];
         let weight = (rarity(found[0].len()) / rarity(1)).powf(RARITY_POWER) * (1.0 + count.ln());
-        mass += weight;
+        request_weight += weight;
         for (field, occurrences) in found.into_iter().enumerate() {
             for (place, times) in occurrences {
                 evidence[place].score += weight * times / (times + saturation[field][place]);
@@ -49,7 +49,7 @@ pub fn strengths(snapshot: &Snapshot, text: &str) -> Result<Vec<f32>> {
             }
         }
     }
-    let scale = (mass * (1.0 + mass / LONG_REQUEST)).sqrt().max(f32::EPSILON);
+    let scale = (request_weight * (1.0 + request_weight / LONG_REQUEST)).sqrt().max(f32::EPSILON);
     let strength = |Evidence { score, terms: [anywhere, in_purpose] }| {
         // One shared word, or two that the purpose does not have, is chance unless little else was said.
         let is_thin = anywhere + in_purpose < 3 && (in_purpose == 0 || terms.len() > 3);
@@ -60,7 +60,7 @@ pub fn strengths(snapshot: &Snapshot, text: &str) -> Result<Vec<f32>> {
 
 fn counted_terms(text: &str) -> Vec<(String, f32)> {
     let mut terms: Vec<(String, f32)> = Vec::new();
-    Analyzer::default().each(clip::head(text, BYTES_READ), |term| {
+    Analyzer::default().for_each_term(clip::head(text, BYTES_READ), |term| {
         match terms.iter().position(|(known, _)| known == term) {
             Some(place) => terms[place].1 += 1.0,
             None if terms.len() < MOST_TERMS => terms.push((term.to_owned(), 1.0)),

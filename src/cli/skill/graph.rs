@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use habitus_config::clip;
 use habitus_memory::facts::Facts;
 use habitus_memory::{OWNER, Scope};
-use habitus_skills::graph::{Kind, Link, SkillEdge};
+use habitus_skills::graph::{Kind, SkillEdge};
 use serde::Serialize;
 
 use super::{Desk, counted};
@@ -95,7 +95,7 @@ impl Picture {
             let parts = [edge.learned.then(|| "learned here".to_owned()), (edge.uses > 0).then_some(uses)];
             join("skill", &name, &name, parts.into_iter().flatten().collect::<Vec<_>>().join("; "), Some(edge));
         }
-        for (tool, tasks) in graph.links_of(kind.id, Link::Tool)? {
+        for (tool, tasks) in graph.tools_of(kind.id)? {
             join("tool", &tool, &tool, counted(tasks, "task"), None);
         }
         for fact in memories {

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use habitus_config::clip;
 use habitus_skills::Skill;
-use habitus_skills::install::{Offer, Package, Side, Update};
+use habitus_skills::install::{Offer, Package, Side, Update, UpdateOptions};
 use serde_json::{Value, json};
 
 use super::{Desk, counted};
@@ -138,7 +138,9 @@ pub(super) fn update(desk: &Desk, arguments: &UpdateArguments) -> Result<ExitCod
         let package = Package::fetch(source);
         for skill in skills {
             let package = package.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"));
-            let outcome = package.and_then(|package| desk.library.update(skill, package, prefer, arguments.dry_run));
+            let outcome = package.and_then(|package| {
+                desk.library.update(skill, package, UpdateOptions { prefer, dry_run: arguments.dry_run })
+            });
             let (entry, lines) = describe(&skill.name, outcome, arguments.dry_run);
             entries.push(entry);
             text += &lines;

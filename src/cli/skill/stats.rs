@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use habitus_skills::ledger::{Runs, Stats};
-use habitus_skills::{Skill, State};
+use habitus_skills::ledger::Runs;
+use habitus_skills::{Skill, State, Stats};
 use serde::Serialize;
 
 use super::{Desk, counted, table};
@@ -28,9 +28,7 @@ pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
             .iter()
             .map(|habit| habit.summary(&desk.home))
             .collect::<Result<_>>()?;
-        let sql = "SELECT imported_uses FROM skills WHERE id = ?";
-        let imported_uses =
-            desk.home.db.read(|connection| Ok(connection.query_row(sql, [skill.id], |row| row.get(0))?))?;
+        let imported_uses = skill.imported_uses;
         anyhow::Ok(Row { stats: ledger.stats(skill.id)?, habits, imported_uses, name: skill.name, state: skill.state })
     };
     if let Some(name) = name {

@@ -171,7 +171,7 @@ impl Router {
 impl Hook for Router {
     async fn prompt_section(&self, _: &Session, model: &ModelInfo) -> Result<Option<String>> {
         let useful = |shelf: &Shelf| {
-            shelf.library.glance()?;
+            shelf.library.refresh_quickly()?;
             shelf.library.most_useful(MOST_IN_INDEX)
         };
         let mut skills = self.shelf.off_thread(useful).await?;
@@ -253,7 +253,7 @@ impl Hook for Router {
 
     fn commands(&self) -> Vec<SlashCommand> {
         self.shelf.library.unpack_bundled();
-        let skills = self.shelf.library.glance().and_then(|()| self.shelf.library.list());
+        let skills = self.shelf.library.refresh_quickly().and_then(|()| self.shelf.library.list());
         let skills = skills.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default();
         let usable =
             |skill: &&Skill| self.shelf.shows(skill) && !matches!(skill.state, State::Archived | State::Quarantined);
