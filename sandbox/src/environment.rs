@@ -1,7 +1,7 @@
 //! The variables that children get: ours without the secrets, and those that the owner grants.
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use anyhow::Result;
@@ -11,6 +11,9 @@ use habitus_memory::journal::TurnId;
 
 use super::{Action, Sandbox};
 use crate::{Grant, Requester};
+
+/// Lets a command run `habitus text`, whether or not `habitus` is on its `PATH`.
+const PROGRAM_VARIABLE: &str = "HABITUS_PROGRAM";
 
 pub(super) struct SkillVariable {
     skill: String,
@@ -24,7 +27,21 @@ pub(super) fn inherited(config: &Config) -> Vec<(OsString, OsString)> {
         // A proxy's password is masked in output, but without it nothing could be fetched.
         name.to_lowercase().ends_with("_proxy") || !config.secrets.withholds(&name, &value.to_string_lossy())
     };
-    std::env::vars_os().filter(passes).collect()
+    let mut variables: Vec<_> = std::env::vars_os().filter(passes).collect();
+    if let Ok(program) = own_program() {
+        variables.push((PROGRAM_VARIABLE.into(), program.into()));
+    }
+    variables
+}
+
+/// Where this program is installed.
+pub fn own_program() -> Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    // After an upgrade, Linux reports a running program's path with a mark on it.
+    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
+        Some(unmarked) => Ok(unmarked.into()),
+        None => Ok(path),
+    }
 }
 
 /// Sends temporary files, and the caches of common tools, to where a confined program can write.

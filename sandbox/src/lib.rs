@@ -31,6 +31,7 @@ use anyhow::Result;
 pub use child::{Child, Launch, Report, spawn};
 pub use command::{Shell, Started};
 pub use confined::{Confined, Finished};
+pub use environment::own_program;
 pub use gate::Action;
 use habitus_config::Config;
 pub use habitus_config::settings::SandboxMode as Mode;

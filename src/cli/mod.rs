@@ -22,6 +22,7 @@ mod setup;
 mod signals;
 mod skill;
 mod status;
+mod text;
 mod usage;
 mod web;
 mod worker;
@@ -143,6 +144,9 @@ enum Command {
     Restore { file: PathBuf },
     #[command(flatten)]
     Script(script::Command),
+    /// Turn a file into UTF-8 and back, for scripts
+    #[command(subcommand)]
+    Text(text::Command),
     /// Show tokens and cost by day, session, model and purpose
     Usage(usage::Arguments),
     /// Read and change settings
@@ -155,7 +159,10 @@ enum Command {
 /// `Some` if this process is only a helper: of the sandbox, of the web tools, or a script's `habitus` command.
 pub fn run_helper_if_asked() -> Option<ExitCode> {
     let is_habitus = || std::env::args_os().next().is_some_and(|name| PathBuf::from(name).ends_with("habitus"));
-    let is_for_script = || std::env::var_os(crate::scripts::wire::SOCKET_VARIABLE).is_some() && is_habitus();
+    let is_for_script = || {
+        let asks_for_text = std::env::args_os().nth(1).is_some_and(|command| command == "text");
+        is_habitus() && (asks_for_text || std::env::var_os(crate::scripts::wire::SOCKET_VARIABLE).is_some())
+    };
     let helped = habitus_sandbox::run_helper_if_asked().or_else(crate::tools::web::run_parser_if_asked);
     helped.or_else(|| is_for_script().then(run_command_line))
 }
@@ -202,6 +209,7 @@ async fn dispatch(Cli { command, session, global, remote }: Cli) -> Result<ExitC
         Command::Run(arguments) => run::run(arguments, place()?, global).await,
         Command::Resume(arguments) => run::resume(arguments, place()?, global).await,
         Command::Acp(arguments) => acp::run(arguments, place()?).await,
+        Command::Text(command) => text::run(command),
         // These two describe this program, wherever the home is.
         Command::Setup(command @ (setup::Command::Completions { .. } | setup::Command::Man { .. })) => {
             setup::run(command, global).await

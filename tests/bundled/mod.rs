@@ -8,6 +8,7 @@ mod obsidian;
 mod repo;
 mod report;
 mod research;
+mod text;
 mod tidy;
 mod watching;
 mod write_skill;

@@ -36,6 +36,7 @@ impl Course {
     fn run(&self, arguments: &str, input: impl AsRef<[u8]>) -> Run {
         let mut command = Command::new(self.0.user().join("venv/bin/python3"));
         command.arg("-B").arg(script(&self.0)).args(arguments.split(' '));
+        command.env("HABITUS_PROGRAM", env!("CARGO_BIN_EXE_habitus"));
         command.current_dir(self.0.work()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         // A command that is refused may not read its input.

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import codecs
+import contextlib
 import io
 import json
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Callable
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 LARGEST_INPUT = 50 << 20
 SILENT = "[SILENT]"
-BOMS = [(codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")]
 
 
 class Problem(Exception):
@@ -24,39 +24,37 @@ class Problem(Exception):
     status = 1
 
 
-class Saved(NamedTuple):
-    """A file's text with plain line ends, and how to write it back."""
-
-    text: str
-    bom: bytes = b""
-    encoding: str = "utf-8"
-    line_end: str = "\n"
-
-    def encode(self, text: str) -> bytes:
-        try:
-            return self.bom + text.replace("\n", self.line_end).encode(self.encoding)
-        except UnicodeEncodeError as error:
-            raise Problem(
-                f"the file is in {self.encoding}, which cannot hold the new text; save it as UTF-8"
-            ) from error
+def habitus_text(arguments: list[str], data: bytes, name: str) -> bytes:
+    """Runs `habitus text`, which knows encodings so that no helper has to."""
+    program = os.environ.get("HABITUS_PROGRAM", "habitus")
+    try:
+        done = subprocess.run(["habitus", "text", *arguments], executable=program, input=data, capture_output=True)
+    except OSError as error:
+        raise Problem(f"{name} needs `habitus text`, which cannot be run; save it as plain UTF-8") from error
+    cause = line(done.stderr.decode(errors="replace"), 400).removeprefix("error: ")
+    require(done.returncode == 0, f"{name}: {cause}")
+    return done.stdout
 
 
-def decode(data: bytes, name: str, declared: str | None = None) -> Saved:
-    """Goes by the BOM, then by the declared encoding, then UTF-8, then GBK or Windows-1252."""
-    marked = [(bom, encoding) for bom, encoding in BOMS if data.startswith(bom)]
-    # Chinese makes long runs of high bytes, whereas accented letters come in ones and twos.
-    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", data[:65536])]
-    is_chinese = sum(length for length in runs if length >= 4) * 2 > sum(runs)
-    guesses = (declared, "utf-8", "gb18030" if is_chinese else None, "cp1252")
-    for bom, encoding in marked or [(b"", encoding) for encoding in guesses if encoding]:
-        try:
-            text = data[len(bom) :].decode(encoding)
-        except (UnicodeError, LookupError):
-            continue
-        if "\0" not in text:
-            line_end = "\r\n" if "\r\n" in text else "\n"
-            return Saved(text.replace("\r\n", "\n").replace("\r", "\n"), bom, encoding, line_end)
-    raise Problem(f"{name} is not text in a known encoding; save it as UTF-8")
+def decode(data: bytes, name: str, *options: str) -> str:
+    """Text with plain line ends, however it was saved. `options` are those of `habitus text decode`."""
+    # UTF-8 needs no conversion, and a process for each of a vault's 50,000 notes would take minutes.
+    if b"\0" not in data and not any(option.startswith("--charset") for option in options):
+        with contextlib.suppress(UnicodeDecodeError):
+            return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    return habitus_text(["decode", *options], data, name).decode()
+
+
+def charset_option(charset: str | None) -> list[str]:
+    """For `decode`, from the name that a server or a mail header gave."""
+    return [f"--charset={line(charset)}"] if charset and charset not in ("utf-8", "us-ascii") else []
+
+
+def encode_like(path: Path, text: str) -> bytes:
+    """An edit of a file's text, with the encoding, BOM and line ends that the file has."""
+    if read_bytes(path) == read_text(path).encode():
+        return text.encode()
+    return habitus_text(["encode", f"--like={path}"], text.encode(), str(path))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -68,11 +66,11 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path)).text
+    return decode(read_bytes(path), str(path))
 
 
 def read_stdin() -> str:
-    return decode(sys.stdin.buffer.read(LARGEST_INPUT), "the input").text
+    return decode(sys.stdin.buffer.read(LARGEST_INPUT), "the input")
 
 
 def read_json(path: Path) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import http.client
 import json
 import os
@@ -15,12 +14,9 @@ import zlib
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from common import LARGEST_INPUT, Problem, decode, line, read_bytes, require
+from common import LARGEST_INPUT, Problem, charset_option, decode, line, read_bytes, require
 
 SECONDS = 60
-DECLARED = re.compile(rb"""<\?xml[^>]+encoding=["']([\w-]+)|<meta[^>]+charset=["']?([\w-]+)""", re.IGNORECASE)
-# What servers call one encoding is mostly this larger one.
-SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "iso8859-1": "cp1252"}
 
 
 class Down(Problem):
@@ -87,11 +83,4 @@ def load_text(source: str) -> str:
 
 
 def text_of(data: bytes, served: str | None, source: str) -> str:
-    found = DECLARED.search(data[:2048])
-    try:
-        declared = codecs.lookup(served or ((found[1] or found[2]).decode() if found else "utf-8")).name
-    except LookupError:
-        declared = "utf-8"
-    # Text that is valid UTF-8 is hardly ever anything else, whatever its label says.
-    is_utf8 = data.decode(errors="ignore").encode() == data
-    return decode(data, shown(source), None if is_utf8 else SUPERSETS.get(declared, declared)).text
+    return decode(data, shown(source), "--markup", *charset_option(served))

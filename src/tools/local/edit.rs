@@ -7,20 +7,16 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use habitus_config::Secrets;
-use habitus_config::text::{self, Decoded, Form};
+use habitus_config::text::{self, Form};
 use habitus_memory::ToolSpec;
 use serde::Deserialize;
 use serde_json::Value;
-use similar::{Algorithm, DiffTag};
 
 use super::files::{Content, EDIT_LIMIT, Files, Place};
 use super::read::readable_text;
 use super::undo;
 use crate::agent::{ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::protocol::{Activity, Event};
-
-/// Past this, lines whose ends differ from most of the file's may get the usual ending.
-const DIFF_PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A listener gets no diff of a larger file.
 const LARGEST_SHOWN: usize = 1 << 20;
@@ -77,40 +73,11 @@ fn as_event(secrets: &Secrets, change: &Change, turn: &TurnContext) -> Option<Ev
 pub fn rewrite(secrets: &Secrets, old: &Content, edit: impl FnOnce(&str) -> Result<String>) -> Result<Content> {
     let decoded = text::decode(&old.bytes)?;
     let edited = secrets.restore(&decoded.text, &edit(&secrets.mask(&decoded.text))?)?;
-    Ok(Content { bytes: encode_like(&old.bytes, &decoded, &edited)?, mode: old.mode })
+    Ok(Content { bytes: text::encode_like(&old.bytes, &edited)?, mode: old.mode })
 }
 
 pub fn create(secrets: &Secrets, text: &str) -> Result<Content> {
     Ok(Content { bytes: secrets.restore("", text)?.into(), mode: None })
-}
-
-/// In a file with mixed line ends, each line that is unchanged keeps its own.
-fn encode_like(bytes: &[u8], old: &Decoded, edited: &str) -> Result<Vec<u8>> {
-    let Form { encoding, bom, newline } = old.form;
-    let raw = encoding.decode_without_bom_handling(bytes).0;
-    let raw = raw.strip_prefix('\u{feff}').filter(|_| bom).unwrap_or(&raw);
-    if !raw.contains('\r') || raw == old.text.replace('\n', newline) {
-        return old.form.encode(edited);
-    }
-    let old_lines: Vec<_> = old.text.split_inclusive('\n').collect();
-    let new_lines: Vec<_> = edited.split_inclusive('\n').collect();
-    let mut rest = raw;
-    let mut take_raw = |line: &&str| {
-        let has_both = rest[line.strip_suffix('\n').unwrap_or(line).len()..].starts_with("\r\n");
-        let raw_line;
-        (raw_line, rest) = rest.split_at(line.len() + usize::from(has_both));
-        raw_line
-    };
-    let raw_lines: Vec<&str> = old_lines.iter().map(&mut take_raw).collect();
-    let deadline = Some(std::time::Instant::now() + DIFF_PATIENCE);
-    let mut mixed = String::new();
-    for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &old_lines, &new_lines, deadline) {
-        match step.as_tag_tuple() {
-            (DiffTag::Equal, kept, _) => mixed += &raw_lines[kept].concat(),
-            (_, _, added) => mixed += &new_lines[added].concat().replace('\n', newline),
-        }
-    }
-    Form { newline: "\n", ..old.form }.encode(&mixed)
 }
 
 pub struct WriteFile(pub Arc<Files>);

@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import imports
-from common import Problem, decode, labelled, read_bytes, read_stdin, read_text, require, run, write
+from common import Problem, encode_like, labelled, read_bytes, read_stdin, read_text, require, run, write
 
 LONGEST_SOURCE = 50_000
 SECONDS = 120
@@ -107,10 +107,9 @@ def save(name: str, note: Path | None, folder: Path | None, png: bool) -> None:
     if png or (svg.exists() and stem.with_suffix(".png").exists()):
         outputs[stem.with_suffix(".png")] = render(source, language, "png")
     if note:
-        saved = decode(read_bytes(note), str(note))
         link = f"![{name}]({quote(os.path.relpath(svg, note.parent))})"
         body = link if language == "dot" else f"```mermaid\n{source}\n```"
-        outputs[note] = saved.encode(with_diagram(saved.text, name, body))
+        outputs[note] = encode_like(note, with_diagram(read_text(note), name, body))
     for path, data in outputs.items():
         write(path, data)
     print(f"It renders. Saved {', '.join(map(str, outputs))}.\nDiagram: {svg}")

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import require
+from common import decode, require
 
 MOST_FILES = 50_000
 BYTES_READ = 200_000
@@ -52,7 +52,7 @@ def go_imports(text: str) -> Iterator[str]:
 
 def imports_of(path: Path, top: Path) -> Iterator[str]:
     with path.open("rb") as file:
-        text = file.read(BYTES_READ).decode("utf-8-sig", "replace")
+        text = decode(file.read(BYTES_READ), str(path), "--lossy")
     here = posixpath.dirname(path.relative_to(top).as_posix())
     if path.suffix == ".py":
         return python_imports(text, here, top.resolve().name)

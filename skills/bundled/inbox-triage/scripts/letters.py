@@ -9,17 +9,12 @@ from email.header import decode_header
 from email.message import EmailMessage, Message
 from email.utils import formataddr, formatdate, getaddresses, make_msgid
 
-from common import Problem, line, require
+from common import Problem, charset_option, decode, line, require
 from pages import html_lines, plain_lines
 
 
 def decoded(data: bytes, charset: str | None) -> str:
-    # Mail that says GB2312 is often in this larger set.
-    charset = "gb18030" if charset in ("gb2312", "gbk") else charset
-    try:
-        return data.decode(charset if charset and charset != "us-ascii" else "utf-8", "replace")
-    except (LookupError, ValueError):
-        return data.decode(errors="replace")
+    return decode(data, "a message", "--lossy", *charset_option(charset))
 
 
 def words(header: str) -> str:

@@ -41,7 +41,7 @@ def search(vault: Vault, words: list[str]) -> str:
 
 
 def describe_links(vault: Vault, note: str) -> str:
-    targets = {it.target: vault.names.resolve(it.target, note) for it in markup.links(vault.read(note).text)}
+    targets = {it.target: vault.names.resolve(it.target, note) for it in markup.links(vault.read(note))}
     back = [
         path
         for path, text in vault.texts()
@@ -109,7 +109,7 @@ def act(vault: Vault, given: argparse.Namespace) -> str:
         target = vault.free(given.path + (Path(note).name if is_folder else ""), but=note)
         mended = vault.move(note, target)
         return "\n".join([f"Moved to {target}, and mended the links in {counted(len(mended), 'note')}.", *mended])
-    text = vault.read(note).text
+    text = vault.read(note)
     if given.command == "read":
         body = markup.split(text)[1]
         return f"{note}\n\n{body[slice(*markup.section(body, given.heading))] if given.heading else text}"
@@ -148,7 +148,7 @@ def check(answer: str) -> None:
     vault = Vault(next(iter(labelled(answer, "Vault")), None))
     for name in (name.strip(" `") for name in listed[-1].split(";")):
         if name.lower().rstrip(".") != "none":
-            text = vault.read(vault.find(name)).text
+            text = vault.read(vault.find(name))
             is_whole = not re.match(r"---\n[\w-]+:", text) or markup.split(text)[0]
             require(is_whole, f"the frontmatter of {name} has no closing ---")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 import sys
 import unicodedata
 from collections import defaultdict
@@ -13,7 +12,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import markup
-from common import Problem, Saved, decode, line, read_bytes, require, write
+from common import Problem, decode, encode_like, line, read_bytes, require, write
 
 MOST_FILES = 200_000
 
@@ -84,24 +83,16 @@ class Vault:
         require(not taken and path != but, f"{path} is there already")
         return path
 
-    def read(self, path: str) -> Saved:
+    def read(self, path: str) -> str:
         return decode(read_bytes(self.top / path), path)
 
     def save(self, path: str, text: str) -> None:
-        """In the note's own encoding. Lines that did not change keep their own ends, even if those are mixed."""
-        saved, data = self.read(path), read_bytes(self.top / path)
-        ends = re.findall(r"\r\n|\r|\n", data[len(saved.bom) :].decode(saved.encoding))
-        *lines, rest = text.split("\n")
-        if len(lines) != len(ends):
-            known = dict(zip(saved.text.split("\n"), ends))
-            ends = [known.get(it, saved.line_end) for it in lines]
-        written = "".join(it + end for it, end in zip(lines, ends)) + rest
-        write(self.top / path, saved._replace(line_end="\n").encode(written))
+        write(self.top / path, encode_like(self.top / path, text))
 
     def texts(self) -> Iterator[tuple[str, str]]:
         for path in self.notes:
             try:
-                yield path, self.read(path).text
+                yield path, self.read(path)
             except (Problem, OSError) as error:
                 print(f"warning: skipped a note: {error}", file=sys.stderr)
 
@@ -122,10 +113,9 @@ class Vault:
                     written = quote(name) if link.is_encoded else name
                     mended[source] = text = text[: link.start] + written + text[link.end :]
         # Whatever could refuse the change does so before anything has moved.
-        for path, text in mended.items():
-            self.read(old if path == new else path).encode(text)
+        encoded = {path: encode_like(self.top / (old if path == new else path), text) for path, text in mended.items()}
         (self.top / new).parent.mkdir(parents=True, exist_ok=True)
         (self.top / old).rename(self.top / new)
-        for path, text in mended.items():
-            self.save(path, text)
+        for path, data in encoded.items():
+            write(self.top / path, data)
         return list(mended)

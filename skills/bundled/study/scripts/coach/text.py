@@ -30,7 +30,7 @@ def read(path: Path) -> str:
             data = file.read(LARGEST_INPUT + 1)
     if len(data) > LARGEST_INPUT:
         raise Problem(f"{path} is over the limit of 1 MiB; shorten it")
-    return clean(common.decode(data, str(path)).text)
+    return clean(common.decode(data, str(path)))
 
 
 def write(path: Path, text: str) -> None:
