@@ -15,7 +15,9 @@ pub fn line(text: &str, chars: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
     let mut joined = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
     let mut line: String = joined.by_ref().take(chars).collect();
-    if joined.next().is_some() && line.pop().is_some() {
+    let is_cut = joined.next().is_some();
+    if is_cut && !line.is_empty() {
+        line.pop();
         line.push('…');
     }
     line

@@ -53,7 +53,9 @@ impl Env {
         let assignment = format!("{name}={}", quote(value));
         let mut lines: Vec<&str> = saved.text.lines().collect();
         match entries.iter().rfind(|entry| entry.name == name) {
-            Some(entry) => drop(lines.splice(entry.lines.clone(), [assignment.as_str()])),
+            Some(entry) => {
+                lines.splice(entry.lines.clone(), [assignment.as_str()]);
+            }
             None => lines.push(&assignment),
         }
         atomic::write_private(&path, saved.form.encode(&(lines.join("\n") + "\n"))?)

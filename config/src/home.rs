@@ -89,9 +89,8 @@ impl Home {
 
     /// The daemon's copy of a file from when it was last valid, for use while an edit has broken it.
     pub fn last_good(&self, file: &Path) -> PathBuf {
-        self.cache()
-            .join("last-good")
-            .join(file.strip_prefix(&self.root).unwrap_or(file.file_name().unwrap_or_default().as_ref()))
+        let name = Path::new(file.file_name().unwrap_or_default());
+        self.cache().join("last-good").join(file.strip_prefix(&self.root).unwrap_or(name))
     }
 
     /// Lock files that say which process is working on what.

@@ -1,5 +1,7 @@
 //! The home folder, `config.yaml`, `.env`, text as people save it, and atomic writes.
 //!
+//! Every other crate builds on it, so it knows none of them, and no database.
+//!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]
 

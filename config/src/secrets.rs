@@ -121,7 +121,9 @@ impl Secrets {
             _ if key == "grants" => {}
             Value::Object(map) => map.iter().for_each(|(key, value)| self.search_settings(key, value)),
             Value::Array(items) => items.iter().for_each(|item| self.search_settings(key, item)),
-            Value::String(name) if key.ends_with("_env") => _ = self.configured.insert(name.to_uppercase()),
+            Value::String(name) if key.ends_with("_env") => {
+                self.configured.insert(name.to_uppercase());
+            }
             Value::String(text) => {
                 self.add_url_password(key, text);
                 let referred = text.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
@@ -156,22 +158,27 @@ impl Secrets {
         }
         let lines = value.lines().map(str::trim).filter(|line| is_distinctive(line) && !line.starts_with("-----"));
         for line in lines {
+            // As it would stand in JSON, too.
             let quoted = Value::from(line).to_string();
             for value in [line, &quoted[1..quoted.len() - 1]] {
                 if self.known.iter().any(|secret| secret.value == value) {
                     continue;
                 }
-                let mut placeholder = format!("[secret:{name}]");
-                for number in 2.. {
-                    if self.known.iter().all(|secret| secret.placeholder != placeholder) {
-                        break;
-                    }
-                    placeholder = format!("[secret:{name}#{number}]");
-                }
+                let placeholder = self.unused_placeholder(name);
                 let position = self.known.partition_point(|secret| secret.value.len() >= value.len());
                 self.known.insert(position, Secret { value: value.to_owned(), placeholder });
             }
         }
+    }
+
+    fn unused_placeholder(&self, name: &str) -> String {
+        let mut placeholder = format!("[secret:{name}]");
+        let mut number = 1;
+        while self.known.iter().any(|secret| secret.placeholder == placeholder) {
+            number += 1;
+            placeholder = format!("[secret:{name}#{number}]");
+        }
+        placeholder
     }
 }
 
@@ -192,9 +199,12 @@ fn substitute<'a, 'b>(text: &'a str, pairs: impl Iterator<Item = (&'b str, &'b s
     while let Some(&(at, from, to)) = ahead.iter().min_by_key(|next| next.0) {
         result.extend([&text[done..at], to]);
         done = at + from.len();
-        ahead.retain_mut(|(at, from, _)| {
-            *at >= done || text[done..].find(*from).map(|found| *at = done + found).is_some()
-        });
+        // Whatever was found in the part that is done is looked for again in the rest.
+        let look_again = |(at, from, to): (usize, &'b str, &'b str)| {
+            let next = if at >= done { at } else { done + text[done..].find(from)? };
+            Some((next, from, to))
+        };
+        ahead = ahead.into_iter().filter_map(look_again).collect();
     }
     Cow::Owned(result + &text[done..])
 }

@@ -5,8 +5,13 @@ pub fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let mut pieces = template.trim().split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        let slot = piece.split_once('}').and_then(|(name, rest)| Some((values.iter().find(|v| v.0 == name)?.1, rest)));
-        filled.extend(slot.map_or(["{", piece], Into::into));
+        if let Some((name, rest)) = piece.split_once('}')
+            && let Some((_, value)) = values.iter().find(|(slot, _)| *slot == name)
+        {
+            filled.extend([*value, rest]);
+        } else {
+            filled.extend(["{", piece]);
+        }
     }
     filled
 }

@@ -40,9 +40,11 @@ pub(super) fn run(command: Command, global: Global) -> Result<ExitCode> {
         }
         Command::Set { key, value } => {
             let file = if is_variable(&key) {
-                Env::store(&home, &key, &value).map(|()| home.env_file())?
+                Env::store(&home, &key, &value)?;
+                home.env_file()
             } else {
-                Settings::store(&home, &[(&key, &value)]).map(|()| home.config_file())?
+                Settings::store(&home, &[(&key, &value)])?;
+                home.config_file()
             };
             output.print(&json!({"key": key, "file": file}), || format!("Set {key} in {}", file.display()))
         }
@@ -52,9 +54,10 @@ pub(super) fn run(command: Command, global: Global) -> Result<ExitCode> {
 fn get(home: &Home, key: &str) -> Result<Value> {
     let settings = Settings::load(home)?;
     let env = Env::load(home)?;
-    let mut value = match is_variable(key) {
-        true => env.get(key).with_context(|| format!("{key} is not set"))?.into(),
-        false => settings.get(key)?,
+    let mut value = if is_variable(key) {
+        env.get(key).with_context(|| format!("{key} is not set"))?.into()
+    } else {
+        settings.get(key)?
     };
     mask(&mut value, &Secrets::gather(&env, &settings));
     Ok(value)

@@ -1,4 +1,4 @@
-//! Chat platforms.
+//! `gateways`: chat platforms.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -98,17 +98,4 @@ impl Settings {
 pub fn is_gateway_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '_');
     (1..=64).contains(&name.len()) && name.chars().all(allowed) && !RESERVED_NAMES.contains(&name)
-}
-
-/// A server that turns voice notes into text, through OpenAI's `/audio/transcriptions`.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default)]
-pub struct TranscriptionSettings {
-    pub base_url: Option<String>,
-    /// By default, `whisper-1`.
-    pub model: Option<String>,
-    pub api_key_env: Option<String>,
-    /// Such as `de`. By default the server detects it.
-    pub language: Option<String>,
-    pub proxy: Option<String>,
 }

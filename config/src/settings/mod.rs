@@ -1,34 +1,59 @@
-//! `config.yaml` as one validated value. Each area's keys are in a file of their own.
+//! `config.yaml` as one validated value. It knows nothing of what the settings are used for.
+//!
+//! Each section has a file here. To add a setting such as `skills.hints`:
+//!
+//! 1. Add the field, with a doc comment, to the section's struct (`SkillSettings`, in `skills.rs`).
+//! 2. Give it its default in that file's `impl Default`, unless the struct derives `Default`.
+//! 3. Read it as `config.settings.skills.hints`, and describe it in `docs/`.
+//!
+//! Parsing, messages about mistakes and `habitus config get|set` follow from the struct. To restrict the values, use a
+//! type that can hold only valid ones, such as `NonZeroU32`, an enum or [`TimeLimit`]. A setting that names the
+//! variable of a secret ends in `_env`, which is enough to have that secret masked. A new section is a new file, and a
+//! field of [`Settings`].
 
-mod agent;
+mod browser;
+mod budget;
+mod compaction;
 mod daemon;
+mod delegation;
 mod embedded;
+mod file;
 mod gateways;
+mod host_rule;
 mod http;
 mod learning;
+mod mcp;
 mod memory;
 mod model;
-mod reach;
 mod sandbox;
 mod skills;
-mod store;
+mod time_limit;
+mod transcription;
+mod web;
 mod workers;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::agent::*;
+pub use self::browser::*;
+pub use self::budget::*;
+pub use self::compaction::*;
 pub use self::daemon::*;
+pub use self::delegation::*;
 pub use self::embedded::*;
 pub use self::gateways::*;
+pub use self::host_rule::*;
 pub use self::http::*;
 pub use self::learning::*;
+pub use self::mcp::*;
 pub use self::memory::*;
 pub use self::model::*;
-pub use self::reach::*;
 pub use self::sandbox::*;
 pub use self::skills::*;
+pub use self::time_limit::*;
+pub use self::transcription::*;
+pub use self::web::*;
 pub use self::workers::*;
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

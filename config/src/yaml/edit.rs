@@ -10,7 +10,7 @@ use super::{key_text, locate, parse_tree, same_key};
 /// `source` with `value` at `path`. A number on the path is a position in a list.
 pub fn set(source: &str, path: &[String], value: Value) -> Result<String> {
     let mut tree = parse_tree(source)?;
-    let path = place(&mut tree, path, value)?;
+    let path = put_in_tree(&mut tree, path, value)?;
     // Try the narrowest edit first, and keep one only if it reads back as intended.
     let edits = (1..=path.len()).rev().filter_map(|depth| rewrite_entry(source, &tree, &path[..depth]));
     for edited in edits {
@@ -22,7 +22,7 @@ pub fn set(source: &str, path: &[String], value: Value) -> Result<String> {
 }
 
 /// Puts `value` in the tree, and returns the path as the file spells it.
-fn place(tree: &mut Value, path: &[String], value: Value) -> Result<Vec<String>> {
+fn put_in_tree(tree: &mut Value, path: &[String], value: Value) -> Result<Vec<String>> {
     let mut spelt = Vec::new();
     let mut node = tree;
     for step in path {

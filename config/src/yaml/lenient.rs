@@ -76,8 +76,11 @@ impl Node {
         }
         let text = self.text()?.trim();
         let whole = text.split('.').next()?;
-        let grouped = whole.split(',').skip(1).all(|group| group.len() == 3) && !whole.starts_with("0,");
-        grouped.then(|| text.replace([',', '_'], "").parse().ok())?
+        let commas_group_thousands = whole.split(',').skip(1).all(|group| group.len() == 3) && !whole.starts_with("0,");
+        if !commas_group_thousands {
+            return None;
+        }
+        text.replace([',', '_'], "").parse().ok()
     }
 
     fn entries(self, fields: &'static [&'static str]) -> Result<Entries, Fault> {

@@ -1,4 +1,6 @@
 //! YAML that people type: forgiving about spelling that has one meaning, exact about where a mistake is.
+//!
+//! It knows no particular file: the type that is asked for gives the keys.
 
 mod edit;
 mod lenient;

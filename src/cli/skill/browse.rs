@@ -3,96 +3,116 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use habitus_config::clip;
+use habitus_config::{Config, clip};
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{Match, Skill, State};
-use serde_json::{Value, json};
+use habitus_skills::{Match, Revision, Skill, State};
+use serde::Serialize;
 
-use super::{Desk, table};
+use super::{Listed, SkillContext, table};
 use crate::cli::BadCall;
 use crate::cli::output::progress;
 use crate::tools::skills::missing;
 
 const DESCRIPTION_CHARACTERS: usize = 72;
 
-pub(super) fn list(desk: &Desk, state: Option<&str>) -> Result<ExitCode> {
-    for problem in [desk.library.problems()?, desk.library.shadowed()?].concat() {
+#[derive(Serialize)]
+struct Found<'a> {
+    #[serde(flatten)]
+    skill: Listed<'a>,
+    confidence: f64,
+    from_graph: bool,
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    listed: Listed<'a>,
+    revision: Revision,
+    used_by: Vec<String>,
+    files: Vec<&'a str>,
+    text: String,
+}
+
+pub(super) fn list(context: &SkillContext, state: Option<&str>) -> Result<ExitCode> {
+    for problem in [context.library.problems()?, context.library.shadowed()?].concat() {
         progress(format!("warning: {problem}"));
     }
-    let mut skills = desk.library.list()?;
-    if skills.is_empty() && !desk.output.json {
+    let mut skills = context.library.list()?;
+    if skills.is_empty() && !context.output.json {
         progress("No skills yet. The agent learns them from its work, and `habitus skill add` installs them.");
     }
     skills.retain(|skill| state.is_none_or(|state| skill.state.as_str() == state));
-    let row = |skill: &Skill| [skill.name.clone(), standing(skill), skill.origin.to_string(), about(desk, skill)];
-    let listed: Vec<_> = skills.iter().map(|skill| desk.listed(skill)).collect();
-    desk.output.print(&listed, || table(&skills.iter().map(row).collect::<Vec<_>>()))
+    let row =
+        |skill: &Skill| [skill.name.clone(), state_label(skill), skill.origin.to_string(), summary(context, skill)];
+    let listed: Vec<_> = skills.iter().map(|skill| context.listed(skill)).collect();
+    context.output.print(&listed, || table(&skills.iter().map(row).collect::<Vec<_>>()))
 }
 
-pub(super) fn find(desk: &Desk, text: &str, limit: usize) -> Result<ExitCode> {
-    let matches = desk.library.find(text, limit)?;
-    if matches.is_empty() && !desk.output.json {
+pub(super) fn find(context: &SkillContext, text: &str, limit: usize) -> Result<ExitCode> {
+    let matches = context.library.find(text, limit)?;
+    if matches.is_empty() && !context.output.json {
         progress("No skill matches.");
     }
-    let entry = |found: &Match| {
-        let mut entry = json!(desk.listed(&found.skill));
-        entry["confidence"] = json!((f64::from(found.confidence) * 1e3).round() / 1e3);
-        entry["from_graph"] = json!(found.from_graph);
-        entry
-    };
+    let mut found = Vec::new();
+    for Match { skill, confidence, from_graph, .. } in &matches {
+        let confidence = (f64::from(*confidence) * 1e3).round() / 1e3;
+        found.push(Found { skill: context.listed(skill), confidence, from_graph: *from_graph });
+    }
     let row = |Match { skill, confidence, .. }: &Match| {
-        [format!("{confidence:.2}"), skill.name.clone(), standing(skill), about(desk, skill)]
+        [format!("{confidence:.2}"), skill.name.clone(), state_label(skill), summary(context, skill)]
     };
-    desk.output
-        .print(&Value::from_iter(matches.iter().map(entry)), || table(&matches.iter().map(row).collect::<Vec<_>>()))
+    context.output.print(&found, || table(&matches.iter().map(row).collect::<Vec<_>>()))
 }
 
-pub(super) fn show(desk: &Desk, name: &str, file: Option<&str>) -> Result<ExitCode> {
-    let (skill, files) = desk.library.load(&desk.usable(name)?)?;
-    let text = files.text(file.unwrap_or(MAIN_FILE)).map_err(BadCall::new)?;
-    let paths: Vec<&str> = files.iter().map(|(path, _)| path).collect();
-    let revision = desk.library.revision(skill.revision)?;
-    let holders = desk.library.holders(&skill)?;
-    let mut report = json!(desk.listed(&skill));
-    report["revision"] = json!(revision);
-    report["used_by"] = json!(holders);
-    report["files"] = json!(paths);
-    report["text"] = json!(text);
-    desk.output.print(&report, || {
-        if file.is_some() {
-            return text;
-        }
-        let why = if skill.state == State::Active { String::new() } else { format!(" ({})", skill.state_reason) };
-        let facts = [
-            ("Folder", skill.path.display().to_string()),
-            ("State", standing(&skill) + &why),
-            (
-                "Origin",
-                skill.source.as_ref().map_or(skill.origin.to_string(), |source| format!("installed from {source}")),
-            ),
-            (
-                "Revision",
-                format!("{}, by {} on {}", revision.number, revision.author, desk.home.config.local_time(revision.at)),
-            ),
-            ("Session", revision.source.session.unwrap_or_default()),
-            ("Last used", skill.last_used.map(|at| desk.home.config.local_time(at)).unwrap_or_default()),
-            ("Used by", holders.join(", ")),
-            ("Missing", missing(&desk.home.config, &skill).join(", ")),
-            ("Problem", skill.problem.clone().unwrap_or_default()),
-            ("Files", clip::line(&paths.join(", "), 600)),
-        ];
-        let rows = facts.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]);
-        format!("{}\n{text}", table(&rows.collect::<Vec<_>>()))
+pub(super) fn show(context: &SkillContext, name: &str, file: Option<&str>) -> Result<ExitCode> {
+    let (skill, files) = context.library.load(&context.usable_skill(name)?)?;
+    let shown = Shown {
+        text: files.text(file.unwrap_or(MAIN_FILE)).map_err(BadCall::new)?,
+        listed: context.listed(&skill),
+        revision: context.library.revision(skill.revision)?,
+        used_by: context.library.holders(&skill)?,
+        files: files.iter().map(|(path, _)| path).collect(),
+    };
+    context.output.print(&shown, || match file {
+        Some(_) => shown.text.clone(),
+        None => format!("{}\n{}", details(&context.home.config, &shown), shown.text),
     })
 }
 
-fn standing(skill: &Skill) -> String {
+fn details(config: &Config, shown: &Shown) -> String {
+    let skill = shown.listed.skill;
+    let Revision { number, author, at, source, .. } = &shown.revision;
+    let state = match skill.state {
+        State::Active => state_label(skill),
+        _ => format!("{} ({})", state_label(skill), skill.state_reason),
+    };
+    let origin = match &skill.source {
+        Some(source) => format!("installed from {source}"),
+        None => skill.origin.to_string(),
+    };
+    let details = [
+        ("Folder", skill.path.display().to_string()),
+        ("State", state),
+        ("Origin", origin),
+        ("Revision", format!("{number}, by {author} on {}", config.local_time(*at))),
+        ("Session", source.session.clone().unwrap_or_default()),
+        ("Last used", skill.last_used.map(|at| config.local_time(at)).unwrap_or_default()),
+        ("Used by", shown.used_by.join(", ")),
+        ("Missing", shown.listed.missing.join(", ")),
+        ("Problem", skill.problem.clone().unwrap_or_default()),
+        ("Files", clip::line(&shown.files.join(", "), 600)),
+    ];
+    let rows = details.into_iter().filter(|(_, value)| !value.is_empty()).map(|(label, value)| [label.into(), value]);
+    table(&rows.collect::<Vec<_>>())
+}
+
+fn state_label(skill: &Skill) -> String {
     format!("{}{}", skill.state, if skill.pinned { ", pinned" } else { "" })
 }
 
-fn about(desk: &Desk, skill: &Skill) -> String {
+fn summary(context: &SkillContext, skill: &Skill) -> String {
     let description = clip::line(&skill.description, DESCRIPTION_CHARACTERS);
-    match missing(&desk.home.config, skill).join(", ") {
+    match missing(&context.home.config, skill).join(", ") {
         lacking if lacking.is_empty() => description,
         lacking => format!("(needs {lacking}) {description}"),
     }

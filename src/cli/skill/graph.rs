@@ -11,7 +11,7 @@ use habitus_memory::{OWNER, Scope};
 use habitus_skills::graph::{Kind, SkillEdge};
 use serde::Serialize;
 
-use super::{Desk, counted};
+use super::{SkillContext, counted};
 use crate::cli::output::Output;
 
 const MEMORIES_PER_KIND: usize = 3;
@@ -34,18 +34,26 @@ enum Format {
 }
 
 #[derive(Default, Serialize)]
-struct Picture {
+struct Diagram {
     nodes: Vec<Node>,
     edges: Vec<Edge>,
     #[serde(skip)]
     drawn: HashSet<String>,
 }
 
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum NodeType {
+    Kind,
+    Skill,
+    Tool,
+    Memory,
+}
+
 #[derive(Serialize)]
 struct Node {
     id: String,
-    /// `kind`, `skill`, `tool` or `memory`.
-    r#type: &'static str,
+    r#type: NodeType,
     label: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     tasks: Option<u32>,
@@ -58,48 +66,48 @@ struct Edge {
     to: String,
     label: String,
     #[serde(flatten)]
-    record: Option<SkillEdge>,
+    outcomes: Option<SkillEdge>,
 }
 
-pub(super) fn run(desk: &Desk, arguments: &Arguments) -> Result<ExitCode> {
-    let mut picture = Picture::default();
-    for kind in desk.library.graph().kinds(arguments.limit)? {
-        picture.add(desk, kind)?;
+pub(super) fn run(context: &SkillContext, arguments: &Arguments) -> Result<ExitCode> {
+    let mut diagram = Diagram::default();
+    for kind in context.library.graph().kinds(arguments.limit)? {
+        diagram.add(context, kind)?;
     }
-    let output = Output { json: desk.output.json || arguments.format == Format::Json };
-    output.print(&picture, || match arguments.format {
-        Format::Dot => picture.dot(),
-        Format::Mermaid => picture.mermaid(),
-        Format::Text | Format::Json => picture.text(),
+    let output = Output { json: context.output.json || arguments.format == Format::Json };
+    output.print(&diagram, || match arguments.format {
+        Format::Dot => diagram.dot(),
+        Format::Mermaid => diagram.mermaid(),
+        Format::Text | Format::Json => diagram.text(),
     })
 }
 
-impl Picture {
-    fn add(&mut self, desk: &Desk, kind: Kind) -> Result<()> {
-        let graph = desk.library.graph();
-        let home = &desk.home;
+impl Diagram {
+    fn add(&mut self, context: &SkillContext, kind: Kind) -> Result<()> {
+        let graph = context.library.graph();
+        let home = &context.home;
         let from = format!("kind:{}", kind.id);
         let facts = Facts::new(&home.config.paths, &home.db, &home.config.settings.memory);
         let memories = facts.related(&Scope::person(OWNER), &kind.label, MEMORIES_PER_KIND)?;
-        self.nodes.push(Node { id: from.clone(), r#type: "kind", label: kind.label, tasks: Some(kind.tasks) });
-        let mut join = |r#type: &'static str, key: &str, name: &str, label: String, record| {
-            let id = format!("{type}:{key}");
+        self.nodes.push(Node { id: from.clone(), r#type: NodeType::Kind, label: kind.label, tasks: Some(kind.tasks) });
+        let mut join = |r#type: NodeType, key: &str, name: &str, label: String, outcomes| {
+            let id = format!("{}:{key}", r#type.name());
             if self.drawn.insert(id.clone()) {
                 self.nodes.push(Node { id: id.clone(), r#type, label: clip::line(name, 100), tasks: None });
             }
-            self.edges.push(Edge { from: from.clone(), to: id, label, record });
+            self.edges.push(Edge { from: from.clone(), to: id, label, outcomes });
         };
         for edge in graph.skills_of(kind.id)? {
-            let name = desk.library.by_id(edge.skill)?.name;
+            let name = context.library.by_id(edge.skill)?.name;
             let uses = format!("{}, {} worked, {} failed", counted(edge.uses, "use"), edge.successes, edge.failures);
             let parts = [edge.learned.then(|| "learned here".to_owned()), (edge.uses > 0).then_some(uses)];
-            join("skill", &name, &name, parts.into_iter().flatten().collect::<Vec<_>>().join("; "), Some(edge));
+            join(NodeType::Skill, &name, &name, parts.into_iter().flatten().collect::<Vec<_>>().join("; "), Some(edge));
         }
         for (tool, tasks) in graph.tools_of(kind.id)? {
-            join("tool", &tool, &tool, counted(tasks, "task"), None);
+            join(NodeType::Tool, &tool, &tool, counted(tasks, "task"), None);
         }
         for fact in memories {
-            join("memory", &fact.id.to_string(), &fact.text, "related".to_owned(), None);
+            join(NodeType::Memory, &fact.id.to_string(), &fact.text, "related".to_owned(), None);
         }
         Ok(())
     }
@@ -112,12 +120,16 @@ impl Picture {
         let mut edges = self.edges.iter().peekable();
         let mut text = String::new();
         for (kind, tasks) in self.nodes.iter().filter_map(|node| Some((node, node.tasks?))) {
-            let unserved = edges.peek().is_none_or(|edge| edge.from != kind.id || edge.record.is_none());
-            text +=
-                &format!("{} ({}{})\n", kind.label, counted(tasks, "task"), if unserved { ", no skill" } else { "" });
+            let has_no_skill = edges.peek().is_none_or(|edge| edge.from != kind.id || edge.outcomes.is_none());
+            text += &format!(
+                "{} ({}{})\n",
+                kind.label,
+                counted(tasks, "task"),
+                if has_no_skill { ", no skill" } else { "" }
+            );
             while let Some(edge) = edges.next_if(|edge| edge.from == kind.id) {
                 let node = &self.nodes[places[edge.to.as_str()]];
-                text += &format!("  {:<6}  {} ({})\n", node.r#type, node.label, edge.label);
+                text += &format!("  {:<6}  {} ({})\n", node.r#type.name(), node.label, edge.label);
             }
         }
         text
@@ -127,7 +139,7 @@ impl Picture {
         let quote =
             |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;"));
         let node = |node: &Node| {
-            let shape = ["box", "ellipse", "hexagon", "note"][node.shape()];
+            let shape = node.r#type.dot_shape();
             format!("  {} [label={}, shape={shape}];\n", quote(&node.id), quote(&node.label))
         };
         let edge =
@@ -145,7 +157,7 @@ impl Picture {
         let quote = |text: &str| format!("\"{} \"", text.chars().map(escape).collect::<String>());
         let places = self.places();
         let node = |(place, node): (usize, &Node)| {
-            let (open, close) = [("[", "]"), ("([", "])"), ("{{", "}}"), ("[(", ")]")][node.shape()];
+            let (open, close) = node.r#type.mermaid_brackets();
             format!("  n{place}{open}{}{close}\n", quote(&node.label))
         };
         let edge =
@@ -159,8 +171,31 @@ impl Picture {
     }
 }
 
-impl Node {
-    fn shape(&self) -> usize {
-        ["kind", "skill", "tool"].iter().position(|name| *name == self.r#type).unwrap_or(3)
+impl NodeType {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Kind => "kind",
+            Self::Skill => "skill",
+            Self::Tool => "tool",
+            Self::Memory => "memory",
+        }
+    }
+
+    fn dot_shape(self) -> &'static str {
+        match self {
+            Self::Kind => "box",
+            Self::Skill => "ellipse",
+            Self::Tool => "hexagon",
+            Self::Memory => "note",
+        }
+    }
+
+    fn mermaid_brackets(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Kind => ("[", "]"),
+            Self::Skill => ("([", "])"),
+            Self::Tool => ("{{", "}}"),
+            Self::Memory => ("[(", ")]"),
+        }
     }
 }

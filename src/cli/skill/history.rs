@@ -7,26 +7,26 @@ use habitus_config::clip;
 use habitus_skills::{Author, Revision, RevisionId, Skill};
 use serde_json::json;
 
-use super::Desk;
+use super::SkillContext;
 use crate::cli::BadCall;
 
-pub(super) fn list(desk: &Desk, name: &str) -> Result<ExitCode> {
-    let skill = desk.exact(name)?;
-    let history = desk.library.history(&skill)?;
+pub(super) fn list(context: &SkillContext, name: &str) -> Result<ExitCode> {
+    let skill = context.exact_skill(name)?;
+    let history = context.library.history(&skill)?;
     let lines = |revision: &Revision| {
         let Revision { number, author, reason, source, .. } = revision;
         let mark = if revision.id == skill.revision { '*' } else { ' ' };
         let mut lines =
-            format!("{mark}{number:>3}  {}  {author:<8}  {reason}\n", desk.home.config.local_time(revision.at));
+            format!("{mark}{number:>3}  {}  {author:<8}  {reason}\n", context.home.config.local_time(revision.at));
         lines.extend(source.session.iter().map(|session| format!("        from session {session}\n")));
         lines.extend(source.steps.iter().map(|step| format!("        {}\n", clip::line(step, 110))));
         lines
     };
-    desk.output.print(&history, || history.iter().map(lines).collect())
+    context.output.print(&history, || history.iter().map(lines).collect())
 }
 
-pub(super) fn diff(desk: &Desk, name: &str, numbers: &[u32]) -> Result<ExitCode> {
-    let history = desk.library.history(&desk.exact(name)?)?;
+pub(super) fn diff(context: &SkillContext, name: &str, numbers: &[u32]) -> Result<ExitCode> {
+    let history = context.library.history(&context.exact_skill(name)?)?;
     let (from, to) = match *numbers {
         [from, to] => (from, to),
         _ => {
@@ -34,31 +34,30 @@ pub(super) fn diff(desk: &Desk, name: &str, numbers: &[u32]) -> Result<ExitCode>
             (to.saturating_sub(1), to)
         }
     };
-    let files = |number| {
-        desk.library.files_at(if number == 0 { habitus_skills::RevisionId::NONE } else { numbered(&history, number)? })
-    };
+    let files =
+        |number| context.library.files_at(if number == 0 { RevisionId::NONE } else { numbered(&history, number)? });
     let new = files(to)?;
     let old = files(from)?;
     let diff = old.diff(&new);
-    desk.output.print(&json!({"from": from, "to": to, "files": old.changed(&new), "diff": diff}), || diff.clone())
+    context.output.print(&json!({"from": from, "to": to, "files": old.changed(&new), "diff": diff}), || diff.clone())
 }
 
-pub(super) fn undo(desk: &Desk, name: &str, to: Option<u32>) -> Result<ExitCode> {
-    let skill = desk.exact(name)?;
+pub(super) fn undo(context: &SkillContext, name: &str, to: Option<u32>) -> Result<ExitCode> {
+    let skill = context.exact_skill(name)?;
     let line = match to {
         Some(number) => {
-            let revision = numbered(&desk.library.history(&skill)?, number)?;
-            desk.library.revert(&skill, revision, Author::Owner, &format!("went back to revision {number}"))?;
+            let revision = numbered(&context.library.history(&skill)?, number)?;
+            context.library.revert(&skill, revision, Author::Owner, &format!("went back to revision {number}"))?;
             format!("{} is as it was at revision {number}.", skill.name)
         }
-        None => match desk.library.undo(&skill)? {
+        None => match context.library.undo(&skill)? {
             (Skill { name, removed: true, .. }, number) => {
                 format!("Undid revision {number}, which removes {name}. `habitus skill restore {name}` brings it back.")
             }
             (Skill { name, .. }, number) => format!("Undid revision {number} of {name}."),
         },
     };
-    desk.done(&skill, line)
+    context.print_result(&skill, line)
 }
 
 fn numbered(history: &[Revision], number: u32) -> Result<RevisionId> {

@@ -1,4 +1,4 @@
-//! `skill`.
+//! `habitus skill`: its subcommands parse their arguments, call the library, and show the result.
 
 mod browse;
 mod graph;
@@ -6,6 +6,7 @@ mod habit;
 mod history;
 mod install;
 mod stats;
+mod update;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,7 +44,7 @@ pub enum Command {
     /// Install skills from a folder, an archive or a git URL
     Add(install::AddArguments),
     /// Fetch installed skills again, keeping the changes made here
-    Update(install::UpdateArguments),
+    Update(update::Arguments),
     /// Remove a skill's files; `restore` brings them back
     Remove { name: String },
     /// Run the gate on a skill by hand, with its check
@@ -93,7 +94,7 @@ pub enum Command {
 }
 
 /// What every subcommand works with.
-struct Desk {
+struct SkillContext {
     home: OpenHome,
     workdir: Option<PathBuf>,
     library: Library,
@@ -114,38 +115,41 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     let workdir = std::env::current_dir().ok();
     let library = skills::library(&home, workdir.as_deref());
     library.refresh()?;
-    let desk = Desk { home, workdir, library, output: global.output() };
+    let context = SkillContext { home, workdir, library, output: global.output() };
     match command {
-        Command::List { state } => browse::list(&desk, state.as_deref()),
-        Command::Find { text, limit } => browse::find(&desk, &text.join(" "), limit.into()),
-        Command::Show { name, file } => browse::show(&desk, &name, file.as_deref()),
-        Command::Add(arguments) => install::add(&desk, &arguments),
-        Command::Update(arguments) => install::update(&desk, &arguments),
-        Command::Remove { name } => desk.remove(&name),
-        Command::Verify { name, answer } => desk.verify(&name, answer.as_deref()).await,
-        Command::Run { name, parameters } => habit::run(&desk, &name, &parameters, global).await,
-        Command::Approve { name } => habit::approve(&desk, &name),
-        Command::Stats { name } => stats::run(&desk, name.as_deref()),
-        Command::History { name } => history::list(&desk, &name),
-        Command::Diff { name, revisions } => history::diff(&desk, &name, &revisions),
-        Command::Undo { name, to } => history::undo(&desk, &name, to),
-        Command::Pin { name } => desk.pin(&name, true),
-        Command::Unpin { name } => desk.pin(&name, false),
-        Command::Archive { name } => desk.archive(&name),
-        Command::Restore { name } => desk.restore(&name),
-        Command::Graph(arguments) => graph::run(&desk, &arguments),
+        Command::List { state } => browse::list(&context, state.as_deref()),
+        Command::Find { text, limit } => browse::find(&context, &text.join(" "), limit.into()),
+        Command::Show { name, file } => browse::show(&context, &name, file.as_deref()),
+        Command::Add(arguments) => install::add(&context, &arguments),
+        Command::Update(arguments) => update::run(&context, &arguments),
+        Command::Remove { name } => context.remove(&name),
+        Command::Verify { name, answer } => context.verify(&name, answer.as_deref()).await,
+        Command::Run { name, parameters } => habit::run(&context, &name, &parameters, global).await,
+        Command::Approve { name } => habit::approve(&context, &name),
+        Command::Stats { name } => stats::run(&context, name.as_deref()),
+        Command::History { name } => history::list(&context, &name),
+        Command::Diff { name, revisions } => history::diff(&context, &name, &revisions),
+        Command::Undo { name, to } => history::undo(&context, &name, to),
+        Command::Pin { name } => context.pin(&name, true),
+        Command::Unpin { name } => context.pin(&name, false),
+        Command::Archive { name } => context.archive(&name),
+        Command::Restore { name } => context.restore(&name),
+        Command::Graph(arguments) => graph::run(&context, &arguments),
     }
 }
 
-impl Desk {
+impl SkillContext {
     /// A skill that can be used, following merges.
-    fn usable(&self, name: &str) -> Result<Skill> {
+    fn usable_skill(&self, name: &str) -> Result<Skill> {
         self.library.require(name).map_err(BadCall::new)
     }
 
     /// The skill with this very name, even a removed or broken one, with any hand edit recorded.
-    fn exact(&self, name: &str) -> Result<Skill> {
-        let skill = self.library.get_exact(name)?.map_or_else(|| self.usable(name), Ok)?;
+    fn exact_skill(&self, name: &str) -> Result<Skill> {
+        let skill = match self.library.get_exact(name)? {
+            Some(skill) => skill,
+            None => self.usable_skill(name)?,
+        };
         // One that cannot be read still has a history.
         let _ = self.library.load(&skill);
         self.library.by_id(skill.id)
@@ -157,44 +161,47 @@ impl Desk {
     }
 
     /// Prints a skill as it now stands, or one line on what was done to it.
-    fn done(&self, skill: &Skill, line: String) -> Result<ExitCode> {
+    fn print_result(&self, skill: &Skill, line: String) -> Result<ExitCode> {
         self.output.print(&self.listed(&self.library.by_id(skill.id)?), || line)
     }
 
     fn remove(&self, name: &str) -> Result<ExitCode> {
-        let skill = self.exact(name)?;
+        let skill = self.exact_skill(name)?;
         ensure!(!skill.removed, "{} is already removed", skill.name);
         self.library.remove(&skill, Author::Owner, "removed")?;
-        self.done(&skill, format!("Removed {0}. `habitus skill restore {0}` brings it back.", skill.name))
+        self.print_result(&skill, format!("Removed {0}. `habitus skill restore {0}` brings it back.", skill.name))
     }
 
     async fn verify(&self, name: &str, answer: Option<&str>) -> Result<ExitCode> {
         let workdir = self.workdir.as_deref().context("cannot read the working folder; change to one that exists")?;
-        let skill = self.usable(name)?;
+        let skill = self.usable_skill(name)?;
         if let Some(problem) = &skill.problem {
             bail!("{} does not load as it is on disk: {problem}", skill.name);
         }
         let verification = crate::learning::verify(&self.home, &skill, workdir, answer).await?;
         self.output.print(&verification, || verification.to_string())?;
-        Ok(ExitCode::from(u8::from(!verification.passed)))
+        Ok(if verification.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn pin(&self, name: &str, pinned: bool) -> Result<ExitCode> {
-        let skill = self.usable(name)?;
+        let skill = self.usable_skill(name)?;
         owner::pin(&self.library, &skill, pinned)?;
-        self.done(&skill, format!("{} {}.", if pinned { "Pinned" } else { "Unpinned" }, skill.name))
+        self.print_result(&skill, format!("{} {}.", if pinned { "Pinned" } else { "Unpinned" }, skill.name))
     }
 
     fn archive(&self, name: &str) -> Result<ExitCode> {
-        let skill = self.usable(name)?;
+        let skill = self.usable_skill(name)?;
         owner::archive(&self.library, &skill)?;
-        self.done(&skill, format!("Archived {}.", skill.name))
+        self.print_result(&skill, format!("Archived {}.", skill.name))
     }
 
     fn restore(&self, name: &str) -> Result<ExitCode> {
-        let skill = self.exact(name)?;
+        let skill = self.exact_skill(name)?;
         let state = owner::restore(&self.library, &skill)?;
-        self.done(&skill, format!("{} is {}.", skill.name, if state == State::Trial { "on trial" } else { "active" }))
+        self.print_result(
+            &skill,
+            format!("{} is {}.", skill.name, if state == State::Trial { "on trial" } else { "active" }),
+        )
     }
 }
 

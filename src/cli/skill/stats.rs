@@ -7,7 +7,7 @@ use habitus_skills::ledger::Runs;
 use habitus_skills::{Skill, State, Stats};
 use serde::Serialize;
 
-use super::{Desk, counted, table};
+use super::{SkillContext, counted, table};
 use crate::habits::{Habit, Summary};
 
 #[derive(Serialize)]
@@ -21,40 +21,43 @@ struct Row {
     stats: Stats,
 }
 
-pub(super) fn run(desk: &Desk, name: Option<&str>) -> Result<ExitCode> {
-    let ledger = desk.library.ledger();
+pub(super) fn run(context: &SkillContext, name: Option<&str>) -> Result<ExitCode> {
+    let ledger = context.library.ledger();
     let row = |skill: Skill| {
-        let habits = Habit::of_skill(&desk.home.db, &skill)?
+        let habits = Habit::of_skill(&context.home.db, &skill)?
             .iter()
-            .map(|habit| habit.summary(&desk.home))
+            .map(|habit| habit.summary(&context.home))
             .collect::<Result<_>>()?;
         let imported_uses = skill.imported_uses;
         anyhow::Ok(Row { stats: ledger.stats(skill.id)?, habits, imported_uses, name: skill.name, state: skill.state })
     };
     if let Some(name) = name {
-        let row = row(desk.exact(name)?)?;
-        return desk.output.print(&row, || one(&row) + &proofs(std::slice::from_ref(&row)));
+        let row = row(context.exact_skill(name)?)?;
+        return context.output.print(&row, || table_of_one(&row) + &habits_and_trials(std::slice::from_ref(&row)));
     }
-    let mut rows = desk.library.list()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
+    let mut rows = context.library.list()?.into_iter().map(row).collect::<Result<Vec<_>>>()?;
     rows.sort_by_key(|row| std::cmp::Reverse((row.stats.uses, row.stats.hints)));
-    desk.output.print(&rows, || all(&rows) + &proofs(&rows))
+    context.output.print(&rows, || table_of_all(&rows) + &habits_and_trials(&rows))
 }
 
-/// Habits and paired trials.
-fn proofs(rows: &[Row]) -> String {
+fn habits_and_trials(rows: &[Row]) -> String {
     let habits = rows.iter().flat_map(|row| &row.habits).map(|habit| format!("\nHabit for {}: {habit}\n", habit.name));
     let trial = |row: &Row| Some(format!("\nPaired trial of {}:\n{}\n", row.name, row.stats.trial.as_ref()?));
     habits.chain(rows.iter().filter_map(trial)).collect()
 }
 
-fn one(Row { name, state, stats, imported_uses, .. }: &Row) -> String {
+fn table_of_one(Row { name, state, stats, imported_uses, .. }: &Row) -> String {
     let row = |label: &str, runs: &Runs| {
-        let seconds = runs.mean_ms.map(|ms| ms / 1e3);
-        let counts = [runs.runs, runs.successes, runs.failures].map(|count| count.to_string());
-        let [total, successes, failures] = counts;
-        let means = [mean(runs.mean_steps, 1), mean(runs.mean_tokens, 0), mean(seconds, 1)];
-        let [steps, tokens, seconds] = means;
-        [label.to_owned(), total, successes, failures, percent(runs.success_rate), steps, tokens, seconds]
+        [
+            label.to_owned(),
+            runs.runs.to_string(),
+            runs.successes.to_string(),
+            runs.failures.to_string(),
+            percent(runs.success_rate),
+            mean(runs.mean_steps, 1),
+            mean(runs.mean_tokens, 0),
+            mean(runs.mean_ms.map(|ms| ms / 1e3), 1),
+        ]
     };
     let heading = ["", "runs", "succeeded", "failed", "success", "steps", "tokens", "seconds"].map(String::from);
     let earlier =
@@ -68,7 +71,7 @@ fn one(Row { name, state, stats, imported_uses, .. }: &Row) -> String {
     )
 }
 
-fn all(rows: &[Row]) -> String {
+fn table_of_all(rows: &[Row]) -> String {
     let seen: Vec<&Row> = rows.iter().filter(|row| row.stats.uses + row.stats.hints > 0).collect();
     if seen.is_empty() {
         return "No skill has been used or suggested yet.".to_owned();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
 use habitus_config::{clip, yaml};
 use habitus_skills::Files;
 
@@ -79,17 +80,20 @@ pub fn notes(text: &str, required: &[String], has_tool: impl Fn(&str) -> bool) -
     notes.sort();
     notes.dedup();
     let lacking = clip::line(&lacking.join(", "), 300);
-    notes.extend((!lacking.is_empty()).then(|| wording("lacking tools", &[("tools", &lacking)])));
+    if !lacking.is_empty() {
+        notes.push(wording("lacking tools", &[("tools", &lacking)]));
+    }
     notes
 }
 
 /// The settings that a skill declares, each with its stored value or its default.
 pub fn settings(files: &Files) -> Option<String> {
     let declared = files.document().ok()?.settings();
-    let stored = files.get(SETTINGS_FILE).filter(|_| !declared.is_empty());
-    let stored = stored.map(|_| yaml::parse::<BTreeMap<String, String>>(&files.text(SETTINGS_FILE)?));
-    let stored = match stored.transpose() {
-        Ok(stored) => stored.unwrap_or_default(),
+    if declared.is_empty() {
+        return None;
+    }
+    let stored = match stored_settings(files) {
+        Ok(stored) => stored,
         Err(error) => return Some(wording("settings", &[("settings", &format!("{SETTINGS_FILE}: {error:#}"))])),
     };
     let show = |(key, default): &(String, String)| {
@@ -97,5 +101,12 @@ pub fn settings(files: &Files) -> Option<String> {
         clip::line(&format!("{key} = {}", if value.is_empty() { "(not set)" } else { value }), 300)
     };
     let shown: Vec<String> = declared.iter().take(MOST_SETTINGS).map(show).collect();
-    (!shown.is_empty()).then(|| wording("settings", &[("settings", &shown.join("; "))]))
+    Some(wording("settings", &[("settings", &shown.join("; "))]))
+}
+
+fn stored_settings(files: &Files) -> Result<BTreeMap<String, String>> {
+    if files.get(SETTINGS_FILE).is_none() {
+        return Ok(BTreeMap::new());
+    }
+    yaml::parse(&files.text(SETTINGS_FILE)?)
 }

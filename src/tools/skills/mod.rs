@@ -1,6 +1,10 @@
-//! Finding and reading skills.
+//! How the model finds and reads skills: two tools, and the router, which brings skills up unasked.
+//!
+//! It never changes a skill's files or state. That is the work of `learning`.
 
+mod commands;
 pub mod foreign;
+mod hints;
 mod listing;
 mod router;
 mod routes;
@@ -13,7 +17,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use habitus_config::Config;
 use habitus_config::template::{fill, section};
-use habitus_memory::OWNER;
+use habitus_memory::{Journal, OWNER};
 use habitus_sandbox::Sandbox;
 use habitus_skills::{Library, Origin, Skill, State};
 
@@ -24,10 +28,10 @@ use crate::home::OpenHome;
 pub const VIEW: &str = "skill_view";
 
 pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
-    let shelf = Shelf::of(context);
-    registry.tools.add(tools::List(shelf.clone()));
-    registry.tools.add(tools::View(shelf.clone()));
-    registry.hooks.push(Arc::new(router::Router::new(shelf, context)));
+    let skills = SessionSkills::of(context);
+    registry.tools.add(tools::List(skills.clone()));
+    registry.tools.add(tools::View(skills.clone()));
+    registry.hooks.push(Arc::new(router::Router::new(skills, context)));
     Ok(())
 }
 
@@ -47,25 +51,29 @@ pub fn problems(home: &OpenHome, workdir: Option<&Path>) -> Result<Vec<String>> 
 
 /// What a skill needs and this machine lacks just now.
 pub fn missing(config: &Config, skill: &Skill) -> Vec<String> {
-    let tools =
-        skill.needs.tools.iter().filter(|name| foreign::is_lacking(name)).map(|name| format!("the tool {name}"));
-    skill.needs.missing(|name| config.env.get(name).is_some()).into_iter().chain(tools).collect()
+    let mut missing = skill.needs.missing(|name| config.env.get(name).is_some());
+    for name in skill.needs.tools.iter().filter(|name| foreign::is_lacking(name)) {
+        missing.push(format!("the tool {name}"));
+    }
+    missing
 }
 
 /// The library as one session sees it.
 #[derive(Clone)]
-struct Shelf {
-    home: OpenHome,
+struct SessionSkills {
+    config: Config,
+    journal: Journal,
     library: Library,
     sandbox: Arc<Sandbox>,
     for_guest: bool,
 }
 
-impl Shelf {
+impl SessionSkills {
     fn of(context: &ToolContext) -> Self {
         let library = library(&context.home, Some(&context.session.workdir));
         Self {
-            home: context.home.clone(),
+            config: context.home.config.clone(),
+            journal: context.home.journal.clone(),
             library,
             sandbox: context.sandbox.clone(),
             for_guest: context.session.person != OWNER,
@@ -84,8 +92,8 @@ impl Shelf {
 
     /// A first scan of a large library takes seconds, which other sessions must not wait for.
     async fn off_thread<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
-        let shelf = self.clone();
-        tokio::task::spawn_blocking(move || work(&shelf)).await?
+        let skills = self.clone();
+        tokio::task::spawn_blocking(move || work(&skills)).await?
     }
 }
 

@@ -3,83 +3,90 @@
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use habitus_config::clip;
 use habitus_memory::ToolCall;
 use habitus_memory::journal::{Session, TurnId};
 use habitus_model::ModelInfo;
 use habitus_skills::format::MAIN_FILE;
-use habitus_skills::{CONFIDENT, Match, Origin, Skill, SkillId, State, is_small_talk};
+use habitus_skills::{SkillId, is_small_talk};
 use serde_json::{Value, json};
 
-use super::{Shelf, wording};
+use super::commands::{self, refuse_quarantined};
+use super::hints::Occasion;
+use super::{SessionSkills, VIEW, wording};
 use crate::agent::{Hook, SlashOutcome, ToolOutput, TurnContext};
 use crate::link::Link;
-use crate::protocol::{Input, SlashCommand};
+use crate::protocol::SlashCommand;
 use crate::tools::ToolContext;
 
-/// Bytes of the lines in the prompt's index and in a hint, which with their headings stay under 900 and 500.
+/// Bytes of the lines in the prompt's index, which with their heading stay under 900.
 const INDEX_BYTES: usize = 820;
-const HINT_BYTES: usize = 420;
 const MOST_IN_INDEX: usize = 8;
-const MOST_IN_HINT: usize = 3;
-/// Matches that are weighed, and shown in the trace.
-const CANDIDATES: usize = 8;
-/// A runner-up is named only if it scores this share of the best.
-const RUNNER_UP: f32 = 0.7;
-/// Failed calls in one turn that are looked up.
-const FAILURES_ROUTED: u32 = 5;
-/// A small model cannot be trusted to fetch a skill or to ignore a wrong one, so it gets the text of a sure match.
-const SURE: f32 = 0.6;
-const SMALL_MODEL_BYTES: usize = 1_200;
-const PROBLEMS_TOLD: usize = 3;
+/// Failed calls in one turn for which skills are looked up.
+const MOST_FAILURES_LOOKED_UP: u32 = 5;
+const MOST_PROBLEMS_REPORTED: usize = 3;
 
 pub struct Router {
-    shelf: Shelf,
+    skills: SessionSkills,
     link: Link,
+    /// The names of the skills that a job or a role asks for in every turn.
     attached: Vec<String>,
-    said: Mutex<Said>,
+    reported_problems: Mutex<HashSet<String>>,
+    turn_state: Mutex<TurnState>,
 }
 
-/// What has been said already.
 #[derive(Default)]
-struct Said {
-    problems: HashSet<String>,
-    /// The turn that the rest is about.
+struct TurnState {
     turn: TurnId,
-    skills: HashSet<SkillId>,
+    /// The skills that the model has been given or pointed to.
+    mentioned: HashSet<SkillId>,
     failures: u32,
 }
 
 impl Router {
-    pub(super) fn new(shelf: Shelf, context: &ToolContext) -> Self {
-        Self { shelf, link: context.link.clone(), attached: context.attached_skills.clone(), said: Mutex::default() }
-    }
-
-    fn said(&self) -> MutexGuard<'_, Said> {
-        self.said.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn said_in(&self, turn: &TurnContext) -> MutexGuard<'_, Said> {
-        let mut said = self.said();
-        if said.turn != turn.top_turn {
-            said.turn = turn.top_turn;
-            said.skills = HashSet::new();
-            said.failures = 0;
+    pub(super) fn new(skills: SessionSkills, context: &ToolContext) -> Self {
+        Self {
+            skills,
+            link: context.link.clone(),
+            attached: context.attached_skills.clone(),
+            reported_problems: Mutex::default(),
+            turn_state: Mutex::default(),
         }
-        said
     }
 
-    /// Each problem once in a session.
+    /// It starts afresh with each turn.
+    fn state_of(&self, turn: &TurnContext) -> MutexGuard<'_, TurnState> {
+        let mut state = self.turn_state.lock().unwrap_or_else(PoisonError::into_inner);
+        if state.turn != turn.top_turn {
+            *state = TurnState { turn: turn.top_turn, ..TurnState::default() };
+        }
+        state
+    }
+
+    /// Gives those that this session has not reported yet, and counts them as reported.
+    fn take_unreported(&self, problems: impl IntoIterator<Item = String>) -> Vec<String> {
+        let mut reported = self.reported_problems.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut unreported = Vec::new();
+        for problem in problems {
+            if reported.insert(problem.clone()) {
+                unreported.push(problem);
+            }
+        }
+        unreported
+    }
+
     fn report_problems(&self) -> Result<()> {
-        if self.shelf.for_guest {
+        if self.skills.for_guest {
             return Ok(());
         }
-        let mut problems: Vec<String> = self.shelf.library.problems()?.iter().map(ToString::to_string).collect();
-        problems.retain(|problem| self.said().problems.insert(problem.clone()));
-        problems.iter().take(PROBLEMS_TOLD).for_each(|problem| self.link.notice(problem));
-        if let Some(more @ 1..) = problems.len().checked_sub(PROBLEMS_TOLD) {
+        let problems = self.take_unreported(self.skills.library.problems()?.iter().map(ToString::to_string));
+        for problem in problems.iter().take(MOST_PROBLEMS_REPORTED) {
+            self.link.notice(problem);
+        }
+        if problems.len() > MOST_PROBLEMS_REPORTED {
+            let more = problems.len() - MOST_PROBLEMS_REPORTED;
             self.link.notice(format!("{more} more skills do not load; `habitus skill list` names them."));
         }
         Ok(())
@@ -88,12 +95,13 @@ impl Router {
     /// The text of a skill that the person or a job asked for.
     async fn invoke(&self, name: &str, arguments: &str, turn: &TurnContext) -> Result<String> {
         let name = name.to_owned();
-        let (skill, files) = self.shelf.off_thread(move |shelf| shelf.open(&name)).await?;
+        let (skill, files) = self.skills.off_thread(move |skills| skills.open(&name)).await?;
         refuse_quarantined(&skill)?;
-        self.said_in(turn).skills.insert(skill.id);
+        self.state_of(turn).mentioned.insert(skill.id);
         turn.trace("skill_invoked", json!({"name": skill.name}));
-        self.shelf.start_routes(&skill, turn)?;
-        let mut text = self.shelf.present(&skill, &files, turn).await?;
+        self.skills.start_routes(&skill, turn)?;
+        let mut text = self.skills.present(&skill, &files, turn).await?;
+        // Without this limit, a skill that repeats the slot could multiply a long message.
         if text.matches("$ARGUMENTS").count() * arguments.len() <= turn.output_limit {
             text = text.replace("$ARGUMENTS", arguments);
         }
@@ -103,19 +111,20 @@ impl Router {
     /// What the routing rules of the skills in use, or of `only` that one, append to the message.
     async fn follow_routes(&self, only: Option<SkillId>, words: &str, turn: &TurnContext) -> Result<Option<String>> {
         let mut texts = Vec::new();
-        for used in self.shelf.in_use(&turn.session)? {
+        for used in self.skills.in_use(&turn.session)? {
             if only.is_some_and(|only| only != used.skill) {
                 continue;
             }
-            self.said_in(turn).skills.insert(used.skill);
+            self.state_of(turn).mentioned.insert(used.skill);
             let words = words.to_owned();
             let turn = turn.clone();
-            match self.shelf.off_thread(move |shelf| shelf.follow_routes(&used, &words, &turn)).await {
+            match self.skills.off_thread(move |skills| skills.follow_routes(&used, &words, &turn)).await {
                 Ok(text) => texts.extend(text),
-                Err(error) if self.said().problems.insert(format!("{error:#}")) => {
-                    self.link.notice(format!("{error:#}"))
+                Err(error) => {
+                    for problem in self.take_unreported([format!("{error:#}")]) {
+                        self.link.notice(problem);
+                    }
                 }
-                Err(_) => {}
             }
         }
         Ok((!texts.is_empty()).then(|| texts.join("\n")))
@@ -125,60 +134,55 @@ impl Router {
     async fn after_view(&self, arguments: &Value, turn: &TurnContext) -> Result<Option<String>> {
         let is_main =
             arguments["file_path"].as_str().is_none_or(|it| it.is_empty() || it.eq_ignore_ascii_case(MAIN_FILE));
-        let skill = self.shelf.library.get(arguments["name"].as_str().unwrap_or_default())?;
+        let skill = self.skills.library.get(arguments["name"].as_str().unwrap_or_default())?;
         let Some(skill) = skill.filter(|_| is_main && turn.depth == 0) else { return Ok(None) };
-        if !self.shelf.start_routes(&skill, turn)? {
+        if !self.skills.start_routes(&skill, turn)? {
             return Ok(None);
         }
         self.link.notice(format!("{} now routes your messages; /routes off ends it.", skill.name));
         self.follow_routes(Some(skill.id), turn.request.trim(), turn).await
     }
 
-    /// Finds the skills for a message or a failure, and records the choice.
-    async fn route(&self, text: String, occasion: &str, turn: &TurnContext) -> Result<Option<String>> {
-        let mut matches = self.shelf.off_thread(move |shelf| shelf.library.find(&text, CANDIDATES)).await?;
-        let small = turn.agent.model.info().small;
-        // A bundled skill is more than a small model can follow.
-        matches.retain(|found| self.shelf.offers(&found.skill) && !(small && found.skill.origin == Origin::Bundled));
-        let Some(best) = matches.first().map(|found| found.score) else { return Ok(None) };
-        let (least, most) = if small { (SURE, 1) } else { (CONFIDENT, MOST_IN_HINT) };
-        let good =
-            matches.iter().filter(|found| found.confidence >= least && found.score >= best * RUNNER_UP).take(most);
-        let new = good.filter(|found| !self.said_in(turn).skills.contains(&found.skill.id));
-        let chosen: Vec<Skill> = new.map(|found| found.skill.clone()).collect();
-
-        let (lines, chosen) = self.shelf.listing(&chosen, HINT_BYTES);
-        turn.trace("skill_hint", describe(occasion, chosen, &matches));
-        for skill in chosen {
-            self.said_in(turn).skills.insert(skill.id);
-            self.shelf.library.ledger().record_hint(skill.id, turn.top_turn)?;
+    async fn hint(&self, text: String, occasion: Occasion, turn: &TurnContext) -> Result<Option<String>> {
+        if !self.skills.config.settings.skills.hints {
+            return Ok(None);
         }
-        Ok(match chosen.first() {
-            None => None,
-            Some(skill) if small => {
-                let body = self.shelf.library.main_file_at(skill.revision)?.document()?.body;
-                turn.trace("skill_viewed", json!({"name": skill.name, "file": null}));
-                let text = self.shelf.within(&body, SMALL_MODEL_BYTES, skill, MAIN_FILE);
-                Some(wording("hint in full", &[("text", &text)]))
-            }
-            Some(_) if occasion == "failure" => Some(wording("hint after failure", &[("skills", &lines)])),
-            Some(_) => Some(wording("hint", &[("skills", &lines)])),
-        })
+        let candidates = self.skills.candidates(text, turn).await?;
+        let is_mentioned = |skill| self.state_of(turn).mentioned.contains(&skill);
+        let Some(hint) = self.skills.hint(&candidates, is_mentioned, occasion, turn)? else { return Ok(None) };
+        self.state_of(turn).mentioned.extend(hint.skills);
+        Ok(Some(hint.text))
     }
+
+    /// Gives the turn's number of failed calls, this one included.
+    fn count_failure(&self, turn: &TurnContext) -> u32 {
+        let mut state = self.state_of(turn);
+        state.failures += 1;
+        state.failures
+    }
+}
+
+/// The words by which to look for a skill after a failed call.
+fn describe_failure(arguments: &Value, output: &ToolOutput) -> String {
+    let values = arguments.as_object().into_iter().flat_map(|map| map.values()).filter_map(Value::as_str);
+    let mut parts: Vec<&str> = values.take(2).map(|value| clip::head(value, 200)).collect();
+    // An error's cause is most often in its last lines.
+    parts.push(clip::tail(&output.text, 500));
+    parts.join("\n")
 }
 
 #[async_trait]
 impl Hook for Router {
     async fn prompt_section(&self, _: &Session, model: &ModelInfo) -> Result<Option<String>> {
-        let useful = |shelf: &Shelf| {
-            shelf.library.refresh_quickly()?;
-            shelf.library.most_useful(MOST_IN_INDEX)
+        let most_useful = |skills: &SessionSkills| {
+            skills.library.refresh_quickly()?;
+            skills.library.most_useful(MOST_IN_INDEX)
         };
-        let mut skills = self.shelf.off_thread(useful).await?;
+        let mut useful = self.skills.off_thread(most_useful).await?;
         self.report_problems()?;
-        skills.retain(|skill| self.shelf.offers(skill) && skill.path.is_dir());
-        let (mut lines, listed) = self.shelf.listing(&skills, INDEX_BYTES);
-        let mut bundled = if self.shelf.for_guest { Vec::new() } else { self.shelf.library.bundled_names()? };
+        useful.retain(|skill| self.skills.offers(skill) && skill.path.is_dir());
+        let (mut lines, listed) = self.skills.listing(&useful, INDEX_BYTES);
+        let mut bundled = if self.skills.for_guest { Vec::new() } else { self.skills.library.bundled_names()? };
         bundled.retain(|name| listed.iter().all(|skill| skill.name != *name));
         let line = wording("bundled", &[("names", &bundled.join(", "))]);
         if !bundled.is_empty() && lines.len() + line.len() < INDEX_BYTES {
@@ -189,22 +193,21 @@ impl Hook for Router {
 
     async fn on_message(&self, turn: &TurnContext) -> Result<Option<String>> {
         let request = turn.request.trim();
-        let command = request.strip_prefix('/').map(|line| line.split_once(char::is_whitespace).unwrap_or((line, "")));
-        let command = command.filter(|(name, _)| !name.contains('/'));
+        let command = commands::parse(request);
         if self.attached.is_empty() && command.is_none() && is_small_talk(request) {
             return self.follow_routes(None, request, turn).await;
         }
-        self.shelf.off_thread(|shelf| shelf.library.refresh()).await?;
+        self.skills.off_thread(|skills| skills.library.refresh()).await?;
         self.report_problems()?;
 
         let mut asked: Vec<(&str, &str)> = self.attached.iter().map(|name| (name.as_str(), "")).collect();
         let mut invoked = None;
         let mut words = request;
         if let Some((name, arguments)) = command
-            && let Some(skill) = self.shelf.library.get(name)?
+            && let Some(skill) = self.skills.library.get(name)?
         {
             invoked = Some(skill.id);
-            words = arguments.trim();
+            words = arguments;
             asked.push((name, words));
         }
         let mut texts = Vec::new();
@@ -215,97 +218,47 @@ impl Hook for Router {
             }
         }
         let routed = self.follow_routes(invoked, words, turn).await?;
-        if asked.is_empty() && self.shelf.home.config.settings.skills.hints {
-            texts.extend(self.route(request.to_owned(), "message", turn).await?);
+        if asked.is_empty() {
+            texts.extend(self.hint(request.to_owned(), Occasion::Message, turn).await?);
         }
         texts.extend(routed);
         Ok((!texts.is_empty()).then(|| texts.join("\n\n")))
     }
 
     async fn on_result(&self, turn: &TurnContext, call: &ToolCall, output: &ToolOutput) -> Result<Option<String>> {
-        if call.name == "skill_view" && !output.failed {
-            return self.after_view(&serde_json::from_str(&call.arguments).unwrap_or_default(), turn).await;
+        let arguments = || serde_json::from_str::<Value>(&call.arguments).unwrap_or_default();
+        if !output.failed {
+            return if call.name == VIEW { self.after_view(&arguments(), turn).await } else { Ok(None) };
         }
-        if !output.failed || call.name.starts_with("skill") || !self.shelf.home.config.settings.skills.hints {
+        // Such a failure is about a skill, so it would only lead back to that one.
+        let is_about_skills = call.name.starts_with("skill");
+        if is_about_skills || turn.cancel.is_cancelled() {
             return Ok(None);
         }
-        {
-            let mut said = self.said_in(turn);
-            said.failures += 1;
-            if said.failures > FAILURES_ROUTED || turn.cancel.is_cancelled() {
-                return Ok(None);
-            }
+        let failures = self.count_failure(turn);
+        if failures > MOST_FAILURES_LOOKED_UP {
+            return Ok(None);
         }
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let values = arguments.as_object().into_iter().flat_map(|map| map.values()).filter_map(Value::as_str);
-        // An error's cause is most often in its last lines.
-        let parts = values.take(2).map(|value| clip::head(value, 200)).chain([clip::tail(&output.text, 500)]);
-        self.route(parts.collect::<Vec<_>>().join("\n"), "failure", turn).await
+        self.hint(describe_failure(&arguments(), output), Occasion::Failure, turn).await
     }
 
     fn carry_over(&self, turn: &TurnContext) -> Result<Option<String>> {
-        self.shelf.carry_routes(&turn.session)
+        self.skills.carry_routes(&turn.session)
     }
 
     async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
-        self.shelf.undo_routes(session, turn).map(|()| None)
+        self.skills.undo_routes(session, turn)?;
+        Ok(None)
     }
 
     fn commands(&self) -> Vec<SlashCommand> {
-        self.shelf.library.unpack_bundled();
-        let skills = self.shelf.library.refresh_quickly().and_then(|()| self.shelf.library.list());
-        let skills = skills.inspect_err(|error| tracing::warn!("{error:#}")).unwrap_or_default();
-        let usable =
-            |skill: &&Skill| self.shelf.shows(skill) && !matches!(skill.state, State::Archived | State::Quarantined);
-        let command = |skill: &Skill| SlashCommand {
-            is_skill: true,
-            ..SlashCommand::new(&skill.name, "", &clip::line(&skill.description, 120))
-        };
-        let own = SlashCommand::new("skills", "[TEXT]", "List skills, or find them for a task; /NAME uses one");
-        let routes = SlashCommand::new("routes", "[TEXT|off]", "Show, try or end the routing rules of skills in use");
-        [own, routes].into_iter().chain(skills.iter().filter(usable).map(command)).collect()
+        self.skills.commands()
     }
 
     async fn command(&self, session: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
         let session = session.clone();
         let name = name.to_owned();
         let arguments = arguments.to_owned();
-        self.shelf.off_thread(move |shelf| run_command(shelf, &session, &name, &arguments)).await
+        self.skills.off_thread(move |skills| skills.run_command(&session, &name, &arguments)).await
     }
-}
-
-fn run_command(shelf: &Shelf, session: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
-    if name == "routes" {
-        return shelf.routes_command(session, arguments).map(|text| Some(SlashOutcome::Show(text)));
-    }
-    if name == "skills" {
-        return super::tools::list(shelf, arguments, "", 3_000).map(|text| Some(SlashOutcome::Show(text)));
-    }
-    shelf.library.refresh()?;
-    if name.contains('/') || shelf.library.get_exact(name)?.is_none_or(|skill| !shelf.shows(&skill)) {
-        return Ok(None);
-    }
-    let skill = shelf.library.require(name)?;
-    refuse_quarantined(&skill)?;
-    Ok(Some(SlashOutcome::Send(Input::text(format!("/{} {arguments}", skill.name).trim_end()))))
-}
-
-fn refuse_quarantined(Skill { name, state, state_reason, .. }: &Skill) -> Result<()> {
-    ensure!(
-        *state != State::Quarantined,
-        "{name} is quarantined ({state_reason}); `habitus skill restore {name}` gives it another trial"
-    );
-    Ok(())
-}
-
-fn describe(occasion: &str, chosen: &[Skill], matches: &[Match]) -> Value {
-    let rounded = |found: &Match| (f64::from(found.confidence) * 100.0).round() / 100.0;
-    let candidate =
-        |found| json!({"confidence": rounded(found), "name": found.skill.name, "from_graph": found.from_graph});
-    json!({
-        "on": occasion,
-        "chosen": chosen.iter().map(|skill| &skill.name).collect::<Vec<_>>(),
-        "confidence": matches.first().map(rounded),
-        "candidates": matches.iter().take(MOST_IN_HINT).map(candidate).collect::<Vec<_>>(),
-    })
 }

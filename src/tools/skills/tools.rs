@@ -8,7 +8,7 @@ use habitus_skills::{Skill, State};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Shelf, wording};
+use super::{SessionSkills, VIEW, wording};
 use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::protocol::Activity;
 
@@ -16,7 +16,7 @@ const MOST_FOUND: usize = 10;
 const MOST_LISTED: usize = 50;
 const LISTING_BYTES: usize = 6_000;
 
-pub struct List(pub(super) Shelf);
+pub struct List(pub(super) SessionSkills);
 
 #[derive(Deserialize)]
 struct ListArguments {
@@ -42,32 +42,34 @@ impl Tool for List {
         let ListArguments { query, category } = arguments(given)?;
         let query = query.unwrap_or_default();
         let category = category.unwrap_or_default();
-        let room = LISTING_BYTES.min(turn.output_limit.saturating_sub(100));
-        self.0.off_thread(move |shelf| list(shelf, &query, &category, room)).await.map(ToolOutput::text)
+        let bytes = LISTING_BYTES.min(turn.output_limit.saturating_sub(100));
+        self.0
+            .off_thread(move |session_skills| list(session_skills, &query, &category, bytes))
+            .await
+            .map(ToolOutput::text)
     }
 }
 
 /// The best matches for `query` or, if it is empty, every skill by name.
-pub(super) fn list(shelf: &Shelf, query: &str, category: &str, room: usize) -> Result<String> {
-    shelf.library.refresh()?;
+pub(super) fn list(session_skills: &SessionSkills, query: &str, category: &str, bytes: usize) -> Result<String> {
+    session_skills.library.refresh()?;
     let category = category.trim().trim_matches('/').to_lowercase();
     let is_in_category = |skill: &Skill| {
         category.is_empty() || format!("/{}/", skill.category.to_lowercase()).contains(&format!("/{category}/"))
     };
-    let skills: Vec<Skill> = match query.trim() {
-        query if !query.is_empty() => {
-            let found = shelf.library.find(query, MOST_FOUND * 5)?.into_iter().map(|found| found.skill);
-            let mut found: Vec<Skill> = found.filter(|skill| shelf.offers(skill)).collect();
-            // Models guess at categories, so a wrong one hides nothing.
-            found.sort_by_key(|skill| !is_in_category(skill));
-            found.into_iter().take(MOST_FOUND).collect()
-        }
-        _ => {
-            let all = shelf.library.list()?.into_iter();
-            all.filter(|skill| shelf.offers(skill) && skill.state != State::Archived && is_in_category(skill)).collect()
-        }
-    };
-    let (lines, shown) = shelf.listing(&skills[..skills.len().min(MOST_LISTED)], room);
+    let query = query.trim();
+    let mut skills: Vec<Skill>;
+    if query.is_empty() {
+        skills = session_skills.library.list()?;
+        skills.retain(|skill| session_skills.offers(skill) && skill.state != State::Archived && is_in_category(skill));
+    } else {
+        skills = session_skills.library.find(query, MOST_FOUND * 5)?.into_iter().map(|found| found.skill).collect();
+        skills.retain(|skill| session_skills.offers(skill));
+        // Models guess at categories, so a wrong one hides nothing.
+        skills.sort_by_key(|skill| !is_in_category(skill));
+        skills.truncate(MOST_FOUND);
+    }
+    let (lines, shown) = session_skills.listing(&skills[..skills.len().min(MOST_LISTED)], bytes);
     Ok(match skills.len() - shown.len() {
         0 if skills.is_empty() => wording("none", &[]),
         0 => lines,
@@ -75,7 +77,7 @@ pub(super) fn list(shelf: &Shelf, query: &str, category: &str, room: usize) -> R
     })
 }
 
-pub struct View(pub(super) Shelf);
+pub struct View(pub(super) SessionSkills);
 
 #[derive(Deserialize)]
 struct ViewArguments {
@@ -86,7 +88,7 @@ struct ViewArguments {
 #[async_trait]
 impl Tool for View {
     fn spec(&self) -> ToolSpec {
-        spec_from_markdown("skill_view", include_str!("prompts/skill_view.md"))
+        spec_from_markdown(VIEW, include_str!("prompts/skill_view.md"))
     }
 
     fn traits(&self) -> Traits {
@@ -107,7 +109,7 @@ impl Tool for View {
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let ViewArguments { name, file_path } = arguments(given)?;
-        let (skill, files) = self.0.off_thread(move |shelf| shelf.open(&name)).await?;
+        let (skill, files) = self.0.off_thread(move |session_skills| session_skills.open(&name)).await?;
         let file = file_path.filter(|path| !path.is_empty() && !path.eq_ignore_ascii_case(MAIN_FILE));
         let text = match &file {
             Some(path) => self.0.present_file(&skill, &files, path, turn)?,

@@ -5,19 +5,20 @@ use habitus_config::clip;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Files, Skill, State};
 
-use super::{Shelf, foreign, missing, wording};
+use super::{SessionSkills, foreign, missing, wording};
 use crate::agent::TurnContext;
 
 const FILES_NAMED: usize = 30;
 
-impl Shelf {
+impl SessionSkills {
     /// The skill with this name and its files, with any hand edit taken in.
     pub(super) fn open(&self, name: &str) -> Result<(Skill, Files)> {
         self.library.refresh()?;
         // A guest is not told the nearest name either.
-        let skill = match self.for_guest {
-            true => self.library.get(name)?.filter(|skill| self.shows(skill)).context("there is no such skill")?,
-            false => self.library.require(name)?,
+        let skill = if self.for_guest {
+            self.library.get(name)?.filter(|skill| self.shows(skill)).context("there is no such skill")?
+        } else {
+            self.library.require(name)?
         };
         self.library.load(&skill)
     }
@@ -29,24 +30,32 @@ impl Shelf {
             _ => self.sandbox.grant_variables(&skill.grantee(), &skill.needs.variables, turn).await?.join(", "),
         };
         let folder = skill.path.to_string_lossy();
-        let lacking = missing(&self.home.config, skill).join(" and ");
-        let notes = [
-            Some(wording("heading", &[("name", &skill.name), ("folder", &folder)])),
-            (skill.state == State::Trial).then(|| wording("trial", &[])),
-            (skill.state == State::Quarantined).then(|| wording("quarantined", &[("reason", &skill.state_reason)])),
-            (!lacking.is_empty()).then(|| wording("missing", &[("missing", &lacking)])),
-            (!withheld.is_empty()).then(|| wording("withheld", &[("variables", &withheld)])),
-            other_files(files).map(|names| wording("files", &[("files", &names)])),
-            foreign::settings(files),
-        ];
+        let lacking = missing(&self.config, skill).join(" and ");
+        let mut parts = vec![wording("heading", &[("name", &skill.name), ("folder", &folder)])];
+        match skill.state {
+            State::Trial => parts.push(wording("trial", &[])),
+            State::Quarantined => parts.push(wording("quarantined", &[("reason", &skill.state_reason)])),
+            _ => {}
+        }
+        if !lacking.is_empty() {
+            parts.push(wording("missing", &[("missing", &lacking)]));
+        }
+        if !withheld.is_empty() {
+            parts.push(wording("withheld", &[("variables", &withheld)]));
+        }
+        if let Some(names) = other_files(files) {
+            parts.push(wording("files", &[("files", &names)]));
+        }
+        parts.extend(foreign::settings(files));
         let main = files.text(MAIN_FILE)?;
-        let on_tools = foreign::notes(&main, &skill.needs.tools, |name| turn.agent.tools.get(name).is_some());
-        let mut text = notes.into_iter().flatten().chain(on_tools).chain([main]).collect::<Vec<_>>().join("\n");
+        parts.extend(foreign::notes(&main, &skill.needs.tools, |name| turn.agent.tools.get(name).is_some()));
+        parts.push(main);
+        let mut text = parts.join("\n");
         for prefix in ["", "HABITUS_", "CLAUDE_", "HERMES_"] {
             text = text.replace(&format!("${{{prefix}SKILL_DIR}}"), &folder);
             text = text.replace(&format!("${{{prefix}SESSION_ID}}"), &turn.session.id);
         }
-        Ok(self.within(&text, turn.output_limit, skill, MAIN_FILE))
+        Ok(self.masked_and_cut(&text, turn.output_limit, skill, MAIN_FILE))
     }
 
     pub(super) fn present_file(&self, skill: &Skill, files: &Files, path: &str, turn: &TurnContext) -> Result<String> {
@@ -61,12 +70,12 @@ impl Shelf {
         let text = files.text(path).with_context(|| format!("cannot show {}", skill.path.join(path).display()))?;
         let mut parts = foreign::notes(&text, &[], |name| turn.agent.tools.get(name).is_some());
         parts.push(text);
-        Ok(self.within(&parts.join("\n"), turn.output_limit, skill, path))
+        Ok(self.masked_and_cut(&parts.join("\n"), turn.output_limit, skill, path))
     }
 
     /// Instructions are read from the top, so it is the end that gives way.
-    pub(super) fn within(&self, text: &str, limit: usize, skill: &Skill, path: &str) -> String {
-        let text = self.home.config.secrets.mask(text.trim_end());
+    pub(super) fn masked_and_cut(&self, text: &str, limit: usize, skill: &Skill, path: &str) -> String {
+        let text = self.config.secrets.mask(text.trim_end());
         if text.len() <= limit {
             return text.into_owned();
         }

@@ -1,4 +1,6 @@
 //! Routing rules: while a skill is in use, its rules append an instruction to each message that matches one.
+//!
+//! Which skills are in use is kept in the session's state. The rules are matched with no model.
 
 mod rules;
 
@@ -11,11 +13,11 @@ use rules::{FILE, LARGEST_FILE, Rules};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Shelf, wording};
+use super::{SessionSkills, wording};
 use crate::agent::TurnContext;
 
 /// In a session's state: the skills in use after each turn that changed them, so that undoing a turn restores them.
-const KEPT_AS: &str = "routes";
+const STATE_KEY: &str = "routes";
 const CHANGES_KEPT: usize = 50;
 const MOST_IN_USE: usize = 4;
 const TOPIC_CHARACTERS: usize = 80;
@@ -52,13 +54,16 @@ fn has_rules(skill: &Skill) -> bool {
 }
 
 fn rules_in(skill: &Skill, files: &Files) -> Result<Option<Rules>> {
-    let read = || Rules::parse(&files.text(FILE)?).with_context(|| not_used(skill));
-    files.get(FILE).is_some().then(read).transpose()
+    if files.get(FILE).is_none() {
+        return Ok(None);
+    }
+    let rules = Rules::parse(&files.text(FILE)?).with_context(|| not_used(skill))?;
+    Ok(Some(rules))
 }
 
-impl Shelf {
+impl SessionSkills {
     fn changes(&self, session: &Session) -> Result<Changes> {
-        Ok(self.home.journal.state(session, KEPT_AS)?.unwrap_or_default())
+        Ok(self.journal.state(session, STATE_KEY)?.unwrap_or_default())
     }
 
     pub(super) fn in_use(&self, session: &Session) -> Result<Vec<InUse>> {
@@ -71,15 +76,17 @@ impl Shelf {
         change(&mut in_use);
         changes.retain(|(other, _)| *other != turn);
         changes.push((turn, in_use));
-        self.home.journal.set_state(session, KEPT_AS, &&changes[changes.len().saturating_sub(CHANGES_KEPT)..])
+        changes.drain(..changes.len().saturating_sub(CHANGES_KEPT));
+        self.journal.set_state(session, STATE_KEY, &changes)
     }
 
     pub(super) fn undo_routes(&self, session: &Session, turn: TurnId) -> Result<()> {
         let mut changes = self.changes(session)?;
-        if changes.pop().is_none_or(|(last, _)| last != turn) {
+        if changes.last().is_none_or(|(last, _)| *last != turn) {
             return Ok(());
         }
-        self.home.journal.set_state(session, KEPT_AS, &changes)
+        changes.pop();
+        self.journal.set_state(session, STATE_KEY, &changes)
     }
 
     /// Puts a skill's rules in force, if it has any. Gives whether that is new.
@@ -108,7 +115,7 @@ impl Shelf {
     /// What one skill's rules append to the turn's message, whose own words are `words`.
     pub(super) fn follow_routes(&self, used: &InUse, words: &str, turn: &TurnContext) -> Result<Option<String>> {
         let Some((skill, rules)) = self.rules_of(used.skill)? else { return Ok(None) };
-        let opening = self.home.journal.turn_messages(&turn.session, turn.turn)?.into_iter().next();
+        let opening = self.journal.turn_messages(&turn.session, turn.turn)?.into_iter().next();
         let has_image = opening.is_some_and(|entry| !entry.message.images.is_empty());
         if words.is_empty() && !has_image {
             return Ok(None);
@@ -122,10 +129,12 @@ impl Shelf {
         let mut lines = Vec::new();
         let mut topic = used.topic.clone();
         if let Some(rule) = choice.topic {
-            let at = self.home.config.now().strftime("%a %F %H:%M").to_string();
+            let at = self.config.now().strftime("%a %F %H:%M").to_string();
             topic = Some(Topic { turn: turn.turn, at, words: clip::line(words, TOPIC_CHARACTERS) });
             self.change_in_use(&turn.session, turn.turn, |in_use| {
-                in_use.iter_mut().filter(|other| other.skill == skill.id).for_each(|own| own.topic = topic.clone())
+                if let Some(own) = in_use.iter_mut().find(|other| other.skill == skill.id) {
+                    own.topic = topic.clone();
+                }
             })?;
             lines.push(wording("new topic", &[("say", &rule.say)]));
         } else if let Some(Topic { at, words, .. }) = &topic {
@@ -145,7 +154,7 @@ impl Shelf {
         for InUse { skill, topic } in self.in_use(session)? {
             lines.push(wording("still in use", &[("name", &self.library.by_id(skill)?.name)]));
             let Some(Topic { turn, at, words }) = topic else { continue };
-            let messages = self.home.journal.turn_messages(session, turn)?.into_iter().map(|entry| entry.message);
+            let messages = self.journal.turn_messages(session, turn)?.into_iter().map(|entry| entry.message);
             let said = messages.filter(|message| message.role == Role::Assistant).map(|message| message.text);
             let answer = said.collect::<Vec<_>>().join("\n");
             let answer = clip::head(answer.trim(), CARRIED_BYTES);
@@ -173,7 +182,7 @@ impl Shelf {
             return Ok("No skill with routing rules is in use.".to_owned());
         }
         if ending {
-            let turn = self.home.journal.last_turn(session)?.map(|turn| turn.id).unwrap_or_default();
+            let turn = self.journal.last_turn(session)?.map(|turn| turn.id).unwrap_or_default();
             self.change_in_use(session, turn, Vec::clear)?;
         }
         Ok(lines.join("\n"))

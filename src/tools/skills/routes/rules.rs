@@ -76,20 +76,20 @@ impl Rules {
             ensure!(!say.trim().is_empty(), "the rule {name} needs `say`, the instruction that it appends");
         }
         let mut patterns = Vec::new();
-        let until = add(&mut patterns, until);
-        let mut settle = |written: WrittenRule| {
+        let until = add_patterns(&mut patterns, until);
+        let mut to_rule = |written: WrittenRule| {
             let say = written.say.split_whitespace().collect::<Vec<_>>().join(" ");
             ensure!(
                 say.chars().count() <= LONGEST_INSTRUCTION,
                 "shorten `{}` to {LONGEST_INSTRUCTION} characters",
                 clip::line(&say, 40)
             );
-            let any_of = add(&mut patterns, written.r#match);
-            let none_of = add(&mut patterns, written.unless);
+            let any_of = add_patterns(&mut patterns, written.r#match);
+            let none_of = add_patterns(&mut patterns, written.unless);
             Ok(Rule { name: written.name, say, any_of, none_of, image: written.image })
         };
-        let rules = rules.into_iter().map(&mut settle).collect::<Result<_>>()?;
-        let topic = topic.map(settle).transpose()?;
+        let rules = rules.into_iter().map(&mut to_rule).collect::<Result<_>>()?;
+        let topic = topic.map(to_rule).transpose()?;
         Ok(Self { patterns: compile(&patterns)?, rules, topic, until })
     }
 
@@ -105,7 +105,7 @@ impl Rules {
     }
 }
 
-fn add(patterns: &mut Vec<String>, more: Vec<String>) -> Range<usize> {
+fn add_patterns(patterns: &mut Vec<String>, more: Vec<String>) -> Range<usize> {
     let start = patterns.len();
     patterns.extend(more);
     start..patterns.len()

@@ -1,4 +1,4 @@
-//! Limits of the inner loop.
+//! `budget`: limits on steps, tokens and money.
 
 use std::num::NonZeroU32;
 
@@ -35,35 +35,5 @@ impl TryFrom<f64> for Dollars {
 
     fn try_from(amount: f64) -> Result<Self, Self::Error> {
         if amount >= 0.0 { Ok(Self(amount)) } else { Err("an amount of money cannot be negative") }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(default)]
-pub struct CompactionSettings {
-    /// Compaction starts here, or at half the model's window if that is smaller.
-    pub working_tokens: NonZeroU32,
-}
-
-impl Default for CompactionSettings {
-    fn default() -> Self {
-        Self { working_tokens: const { NonZeroU32::new(64_000).unwrap() } }
-    }
-}
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(default)]
-pub struct DelegationSettings {
-    /// Levels of subagents below a session; 0 turns delegation off.
-    pub depth: u8,
-    /// Subagents of one call that work at the same time.
-    pub parallel: NonZeroU32,
-    /// Subagents in one turn, at all levels.
-    pub per_turn: u32,
-}
-
-impl Default for DelegationSettings {
-    fn default() -> Self {
-        Self { depth: 2, parallel: const { NonZeroU32::new(4).unwrap() }, per_turn: 16 }
     }
 }

@@ -32,12 +32,15 @@ impl Settings {
                 serde_json::Value::Object(mut map) => {
                     let names: Vec<&str> = map.keys().map(String::as_str).collect();
                     ensure!(!names.is_empty(), "`{key}` is not set");
-                    let name = names.iter().find(|name| yaml::same_key(name, &step)).map(|name| name.to_string());
-                    let name = name.with_context(|| format!("`{key}`: {}", yaml::unknown_key(&step, &names)))?;
+                    let Some(name) = map.keys().find(|name| yaml::same_key(name, &step)).cloned() else {
+                        bail!("`{key}`: {}", yaml::unknown_key(&step, &names));
+                    };
                     map.remove(&name).unwrap_or_default()
                 }
-                serde_json::Value::Array(items) => (step.parse().ok().and_then(|at| items.into_iter().nth(at)))
-                    .with_context(|| format!("`{key}`: the list has no position `{step}`"))?,
+                serde_json::Value::Array(items) => {
+                    let item = step.parse().ok().and_then(|position| items.into_iter().nth(position));
+                    item.with_context(|| format!("`{key}`: the list has no position `{step}`"))?
+                }
                 _ => bail!("`{key}`: there is no `{step}` inside that key"),
             };
         }
@@ -53,7 +56,8 @@ impl Settings {
         for (key, value) in changes {
             let steps = split_key(key);
             ensure!((1..=DEPTH_LIMIT).contains(&steps.len()), "name a key, such as model.name");
-            saved.text = yaml::set(&saved.text, &steps, typed(value)).with_context(|| path.display().to_string())?;
+            saved.text =
+                yaml::set(&saved.text, &steps, parse_value(value)).with_context(|| path.display().to_string())?;
         }
         yaml::parse::<Self>(&saved.text).with_context(|| format!("{} was not changed", path.display()))?;
         atomic::write_private(&path, saved.form.encode(&saved.text)?)
@@ -62,13 +66,20 @@ impl Settings {
 
 /// Splits at dots, except within double quotes: `prices."gpt-5.4".input`.
 fn split_key(key: &str) -> Vec<String> {
-    let parts = key.split('"').enumerate();
-    let steps = parts.flat_map(|(n, part)| if n % 2 == 1 { vec![part] } else { part.split('.').collect() });
-    steps.filter(|step| !step.is_empty()).map(str::to_owned).collect()
+    let mut steps = Vec::new();
+    for (position, part) in key.split('"').enumerate() {
+        let is_quoted = position % 2 == 1;
+        if is_quoted {
+            steps.push(part);
+        } else {
+            steps.extend(part.split('.'));
+        }
+    }
+    steps.into_iter().filter(|step| !step.is_empty()).map(str::to_owned).collect()
 }
 
 /// What was typed on a command line: text, unless it is plainly a list, a map, a number or a truth value.
-fn typed(value: &str) -> Value {
+fn parse_value(value: &str) -> Value {
     match serde_yaml::from_str(value) {
         _ if value.is_empty() => Value::Null,
         Ok(collection @ (Value::Sequence(_) | Value::Mapping(_))) if value.starts_with(['[', '{']) => collection,

@@ -1,0 +1,58 @@
+//! `mcp`: the MCP servers whose tools the agent gets.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::TimeLimit;
+
+/// Either `command` or `url`. Values may refer to variables, as `${NAME}`.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default)]
+pub struct McpServerSettings {
+    pub enabled: bool,
+    /// Tells the model what the server is for, without starting it.
+    pub description: Option<String>,
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<PathBuf>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub timeout: TimeLimit,
+    pub connect_timeout: TimeLimit,
+    /// The owner's word that none of its tools changes anything.
+    pub read_only: bool,
+    /// The same, for some of them. In these lists `*` stands for any text.
+    pub read_only_tools: Vec<String>,
+    pub tools: McpToolFilter,
+}
+
+impl Default for McpServerSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            description: None,
+            command: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            url: None,
+            headers: BTreeMap::new(),
+            timeout: TimeLimit::of(300),
+            connect_timeout: TimeLimit::of(60),
+            read_only: false,
+            read_only_tools: Vec::new(),
+            tools: McpToolFilter::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct McpToolFilter {
+    /// If not empty, no other tool is shown or called.
+    pub include: Vec<String>,
+    pub exclude: Vec<String>,
+}
