@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use habitus_config::clip;
+use habitus_config::clock::TimestampSchema;
 use habitus_memory::journal::{self, Journal, MessageId, TurnId};
 use habitus_store::Db;
 use jiff::Timestamp;
@@ -49,6 +50,7 @@ pub struct Kind {
 #[schemars(rename = "TaskOfKind")]
 pub struct Task {
     pub session: String,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     /// The start of the request.
     pub text: String,

@@ -9,6 +9,7 @@ mod trials;
 use std::collections::HashMap;
 
 use anyhow::Result;
+use habitus_config::clock::TimestampSchema;
 use habitus_memory::journal::TurnId;
 use habitus_store::Db;
 use jiff::Timestamp;
@@ -49,6 +50,7 @@ word_enum! {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "LedgerEntry")]
 pub struct Entry {
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     /// The skill and its revision; `None` for a turn that used no skill.
     #[serde(skip)]

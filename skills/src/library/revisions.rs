@@ -1,6 +1,7 @@
 //! A skill's history.
 
 use anyhow::{Context, Result};
+use habitus_config::clock::TimestampSchema;
 use habitus_memory::journal::TurnId;
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -47,6 +48,7 @@ pub struct Revision {
     pub skill: SkillId,
     /// 1, 2, 3… within its skill.
     pub number: u32,
+    #[schemars(with = "TimestampSchema")]
     pub at: Timestamp,
     pub author: Author,
     pub reason: String,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use habitus_config::clock::TimestampSchema;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -50,8 +51,11 @@ pub struct Skill {
     pub origin: Origin,
     pub state: State,
     pub state_reason: String,
+    #[schemars(with = "TimestampSchema")]
     pub state_since: Timestamp,
+    #[schemars(with = "TimestampSchema")]
     pub created: Timestamp,
+    #[schemars(with = "Option<TimestampSchema>")]
     pub last_used: Option<Timestamp>,
     pub pinned: bool,
     /// Where it was installed from.
