@@ -1,4 +1,4 @@
-//! A turn's line to whoever is listening: events go out, and answers and steering come in.
+//! A turn's channel to whoever is listening: events go out, and answers and steering come in.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,17 +7,8 @@ use async_trait::async_trait;
 use habitus_model::{Listener, Update};
 use tokio::sync::{mpsc, oneshot};
 
+pub use crate::protocol::Attendance;
 use crate::protocol::{Command, Decision, Event, Grant, Input};
-
-/// Who deals with questions and approvals.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
-pub enum Attendance {
-    Attended,
-    /// Nobody: questions go unanswered and approvals are refused.
-    Unattended,
-    /// Nobody, but the owner has approved everything beforehand, as with `--yes`.
-    Preapproved,
-}
 
 #[derive(Clone)]
 pub struct Link {
@@ -41,10 +32,9 @@ struct Inbox {
 impl Link {
     pub fn new(attendance: Attendance) -> (Self, mpsc::UnboundedReceiver<Event>) {
         let (events, receiver) = mpsc::unbounded_channel();
-        (
-            Self { events, attendance, granted: Arc::default(), inbox: Arc::default(), nested: false, detailed: false },
-            receiver,
-        )
+        let link =
+            Self { events, attendance, granted: Arc::default(), inbox: Arc::default(), nested: false, detailed: false };
+        (link, receiver)
     }
 
     /// For background work that nobody watches.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use habitus_config::Secrets;
 use habitus_config::settings::{BudgetSettings, McpServerSettings};
 use habitus_memory::Image;
 use habitus_memory::journal::{Exit, TurnId, Usage};
@@ -13,7 +14,38 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::link::Attendance;
+/// Who deals with questions and approvals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Attendance {
+    Attended,
+    /// Nobody: questions go unanswered and approvals are refused.
+    Unattended,
+    /// Nobody, but the owner has approved everything beforehand, as with `--yes`.
+    Preapproved,
+}
+
+/// The kinds of front end that the runtime tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrontEnd {
+    TerminalChat,
+    /// `habitus run` or the HTTP API, whose caller leaves once it has its answer.
+    OneRequest,
+    Editor,
+    /// A chat platform, a job, a batch or a program that embeds the agent.
+    Other,
+}
+
+impl FrontEnd {
+    /// From a session's `source`.
+    pub fn of(source: &str) -> Self {
+        match source {
+            "chat" => Self::TerminalChat,
+            "run" | "api" => Self::OneRequest,
+            "acp" => Self::Editor,
+            _ => Self::Other,
+        }
+    }
+}
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub enum Which {
@@ -139,6 +171,15 @@ impl Input {
     pub fn text(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.trim().is_empty() && self.context.trim().is_empty() && self.images.is_empty()
+    }
+
+    /// As it may be stored.
+    pub fn masked(self, secrets: &Secrets) -> Self {
+        Self { text: secrets.mask(&self.text).into_owned(), context: secrets.mask(&self.context).into_owned(), ..self }
+    }
 }
 
 /// Text in an event may come from a model or a web page, so a front end must not let it drive its display.
@@ -224,14 +265,37 @@ pub enum Event {
         text: String,
     },
     /// A command could not be carried out.
-    Error {
-        text: String,
-    },
+    Error(SessionError),
     /// One line on what the outer loop learned. It can come at any time.
     Learned {
         text: String,
     },
     TurnEnded(Report),
+}
+
+impl Event {
+    pub fn error(text: impl ToString) -> Self {
+        Self::Error(SessionError { text: text.to_string(), is_storage_failure: false })
+    }
+
+    /// The id that its reply must carry, if it is a question or an approval.
+    pub fn question_id(&self) -> Option<u64> {
+        if let Self::Question { id, .. } | Self::Approval { id, .. } = self { Some(*id) } else { None }
+    }
+
+    /// No to an approval, which a question takes as going unanswered.
+    pub fn refusal(&self) -> Option<Command> {
+        self.question_id().map(|id| Command::Decide { id, decision: Decision::Deny })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, thiserror::Error)]
+#[error("{text}")]
+pub struct SessionError {
+    pub text: String,
+    /// The disk or the database took no write. Only listeners in the session's own process learn this.
+    #[serde(skip)]
+    pub is_storage_failure: bool,
 }
 
 /// The kind of work that a tool does, for a display to choose an icon by.
@@ -256,7 +320,7 @@ pub struct Report {
     pub exit: Exit,
     /// Why it did not simply answer.
     pub reason: Option<String>,
-    /// The cause is the provider, the network or a daily cap, so the same message may work later.
+    /// The cause is the provider, the network, a full disk or a daily cap, so the same message may work later.
     #[serde(rename = "passing")]
     pub may_retry: bool,
     pub steps: u32,

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::{is_loopback, parse_address};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Proxies {
     http: Option<Url>,
     https: Option<Url>,

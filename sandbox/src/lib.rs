@@ -25,7 +25,7 @@ mod supervisor;
 mod temp;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::Result;
 pub use child::{Child, Launch, Report, spawn};
@@ -57,8 +57,8 @@ pub struct Sandbox {
     db: Db,
     session: Session,
     permissions: Permissions,
-    temp: OnceLock<temp::TempFolder>,
-    grants: Mutex<Vec<environment::SkillVariable>>,
+    temp: Arc<OnceLock<temp::TempFolder>>,
+    grants: Arc<Mutex<Vec<environment::SkillVariable>>>,
     /// Held while the owner is asked, so that one answer serves all who wait for it.
     asking: tokio::sync::Mutex<()>,
 }
@@ -70,14 +70,19 @@ impl Sandbox {
             config: config.clone(),
             session: session.clone(),
             permissions: Permissions::default(),
-            temp: OnceLock::new(),
-            grants: Mutex::default(),
+            temp: Arc::default(),
+            grants: Arc::default(),
             asking: tokio::sync::Mutex::default(),
         }
     }
 
     pub fn with(self, permissions: Permissions) -> Self {
         Self { permissions, ..self }
+    }
+
+    /// Takes over the `$TMPDIR` and the skills' variables of the sandbox that the session had under earlier settings.
+    pub fn continuing(self, earlier: &Self) -> Self {
+        Self { temp: earlier.temp.clone(), grants: earlier.grants.clone(), ..self }
     }
 
     pub fn permissions(&self) -> &Permissions {

@@ -68,7 +68,7 @@ async fn open_session(place: &Place, options: SessionOptions) -> Result<(Session
     let mut handle = place.open_session(options).await?;
     match handle.events.recv().await {
         Some(Event::Idle { session, .. }) => Ok((handle, session)),
-        Some(Event::Error { text }) => bail!(text),
+        Some(Event::Error(error)) => bail!(error),
         _ => bail!("the session closed as soon as it opened"),
     }
 }
@@ -206,7 +206,7 @@ impl Thread {
             {
                 self.tell(updates::message("\n\n*That reply was not completed, and does not count.*\n\n"));
             }
-            Event::Error { text } => self.set_outcome(Err(failed(text))),
+            Event::Error(error) => self.set_outcome(Err(failed(error))),
             Event::TurnEnded(report) => self.end_turn(report),
             event => {
                 self.speaking = matches!(event, Event::Text { .. })

@@ -23,7 +23,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use budget::{Budget, Limits};
 pub use conversation::{Conversation, estimate_tokens};
-pub use daily_cap::daily_cap;
 pub use direct::DirectTurn;
 use habitus_memory::journal::{Session, TurnId};
 use habitus_model::Model;

@@ -17,6 +17,7 @@ use super::hook::tolerate;
 use super::meter::Call;
 use super::prompt::{note, wording};
 use super::{Agent, Budget, Conversation, TurnContext, calls, long_text, recovery};
+use crate::faults;
 use crate::link::Link;
 use crate::protocol::{Event, Input, Report};
 
@@ -81,7 +82,8 @@ impl Agent {
         let resumed = matches!(opening, Opening::Resume(_));
         let mut turn = Turn::begin(self, conversation, opening, options)?;
         let ending = turn.run(resumed).await.unwrap_or_else(|error| Ending {
-            may_retry: matches!(error.downcast_ref(), Some(ModelError::Failed(_))),
+            may_retry: matches!(error.downcast_ref(), Some(ModelError::Failed(_)))
+                || faults::is_storage_failure(&error),
             ..Ending::unanswered(Exit::Failed, format!("{error:#}"))
         });
         Ok(turn.end(ending).await)
@@ -356,6 +358,7 @@ impl<'a> Turn<'a> {
             && ending.exit != Exit::Failed
         {
             ending.exit = Exit::Failed;
+            ending.may_retry = faults::is_storage_failure(&error);
             ending.reason = Some(format!("cannot record the end of the turn: {error:#}"));
         }
         let Ending { exit, answer, reason, may_retry } = ending;

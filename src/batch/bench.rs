@@ -10,10 +10,10 @@ use habitus_sandbox::TempFolder;
 use habitus_store::Db;
 use tokio::sync::Mutex;
 
-use crate::daemon::raise_open_file_limit;
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::runtime::Host;
+use crate::runtime::threads::raise_open_file_limit;
 use crate::tools::skills;
 use crate::workers::{PackedSkill, blocking};
 

@@ -94,7 +94,7 @@ async fn follow(handle: SessionHandle, input: Input, seconds: Option<u64>, stop:
         match event {
             None => stopping = commands.send(Command::Stop).is_ok(),
             Some(Event::Idle { .. }) if std::mem::replace(&mut opened, true) => break,
-            Some(Event::Error { text }) => outcome = Some(Err(anyhow!(text))),
+            Some(Event::Error(error)) => outcome = Some(Err(anyhow!(error))),
             Some(Event::TurnEnded(report)) => outcome = Some(Ok(report)),
             Some(_) => {}
         }

@@ -2,31 +2,36 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use habitus_config::clip;
 use habitus_gateways::{Button, Content};
 use habitus_memory::OWNER;
 use habitus_memory::journal::LineageId;
 
-use super::Switchboard;
-use super::chat::Chat;
-use super::inbox::Letter;
+use super::Router;
+use super::inbox::InboxMessage;
 use super::pairing::random_code;
 use super::reply::fenced;
-use crate::outbox::{Framing, Target};
+use crate::outbox::{Chat, Framing, Target};
 use crate::protocol::{Command, Decision, Event};
 use crate::tools::memory::A_GUEST_SPOKE;
 
 const CODE_LENGTH: usize = 4;
 const LONGEST_LABEL: usize = 40;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Approve,
+    Deny,
+}
+
 /// What waits for an answer, oldest first. A session numbers its questions from one again whenever it is opened, so
 /// each gets a code here that no old button can hold.
 #[derive(Default)]
-pub struct Asked(Mutex<Vec<Ask>>);
+pub struct OpenQuestions(Mutex<Vec<Question>>);
 
 #[derive(Clone)]
-struct Ask {
+struct Question {
     code: String,
     /// The chat whose session waits, which need not be where it was shown.
     chat: Chat,
@@ -36,17 +41,25 @@ struct Ask {
     choices: Option<Vec<String>>,
 }
 
-impl Asked {
-    fn all(&self) -> MutexGuard<'_, Vec<Ask>> {
+impl Question {
+    /// Choices are numbered from 1.
+    fn choice(&self, number: &str) -> Option<String> {
+        let index = number.parse::<usize>().ok()?.checked_sub(1)?;
+        self.choices.as_ref()?.get(index).cloned()
+    }
+}
+
+impl OpenQuestions {
+    fn all(&self) -> MutexGuard<'_, Vec<Question>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn find(&self, matches: impl Fn(&Ask) -> bool) -> Option<Ask> {
-        self.all().iter().rfind(|ask| matches(ask)).cloned()
+    fn find(&self, matches: impl Fn(&Question) -> bool) -> Option<Question> {
+        self.all().iter().rfind(|question| matches(question)).cloned()
     }
 
     pub fn forget(&self, chat: &Chat) {
-        self.all().retain(|ask| ask.chat != *chat);
+        self.all().retain(|question| question.chat != *chat);
     }
 }
 
@@ -54,57 +67,65 @@ pub fn button(label: &str, data: String) -> Button {
     Button { label: clip::line(label, LONGEST_LABEL), data }
 }
 
-impl Switchboard {
+impl Router {
     /// Puts a session's question or approval to whoever may answer it. `speaker` began the turn.
-    pub(super) async fn put(&self, chat: &Chat, lineage: LineageId, speaker: &str, event: Event) -> Result<()> {
+    pub(super) async fn ask(&self, chat: &Chat, lineage: LineageId, speaker: &str, event: Event) -> Result<()> {
         let code = random_code(CODE_LENGTH);
-        let answers = chat.standing(&self.home().db)?.answers;
-        let register =
-            |id, choices| self.asked.all().push(Ask { code: code.clone(), chat: chat.clone(), lineage, id, choices });
-        let (target, text, framing) = match event {
+        let answers = chat.state(&self.home().db)?.answers;
+        let register = |id, choices| {
+            self.questions.all().push(Question { code: code.clone(), chat: chat.clone(), lineage, id, choices });
+        };
+        match event {
             Event::Question { id, text, choices } => {
-                let numbered = (1..).zip(&choices);
-                let lines: String = numbered.clone().map(|(number, choice)| format!("\n{number}. {choice}")).collect();
-                let buttons =
-                    numbered.map(|(number, choice)| button(choice, format!("/answer {code} {number}"))).collect();
+                let mut text = text + "\n";
+                let mut buttons = Vec::new();
+                for (number, choice) in (1..).zip(&choices) {
+                    text += &format!("\n{number}. {choice}");
+                    buttons.push(button(choice, format!("/answer {code} {number}")));
+                }
                 register(id, Some(choices));
-                (chat.target(), format!("{text}\n{lines}"), Framing { answers, buttons, replaces: None })
+                self.post(&chat.target(), &text, &Framing { answers, buttons, replaces: None })
             }
             Event::Approval { id, action, rule } => {
                 register(id, None);
-                let (text, buttons) = approval(chat, &code, &action, &rule);
+                let text = approval_text(chat, &code, &action, &rule);
+                let buttons = approval_buttons(&code);
                 if chat.is_owners() || speaker == OWNER {
-                    (chat.target(), text, Framing { answers, buttons, replaces: None })
-                } else if let Some((gateway, at)) = self.owners_chat().await? {
-                    self.tell(&chat.gateway, &chat.at, answers, "That needs my owner's approval, so I have asked.")?;
-                    (Target::chat(&gateway, &at), text, Framing { buttons, ..Framing::default() })
-                } else {
-                    bail!("that needs my owner's approval, and I cannot reach them");
+                    return self.post(&chat.target(), &text, &Framing { answers, buttons, replaces: None });
                 }
+                let Some((gateway, at)) = self.owners_chat().await? else {
+                    bail!("that needs my owner's approval, and I cannot reach them");
+                };
+                self.tell(&chat.gateway, &chat.at, answers, "That needs my owner's approval, so I have asked.")?;
+                self.post(&Target::chat(&gateway, &at), &text, &Framing { buttons, ..Framing::default() })
             }
-            _ => return Ok(()),
-        };
-        self.post(&target, &text, &framing)
+            _ => Ok(()),
+        }
     }
 
     /// False if it no longer waits, as when it was answered in the dashboard.
-    fn settle(&self, ask: &Ask, reply: Command) -> bool {
-        self.asked.all().retain(|other| other.code != ask.code);
-        self.daemon.hub.settle(ask.lineage, ask.id, |_| Ok(reply)).is_some()
+    fn settle(&self, question: &Question, reply: Command) -> bool {
+        self.questions.all().retain(|other| other.code != question.code);
+        self.server.hub.settle(question.lineage, question.id, |_| Ok(reply)).is_some()
     }
 
-    fn decide(&self, ask: &Ask, decision: Decision) -> bool {
-        self.settle(ask, Command::Decide { id: ask.id, decision })
+    fn decide(&self, question: &Question, decision: Decision) -> bool {
+        self.settle(question, Command::Decide { id: question.id, decision })
     }
 
     /// Refuses all that a chat's session waits for, and says whether there was anything.
     pub(super) fn refuse_all(&self, chat: &Chat) -> bool {
-        let waiting: Vec<Ask> = self.asked.all().iter().filter(|ask| ask.chat == *chat).cloned().collect();
-        waiting.iter().filter(|ask| self.decide(ask, Decision::Deny)).count() > 0
+        let waiting: Vec<Question> =
+            self.questions.all().iter().filter(|question| question.chat == *chat).cloned().collect();
+        let mut was_waiting = false;
+        for question in &waiting {
+            was_waiting |= self.decide(question, Decision::Deny);
+        }
+        was_waiting
     }
 
     /// The owner's `/approve` or `/deny`. Gives what to say, or `None` if it is about no approval.
-    pub(super) fn take_decision(&self, chat: &Chat, command: &str, rest: &str) -> Result<Option<String>> {
+    pub(super) fn take_decision(&self, chat: &Chat, verdict: Verdict, rest: &str) -> Option<&'static str> {
         let mut code = None;
         let mut decision = Decision::Once;
         for word in rest.split_whitespace() {
@@ -115,46 +136,48 @@ impl Switchboard {
                 _ => code = Some(word.to_uppercase()),
             }
         }
-        let is_meant = |ask: &Ask| code.as_ref().map_or(ask.chat == *chat, |code| ask.code == *code);
-        let Some(ask) = self.asked.find(|ask| ask.choices.is_none() && is_meant(ask)) else { return Ok(None) };
-        let decision = if command == "deny" { Decision::Deny } else { decision };
+        let is_meant =
+            |question: &Question| code.as_ref().map_or(question.chat == *chat, |code| question.code == *code);
+        let question = self.questions.find(|question| question.choices.is_none() && is_meant(question))?;
+        let decision = if verdict == Verdict::Deny { Decision::Deny } else { decision };
         let said = match decision {
             Decision::Deny => "Refused.",
             Decision::Once => "Allowed.",
-            Decision::Always if ask.chat.is_owners() => "Allowed from now on; /approvals can take that back.",
+            Decision::Always if question.chat.is_owners() => "Allowed from now on; /approvals can take that back.",
             Decision::Session | Decision::Always => "Allowed for this session.",
         };
-        Ok(self.decide(&ask, decision).then(|| said.to_owned()))
+        self.decide(&question, decision).then_some(said)
     }
 
     /// `/answer CODE NUMBER`, from a button under a question.
     pub(super) fn take_choice(&self, chat: &Chat, rest: &str) -> Result<()> {
         let (code, number) = rest.split_once(' ').unwrap_or((rest, ""));
-        let is_here = |ask: &Ask| ask.chat.gateway == chat.gateway && ask.chat.person == chat.person;
-        let answered = self.asked.find(|ask| ask.code == code && is_here(ask)).and_then(|ask| {
-            let text = ask.choices.as_ref()?.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.clone();
-            self.settle(&ask, Command::Answer { id: ask.id, text }).then_some(())
-        });
-        answered.context("that question no longer waits for an answer")
+        let is_here =
+            |question: &Question| question.chat.gateway == chat.gateway && question.chat.person == chat.person;
+        let gone = "that question no longer waits for an answer";
+        let question = self.questions.find(|question| question.code == code && is_here(question)).context(gone)?;
+        let text = question.choice(number).context(gone)?;
+        ensure!(self.settle(&question, Command::Answer { id: question.id, text }), gone);
+        Ok(())
     }
 
     /// Whether a message was the answer to what its own chat's session waits for.
-    pub(super) fn take_plain_answer(&self, chat: &Chat, letter: &Letter) -> Result<bool> {
-        let Some(ask) = self.asked.find(|ask| ask.chat == *chat) else { return Ok(false) };
-        let has_files = matches!(&letter.incoming.content, Content::Message(message) if !message.files.is_empty());
-        let text = self.home().config.secrets.mask(letter.text()).into_owned();
-        Ok(match (&ask.choices, decision_in(&text)) {
+    pub(super) fn take_plain_answer(&self, chat: &Chat, message: &InboxMessage) -> Result<bool> {
+        let Some(question) = self.questions.find(|question| question.chat == *chat) else { return Ok(false) };
+        let has_files = matches!(&message.incoming.content, Content::Message(said) if !said.files.is_empty());
+        let text = self.home().config.secrets.mask(message.text()).into_owned();
+        Ok(match (&question.choices, decision_in(&text)) {
             (Some(_), _) if !has_files => {
-                if chat.is_group() && letter.person != OWNER {
+                if chat.is_group() && message.person != OWNER {
                     let journal = self.home().journal;
-                    journal.set_state(&journal.first_in_lineage(ask.lineage)?, A_GUEST_SPOKE, &true)?;
+                    journal.set_state(&journal.first_in_lineage(question.lineage)?, A_GUEST_SPOKE, &true)?;
                 }
-                self.settle(&ask, Command::Answer { id: ask.id, text })
+                self.settle(&question, Command::Answer { id: question.id, text })
             }
-            (None, Some(decision)) if letter.person == OWNER => self.decide(&ask, decision),
+            (None, Some(decision)) if message.person == OWNER => self.decide(&question, decision),
             // Their mind is elsewhere, and the turn cannot hear them until it stops waiting.
-            _ if chat.is_owners() || ask.choices.is_some() => {
-                self.decide(&ask, Decision::Deny);
+            _ if chat.is_owners() || question.choices.is_some() => {
+                self.decide(&question, Decision::Deny);
                 false
             }
             _ => false,
@@ -162,15 +185,22 @@ impl Switchboard {
     }
 }
 
-fn approval(chat: &Chat, code: &str, action: &str, rule: &str) -> (String, Vec<Button>) {
-    let mut buttons = vec![button("Allow", format!("/approve {code}")), button("Deny", format!("/deny {code}"))];
-    buttons.insert(1, button("For this session", format!("/approve {code} session")));
+fn approval_buttons(code: &str) -> Vec<Button> {
+    vec![
+        button("Allow", format!("/approve {code}")),
+        button("For this session", format!("/approve {code} session")),
+        button("Deny", format!("/deny {code}")),
+    ]
+}
+
+fn approval_text(chat: &Chat, code: &str, action: &str, rule: &str) -> String {
+    let what = fenced(&format!("{action}\n\nThe rule: {rule}"));
     let commands = format!("`/approve {code}` or `/deny {code}`");
-    let (who, how) = match chat.is_owners() {
-        true => (String::new(), format!("Answer `yes`, `no`, `session` or `always` (or {commands}).")),
-        false => (format!(" for `{}`", clip::line(&chat.person, 80).replace('`', "'")), format!("Answer {commands}.")),
-    };
-    (format!("May I do this{who}?\n\n{}\n\n{how}", fenced(&format!("{action}\n\nThe rule: {rule}"))), buttons)
+    if chat.is_owners() {
+        return format!("May I do this?\n\n{what}\n\nAnswer `yes`, `no`, `session` or `always` (or {commands}).");
+    }
+    let person = clip::line(&chat.person, 80).replace('`', "'");
+    format!("May I do this for `{person}`?\n\n{what}\n\nAnswer {commands}.")
 }
 
 /// The whole of the first line must be the word, so that "yes, but…" allows nothing. A mail's signature may follow.

@@ -3,16 +3,17 @@
 use anyhow::{Result, ensure};
 use habitus_gateways::Content;
 use habitus_memory::OWNER;
+use habitus_memory::journal::{Session, TurnId};
 use habitus_skills::ledger::Outcome;
 use jiff::SignedDuration;
 
-use super::chat::Chat;
-use super::inbox::Letter;
-use super::{Switchboard, pairing, proposals};
+use super::asking::Verdict;
+use super::inbox::InboxMessage;
+use super::{Router, pairing, proposals};
 use crate::home::OpenHome;
 use crate::jobs::runs;
 use crate::learning::Curator;
-use crate::outbox::Sent;
+use crate::outbox::{Chat, SentMessage};
 use crate::runtime::slash;
 
 const OWN: [&str; 7] = ["approve", "deny", "answer", "review", "link", "pair", "start"];
@@ -43,39 +44,65 @@ pub fn is_built_in(text: &str) -> bool {
     split(text).is_some_and(|(name, _)| is_known(&name))
 }
 
-/// Whether it has been dealt with. An error is for the sender.
-pub fn at_once(board: &Switchboard, home: &OpenHome, chat: &Chat, letter: &Letter) -> Result<bool> {
-    let say = |text: &str| board.tell(&chat.gateway, &chat.at, letter.reply_id(), text).map(|()| true);
-    match &letter.incoming.content {
-        Content::Unreadable(why) => return say(why),
-        Content::Thumb { up, on } => return take_thumb(board, home, chat, letter, on, *up).map(|()| true),
-        Content::Message(_) | Content::Press { .. } => {}
-    }
-    let is_press = matches!(letter.incoming.content, Content::Press { .. });
-    let Some((name, rest)) = split(letter.text()) else {
-        return Ok(is_press || board.take_plain_answer(chat, letter)?);
+pub enum Handling {
+    Done,
+    /// Done, once the sender has been told this.
+    Reply(String),
+    ForTheSession,
+}
+
+/// An error is for the sender.
+pub fn handle(router: &Router, chat: &Chat, message: &InboxMessage) -> Result<Handling> {
+    let is_press = match &message.incoming.content {
+        Content::Unreadable(why) => return Ok(Handling::Reply(why.clone())),
+        Content::Thumb { up, on } => {
+            if message.person == OWNER {
+                take_thumb(router, chat, on, if *up { Outcome::Success } else { Outcome::Failure })?;
+            }
+            return Ok(Handling::Done);
+        }
+        Content::Press { .. } => true,
+        Content::Message(_) => false,
     };
-    let refuse = |why: &str| say(&format!("/{name} {why}."));
-    match name.as_str() {
-        "approve" | "deny" if letter.person != OWNER => say("Only my owner can decide that."),
-        "approve" | "deny" => match board.take_decision(chat, &name, rest)? {
-            Some(said) => say(&said),
-            None => say(&proposals::decide(home, chat, name == "approve", rest)?),
-        },
-        "answer" => board.take_choice(chat, rest).map(|()| true),
-        _ if is_press => Ok(true),
-        "start" => say("Hello. Write to me as you would to a person; /help lists the commands."),
-        "pair" => say("You are already paired. /link gives you a code for another platform."),
-        "link" if chat.is_group() => refuse("works only in a private chat"),
-        "link" => say(&link(home, &letter.person)?),
-        "review" if chat.is_owners() => proposals::show_all(board, chat).map(|()| true),
+    let Some((name, rest)) = split(message.text()) else {
+        let is_done = is_press || router.take_plain_answer(chat, message)?;
+        return Ok(if is_done { Handling::Done } else { Handling::ForTheSession });
+    };
+    let reply = |text: &str| Handling::Reply(text.to_owned());
+    let refusal = |why: &str| Handling::Reply(format!("/{name} {why}."));
+    Ok(match name.as_str() {
+        "approve" | "deny" if message.person != OWNER => reply("Only my owner can decide that."),
+        "approve" => Handling::Reply(decide(router, chat, Verdict::Approve, rest)?),
+        "deny" => Handling::Reply(decide(router, chat, Verdict::Deny, rest)?),
+        "answer" => {
+            router.take_choice(chat, rest)?;
+            Handling::Done
+        }
+        // No button of ours sends any other command.
+        _ if is_press => Handling::Done,
+        "start" => reply("Hello. Write to me as you would to a person; /help lists the commands."),
+        "pair" => reply("You are already paired. /link gives you a code for another platform."),
+        "link" if chat.is_group() => refusal("works only in a private chat"),
+        "link" => Handling::Reply(link(&router.home(), &message.person)?),
+        "review" if chat.is_owners() => {
+            proposals::show_all(router, chat)?;
+            Handling::Done
+        }
         name if !chat.is_owners() && (name == "review" || PRIVATE.contains(&name)) => {
-            refuse("works only in my owner's private chat")
+            refusal("works only in my owner's private chat")
         }
-        name if chat.is_group() && letter.person != OWNER && OWNERS_IN_A_GROUP.contains(&name) => {
-            refuse("is only for my owner in a group")
+        name if chat.is_group() && message.person != OWNER && OWNERS_IN_A_GROUP.contains(&name) => {
+            refusal("is only for my owner in a group")
         }
-        _ => Ok(false),
+        _ => Handling::ForTheSession,
+    })
+}
+
+/// `/approve` and `/deny` are about a turn's approval or, failing that, a proposal. Gives what to say.
+fn decide(router: &Router, chat: &Chat, verdict: Verdict, rest: &str) -> Result<String> {
+    match router.take_decision(chat, verdict, rest) {
+        Some(said) => Ok(said.to_owned()),
+        None => proposals::decide(&router.home(), chat, verdict, rest),
     }
 }
 
@@ -87,26 +114,34 @@ fn link(home: &OpenHome, person: &str) -> Result<String> {
 }
 
 /// The owner's thumb is feedback on the turn that wrote the message.
-fn take_thumb(board: &Switchboard, home: &OpenHome, chat: &Chat, letter: &Letter, on: &str, up: bool) -> Result<()> {
-    let counts = letter.person == OWNER && home.config.settings.learning.enabled;
-    let Some(sent) = Sent::by_id(&home.db, &chat.gateway, &chat.at.chat, on)?.filter(|_| counts) else { return Ok(()) };
-    let run = sent.run.map(|run| runs::by_id(&home.db, run)).transpose()?.flatten();
-    let session = match (sent.lineage, run.and_then(|run| run.session)) {
-        (Some(lineage), _) => home.journal.first_in_lineage(lineage)?,
-        (None, Some(id)) if let Ok(session) = home.journal.find_session(&id) => session,
-        _ => return Ok(()),
-    };
-    let turn = match sent.lineage {
-        Some(_) => sent.turn,
-        None => home.journal.last_turn(&session)?.map(|turn| turn.id),
-    };
-    let Some(turn) = turn else { return Ok(()) };
-    let outcome = if up { Outcome::Success } else { Outcome::Failure };
-    let news = Curator::new(home, Some(&session.workdir)).record_feedback(turn, outcome)?.join("; ");
-    match news.is_empty() || !chat.is_owners() {
-        true => Ok(()),
-        false => board.tell(&chat.gateway, &chat.at, None, &format!("✦ {news}")),
+fn take_thumb(router: &Router, chat: &Chat, platform_id: &str, outcome: Outcome) -> Result<()> {
+    let home = router.home();
+    if !home.config.settings.learning.enabled {
+        return Ok(());
     }
+    let Some(sent) = SentMessage::by_platform_id(&home.db, &chat.gateway, &chat.at.chat, platform_id)? else {
+        return Ok(());
+    };
+    let Some((session, turn)) = origin(&home, &sent)? else { return Ok(()) };
+    let news = Curator::new(&home, Some(&session.workdir)).record_feedback(turn, outcome)?.join("; ");
+    if chat.is_owners() && !news.is_empty() {
+        router.tell(&chat.gateway, &chat.at, None, &format!("✦ {news}"))?;
+    }
+    Ok(())
+}
+
+/// The turn that wrote a message. A job's result comes from the last turn of its run's session.
+fn origin(home: &OpenHome, sent: &SentMessage) -> Result<Option<(Session, TurnId)>> {
+    if let Some(lineage) = sent.lineage {
+        let session = home.journal.first_in_lineage(lineage)?;
+        return Ok(sent.turn.map(|turn| (session, turn)));
+    }
+    let Some(run) = sent.run else { return Ok(None) };
+    let Some(id) = runs::by_id(&home.db, run)?.and_then(|run| run.session) else { return Ok(None) };
+    // It may have been deleted.
+    let Ok(session) = home.journal.find_session(&id) else { return Ok(None) };
+    let turn = home.journal.last_turn(&session)?;
+    Ok(turn.map(|turn| (session, turn.id)))
 }
 
 #[cfg(test)]

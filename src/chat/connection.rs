@@ -1,4 +1,6 @@
 //! Keeps one gateway connected: back-off after a failure, and a new connection when one goes silent.
+//!
+//! The adapter's task also sends its heartbeats, so nothing that it calls here waits for the database on that task.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock, Weak};
@@ -7,153 +9,227 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use habitus_config::clock;
 use habitus_gateways::{Fault, Incoming, Outcome, Post};
 use habitus_store::Db;
-use rusqlite::params;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::{Switchboard, fault_subject};
+use super::store::connections;
+use super::{Router, fault_subject};
 use crate::faults;
-use crate::home::OpenHome;
-use crate::outbox::{self, Line, Values, local_fault};
+use crate::outbox::{self, ConnectionState, GatewayInputs, GatewayValues, OpenGateway, local_fault};
+use crate::runtime::SessionServer;
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 /// Platforms lock out a bot that keeps trying a bad token.
 const WAIT_FOR_THE_OWNER: Duration = Duration::from_secs(300);
 /// After a connection that lasted this long, the back-off starts afresh.
-const SOUND_AFTER: Duration = Duration::from_secs(30);
+const STABLE_AFTER: Duration = Duration::from_secs(30);
 
 pub struct Connection {
-    pub line: Arc<Line>,
-    desk: Arc<Desk>,
+    pub gateway: Arc<OpenGateway>,
+    endpoint: Arc<Endpoint>,
+    tasks: JoinSet<()>,
 }
 
 /// What the adapter talks to.
-struct Desk {
-    board: Arc<Switchboard>,
-    name: String,
-    values: Values,
-    line: OnceLock<Weak<Line>>,
+struct Endpoint {
+    router: Arc<Router>,
+    values: GatewayValues,
+    gateway: OnceLock<Weak<OpenGateway>>,
+    liveness: watch::Sender<Liveness>,
+    changes: mpsc::UnboundedSender<Change>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Liveness {
     /// The present connection's last sign of life.
-    pulse: watch::Sender<Option<Instant>>,
+    last_sign: Option<Instant>,
+    /// An adapter that waits for us to store something reads nothing meanwhile, which is no fault of its connection.
+    writes_waiting: usize,
+    last_write: Option<Instant>,
+}
+
+/// Something for `status` to show.
+enum Change {
+    Connected,
+    Disconnected(Outcome<()>),
+    /// No message withdraws it.
+    Warning {
+        subject: String,
+        message: Option<String>,
+    },
 }
 
 impl Connection {
-    pub fn open(board: &Arc<Switchboard>, home: &OpenHome, name: &str) -> Outcome<Self> {
-        let values = Values::of(home, name);
-        let pulse = watch::Sender::new(None);
-        let desk = Arc::new(Desk { board: board.clone(), name: name.to_owned(), values, line: OnceLock::new(), pulse });
-        let line = Arc::new(Line::open(home, name, desk.clone())?);
-        let _ = desk.line.set(Arc::downgrade(&line));
-        Ok(Self { line, desk })
+    /// Connects to nothing yet, but from now on those who would send wait for the first attempt.
+    pub fn open(router: &Arc<Router>, name: &str, inputs: GatewayInputs) -> Outcome<Self> {
+        let db = router.home().db;
+        let (changes, to_record) = mpsc::unbounded_channel();
+        let endpoint = Arc::new(Endpoint {
+            router: router.clone(),
+            values: GatewayValues::of(&db, name),
+            gateway: OnceLock::new(),
+            liveness: watch::Sender::default(),
+            changes,
+        });
+        let gateway = Arc::new(OpenGateway::new(inputs, &db, endpoint.clone())?);
+        gateway.set_state(ConnectionState::Connecting);
+        let _ = endpoint.gateway.set(Arc::downgrade(&gateway));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(record_changes(router.server.clone(), name.to_owned(), to_record));
+        Ok(Self { gateway, endpoint, tasks })
     }
 
-    /// Never returns.
-    pub async fn keep_up(self) {
-        let mut failures = 0;
-        loop {
-            let started = Instant::now();
-            let outcome = tokio::select! {
-                outcome = AssertUnwindSafe(self.line.adapter.listen()).catch_unwind() => {
-                    outcome.unwrap_or_else(|_| Err(Fault::Passing("the adapter crashed, which is a bug".to_owned())))
-                }
-                limit = self.silence(started) => {
-                    Err(Fault::Passing(format!("the connection was silent for {} s", limit.as_secs())))
-                }
-            };
-            self.line.set_listening(false);
-            let last_sign = self.desk.pulse.send_replace(None);
-            failures = if last_sign.is_some_and(|at| at - started >= SOUND_AFTER) { 0 } else { failures + 1 };
-            let backoff = (FIRST_WAIT * 2u32.pow(failures.min(10)) / 2).min(LONGEST_WAIT);
-            let wait = match &outcome {
-                Err(Fault::RateLimited(wait)) => backoff.max(*wait),
-                Err(Fault::Setup(_)) => WAIT_FOR_THE_OWNER,
-                _ => backoff,
-            };
-            let home = self.desk.board.home();
-            let outcome = record(&home.db, &self.line.name, false).and(outcome.map_err(|fault| match fault {
-                Fault::Setup(cause) => anyhow!(cause),
-                other => anyhow!("{other}; it is being connected again"),
-            }));
-            faults::track(&home, &fault_subject(&self.line.name), outcome);
-            tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+    pub fn start(&mut self) {
+        self.tasks.spawn(stay_connected(self.gateway.clone(), self.endpoint.clone()));
+    }
+
+    /// Once this returns, the adapter has let go of its port or its poll.
+    pub async fn close(mut self) {
+        self.tasks.shutdown().await;
+        self.gateway.set_state(ConnectionState::Closed);
+    }
+}
+
+/// Takes a gateway that has been closed out of `status`, with its warnings.
+pub fn forget(db: &Db, gateway: &str) -> Result<()> {
+    connections::remove(db, gateway)?;
+    faults::clear_with_parts(db, &fault_subject(gateway))
+}
+
+/// Never returns.
+async fn stay_connected(gateway: Arc<OpenGateway>, endpoint: Arc<Endpoint>) {
+    let mut failures = 0;
+    loop {
+        let started = Instant::now();
+        gateway.set_state(ConnectionState::Connecting);
+        let outcome = tokio::select! {
+            outcome = AssertUnwindSafe(gateway.adapter.listen()).catch_unwind() => {
+                outcome.unwrap_or_else(|_| Err(Fault::Passing("the adapter crashed, which is a bug".to_owned())))
+            }
+            limit = until_silent(&gateway, endpoint.liveness.subscribe(), started) => {
+                Err(Fault::Passing(format!("the connection was silent for {} s", limit.as_secs())))
+            }
+        };
+        gateway.set_state(ConnectionState::Disconnected);
+        let mut last_sign = None;
+        endpoint.liveness.send_modify(|liveness| last_sign = liveness.last_sign.take());
+        let was_stable = last_sign.is_some_and(|at| at - started >= STABLE_AFTER);
+        failures = if was_stable { 0 } else { failures + 1 };
+        let backoff = (FIRST_WAIT * 2u32.pow(failures.min(10)) / 2).min(LONGEST_WAIT);
+        let wait = match &outcome {
+            Err(Fault::RateLimited(wait)) => backoff.max(*wait),
+            Err(Fault::Setup(_)) => WAIT_FOR_THE_OWNER,
+            _ => backoff,
+        };
+        let _ = endpoint.changes.send(Change::Disconnected(outcome));
+        tokio::time::sleep(wait.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+    }
+}
+
+/// Returns once the connection has shown no sign of life for its limit, which it gives.
+async fn until_silent(gateway: &OpenGateway, mut liveness: watch::Receiver<Liveness>, started: Instant) -> Duration {
+    loop {
+        let Liveness { last_sign, writes_waiting, last_write } = *liveness.borrow_and_update();
+        let Some(limit) = silence_limit(gateway).filter(|_| writes_waiting == 0) else {
+            let _ = liveness.changed().await;
+            continue;
+        };
+        let silent_since = [last_sign, last_write].into_iter().flatten().fold(started, Instant::max);
+        if tokio::time::timeout_at(silent_since + limit, liveness.changed()).await.is_err() {
+            return limit;
         }
     }
+}
 
-    /// Returns once the connection has shown no sign of life for its limit, which it gives.
-    async fn silence(&self, started: Instant) -> Duration {
-        let mut pulse = self.desk.pulse.subscribe();
-        let settings = self.desk.board.home().config.settings;
-        let set = settings.gateways.get(&self.line.name).and_then(|gateway| gateway.silence);
-        loop {
-            let last = pulse.borrow_and_update().unwrap_or(started);
-            let own = self.line.adapter.abilities().silence;
-            let limit = own.map(|own| set.map_or(own, |seconds| Duration::from_secs(seconds.max(1).into())));
-            tokio::select! {
-                biased;
-                _ = pulse.changed() => {}
-                () = tokio::time::sleep_until(last + limit.unwrap_or_default()), if limit.is_some() => {
-                    return limit.unwrap_or_default();
-                }
+/// `None` if the platform calls us, so that silence is normal.
+fn silence_limit(gateway: &OpenGateway) -> Option<Duration> {
+    let usual = gateway.adapter.abilities().silence?;
+    Some(gateway.settings.silence.map_or(usual, |seconds| Duration::from_secs(seconds.max(1).into())))
+}
+
+async fn record_changes(server: SessionServer, gateway: String, mut changes: mpsc::UnboundedReceiver<Change>) {
+    let subject = fault_subject(&gateway);
+    while let Some(change) = changes.recv().await {
+        let home = server.home();
+        match change {
+            Change::Connected => {
+                let recorded = connections::insert(&home.db, &gateway);
+                faults::track(&home, &subject, recorded.and(outbox::retry_gateway(&home.db, &gateway)));
+                server.wake();
+            }
+            Change::Disconnected(outcome) => {
+                let outcome = outcome.map_err(|fault| match fault {
+                    Fault::Setup(cause) => anyhow!(cause),
+                    other => anyhow!("{other}; it is being connected again"),
+                });
+                faults::track(&home, &subject, connections::remove(&home.db, &gateway).and(outcome));
+            }
+            Change::Warning { subject: part, message } => {
+                let outcome = message.map_or(Ok(()), |message| Err(anyhow!(message)));
+                faults::track(&home, &faults::part_of(&subject, &part), outcome);
             }
         }
     }
 }
 
-fn record(db: &Db, gateway: &str, connected: bool) -> Result<()> {
-    db.write(|transaction| {
-        transaction.execute("DELETE FROM gateway_connections WHERE gateway = ?", [gateway])?;
-        if connected {
-            transaction.execute("INSERT INTO gateway_connections VALUES (?, ?)", params![gateway, clock::now_ms()])?;
-        }
-        Ok(())
-    })
+/// Counts a write as waiting for as long as it lives.
+struct WaitingWrite<'a>(&'a watch::Sender<Liveness>);
+
+impl<'a> WaitingWrite<'a> {
+    fn begin(liveness: &'a watch::Sender<Liveness>) -> Self {
+        liveness.send_modify(|liveness| liveness.writes_waiting += 1);
+        Self(liveness)
+    }
 }
 
-/// Takes a gateway that is being closed out of `status`, with its warnings.
-pub fn forget(db: &Db, gateway: &str) -> Result<()> {
-    record(db, gateway, false)?;
-    let sql = "DELETE FROM faults WHERE subject = ?1 OR subject GLOB ?1 || ', *'";
-    db.write(|transaction| Ok(transaction.execute(sql, [fault_subject(gateway)]).map(drop)?))
+impl Drop for WaitingWrite<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|liveness| {
+            liveness.writes_waiting -= 1;
+            liveness.last_write = Some(Instant::now());
+        });
+    }
 }
 
-impl Desk {
-    fn line(&self) -> Option<Arc<Line>> {
-        self.line.get()?.upgrade()
+impl Endpoint {
+    fn gateway(&self) -> Option<Arc<OpenGateway>> {
+        self.gateway.get()?.upgrade()
     }
 }
 
 #[async_trait]
-impl Post for Desk {
+impl Post for Endpoint {
     async fn receive(&self, incoming: Incoming) -> Outcome<()> {
-        let line = self.line().ok_or_else(|| Fault::Passing("the gateway is closed".to_owned()))?;
-        let board = self.board.clone();
+        let gateway = self.gateway().ok_or_else(|| Fault::Passing("the gateway is closed".to_owned()))?;
+        let router = self.router.clone();
+        let _waiting = WaitingWrite::begin(&self.liveness);
         // This runs to its end even if the connection is dropped, so what is stored is also passed on.
-        let taken = tokio::task::spawn_blocking(move || board.receive(&line, incoming)).await;
-        taken.map_err(anyhow::Error::from).flatten().map_err(local_fault)
+        let received = tokio::task::spawn_blocking(move || router.receive(&gateway, incoming));
+        received.await.map_err(local_fault)?.map_err(local_fault)
     }
 
     fn alive(&self) {
-        if self.pulse.send_replace(Some(Instant::now())).is_some() {
-            return;
+        let mut earlier_sign = None;
+        self.liveness.send_modify(|liveness| earlier_sign = liveness.last_sign.replace(Instant::now()));
+        if earlier_sign.is_none()
+            && let Some(gateway) = self.gateway()
+        {
+            tracing::info!(gateway = gateway.name, "connected");
+            gateway.set_state(ConnectionState::Connected);
+            let _ = self.changes.send(Change::Connected);
         }
-        let home = self.board.home();
-        self.line().inspect(|line| line.set_listening(true));
-        tracing::info!(gateway = self.name, "connected");
-        let recorded = record(&home.db, &self.name, true).and_then(|()| outbox::retry_gateway(&home.db, &self.name));
-        faults::track(&home, &fault_subject(&self.name), recorded);
-        self.board.daemon.look_again();
     }
 
     fn warn(&self, subject: &str, message: Option<&str>) {
-        let subject = format!("{}, {subject}", fault_subject(&self.name));
-        faults::track(&self.board.home(), &subject, message.map_or(Ok(()), |message| Err(anyhow!("{message}"))));
+        let _ = self.changes.send(Change::Warning { subject: subject.to_owned(), message: message.map(str::to_owned) });
     }
 
     async fn keep(&self, key: &str, value: &str) -> Outcome<()> {
+        let _waiting = WaitingWrite::begin(&self.liveness);
         self.values.keep(key, value).await
     }
 

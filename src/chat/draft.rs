@@ -5,20 +5,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use habitus_config::{Config, clip};
+use habitus_config::{Secrets, clip};
 use habitus_gateways::format::split;
 use habitus_gateways::{Edits, Fault, Text};
+use habitus_store::Db;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
-use super::chat::Chat;
-use crate::home::OpenHome;
-use crate::outbox::{self, Line};
+use crate::outbox::{self, Chat, OpenGateway};
 
 /// An answer that is whole sooner than this comes as one message.
 const FIRST_WAIT: Duration = Duration::from_millis(1_200);
-const PATIENCE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// Kept for the final text, and for one more try of it.
 const EDITS_SPARED: u32 = 2;
 
@@ -28,15 +27,23 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn begin(home: OpenHome, line: Arc<Line>, chat: Chat) -> Self {
+    pub fn begin(db: Db, secrets: Arc<Secrets>, gateway: Arc<OpenGateway>, chat: Chat) -> Self {
         let (text, written) = watch::channel(String::new());
         let task = tokio::spawn(async move {
+            // Some adapters learn what they can do only when they connect.
             tokio::select! {
-                () = keep_typing(&line, &chat) => {}
-                grown = grow(&home, &line, &chat, written.clone()) => {
-                    grown.unwrap_or_else(|error| tracing::debug!(gateway = line.name, "streaming stopped: {error:#}"));
-                    tokio::select! { () = keep_typing(&line, &chat) => {}, () = ended(written) => {} }
+                () = gateway.wait_while_connecting() => {}
+                () = ended(written.clone()) => return,
+            }
+            let stream_to_the_end = async {
+                if let Err(error) = stream(&db, &secrets, &gateway, &chat, written.clone()).await {
+                    tracing::debug!(gateway = gateway.name, "streaming stopped: {error:#}");
                 }
+                ended(written.clone()).await;
+            };
+            tokio::select! {
+                () = keep_typing(&gateway, &chat) => {}
+                () = stream_to_the_end => {}
             }
         });
         Self { text, task }
@@ -68,42 +75,54 @@ async fn ended(mut written: watch::Receiver<String>) {
 }
 
 /// Never returns.
-async fn keep_typing(line: &Line, chat: &Chat) {
+async fn keep_typing(gateway: &OpenGateway, chat: &Chat) {
     // The last answer goes out first, since a message ends the sign. A quick one needs none.
     sleep(FIRST_WAIT / 4).await;
-    while let Some(every) = line.adapter.abilities().typing {
-        let is_free = line.can_send() && line.wait_for(&chat.at.chat) <= line.adapter.abilities().pace;
-        let shown = if is_free { timeout(PATIENCE, line.adapter.typing(&chat.at)).await.ok() } else { None };
-        sleep(if let Some(Err(Fault::RateLimited(wait))) = shown { wait.max(every) } else { every }).await;
+    while let Some(every) = gateway.adapter.abilities().typing {
+        let is_free = gateway.can_send() && gateway.time_until_free(&chat.at.chat) <= gateway.adapter.abilities().pace;
+        let mut pause = every;
+        if is_free
+            && let Ok(Err(Fault::RateLimited(wait))) = timeout(CALL_TIMEOUT, gateway.adapter.typing(&chat.at)).await
+        {
+            pause = pause.max(wait);
+        }
+        sleep(pause).await;
     }
     std::future::pending().await
 }
 
-async fn grow(home: &OpenHome, line: &Line, chat: &Chat, mut written: watch::Receiver<String>) -> Result<()> {
-    let is_wanted =
-        home.config.settings.gateways.get(&line.name).is_some_and(|settings| settings.stream != Some(false));
-    let Some(Edits { every, most }) = line.adapter.abilities().edits.filter(|_| is_wanted) else { return Ok(()) };
+/// Sends the text so far, and then edits that message as the text grows.
+async fn stream(
+    db: &Db,
+    secrets: &Secrets,
+    gateway: &OpenGateway,
+    chat: &Chat,
+    mut written: watch::Receiver<String>,
+) -> Result<()> {
+    let is_wanted = gateway.settings.stream != Some(false);
+    let Some(Edits { every, most }) = gateway.adapter.abilities().edits.filter(|_| is_wanted) else { return Ok(()) };
     let mut shown = String::new();
     let mut edits = 0;
     while edits + EDITS_SPARED < most && written.changed().await.is_ok() {
         let wait = if shown.is_empty() { FIRST_WAIT } else { every };
-        if timeout(wait.max(line.wait_for(&chat.at.chat)), ended(written.clone())).await.is_ok() {
+        if timeout(wait.max(gateway.time_until_free(&chat.at.chat)), ended(written.clone())).await.is_ok() {
             break;
         }
-        let Some(markdown) = first_piece(&home.config, line, &written.borrow_and_update()) else { continue };
+        let Some(markdown) = first_piece(secrets, gateway, &written.borrow_and_update()) else { continue };
         // It must not overtake what was said before it.
-        if markdown == shown || !line.can_send() || outbox::is_waiting_for(&home.db, &chat.target())? {
+        if markdown == shown || !gateway.can_send() || outbox::is_waiting_for(db, &chat.target())? {
             continue;
         }
-        let standing = chat.standing(&home.db)?;
+        let state = chat.state(db)?;
         let key = uuid::Uuid::new_v4().to_string();
-        let text = Text { markdown, key, answers: standing.answers, buttons: Vec::new(), unfinished: true };
-        if let Some(id) = &standing.draft {
-            timeout(PATIENCE, line.paced(&chat.at.chat, line.adapter.edit(&chat.at, id, &text))).await??;
+        let text = Text { markdown, key, answers: state.answers, buttons: Vec::new(), unfinished: true };
+        if let Some(id) = &state.draft {
+            timeout(CALL_TIMEOUT, gateway.paced(&chat.at.chat, gateway.adapter.edit(&chat.at, id, &text))).await??;
             edits += 1;
         } else {
-            let id = timeout(PATIENCE, line.paced(&chat.at.chat, line.adapter.send(&chat.at, &text))).await??;
-            home.db.write(|transaction| chat.set_draft(transaction, Some(&id)))?;
+            let id =
+                timeout(CALL_TIMEOUT, gateway.paced(&chat.at.chat, gateway.adapter.send(&chat.at, &text))).await??;
+            db.write(|transaction| chat.set_draft(transaction, Some(&id)))?;
         }
         shown = text.markdown;
     }
@@ -111,9 +130,9 @@ async fn grow(home: &OpenHome, line: &Line, chat: &Chat, mut written: watch::Rec
 }
 
 /// As much as one message holds, short of anything that may turn out to be a secret.
-fn first_piece(config: &Config, line: &Line, text: &str) -> Option<String> {
-    let layout = line.adapter.abilities().layout;
+fn first_piece(secrets: &Secrets, gateway: &OpenGateway, text: &str) -> Option<String> {
+    let layout = gateway.adapter.abilities().layout;
     let start = clip::head(text, layout.size.saturating_mul(4));
-    let masked = config.secrets.mask(clip::head(start, config.secrets.settled(start)));
+    let masked = secrets.mask(clip::head(start, secrets.settled(start)));
     split(&outbox::without_media(&masked), &layout).into_iter().next()
 }

@@ -9,13 +9,13 @@ use habitus_config::{Config, atomic, clip, clock, text};
 use habitus_gateways::{Content, Fault, Message, RemoteFile};
 use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
+use habitus_store::{Db, blocking};
 
-use super::chat::Chat;
-use super::inbox::Letter;
+use super::inbox::InboxMessage;
 use super::{plain_name, voice};
 use crate::agent::image;
 use crate::home::OpenHome;
-use crate::outbox::{Line, Sent};
+use crate::outbox::{Chat, OpenGateway, OutboxId, SentMessage};
 use crate::protocol::Input;
 
 const LARGEST_FILE: u64 = 25 << 20;
@@ -23,7 +23,7 @@ const MOST_FILES: usize = 10;
 /// A text file up to this size goes with the message, so that it needs no tool to read.
 const LARGEST_SHOWN: usize = 32_000;
 const DOWNLOAD_TRIES: u32 = 3;
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(180);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(180);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// For this long, a job's message is what the next thing said is taken to be about.
 const STILL_IN_MIND_MS: i64 = 12 * 3_600_000;
@@ -34,45 +34,53 @@ pub const QUOTED: &str = "quoted_message";
 pub struct Intake {
     pub input: Input,
     /// What could not be taken, for the sender.
-    pub troubles: Vec<String>,
-    /// The outbox's id of the message that is quoted in it.
-    pub quoted: Option<i64>,
+    pub problems: Vec<String>,
+    /// The message of ours that is quoted in it.
+    pub quoted: Option<OutboxId>,
 }
 
 fn wording(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("prompts/intake.md"), name), values)
 }
 
-pub async fn prepare(home: OpenHome, line: Arc<Line>, chat: Chat, session: Session, letter: Letter) -> Result<Intake> {
-    let Content::Message(message) = &letter.incoming.content else { return Ok(Intake::default()) };
+pub async fn prepare(
+    home: OpenHome,
+    gateway: Arc<OpenGateway>,
+    chat: Chat,
+    session: Session,
+    received: InboxMessage,
+) -> Result<Intake> {
+    let Content::Message(message) = &received.incoming.content else { return Ok(Intake::default()) };
     let mut intake = Intake { input: Input::text(message.text.trim()), ..Intake::default() };
     for (number, file) in message.files.iter().enumerate().take(MOST_FILES) {
         let name = file_name(&file.name);
-        let path = session.files_folder(&home.config.paths).join(format!("{}-{}-{name}", letter.id, number + 1));
-        if let Err(error) = intake.take_file(&home.config, &line, file, &path).await {
+        let path = session.files_folder(&home.config.paths).join(format!("{}-{}-{name}", received.id, number + 1));
+        if let Err(error) = intake.take_file(&home.config, &gateway, file, &path).await {
             let what = if file.voice { "the voice note".to_owned() } else { format!("`{name}`") };
-            tracing::warn!(gateway = line.name, "cannot take a file: {error:#}");
+            tracing::warn!(gateway = gateway.name, "cannot take a file: {error:#}");
             // The cause may name the owner's servers.
-            let is_plain = chat.is_owners() || error.is::<Fault>();
-            let why = if is_plain { format!(": {error:#}") } else { String::new() };
-            intake.troubles.push(format!("⚠ I could not take {what}{why}."));
+            let may_say_why = chat.is_owners() || error.is::<Fault>();
+            let why = if may_say_why { format!(": {error:#}") } else { String::new() };
+            intake.problems.push(format!("⚠ I could not take {what}{why}."));
         }
     }
     if message.files.len() > MOST_FILES {
-        intake.troubles.push(format!("⚠ I take at most {MOST_FILES} files with one message, and left out the rest."));
+        intake.problems.push(format!("⚠ I take at most {MOST_FILES} files with one message, and left out the rest."));
     }
-    intake.add_context(message.quoted.as_ref().map(|text| wording("quoted", &[("text", text)])));
-    if intake.is_empty() {
+    if let Some(text) = &message.quoted {
+        intake.add_context(&wording("quoted", &[("text", text)]));
+    }
+    if intake.input.is_empty() {
         return Ok(intake);
     }
     intake.quote(&home, &chat, &session, message)?;
     if chat.is_group() {
-        let role = if letter.person == OWNER {
+        let role = if received.person == OWNER {
             "your owner".to_owned()
         } else {
-            format!("guest {}", clip::line(&letter.person, 80))
+            format!("guest {}", clip::line(&received.person, 80))
         };
-        let name = plain_name(letter.incoming.sender_name.as_deref());
+        let name = plain_name(received.incoming.sender_name.as_deref());
         // Indented, so that no later line can pass for someone else's.
         intake.input.text = format!("{name} ({role}): {}", intake.input.text.replace('\n', "\n  ")).trim().to_owned();
     }
@@ -80,32 +88,24 @@ pub async fn prepare(home: OpenHome, line: Arc<Line>, chat: Chat, session: Sessi
 }
 
 impl Intake {
-    pub fn is_empty(&self) -> bool {
-        self.input.text.is_empty() && self.input.context.is_empty() && self.input.images.is_empty()
-    }
-
-    fn add_context(&mut self, more: Option<String>) {
-        if let Some(more) = more {
-            self.input.context = format!("{}\n\n{more}", self.input.context).trim().to_owned();
-        }
+    fn add_context(&mut self, more: &str) {
+        self.input.context = format!("{}\n\n{more}", self.input.context).trim().to_owned();
     }
 
     /// Adds the message from a job or another session that this one is about, unless the session has seen it.
     fn quote(&mut self, home: &OpenHome, chat: &Chat, session: &Session, message: &Message) -> Result<()> {
-        let replied_to = message.replies_to.iter().chain(&chat.at.thread);
-        let found =
-            replied_to.map(|id| Sent::by_id(&home.db, &chat.gateway, &chat.at.chat, id)).find_map(Result::transpose);
-        let is_fresh = |sent: &Sent| !sent.sender.is_empty() && clock::now_ms() - sent.created < STILL_IN_MIND_MS;
-        let (kind, sent) = match found.transpose()? {
+        let (section, sent) = match replied_to(&home.db, chat, message)? {
             Some(sent) => ("replied to", Some(sent)),
-            None => ("sent last", Sent::latest(&home.db, &chat.gateway, &chat.at.chat)?.filter(is_fresh)),
+            None => ("sent last", still_in_mind(&home.db, chat)?),
         };
-        let seen: Option<i64> = home.journal.state(session, QUOTED)?;
-        let is_news = |sent: &Sent| Some(sent.id) != seen && sent.lineage != Some(session.lineage);
-        let Some(sent) = sent.filter(is_news) else { return Ok(()) };
+        let Some(sent) = sent else { return Ok(()) };
+        let quoted_before: Option<OutboxId> = home.journal.state(session, QUOTED)?;
+        if quoted_before == Some(sent.id) || sent.lineage == Some(session.lineage) {
+            return Ok(());
+        }
         let sender = if sent.run.is_some() { format!("your job \"{}\"", sent.sender) } else { "you".to_owned() };
-        let at = home.config.local_time(clock::from_ms(sent.created));
-        self.add_context(Some(wording(kind, &[("sender", &sender), ("at", &at), ("text", &sent.text)])));
+        let at = home.config.local_time(sent.created);
+        self.add_context(&wording(section, &[("sender", &sender), ("at", &at), ("text", &sent.text)]));
         self.quoted = Some(sent.id);
         Ok(())
     }
@@ -113,45 +113,61 @@ impl Intake {
     async fn take_file(
         &mut self,
         config: &Config,
-        line: &Line,
+        gateway: &OpenGateway,
         file: &RemoteFile,
         path: &std::path::Path,
     ) -> Result<()> {
         ensure!(!file.voice || voice::is_set_up(config), "voice notes need `transcription.base_url` in the settings");
-        let bytes = download(line, file).await?;
+        let bytes = download(gateway, file).await?;
         if file.voice {
             let words = wording("voice", &[("text", &voice::transcribe(config, file, bytes).await?)]);
             self.input.text = format!("{}\n{words}", self.input.text).trim().to_owned();
             return Ok(());
         }
-        tokio::task::block_in_place(|| atomic::write_private(path, &bytes)).context("cannot save it")?;
-        self.add_context(Some(wording(
-            "file",
-            &[("path", &path.to_string_lossy()), ("size", &bytes.len().to_string())],
-        )));
+        blocking(|| atomic::write_private(path, &bytes)).context("cannot save it")?;
+        self.add_context(&wording("file", &[("path", &path.to_string_lossy()), ("size", &bytes.len().to_string())]));
         if image::media_type(&bytes).is_some() {
             match image::from_bytes(&bytes) {
                 Ok(image) => self.input.images.push(image),
-                Err(error) => self.troubles.push(format!("⚠ I cannot look at `{}`: {error}.", file_name(&file.name))),
+                Err(error) => self.problems.push(format!("⚠ I cannot look at `{}`: {error}.", file_name(&file.name))),
             }
         } else if bytes.len() <= LARGEST_SHOWN
             && let Ok(decoded) = text::decode(&bytes)
             && clip::printable(&decoded.text).len() == decoded.text.len()
         {
-            self.add_context(Some(wording("text of file", &[("text", &decoded.text)])));
+            self.add_context(&wording("text of file", &[("text", &decoded.text)]));
         }
         Ok(())
     }
 }
 
-async fn download(line: &Line, file: &RemoteFile) -> Result<Vec<u8>> {
+/// The message of ours that this one replies to, or that began its thread.
+fn replied_to(db: &Db, chat: &Chat, message: &Message) -> Result<Option<SentMessage>> {
+    for id in message.replies_to.iter().chain(&chat.at.thread) {
+        if let Some(sent) = SentMessage::by_platform_id(db, &chat.gateway, &chat.at.chat, id)? {
+            return Ok(Some(sent));
+        }
+    }
+    Ok(None)
+}
+
+/// The last message to the chat, if it is recent and came from outside the conversation.
+fn still_in_mind(db: &Db, chat: &Chat) -> Result<Option<SentMessage>> {
+    let latest = SentMessage::latest(db, &chat.gateway, &chat.at.chat)?;
+    let is_recent = |sent: &SentMessage| clock::now_ms() - sent.created.as_millisecond() < STILL_IN_MIND_MS;
+    Ok(latest.filter(|sent| !sent.sender.is_empty() && is_recent(sent)))
+}
+
+async fn download(gateway: &OpenGateway, file: &RemoteFile) -> Result<Vec<u8>> {
     if file.size.is_some_and(|size| size > LARGEST_FILE) {
         return Err(Fault::Refused(format!("it is over the limit of {} MB", LARGEST_FILE >> 20)).into());
     }
     let mut tries = 0;
     loop {
         tries += 1;
-        let fetched = tokio::time::timeout(DOWNLOAD_PATIENCE, line.adapter.download(file, LARGEST_FILE)).await;
+        // A message that the last daemon left is taken up before its gateway has connected.
+        gateway.wait_while_connecting().await;
+        let fetched = tokio::time::timeout(DOWNLOAD_TIMEOUT, gateway.adapter.download(file, LARGEST_FILE)).await;
         let wait = match fetched.map_err(|_| anyhow!("the download timed out"))? {
             Err(Fault::RateLimited(wait)) if tries < DOWNLOAD_TRIES && wait <= LONGEST_PAUSE => wait,
             Err(Fault::Passing(_)) if tries < DOWNLOAD_TRIES => Duration::from_secs(2) * tries,

@@ -4,17 +4,19 @@ use anyhow::{Result, ensure};
 use habitus_config::clock;
 use habitus_store::Db;
 use jiff::{SignedDuration, Timestamp};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::Connection;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::commands;
+use super::store::codes;
+use super::store::strangers::{self, Stranger};
+use crate::outbox::accounts::{self, PairedAccount};
 
 /// Without the letters and digits that are taken for each other.
 const ALPHABET: &[u8; 32] = b"ABCDEFGHJKLMNPQRSTUVWXYZ23456789";
 const HALF: usize = 4;
 const MOST_CODES: u32 = 100;
-const HOUR_MS: i64 = 3_600_000;
 /// Wrong codes in an hour, after which no code is looked at.
 const TRIES_OF_ONE_SENDER: u32 = 5;
 const TRIES_ON_ONE_GATEWAY: u32 = 100;
@@ -57,26 +59,25 @@ pub fn invite(db: &Db, person: Option<&str>, valid_for: SignedDuration) -> Resul
     let code = format!("{}-{}", random_code(HALF), random_code(HALF));
     let expires = clock::now().checked_add(valid_for)?;
     db.write_synced(|transaction| {
+        codes::remove_expired(transaction)?;
         // A person has one code at a time, so nobody can use up the limit with their own.
-        let sql = "DELETE FROM pairing_codes WHERE expires <= ? OR person = ?";
-        transaction.execute(sql, params![clock::now_ms(), person])?;
-        let waiting: u32 = transaction.query_row("SELECT count(*) FROM pairing_codes", [], |row| row.get(0))?;
+        if let Some(person) = person {
+            codes::remove_for(transaction, person)?;
+        }
+        let waiting = codes::count(transaction)?;
         ensure!(waiting < MOST_CODES, "{MOST_CODES} codes are waiting; let them expire, or run `habitus pair cancel`");
-        let values = params![digest(&code), person, expires.as_millisecond()];
-        Ok(transaction.execute("INSERT INTO pairing_codes VALUES (?, ?, ?)", values).map(drop)?)
+        codes::insert(transaction, &digest(&code), person, expires)
     })?;
     Ok(Invitation { code, person: person.map(str::to_owned), expires })
 }
 
 /// Gives how many codes were still good.
 pub fn cancel_all(db: &Db) -> Result<usize> {
-    let sql = "DELETE FROM pairing_codes WHERE expires > ?";
-    db.write_synced(|transaction| Ok(transaction.execute(sql, [clock::now_ms()])?))
+    db.write_synced(|transaction| codes::remove_unexpired(transaction))
 }
 
 pub(super) fn withdraw(db: &Db, code: &str) -> Result<()> {
-    let sql = "DELETE FROM pairing_codes WHERE digest = ?";
-    db.write(|transaction| Ok(transaction.execute(sql, [digest(code)]).map(drop)?))
+    db.write(|transaction| codes::take(transaction, &digest(code)).map(drop))
 }
 
 fn digest(code: &str) -> Vec<u8> {
@@ -84,15 +85,18 @@ fn digest(code: &str) -> Vec<u8> {
     Sha256::digest(letters.to_uppercase()).to_vec()
 }
 
-/// What follows `/pair` or Telegram's `/start`. A stranger needs no command before it.
-pub(super) fn code_in(text: &str, is_stranger: bool) -> Option<String> {
-    if let Some(("pair" | "start", rest)) = commands::split(text).as_ref().map(|(name, rest)| (name.as_str(), *rest)) {
-        return (!rest.is_empty()).then(|| rest.to_owned());
-    }
+/// What follows `/pair` or Telegram's `/start`.
+pub(super) fn code_in_command(text: &str) -> Option<String> {
+    let (name, rest) = commands::split(text)?;
+    (matches!(name.as_str(), "pair" | "start") && !rest.is_empty()).then(|| rest.to_owned())
+}
+
+/// A stranger needs no command before the code.
+pub(super) fn code_from_stranger(text: &str) -> Option<String> {
     let is_half = |half: &str| half.len() == HALF && half.bytes().all(|letter| ALPHABET.contains(&letter));
     let is_code = |word: &&str| word.to_uppercase().split_once('-').is_some_and(|(a, b)| is_half(a) && is_half(b));
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '-').filter(|word| !word.is_empty());
-    is_stranger.then(|| words.take(WORDS_SEARCHED).find(is_code)).flatten().map(str::to_owned)
+    code_in_command(text).or_else(|| words.take(WORDS_SEARCHED).find(is_code).map(str::to_owned))
 }
 
 pub(super) fn is_locked_out(db: &Db, gateway: &str, sender: &str) -> Result<bool> {
@@ -100,9 +104,8 @@ pub(super) fn is_locked_out(db: &Db, gateway: &str, sender: &str) -> Result<bool
 }
 
 fn has_no_tries_left(connection: &Connection, gateway: &str, sender: &str) -> Result<bool> {
-    let sql = "SELECT total(sender = ?) >= ? OR count(*) >= ? FROM wrong_codes WHERE gateway = ? AND at > ?";
-    let values = params![sender, TRIES_OF_ONE_SENDER, TRIES_ON_ONE_GATEWAY, gateway, clock::now_ms() - HOUR_MS];
-    Ok(connection.query_row(sql, values, |row| row.get(0))?)
+    let wrong = codes::count_wrong(connection, gateway, sender)?;
+    Ok(wrong.from_sender >= TRIES_OF_ONE_SENDER || wrong.on_gateway >= TRIES_ON_ONE_GATEWAY)
 }
 
 pub(super) fn redeem(db: &Db, gateway: &str, sender: &str, name: &str, code: &str) -> Result<Redeemed> {
@@ -110,30 +113,28 @@ pub(super) fn redeem(db: &Db, gateway: &str, sender: &str, name: &str, code: &st
         if has_no_tries_left(transaction, gateway, sender)? {
             return Ok(Redeemed::LockedOut);
         }
-        let sql = "DELETE FROM pairing_codes WHERE digest = ? AND expires > ? RETURNING person";
-        let now = clock::now_ms();
-        let invited: Option<Option<String>> =
-            transaction.query_row(sql, params![digest(code), now], |row| row.get(0)).optional()?;
-        let Some(person) = invited else {
-            transaction.execute("DELETE FROM wrong_codes WHERE at <= ?", [now - HOUR_MS])?;
-            transaction.execute("INSERT INTO wrong_codes VALUES (?, ?, ?)", params![gateway, sender, now])?;
-            return Ok(if has_no_tries_left(transaction, gateway, sender)? {
-                Redeemed::LockedOut
-            } else {
-                Redeemed::Wrong
-            });
-        };
-        admit(transaction, gateway, sender, name, person.as_deref()).map(Redeemed::As)
+        if let Some(invitee) = codes::take(transaction, &digest(code))? {
+            return admit(transaction, gateway, sender, name, invitee.person.as_deref()).map(Redeemed::As);
+        }
+        codes::note_wrong(transaction, gateway, sender)?;
+        let was_last_try = has_no_tries_left(transaction, gateway, sender)?;
+        Ok(if was_last_try { Redeemed::LockedOut } else { Redeemed::Wrong })
     })
 }
 
+/// Gives the account's person, who is a new guest unless one is named.
 fn admit(connection: &Connection, gateway: &str, sender: &str, name: &str, person: Option<&str>) -> Result<String> {
-    let person = person.map_or_else(|| format!("{gateway}:{sender}"), str::to_owned);
-    let values = params![gateway, sender, person, name, clock::now_ms()];
-    connection.execute("INSERT OR REPLACE INTO paired_accounts VALUES (?, ?, ?, ?, ?)", values)?;
-    connection.execute("DELETE FROM strangers WHERE gateway = ? AND sender = ?", [gateway, sender])?;
-    tracing::info!(gateway, person, "paired an account");
-    Ok(person)
+    let account = PairedAccount {
+        gateway: gateway.to_owned(),
+        sender: sender.to_owned(),
+        person: person.map_or_else(|| format!("{gateway}:{sender}"), str::to_owned),
+        name: name.to_owned(),
+        since: clock::now(),
+    };
+    accounts::insert(connection, &account)?;
+    strangers::remove(connection, gateway, sender)?;
+    tracing::info!(gateway, person = account.person, "paired an account");
+    Ok(account.person)
 }
 
 /// Lets an account in without a code, and gives its person.
@@ -145,27 +146,25 @@ pub fn approve(db: &Db, gateway: &str, sender: &str, person: Option<&str>) -> Re
 
 /// Those who are paired, then the strangers who wrote lately.
 pub fn accounts(db: &Db) -> Result<Vec<Account>> {
-    db.read(|connection| {
-        let mut query = connection.prepare(
-            "SELECT * FROM (SELECT gateway, sender, name, person, since FROM paired_accounts
-                 UNION ALL SELECT gateway, sender, name, NULL, seen FROM strangers)
-             ORDER BY person IS NULL, since DESC",
-        )?;
-        let accounts = query.query_map([], |row| {
-            let (gateway, id, name, person, at) = row.try_into()?;
-            Ok(Account { gateway, id, name, person, at: clock::from_ms(at) })
-        })?;
-        Ok(accounts.collect::<Result<_, _>>()?)
-    })
+    let mut all = Vec::new();
+    for PairedAccount { gateway, sender, person, name, since } in accounts::all(db)? {
+        all.push(Account { gateway, id: sender, name, person: Some(person), at: since });
+    }
+    for Stranger { gateway, sender, name, seen } in strangers::all(db)? {
+        all.push(Account { gateway, id: sender, name, person: None, at: seen });
+    }
+    Ok(all)
 }
 
 /// Unpairs the account `GATEWAY:ID`, or all of a person's, and withdraws their code. Gives how many went.
 pub fn remove(db: &Db, who: &str) -> Result<usize> {
     db.write_synced(|transaction| {
-        let theirs = "FROM paired_accounts WHERE gateway || ':' || sender = ?1 OR person = ?1";
-        let sql = format!("DELETE FROM pairing_codes WHERE person = ?1 OR person IN (SELECT person {theirs})");
-        transaction.execute(&sql, [who])?;
-        Ok(transaction.execute(&format!("DELETE {theirs}"), [who])?)
+        codes::remove_for(transaction, who)?;
+        let people = accounts::remove(transaction, who)?;
+        for person in &people {
+            codes::remove_for(transaction, person)?;
+        }
+        Ok(people.len())
     })
 }
 
@@ -176,8 +175,9 @@ mod tests {
     #[test]
     fn a_code_is_found_as_people_send_it_but_not_in_a_known_persons_prose() {
         for text in ["abcd-2345", "/pair ABCD2345", "/start@bot ABCD-2345", "Subject: hi\n\n码是`ABCD-2345`。"] {
-            assert_eq!(code_in(text, true).map(|code| digest(&code)), Some(digest("ABCD-2345")), "{text}");
+            assert_eq!(code_from_stranger(text).map(|code| digest(&code)), Some(digest("ABCD-2345")), "{text}");
         }
-        assert_eq!([code_in("/start", true), code_in("hello", true), code_in("LAST-YEAR", false)], [None, None, None]);
+        assert_eq!([code_from_stranger("/start"), code_from_stranger("hello")], [None, None]);
+        assert_eq!(code_in_command("LAST-YEAR"), None);
     }
 }

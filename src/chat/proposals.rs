@@ -3,17 +3,17 @@
 use anyhow::{Context, Result};
 use habitus_config::clip;
 use habitus_memory::facts;
+use habitus_store::blocking;
 use sha2::{Digest, Sha256};
-use tokio::task::block_in_place;
 
-use super::Switchboard;
-use super::asking::button;
-use super::chat::Chat;
+use super::Router;
+use super::asking::{Verdict, button};
 use super::reply::fenced;
+use super::store::shown_proposals;
 use crate::habits::Habit;
 use crate::home::OpenHome;
 use crate::learning::{Curator, SkillProposalId};
-use crate::outbox::{Framing, Target};
+use crate::outbox::{Chat, Framing, Target};
 use crate::tools::memory;
 
 const MOST_AT_ONCE: usize = 5;
@@ -41,7 +41,7 @@ impl Waiting {
         habitus_config::hex(&digest[..4]).to_uppercase()
     }
 
-    fn show(&self, board: &Switchboard, target: &Target) -> Result<()> {
+    fn show(&self, router: &Router, target: &Target) -> Result<()> {
         let code = self.code();
         let headline = &self.headline;
         let mut buttons =
@@ -53,7 +53,7 @@ impl Waiting {
             let change = if self.change.is_empty() { String::new() } else { fenced(&self.change) + "\n\n" };
             format!("Proposal: {headline}\n\n{change}Answer `/approve {code}` or `/deny {code}`.")
         };
-        board.post(target, &text, &Framing { buttons, ..Framing::default() })
+        router.post(target, &text, &Framing { buttons, ..Framing::default() })
     }
 }
 
@@ -80,50 +80,50 @@ fn waiting(home: &OpenHome) -> Result<Vec<Waiting>> {
     Ok(all)
 }
 
-pub async fn show_new(board: &Switchboard) -> Result<()> {
-    let home = board.home();
-    let waiting = block_in_place(|| waiting(&home))?;
-    let codes = serde_json::json!(waiting.iter().map(Waiting::code).collect::<Vec<_>>());
-    let sql = "DELETE FROM shown_proposals WHERE code NOT IN (SELECT value FROM json_each(?))";
-    home.db.write(|transaction| Ok(transaction.execute(sql, [codes])?))?;
+pub async fn show_new(router: &Router) -> Result<()> {
+    let home = router.home();
+    let waiting = blocking(|| waiting(&home))?;
+    let codes: Vec<_> = waiting.iter().map(Waiting::code).collect();
+    shown_proposals::retain(&home.db, &codes)?;
     if waiting.is_empty() {
         return Ok(());
     }
-    let Some((gateway, at)) = board.owners_chat().await? else { return Ok(()) };
+    let Some((gateway, at)) = router.owners_chat().await? else { return Ok(()) };
     let mut new = Vec::new();
     for proposal in &waiting {
-        let sql = "INSERT OR IGNORE INTO shown_proposals VALUES (?)";
-        if home.db.write(|transaction| Ok(transaction.execute(sql, [proposal.code()])?))? > 0 {
+        if shown_proposals::insert(&home.db, &proposal.code())? {
             new.push(proposal);
         }
     }
-    show(board, &Target::chat(&gateway, &at), &new)
+    show(router, &Target::chat(&gateway, &at), &new)
 }
 
 /// `/review`.
-pub fn show_all(board: &Switchboard, chat: &Chat) -> Result<()> {
-    match waiting(&board.home())? {
-        none if none.is_empty() => board.tell(&chat.gateway, &chat.at, None, "Nothing waits for you."),
-        all => show(board, &chat.target(), &all.iter().collect::<Vec<_>>()),
+pub fn show_all(router: &Router, chat: &Chat) -> Result<()> {
+    match waiting(&router.home())? {
+        none if none.is_empty() => router.tell(&chat.gateway, &chat.at, None, "Nothing waits for you."),
+        all => show(router, &chat.target(), &all.iter().collect::<Vec<_>>()),
     }
 }
 
-fn show(board: &Switchboard, target: &Target, proposals: &[&Waiting]) -> Result<()> {
-    proposals.iter().take(MOST_AT_ONCE).try_for_each(|proposal| proposal.show(board, target))?;
+fn show(router: &Router, target: &Target, proposals: &[&Waiting]) -> Result<()> {
+    proposals.iter().take(MOST_AT_ONCE).try_for_each(|proposal| proposal.show(router, target))?;
     match proposals.len().saturating_sub(MOST_AT_ONCE) {
         0 => Ok(()),
-        more => board.post(target, &format!("{more} more wait. Decide these, then send /review."), &Framing::default()),
+        more => {
+            router.post(target, &format!("{more} more wait. Decide these, then send /review."), &Framing::default())
+        }
     }
 }
 
 /// The owner's `/approve CODE` or `/deny CODE`. Gives what to say.
-pub fn decide(home: &OpenHome, chat: &Chat, approves: bool, code: &str) -> Result<String> {
+pub fn decide(home: &OpenHome, chat: &Chat, verdict: Verdict, code: &str) -> Result<String> {
     let all = if chat.is_owners() { waiting(home)? } else { Vec::new() };
     let found = all.into_iter().find(|proposal| proposal.code().eq_ignore_ascii_case(code.trim()));
     let subject = found.context("nothing like that waits for you now; /review lists the proposals")?.subject;
     let curator = Curator::new(home, None);
     let facts = memory::facts(home);
-    if !approves {
+    if verdict == Verdict::Deny {
         match subject {
             Subject::Skill(id) => curator.reject(id)?,
             Subject::Memory(id) => drop(facts.reject(id)?),

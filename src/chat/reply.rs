@@ -7,14 +7,13 @@ use habitus_config::Config;
 use habitus_config::settings::GuestTool;
 use habitus_gateways::Address;
 use habitus_memory::journal::{Exit, Session, Turn, TurnId};
-use habitus_memory::{OWNER, Role};
+use habitus_memory::{Journal, OWNER, Role};
 use habitus_sandbox::Sandbox;
 use rusqlite::Connection;
 
-use super::Switchboard;
-use super::chat::Chat;
+use super::Router;
 use crate::home::OpenHome;
-use crate::outbox::{self, Attachment, Framing, Outgoing, Target};
+use crate::outbox::{self, Attachment, Chat, Framing, OutboxId, Outgoing, Target};
 use crate::protocol::Report;
 
 /// Text as a code block, which nothing in it can close.
@@ -30,17 +29,17 @@ fn enqueue(
     text: &str,
     files: &[Attachment],
     framing: &Framing,
-) -> Result<i64> {
-    let id =
-        outbox::enqueue(connection, target, &Outgoing { person: OWNER, sender: "", run: None, ok: true, text, files })?;
-    outbox::frame(connection, id, framing).map(|()| id)
+) -> Result<OutboxId> {
+    let id = outbox::enqueue(connection, target, &Outgoing::reply(text, files))?;
+    outbox::set_framing(connection, id, framing)?;
+    Ok(id)
 }
 
-impl Switchboard {
+impl Router {
     pub(super) fn post(&self, target: &Target, text: &str, framing: &Framing) -> Result<()> {
         let home = self.home();
         home.db.write(|transaction| enqueue(transaction, target, &home.config.secrets.mask(text), &[], framing))?;
-        self.daemon.look_again();
+        self.server.wake();
         Ok(())
     }
 
@@ -48,78 +47,88 @@ impl Switchboard {
         self.post(&Target::chat(gateway, at), text, &Framing { answers, ..Framing::default() })
     }
 
-    pub(super) fn complain(&self, chat: &Chat, answers: Option<String>, error: &anyhow::Error) -> Result<()> {
-        self.tell(&chat.gateway, &chat.at, answers, &trouble(&self.home().config, chat, &format!("{error:#}")))
+    pub(super) fn tell_error(&self, chat: &Chat, answers: Option<String>, error: &anyhow::Error) -> Result<()> {
+        self.tell(&chat.gateway, &chat.at, answers, &error_text(&self.home().config, chat, &format!("{error:#}")))
     }
 
     /// What a chat's session says, in place of the draft if there is one. With `turn`, it is that turn's answer.
     pub(super) fn speak(&self, chat: &Chat, session: &Session, said: &str, turn: Option<TurnId>) -> Result<()> {
         let home = self.home();
-        let standing = chat.standing(&home.db)?;
+        let state = chat.state(&home.db)?;
         let said = home.config.secrets.mask(said);
         let (mut text, files) =
             if turn.is_some() { with_files(&home, session, &said) } else { (said.into(), Vec::new()) };
-        if text.trim().is_empty() && (standing.draft.is_some() || files.is_empty()) {
+        if text.trim().is_empty() && (state.draft.is_some() || files.is_empty()) {
             text = "Done.".to_owned();
         }
-        let framing = Framing { answers: standing.answers, replaces: standing.draft, buttons: Vec::new() };
+        let framing = Framing { answers: state.answers, replaces: state.draft, buttons: Vec::new() };
         home.db.write(|transaction| {
             let id = enqueue(transaction, &chat.target(), &text, &files, &framing)?;
-            outbox::credit(transaction, id, session.lineage, turn)?;
+            outbox::set_origin(transaction, id, session.lineage, turn)?;
             chat.set_draft(transaction, None)?;
-            turn.map_or(Ok(()), |turn| chat.set_answered(transaction, turn))
+            if let Some(turn) = turn {
+                chat.set_answered(transaction, turn)?;
+            }
+            Ok(())
         })?;
-        self.daemon.look_again();
+        self.server.wake();
         Ok(())
     }
 
-    pub(super) fn answer(&self, chat: &Chat, session: &Session, report: &Report) -> Result<()> {
+    pub(super) fn send_answer(&self, chat: &Chat, session: &Session, report: &Report) -> Result<()> {
         let home = self.home();
         let mut turns = unanswered(&home, chat, session)?;
         let turn = turns.pop().map(|turn| turn.id);
         self.answer_from_journal(chat, session, turns)?;
-        self.speak(
-            chat,
-            session,
-            &wording(&home.config, chat, report.exit, &report.answer, report.reason.as_deref()),
-            turn,
-        )
+        let said = answer_text(&home.config, chat, report.exit, &report.answer, report.reason.as_deref());
+        self.speak(chat, session, &said, turn)
     }
 
     /// Answers the turns whose answers a crash or a full disk kept from the outbox.
-    pub(super) fn catch_up(&self, chat: &Chat, session: &Session) -> Result<()> {
+    pub(super) fn send_missed_answers(&self, chat: &Chat, session: &Session) -> Result<()> {
         self.answer_from_journal(chat, session, unanswered(&self.home(), chat, session)?)
     }
 
     fn answer_from_journal(&self, chat: &Chat, session: &Session, turns: Vec<Turn>) -> Result<()> {
         let home = self.home();
-        let is_owed = chat.standing(&home.db)?.working;
-        for turn in turns.into_iter().filter(|_| is_owed) {
-            let messages = home.journal.turn_messages(session, turn.id)?.into_iter().map(|entry| entry.message);
-            // An answer that the output limit cut comes in parts, with notes between them.
-            let closing =
-                messages.rev().take_while(|it| it.calls.is_empty() && matches!(it.role, Role::Assistant | Role::Note));
-            let parts: Vec<String> = closing.filter(|it| it.role == Role::Assistant).map(|it| it.text).collect();
-            let answer: String = parts.into_iter().rev().collect();
-            let said = wording(&home.config, chat, turn.exit.unwrap_or(Exit::Failed), &answer, turn.reason.as_deref());
+        if !chat.state(&home.db)?.working {
+            return Ok(());
+        }
+        for turn in turns {
+            let answer = recorded_answer(&home.journal, session, turn.id)?;
+            let said =
+                answer_text(&home.config, chat, turn.exit.unwrap_or(Exit::Failed), &answer, turn.reason.as_deref());
             self.speak(chat, session, &said, Some(turn.id))?;
         }
         Ok(())
     }
 }
 
+/// An answer that the output limit cut comes in parts, with notes between them.
+fn recorded_answer(journal: &Journal, session: &Session, turn: TurnId) -> Result<String> {
+    let mut answer = String::new();
+    for entry in journal.turn_messages(session, turn)? {
+        match entry.message.role {
+            Role::Assistant if entry.message.calls.is_empty() => answer += &entry.message.text,
+            Role::Note => {}
+            _ => answer.clear(),
+        }
+    }
+    Ok(answer)
+}
+
 fn unanswered(home: &OpenHome, chat: &Chat, session: &Session) -> Result<Vec<Turn>> {
-    let answered = chat.standing(&home.db)?.answered;
+    let answered = chat.state(&home.db)?.answered;
     let mut turns = home.journal.turns(session)?;
     turns.retain(|turn| turn.id > answered && turn.ended.is_some() && !turn.undone);
     Ok(turns)
 }
 
-fn wording(config: &Config, chat: &Chat, exit: Exit, answer: &str, reason: Option<&str>) -> String {
+fn answer_text(config: &Config, chat: &Chat, exit: Exit, answer: &str, reason: Option<&str>) -> String {
     let remark = match (exit, reason) {
         (Exit::Answered, _) => String::new(),
         (Exit::Interrupted, _) => "Stopped.".to_owned(),
-        (_, Some(reason)) if chat.is_owners() => trouble(config, chat, reason),
+        (_, Some(reason)) if chat.is_owners() => error_text(config, chat, reason),
         // A provider's error can name the owner's account, address or spending.
         _ => "⚠ I could not finish that. Please try again later.".to_owned(),
     };
@@ -127,7 +136,7 @@ fn wording(config: &Config, chat: &Chat, exit: Exit, answer: &str, reason: Optio
 }
 
 /// An error as this chat may see it: one that names a path of this machine is only for the owner.
-pub fn trouble(config: &Config, chat: &Chat, error: &str) -> String {
+pub fn error_text(config: &Config, chat: &Chat, error: &str) -> String {
     tracing::debug!(gateway = chat.gateway, "told a chat: {error}");
     let is_private = !chat.is_owners() && error.contains(&*config.paths.root().to_string_lossy());
     let mut letters = if is_private { "something went wrong on my side" } else { error }.chars();
@@ -136,14 +145,14 @@ pub fn trouble(config: &Config, chat: &Chat, error: &str) -> String {
 
 /// A file that cannot be attached does not hold up the words.
 fn with_files(home: &OpenHome, session: &Session, answer: &str) -> (String, Vec<Attachment>) {
-    let may_send = |path: &Path| match session.person == OWNER {
-        // The session's `$TMPDIR` is known only to its own sandbox.
-        true if path.starts_with(home.config.paths.root().join("tmp")) => true,
-        true => Sandbox::for_session(&home.config, &home.db, session).readable(&path.to_string_lossy()).is_ok(),
-        false => {
+    let may_send = |path: &Path| {
+        if session.person != OWNER {
             let has_files = GuestTool::LOCAL.iter().any(|tool| home.config.settings.grants(&session.person, *tool));
-            has_files && path.starts_with(&session.workdir)
+            return has_files && path.starts_with(&session.workdir);
         }
+        // The session's `$TMPDIR` is known only to its own sandbox.
+        path.starts_with(home.config.paths.root().join("tmp"))
+            || Sandbox::for_session(&home.config, &home.db, session).readable(&path.to_string_lossy()).is_ok()
     };
     outbox::split_media(answer, &session.workdir, may_send).unwrap_or_else(|error| {
         // Anyone else could learn from the cause which files exist.

@@ -10,7 +10,7 @@ use reqwest::multipart::{Form, Part};
 use serde_json::Value;
 
 const USUAL_MODEL: &str = "whisper-1";
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 const LARGEST_ANSWER: usize = 1 << 20;
 
 pub fn is_set_up(config: &Config) -> bool {
@@ -29,7 +29,7 @@ pub async fn transcribe(config: &Config, file: &RemoteFile, audio: Vec<u8>) -> R
         form = form.text("language", language.clone());
     }
     let mut request =
-        client.post(url).timeout(PATIENCE).multipart(form.part("file", Part::bytes(audio).file_name(name)));
+        client.post(url).timeout(TIMEOUT).multipart(form.part("file", Part::bytes(audio).file_name(name)));
     if let Some(variable) = &settings.api_key_env {
         request = request.bearer_auth(config.env.get(variable).with_context(|| format!("{variable} is not set"))?);
     }

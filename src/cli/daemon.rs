@@ -17,7 +17,7 @@ use crate::daemon::client::{self, Vitals};
 use crate::daemon::{Daemon, Ending, backup, install};
 use crate::{faults, http};
 
-const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -86,7 +86,7 @@ pub(super) async fn serve(global: Global) -> Result<Ending> {
     let stopper = daemon.clone();
     tokio::spawn(async move {
         signals.next().await;
-        stopper.stop(None, false);
+        stopper.stop();
     });
     daemon.serve().await
 }
@@ -103,7 +103,7 @@ pub(super) fn start(paths: &Home, global: Global) -> Result<Vitals> {
     let mut child =
         unsafe { command.pre_exec(|| if libc::setsid() < 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }) }
             .spawn()?;
-    let deadline = Instant::now() + START_PATIENCE;
+    let deadline = Instant::now() + START_TIMEOUT;
     loop {
         let exited = child.try_wait()?.is_some();
         if let Some(vitals) = client::vitals(paths)? {
@@ -147,7 +147,7 @@ pub(super) fn restore(file: &Path, global: Global) -> Result<ExitCode> {
     let paths = Home::locate()?;
     let had_daemon = client::vitals(&paths)?.is_some();
     let saved = backup::restore(&paths, file)?;
-    let deadline = Instant::now() + START_PATIENCE;
+    let deadline = Instant::now() + START_TIMEOUT;
     while had_daemon && client::vitals(&paths)?.is_none() {
         ensure!(
             Instant::now() < deadline,

@@ -178,7 +178,7 @@ fn run_command_line() -> ExitCode {
     unsafe { std::env::remove_var(ADDRESS_VARIABLE) };
     let global = cli.global;
     let run = || {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let runtime = crate::runtime::threads::start()?;
         // With a handler, a write past `ulimit -f` is an error with a message instead of a silent death.
         runtime.block_on(async { signal(SignalKind::from_raw(libc::SIGXFSZ)).map(drop) })?;
         let is_daemon = matches!(cli.command, Some(Command::Daemon(daemon::Command::Run)))

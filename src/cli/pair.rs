@@ -13,7 +13,7 @@ use super::output::progress;
 use super::{BadCall, Global};
 use crate::chat::pairing::{self, Account};
 use crate::home::OpenHome;
-use crate::outbox::{Line, Target};
+use crate::outbox::{OpenGateway, Target};
 
 const LONGEST_NAME: usize = 64;
 
@@ -82,10 +82,10 @@ pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
             output.print(&accounts, || list(&home.config, &accounts))
         }
         Some(Command::Approve { account, who }) => {
-            let (line, id) = find(&home, &account).map_err(|error| BadCall::new(format!("{error:#}")))?;
-            let person = pairing::approve(&home.db, &line.name, &id, who.person()?)?;
-            let result = json!({"gateway": line.name, "id": id, "person": person});
-            output.print(&result, || format!("Paired {}:{id} as {person}.", line.name))
+            let (gateway, id) = find(&home, &account).map_err(|error| BadCall::new(format!("{error:#}")))?;
+            let person = pairing::approve(&home.db, &gateway.name, &id, who.person()?)?;
+            let result = json!({"gateway": gateway.name, "id": id, "person": person});
+            output.print(&result, || format!("Paired {}:{id} as {person}.", gateway.name))
         }
         Some(Command::Remove { who }) => remove(&home, who.trim(), global),
         Some(Command::Cancel) => {
@@ -108,32 +108,32 @@ fn invite(home: &OpenHome, person: Option<&str>, minutes: u16, global: Global) -
         Some(name) => format!("talks to it as the guest {name}"),
         None => "talks to it as a new guest (for an account of your own, use --owner)".to_owned(),
     };
-    global.output().print(&invitation, || {
-let code = &invitation.code;
-let until = home.config.local_time(invitation.expires);
-        format!("{code}\n\nSend `/pair {code}` to the bot in a private chat. It works once, until {until}.\nWhoever sends it {becomes}.")
-    })
+    let code = &invitation.code;
+    let until = home.config.local_time(invitation.expires);
+    let how = format!("Send `/pair {code}` to the bot in a private chat. It works once, until {until}.");
+    global.output().print(&invitation, || format!("{code}\n\n{how}\nWhoever sends it {becomes}."))
 }
 
 /// The gateway of `GATEWAY:ID`, and the id as that gateway spells it.
-fn find(home: &OpenHome, account: &str) -> Result<(Line, String)> {
+fn find(home: &OpenHome, account: &str) -> Result<(OpenGateway, String)> {
     let Ok(Target::Chat { gateway, place: Some(id) }) = account.parse() else {
         anyhow::bail!("name the account as GATEWAY:ID; `habitus pair list` shows them");
     };
-    let line = Line::for_sending(home, &gateway)?;
-    let id = line.adapter.canonical_person(&id);
-    Ok((line, id))
+    let gateway = OpenGateway::for_sending(&home.config, &home.db, &gateway)?;
+    let id = gateway.adapter.canonical_person(&id);
+    Ok((gateway, id))
 }
 
 fn remove(home: &OpenHome, who: &str, global: Global) -> Result<ExitCode> {
     let account = find(home, who).ok();
-    let removed = pairing::remove(
-        &home.db,
-        &account.as_ref().map_or(who.to_owned(), |(line, id)| format!("{}:{id}", line.name)),
-    )?;
+    let as_stored = match &account {
+        Some((gateway, id)) => format!("{}:{id}", gateway.name),
+        None => who.to_owned(),
+    };
+    let removed = pairing::remove(&home.db, &as_stored)?;
     match account {
-        Some((line, id)) if line.person_of(home, &id)?.is_some() => {
-            progress(format!("{who} may still talk: take them out of gateways.{} in config.yaml.", line.name));
+        Some((gateway, id)) if gateway.person_of(&id)?.is_some() => {
+            progress(format!("{who} may still talk: take them out of gateways.{} in config.yaml.", gateway.name));
         }
         _ if removed == 0 => {
             return Err(BadCall::new(format!("`{who}` is not paired; `habitus pair list` shows who is")));

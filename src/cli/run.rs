@@ -135,7 +135,7 @@ async fn follow(handle: SessionHandle, command: Command, global: Global) -> Resu
             Event::Idle { .. } if !idle_seen => idle_seen = true,
             // With nobody left to send it commands, the session finishes its learning and closes.
             Event::Idle { .. } => commands = None,
-            Event::Error { text } => outcome = Some(Err(anyhow::anyhow!(text))),
+            Event::Error(error) => outcome = Some(Err(error.into())),
             Event::Info { text } => {
                 outcome = Some(global.output().print(&serde_json::json!({"answer": text}), || text.clone()))
             }

@@ -2,7 +2,9 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use flate2::Compression;
@@ -10,17 +12,19 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use habitus_config::{Home, clock};
 use habitus_store::Db;
+use rusqlite::backup::Backup;
 use rusqlite::{Connection, OpenFlags};
 
 use super::client;
 
 const DATABASE: &str = "state.db";
+const SCRATCH_PREFIX: &str = ".habitus-";
 /// Derived, in use or belonging to this machine: neither saved nor replaced.
 const LEFT_ALONE: [&str; 7] = ["tmp", "cache", "logs", "locks", "backups", "daemon.sock", "index"];
 
 fn is_saved(name: &OsString) -> bool {
     let name = name.to_string_lossy();
-    !LEFT_ALONE.contains(&&*name) && !name.starts_with(DATABASE) && !name.starts_with(".habitus-")
+    !LEFT_ALONE.contains(&&*name) && !name.starts_with(DATABASE) && !name.starts_with(SCRATCH_PREFIX)
 }
 
 fn saved_entries(folder: &Path) -> Result<Vec<OsString>> {
@@ -29,7 +33,7 @@ fn saved_entries(folder: &Path) -> Result<Vec<OsString>> {
 }
 
 fn scratch(paths: &Home) -> Result<tempfile::TempDir> {
-    Ok(tempfile::Builder::new().prefix(".habitus-").tempdir_in(paths.root())?)
+    Ok(tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(paths.root())?)
 }
 
 /// The file is private to its owner, since it holds the keys in `.env`.
@@ -43,13 +47,14 @@ pub fn create(paths: &Home, file: &Path) -> Result<()> {
 fn pack(paths: &Home, database: &Path, file: &Path) -> Result<()> {
     let write = || {
         let folder = std::path::absolute(file)?.parent().context("it has no folder")?.to_owned();
-        let draft = tempfile::Builder::new().prefix(".habitus-").tempfile_in(folder)?;
+        let draft = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempfile_in(folder)?;
         let mut archive = tar::Builder::new(GzEncoder::new(draft, Compression::fast()));
         archive.append_path_with_name(database, DATABASE)?;
         for name in saved_entries(paths.root())? {
             // What the home links to, such as settings in a dotfiles repository, is part of it.
-            let real = paths.root().join(&name).canonicalize();
-            real.map_or(Ok(()), |real| append(&mut archive, &real, Path::new(&name)))?;
+            if let Ok(real) = paths.root().join(&name).canonicalize() {
+                append(&mut archive, &real, Path::new(&name))?;
+            }
         }
         let draft = archive.into_inner()?.finish()?;
         draft.as_file().sync_all()?;
@@ -67,13 +72,12 @@ fn append(archive: &mut tar::Builder<GzEncoder<tempfile::NamedTempFile>>, path: 
         archive.append_link(&mut header, name, fs::read_link(path)?)?;
     } else if metadata.is_dir() {
         archive.append_data(&mut header, name, std::io::empty())?;
-        for entry in
-            fs::read_dir(path)?.flatten().filter(|entry| !entry.file_name().to_string_lossy().starts_with(".habitus-"))
-        {
-            append(archive, &entry.path(), &name.join(entry.file_name()))?;
+        for entry in fs::read_dir(path)?.flatten() {
+            if !entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX) {
+                append(archive, &entry.path(), &name.join(entry.file_name()))?;
+            }
         }
     } else if metadata.is_file() {
-        use std::io::Read;
         let content = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         archive.append_data(&mut header, name, content.chain(std::io::repeat(0)).take(metadata.len()))?;
     }
@@ -87,41 +91,45 @@ pub fn restore(paths: &Home, file: &Path) -> Result<PathBuf> {
         .with_context(|| format!("cannot restore {}, so nothing was changed", file.display()))?;
 
     let _daemon = client::suspend(paths)?;
-    let saved = paths
-        .root()
-        .join("backups")
-        .join(format!("before-restore-{}.tar.gz", clock::now().strftime("%Y%m%d-%H%M%S%.3f")));
-    fs::create_dir_all(paths.root().join("backups"))?;
+    let backups = paths.root().join("backups");
+    fs::create_dir_all(&backups)?;
+    let saved = backups.join(format!("before-restore-{}.tar.gz", clock::now().strftime("%Y%m%d-%H%M%S%.3f")));
     if create(paths, &saved).is_err() {
         // A damaged database is a common reason to restore. It is kept as it is, and then has to go.
         pack(paths, &paths.database(), &saved)?;
-        ["", "-wal", "-shm"]
-            .iter()
-            .for_each(|suffix| drop(fs::remove_file(paths.root().join(format!("{DATABASE}{suffix}")))));
-    }
-    let swap = || {
-        // Through SQLite, so that a process that has the database open sees one whole state or the other.
-        drop(Db::open(&paths.database())?);
-        let source = Connection::open_with_flags(staged.path().join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let mut target = Connection::open(paths.database())?;
-        rusqlite::backup::Backup::new(&source, &mut target)?.run_to_completion(
-            i32::MAX,
-            std::time::Duration::from_millis(50),
-            None::<fn(_)>,
-        )?;
-        let replaced = scratch(paths)?;
-        let derived = paths.index().exists().then(|| "index".into());
-        for name in saved_entries(paths.root())?.into_iter().chain(derived) {
-            fs::rename(paths.root().join(&name), replaced.path().join(&name))?;
+        for suffix in ["", "-wal", "-shm"] {
+            let _ = fs::remove_file(paths.root().join(format!("{DATABASE}{suffix}")));
         }
-        saved_entries(staged.path())?
-            .iter()
-            .try_for_each(|name| anyhow::Ok(fs::rename(staged.path().join(name), paths.root().join(name))?))
-    };
-    swap().with_context(|| {
+    }
+    replace_database(paths, staged.path()).and_then(|()| replace_files(paths, staged.path())).with_context(|| {
         format!("the restore stopped part-way; run it again. The earlier state is in {}", saved.display())
     })?;
     Ok(saved)
+}
+
+/// Through SQLite, so that a process that has the database open sees one whole state or the other.
+fn replace_database(paths: &Home, staged: &Path) -> Result<()> {
+    drop(Db::open(&paths.database())?);
+    let source = Connection::open_with_flags(staged.join(DATABASE), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let mut target = Connection::open(paths.database())?;
+    Backup::new(&source, &mut target)?.run_to_completion(i32::MAX, Duration::from_millis(50), None::<fn(_)>)?;
+    Ok(())
+}
+
+fn replace_files(paths: &Home, staged: &Path) -> Result<()> {
+    let replaced = scratch(paths)?;
+    let mut old = saved_entries(paths.root())?;
+    // It was derived from the old database.
+    if paths.index().exists() {
+        old.push("index".into());
+    }
+    for name in old {
+        fs::rename(paths.root().join(&name), replaced.path().join(&name))?;
+    }
+    for name in saved_entries(staged)? {
+        fs::rename(staged.join(&name), paths.root().join(&name))?;
+    }
+    Ok(())
 }
 
 fn unpack(file: &Path, folder: &Path) -> Result<()> {
@@ -132,8 +140,6 @@ fn unpack(file: &Path, folder: &Path) -> Result<()> {
     std::io::copy(&mut archive.into_inner(), &mut std::io::sink()).context(damaged)?;
     let database = folder.join(DATABASE);
     ensure!(database.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() > 0), damaged);
-    let verdict: String = Db::open(&database)?
-        .read(|connection| Ok(connection.query_row("PRAGMA quick_check", [], |row| row.get(0))?))?;
-    ensure!(verdict == "ok", "its database is damaged");
+    ensure!(Db::open(&database)?.damage()?.is_none(), "its database is damaged");
     Ok(())
 }

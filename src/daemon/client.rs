@@ -7,21 +7,24 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use habitus_config::Home;
+use habitus_store::blocking;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 pub use super::wire::Vitals;
 use super::wire::{self, Request, Response};
 use crate::home;
-use crate::protocol::{Command, Event, SessionHandle, SessionOptions};
+use crate::protocol::{Command, Event, RunId, SessionHandle, SessionOptions};
+use crate::runtime::Host;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For requests that write nothing. The others may have to wait for the write lock, which has a limit of its own.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// `None` if no daemon is up.
-fn call(paths: &Home, request: &Request, patience: Option<Duration>) -> Result<Option<(Response, UnixStream)>> {
+fn call(paths: &Home, request: &Request, timeout: Option<Duration>) -> Result<Option<(Response, UnixStream)>> {
     let Ok(mut stream) = home::connect(paths) else { return Ok(None) };
-    let mut exchange = || {
-        stream.set_read_timeout(patience)?;
+    let exchange = || {
+        stream.set_read_timeout(timeout)?;
         stream.write_all(&wire::line(request)?)?;
         // Byte by byte, since the events that follow are not ours to read.
         let mut line = Vec::new();
@@ -32,14 +35,14 @@ fn call(paths: &Home, request: &Request, patience: Option<Duration>) -> Result<O
         }
         anyhow::Ok(serde_json::from_slice(&line)?)
     };
-    match exchange().context("the daemon did not answer; see `habitus logs`")? {
+    match blocking(exchange).context("the daemon did not answer; see `habitus logs`")? {
         Response::Failed(error) => bail!(error),
         response => Ok(Some((response, stream))),
     }
 }
 
 pub fn vitals(paths: &Home) -> Result<Option<Vitals>> {
-    Ok(match call(paths, &Request::Status, Some(PATIENCE))? {
+    Ok(match call(paths, &Request::Status, Some(TIMEOUT))? {
         Some((Response::Status(vitals), _)) => Some(vitals),
         _ => None,
     })
@@ -59,16 +62,32 @@ pub fn suspend(paths: &Home) -> Result<Option<UnixStream>> {
 }
 
 /// Returns when the daemon has finished a job's run. False if no daemon is up.
-pub fn await_run(paths: &Home, run: crate::protocol::RunId) -> Result<bool> {
+pub fn await_run(paths: &Home, run: RunId) -> Result<bool> {
     Ok(call(paths, &Request::AwaitRun { run }, None)?.is_some())
 }
 
+/// Returns when the daemon has taken up the settings that are on the disk. False if no daemon is up.
+pub fn reload(paths: &Home) -> Result<bool> {
+    Ok(call(paths, &Request::Reload, None)?.is_some())
+}
+
+/// Opens a session in the daemon if one is up, else in this process.
+pub fn open_session(host: &Host, options: SessionOptions) -> Result<SessionHandle> {
+    // The daemon might use a remote model.
+    if !host.is_offline()
+        && let Some(handle) = attach(&host.home.config.paths, &options)?
+    {
+        return Ok(handle);
+    }
+    host.open_here(options)
+}
+
 /// `None` if there is no daemon that can take the session.
-pub fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<SessionHandle>> {
+fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<SessionHandle>> {
     // A folder whose name is not Unicode cannot be sent, but works in this process.
     let Ok(request) = Request::attach(options) else { return Ok(None) };
-    let (room, stream) = match call(paths, &request, Some(PATIENCE))? {
-        Some((Response::Attached { room }, stream)) => (room, stream),
+    let (session, stream) = match call(paths, &request, None)? {
+        Some((Response::Attached { session }, stream)) => (session, stream),
         Some((Response::OtherVersion(version), _)) => {
             bail!("the daemon is version {version}; restart it with `habitus daemon stop` and `habitus daemon start`")
         }
@@ -79,7 +98,7 @@ pub fn attach(paths: &Home, options: &SessionOptions) -> Result<Option<SessionHa
     let (commands, outgoing) = mpsc::unbounded_channel();
     let (incoming, events) = mpsc::unbounded_channel();
     let paths = paths.clone();
-    let slash_commands = move || match call(&paths, &Request::SlashCommands { room }, Some(PATIENCE)) {
+    let slash_commands = move || match call(&paths, &Request::SlashCommands { session }, Some(TIMEOUT)) {
         Ok(Some((Response::SlashCommands(commands), _))) => commands,
         _ => Vec::new(),
     };
@@ -108,7 +127,11 @@ async fn relay(
         let mut mid_turn = false;
         while let Ok(Some(line)) = lines.next_line().await {
             let Ok(event) = serde_json::from_str(&line) else { continue };
-            mid_turn = matches!(event, Event::TurnStarted) || (mid_turn && !matches!(event, Event::TurnEnded(_)));
+            match event {
+                Event::TurnStarted => mid_turn = true,
+                Event::TurnEnded(_) => mid_turn = false,
+                _ => {}
+            }
             let _ = events.send(event);
         }
         mid_turn
@@ -120,6 +143,6 @@ async fn relay(
     };
     if was_cut {
         let text = "the daemon has stopped; the turn goes on when it starts again, or with `habitus resume`";
-        let _ = events.send(Event::Error { text: text.to_owned() });
+        let _ = events.send(Event::error(text));
     }
 }

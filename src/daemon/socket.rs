@@ -1,9 +1,11 @@
 //! The answering side of the daemon's socket.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use habitus_config::Home;
+use habitus_store::blocking;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -12,9 +14,7 @@ use tokio::net::{UnixListener, UnixStream};
 use super::Daemon;
 use super::wire::{self, Request, Response};
 use crate::home;
-use crate::jobs::runs;
-use crate::protocol::{SessionOptions, SlashCommand};
-use crate::runtime::hub::Subscription;
+use crate::protocol::SessionOptions;
 use crate::runtime::{Attachment, Joining};
 
 /// Above the largest piped input, escaped as JSON.
@@ -22,16 +22,10 @@ const LONGEST_LINE: u64 = 160 << 20;
 
 impl Daemon {
     /// Opens a session for another process, on this machine or elsewhere.
-    pub fn attach_caller(&self, options: SessionOptions) -> Result<Attachment> {
+    pub async fn attach_caller(&self, options: SessionOptions) -> Result<Attachment> {
+        self.catch_up_with_settings().await;
         let joining = if options.rejoin { Joining::IfBusy } else { Joining::Never };
-        self.attach(options, joining)
-    }
-
-    /// What lists the slash commands of a subscription's session. That may wait for the disk.
-    pub fn slash_commands(&self, subscription: &Subscription) -> impl Fn() -> Vec<SlashCommand> + Clone + Send + use<> {
-        let hub = self.hub.clone();
-        let room = subscription.room;
-        move || hub.slash_commands(room)
+        blocking(|| self.server.attach(options, joining))
     }
 }
 
@@ -44,13 +38,15 @@ pub fn bind(paths: &Home) -> Result<UnixListener> {
     Ok(listener)
 }
 
-pub async fn serve(listener: UnixListener, daemon: Daemon) {
+pub async fn serve(listener: Arc<UnixListener>, daemon: Daemon) {
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
                 let daemon = daemon.clone();
                 tokio::spawn(async move {
-                    converse(stream, daemon).await.inspect_err(|error| tracing::debug!("socket: {error:#}"))
+                    if let Err(error) = serve_caller(stream, daemon).await {
+                        tracing::debug!("socket: {error:#}");
+                    }
                 });
             }
             Err(error) => {
@@ -64,38 +60,51 @@ pub async fn serve(listener: UnixListener, daemon: Daemon) {
 async fn read<T: DeserializeOwned>(reader: &mut BufReader<OwnedReadHalf>) -> Result<Option<T>> {
     let mut line = Vec::new();
     reader.take(LONGEST_LINE).read_until(b'\n', &mut line).await?;
-    Ok((!line.is_empty()).then(|| serde_json::from_slice(&line)).transpose()?)
+    if line.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(serde_json::from_slice(&line)?))
 }
 
-async fn converse(stream: UnixStream, daemon: Daemon) -> Result<()> {
+/// Where the system cannot say who is calling, the socket's permissions have decided.
+fn is_from_owner(stream: &UnixStream) -> bool {
     // SAFETY: `geteuid` has no preconditions.
-    let peer_is_owner = stream.peer_cred().map_or(true, |peer| [0, unsafe { libc::geteuid() }].contains(&peer.uid()));
-    ensure!(peer_is_owner, "refused another user");
+    let owner = unsafe { libc::geteuid() };
+    stream.peer_cred().map_or(true, |peer| peer.uid() == owner || peer.uid() == 0)
+}
+
+async fn serve_caller(stream: UnixStream, daemon: Daemon) -> Result<()> {
+    ensure!(is_from_owner(&stream), "refused another user");
     let (reader, mut writer) = stream.into_split();
     let mut reader = BufReader::new(reader);
     let Some(request) = read(&mut reader).await? else {
-        daemon.look_again();
+        daemon.catch_up_with_settings().await;
+        daemon.server.wake();
         return Ok(());
     };
     let response = match request {
         Request::Attach { version, .. } if version != wire::VERSION => Response::OtherVersion(wire::VERSION.to_owned()),
-        Request::Attach { options, .. } => match daemon.attach_caller(serde_json::from_value(options)?) {
+        Request::Attach { options, .. } => match daemon.attach_caller(serde_json::from_value(options)?).await {
             Ok(attachment) => return relay(attachment, reader, writer).await,
             Err(error) => Response::Failed(format!("{error:#}")),
         },
-        Request::SlashCommands { room } => Response::SlashCommands(daemon.hub.slash_commands(room)),
+        Request::SlashCommands { session } => Response::SlashCommands(daemon.hub.slash_commands(session)),
         Request::Status => Response::Status(daemon.vitals()),
-        Request::AwaitRun { run } => daemon
-            .await_run(run)
-            .await
-            .map_or_else(|error| Response::Failed(format!("{error:#}")), |_: runs::Run| Response::Done),
+        Request::Reload => {
+            daemon.reload_settings().await;
+            Response::Done
+        }
+        Request::AwaitRun { run } => match daemon.await_run(run).await {
+            Ok(_) => Response::Done,
+            Err(error) => Response::Failed(format!("{error:#}")),
+        },
         Request::Stop => {
             writer.write_all(&wire::line(&Response::Done)?).await?;
-            daemon.stop(Some(reader.into_inner().reunite(writer)?.into_std()?), false);
+            daemon.stop_for(reader.into_inner().reunite(writer)?.into_std()?);
             return Ok(());
         }
         Request::Suspend => {
-            daemon.stop(Some(reader.into_inner().reunite(writer)?.into_std()?), true);
+            daemon.suspend_for(reader.into_inner().reunite(writer)?.into_std()?);
             return Ok(());
         }
     };
@@ -108,7 +117,7 @@ async fn relay(
     mut reader: BufReader<OwnedReadHalf>,
     mut writer: OwnedWriteHalf,
 ) -> Result<()> {
-    writer.write_all(&wire::line(&Response::Attached { room: attachment.subscription.room })?).await?;
+    writer.write_all(&wire::line(&Response::Attached { session: attachment.subscription.hosted })?).await?;
     let receive = async {
         while let Some(command) = read(&mut reader).await? {
             attachment.subscription.send(command);

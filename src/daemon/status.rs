@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use habitus_memory::journal::{SpendingFilter, Totals};
+use habitus_store::Db;
 use serde::Serialize;
 
 use super::wire::Vitals;
 use crate::faults::{self, Fault};
 use crate::habits::Habit;
+use crate::home::OpenHome;
 use crate::jobs::{self, JobView};
 use crate::runtime::Host;
 use crate::tools::{memory, skills};
@@ -14,7 +16,7 @@ use crate::{chat, learning, outbox};
 
 const JOBS_SHOWN: u32 = 5;
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Status {
     /// `None` if none is running.
     pub daemon: Option<Vitals>,
@@ -33,51 +35,71 @@ pub struct Status {
 
 pub fn gather(host: &Host, daemon: Option<Vitals>) -> Result<Status> {
     let home = &host.home;
-    let count = |sql: &str| home.db.read(|connection| Ok(connection.query_row(sql, [], |row| row.get::<_, u32>(0))?));
     let jobs = jobs::store::list(&home.db, None, JOBS_SHOWN)?.into_iter().map(|job| JobView::of(home, job));
     let next_jobs: Vec<_> = jobs.filter(|job| job.next.is_some()).collect();
-    let mut failures =
-        if daemon.is_some() { faults::standing(&home.db)? } else { without_daemon(host, !next_jobs.is_empty())? };
-    failures.extend(jobs::faults(&home.db)?);
-    failures.extend(outbox::faults(&home.db)?);
-    let stuck = learning::backlog(&home.db)?.into_iter().filter_map(|task| Some((task.session, task.error?)));
-    failures.extend(stuck.map(|(session, message)| Fault {
-        subject: format!("learning from session {session}"),
-        message,
-        since: None,
-    }));
+    let gateway_names = home.config.settings.gateways.keys();
+    let model;
+    let gateways;
+    let mut failures;
+    if let Some(vitals) = &daemon {
+        model = vitals.model.clone();
+        gateways = gateway_names.map(|name| chat::health(&home.db, name)).collect::<Result<_>>()?;
+        failures = faults::standing(&home.db)?;
+    } else {
+        model = host.meter.models.configured_name();
+        gateways = gateway_names.map(|name| chat::Health::stopped(name)).collect();
+        failures = failures_without_daemon(home, &next_jobs)?;
+    }
+    failures.extend(failures_of_work(&home.db)?);
+    let today = SpendingFilter { since: home.config.now().date().to_string(), lineage: None };
     Ok(Status {
-        gateways: chat::health(home, daemon.is_some())?,
-        model: daemon.as_ref().map_or_else(|| host.meter.models.configured_name(), |daemon| daemon.model.clone()),
         daemon,
-        sessions: count("SELECT count(*) FROM sessions WHERE kind = 'conversation' AND root IS NULL")?,
-        jobs: count("SELECT count(*) FROM jobs")?,
+        model,
+        sessions: home.journal.count_conversations()?,
+        jobs: jobs::store::count(&home.db)?,
         next_jobs,
-        proposals: memory::facts(home).proposals()?.len()
-            + count("SELECT count(*) FROM skill_proposals WHERE NOT rejected")? as usize
-            + Habit::proposed(&home.db)?.len(),
+        gateways,
+        proposals: count_proposals(home)?,
         unread: outbox::unread_count(&home.db)?,
-        today: home
-            .journal
-            .total_spending(&SpendingFilter { since: home.config.now().date().to_string(), lineage: None })?,
+        today: home.journal.total_spending(&today)?,
         failures,
     })
 }
 
-/// What the daemon would have noticed by watching.
-fn without_daemon(host: &Host, has_jobs: bool) -> Result<Vec<Fault>> {
-    let no_clock =
-        has_jobs.then(|| "it is not running, so no job will; start it with `habitus daemon start`".to_owned());
-    let unheard = (!host.home.config.settings.gateways.is_empty() && !has_jobs)
-        .then(|| "it is not running, so no chat is answered; start it with `habitus daemon start`".to_owned());
-    let unreadable = super::watch::take_in_memory(&host.home).err().map(|error| format!("{error:#}"));
-    let found = [
-        ("daemon", Vec::from_iter(no_clock.or(unheard))),
-        ("skills", skills::problems(&host.home, None)?),
-        ("memory", Vec::from_iter(unreadable)),
-    ];
-    let faults = found.into_iter().flat_map(|(subject, messages)| {
-        messages.into_iter().map(move |message| Fault { subject: subject.to_owned(), message, since: None })
-    });
-    Ok(faults.collect())
+fn count_proposals(home: &OpenHome) -> Result<usize> {
+    let of_memory = memory::facts(home).proposals()?.len();
+    Ok(of_memory + learning::count_proposals(&home.db)? + Habit::proposed(&home.db)?.len())
+}
+
+/// Jobs, deliveries and reviews that keep failing.
+fn failures_of_work(db: &Db) -> Result<Vec<Fault>> {
+    let mut failures = jobs::faults(db)?;
+    failures.extend(outbox::faults(db)?);
+    for task in learning::backlog(db)? {
+        if let Some(message) = task.error {
+            failures.push(Fault { subject: format!("learning from session {}", task.session), message, since: None });
+        }
+    }
+    Ok(failures)
+}
+
+/// What the daemon would have noticed by watching, and what goes undone for want of it.
+fn failures_without_daemon(home: &OpenHome, next_jobs: &[JobView]) -> Result<Vec<Fault>> {
+    let mut failures = Vec::new();
+    let mut add = |subject: &str, message: String| {
+        failures.push(Fault { subject: subject.to_owned(), message, since: None });
+    };
+    let not_running = |so: &str| format!("it is not running, so {so}; start it with `habitus daemon start`");
+    if !next_jobs.is_empty() {
+        add("daemon", not_running("no job will"));
+    } else if !home.config.settings.gateways.is_empty() {
+        add("daemon", not_running("no chat is answered"));
+    }
+    for problem in skills::problems(home, None)? {
+        add("skills", problem);
+    }
+    if let Err(error) = super::watch::take_in_memory(home) {
+        add("memory", format!("{error:#}"));
+    }
+    Ok(failures)
 }

@@ -1,11 +1,14 @@
 //! What is said on the daemon's socket, one JSON value to a line.
 //!
 //! A connection starts with a [`Request`] and its [`Response`]. After `Attach` it carries commands and events.
+//! One that says nothing has the daemon look again at the jobs and the outbox.
 
+use habitus_config::clock::TimestampSchema;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{SessionOptions, SlashCommand};
+use crate::protocol::{RunId, SessionOptions, SlashCommand};
+use crate::runtime::HostedId;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -18,12 +21,14 @@ pub enum Request {
         options: serde_json::Value,
     },
     SlashCommands {
-        room: u64,
+        session: HostedId,
     },
     Status,
+    /// Answered once the settings on the disk are in force, or have been found broken.
+    Reload,
     /// Answered when the run has ended.
     AwaitRun {
-        run: crate::protocol::RunId,
+        run: RunId,
     },
     /// The connection closes when the daemon has gone.
     Stop,
@@ -40,7 +45,7 @@ impl Request {
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Response {
-    Attached { room: u64 },
+    Attached { session: HostedId },
     OtherVersion(String),
     SlashCommands(Vec<SlashCommand>),
     Status(Vitals),
@@ -49,10 +54,11 @@ pub enum Response {
 }
 
 /// What only the running daemon knows.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Vitals {
     pub pid: u32,
     pub version: String,
+    #[schemars(with = "TimestampSchema")]
     pub since: Timestamp,
     /// The address of the HTTP API.
     pub http: Option<String>,

@@ -175,7 +175,7 @@ impl Turn {
                 Event::ToolStarted { name, summary, .. } => {
                     return Ok(News::Work(format!("{}\n[{name}] {summary}\n", self.speech.preface())));
                 }
-                Event::Error { text } => break Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, text)),
+                Event::Error(error) => break Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, error.text)),
                 Event::TurnEnded(report) => break self.conclude(report),
                 _ => {}
             }

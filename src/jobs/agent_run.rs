@@ -121,7 +121,7 @@ async fn follow_turn(active: &mut ActiveRun<'_>, handle: SessionHandle, command:
             Event::Idle { .. } if has_opened => return answer,
             Event::Idle { .. } => has_opened = true,
             Event::Denied { grant } => active.note_denial(grant),
-            Event::Error { text } => answer = Err(anyhow!(text)),
+            Event::Error(error) => answer = Err(error.into()),
             Event::TurnEnded(report) => {
                 active.set_outcome(if report.may_retry { Outcome::FailedForNow } else { Outcome::Failed });
                 active.run.result.answer = report.answer.clone();

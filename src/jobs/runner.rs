@@ -165,7 +165,7 @@ impl<'a> ActiveRun<'a> {
     }
 
     fn note_failure(&mut self, error: &anyhow::Error, interrupt: &CancellationToken) {
-        if crate::faults::is_of_the_disk(error) {
+        if crate::faults::is_storage_failure(error) {
             self.set_outcome(self.run.result.outcome.for_now());
         }
         self.run.result.error = Some(if interrupt.is_cancelled() {

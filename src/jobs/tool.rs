@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{Job, JobView, Spec, manage, runs, store};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::home::OpenHome;
-use crate::outbox::{self, Line, Target};
+use crate::outbox::{self, OpenGateway, Target};
 use crate::protocol::Activity;
 
 const JOBS_LISTED: u32 = 100;
@@ -180,7 +180,7 @@ fn may_deliver_to(target: &Target, turn: &TurnContext) -> Result<bool> {
         Target::Local => true,
         Target::Webhook(url) => turn.request.contains(url.as_str()),
         Target::Chat { gateway, place } => {
-            let holder = Line::for_sending(home, gateway)?.holder_of(home, place.as_deref())?;
+            let holder = OpenGateway::for_sending(&home.config, &home.db, gateway)?.person_at(place.as_deref())?;
             holder.is_some_and(|holder| holder == OWNER || !turn.saw_outside_text())
         }
     })

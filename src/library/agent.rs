@@ -14,7 +14,7 @@ use super::{Error, READY, Session, Tool};
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::protocol::{SessionOptions, Which};
-use crate::runtime::Host;
+use crate::runtime::{Host, threads};
 use crate::tools::Registry;
 
 pub(super) type Approver = dyn Fn(&str) -> bool + Send + Sync;
@@ -152,7 +152,7 @@ impl Builder {
             tools: self.built_in,
             ..SessionOptions::new(Which::New, "library", workdir, attendance)
         };
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let runtime = threads::start()?;
         Ok(Parts { host, template, approver: self.approver, threads: runtime.handle().clone(), runtime: Some(runtime) })
     }
 }

@@ -129,7 +129,7 @@ impl Iterator for Turn<'_> {
             match self.session.events.recv() {
                 Err(_) | Ok(protocol::Event::Idle { .. }) => self.ended = true,
                 Ok(protocol::Event::TurnEnded(report)) => self.result = Some(Outcome::of(report)),
-                Ok(protocol::Event::Error { text }) => self.result = Some(Err(Error::new(text))),
+                Ok(protocol::Event::Error(error)) => self.result = Some(Err(Error::new(error))),
                 Ok(protocol::Event::Approval { id, action, .. }) => {
                     let approver = self.session.agent.0.approver.as_ref();
                     let allowed = !self.stopped && approver.is_some_and(|approves| approves(&action));

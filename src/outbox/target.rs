@@ -1,5 +1,6 @@
 //! Where a message goes.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,6 +8,7 @@ use anyhow::{Error, Result, bail, ensure};
 use habitus_config::settings::is_gateway_name;
 use habitus_config::{Settings, clip};
 use habitus_gateways::Address;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -41,14 +43,25 @@ impl Target {
             }
             Self::Chat { gateway, .. } => {
                 let names: Vec<_> = settings.gateways.keys().map(|name| format!("`{name}`")).collect();
-                let gateways = match names.is_empty() {
-                    true => "a chat platform that `habitus setup` has connected".to_owned(),
-                    false => format!("a gateway ({}), with `:CHAT` after it for another chat", names.join(", ")),
+                let gateways = if names.is_empty() {
+                    "a chat platform that `habitus setup` has connected".to_owned()
+                } else {
+                    format!("a gateway ({}), with `:CHAT` after it for another chat", names.join(", "))
                 };
                 bail!("`{gateway}` is not somewhere to deliver to; use `local`, `webhook:URL` or {gateways}")
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl JsonSchema for Target {
+    fn schema_name() -> Cow<'static, str> {
+        "DeliveryTarget".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        String::json_schema(generator)
     }
 }
 

@@ -116,7 +116,7 @@ impl Remote {
         if !in_good_order {
             let again = format!("habitus --remote {} resume", self.address);
             let text = format!("{}. A turn in progress goes on there, and `{again}` follows it", self.lost());
-            let _ = events.send(Event::Error { text });
+            let _ = events.send(Event::error(text));
         }
     }
 

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::query::{Listed, Query};
 use super::{Past, Recap, Remote};
+use crate::daemon::client;
 use crate::home::OpenHome;
 use crate::protocol::{SessionHandle, SessionOptions};
 use crate::runtime::Host;
@@ -37,7 +38,7 @@ impl Place {
 
     pub async fn open_session(&self, options: SessionOptions) -> Result<SessionHandle> {
         match self {
-            Self::Here(host) => host.open_session(options),
+            Self::Here(host) => client::open_session(host, options),
             Self::Remote(remote) => remote.attach(options).await,
         }
     }

@@ -12,7 +12,6 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::{Semaphore, mpsc};
-use tokio::task::spawn_blocking;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
@@ -78,9 +77,7 @@ impl Caller {
         let is_named = !options.workdir.as_os_str().is_empty();
         options.workdir = if is_named { expand_tilde(&options.workdir) } else { self.workspace.clone() };
         ensure!(options.workdir.is_absolute(), "give the working folder's full path on the daemon's machine");
-        let daemon = self.daemon.clone();
-        let Attachment { subscription, mut events } = spawn_blocking(move || daemon.attach_caller(options)).await??;
-        let list = self.daemon.slash_commands(&subscription);
+        let Attachment { subscription, mut events } = self.daemon.attach_caller(options).await?;
         let receive = async {
             while let Some(message) = self.up.recv().await {
                 match message {
@@ -94,7 +91,7 @@ impl Caller {
             // The first event is an `Idle`.
             while let Some(event) = events.recv().await {
                 if matches!(event, Event::Idle { .. }) {
-                    let commands = spawn_blocking(list.clone()).await?;
+                    let commands = self.daemon.hub.slash_commands(subscription.hosted);
                     let now = serde_json::to_string(&commands)?;
                     if now != sent {
                         self.down.send(Down::SlashCommands(commands)).await?;

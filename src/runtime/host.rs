@@ -12,11 +12,11 @@ use tokio::sync::{Notify, OwnedMutexGuard, mpsc};
 
 use super::{driver, live, slash};
 use crate::agent::Meter;
-use crate::daemon::client;
+use crate::faults;
 use crate::home::OpenHome;
 use crate::jobs::Sessions;
 use crate::link::Link;
-use crate::protocol::{SessionHandle, SessionOptions, Which};
+use crate::protocol::{Event, SessionError, SessionHandle, SessionOptions, Which};
 use crate::tools::Registry;
 
 type Customiser = dyn Fn(&mut Registry) + Send + Sync;
@@ -27,13 +27,13 @@ pub struct Host {
     pub meter: Meter,
     offline: bool,
     /// In the daemon, wakes its one outer loop. Elsewhere each session does its own learning.
-    pub learner: Option<Arc<Notify>>,
+    learner: Option<Arc<Notify>>,
     /// The host that replaced this one when the settings changed.
     successor: Arc<OnceLock<Host>>,
     /// For each lineage, the queue for its next turn.
-    floors: Arc<Mutex<HashMap<LineageId, Weak<tokio::sync::Mutex<()>>>>>,
+    turn_queues: Arc<Mutex<HashMap<LineageId, Weak<tokio::sync::Mutex<()>>>>>,
     /// Has the last word on each session's tools.
-    pub customiser: Option<Arc<Customiser>>,
+    pub(super) customiser: Option<Arc<Customiser>>,
 }
 
 impl Sessions for Host {
@@ -51,8 +51,15 @@ impl Host {
     /// With `offline`, every remote model is refused.
     pub fn new(home: OpenHome, offline: bool) -> Self {
         let meter = Meter::new(home.clone(), Arc::new(Models::new(home.config.clone(), offline)));
-        let (learner, successor, floors, customiser) = Default::default();
-        Self { home, meter, offline, learner, successor, floors, customiser }
+        Self {
+            home,
+            meter,
+            offline,
+            learner: None,
+            successor: Arc::default(),
+            turn_queues: Arc::default(),
+            customiser: None,
+        }
     }
 
     /// For a program that brings tools of its own.
@@ -71,19 +78,31 @@ impl Host {
 
     /// Makes the host that takes this one's place.
     pub fn succeed(&self, home: OpenHome) -> Self {
-        let next = Self { learner: self.learner.clone(), floors: self.floors.clone(), ..Self::new(home, self.offline) };
+        let Self { home, meter, .. } = Self::new(home, self.offline);
+        let next = Self { home, meter, successor: Arc::default(), ..self.clone() };
         self.current().successor.get_or_init(|| next).clone()
     }
 
-    /// Whether work should be handed to the daemon, if one is up. It might use a remote model, so not when offline.
-    pub fn defers_to_daemon(&self) -> bool {
-        self.learner.is_none() && !self.offline
+    /// For the daemon, whose one outer loop `learner` wakes.
+    pub fn in_daemon(self, learner: Arc<Notify>) -> Self {
+        Self { learner: Some(learner), ..self }
     }
 
-    /// Opens a session in the daemon if one is up, else in this process.
-    pub fn open_session(&self, options: SessionOptions) -> Result<SessionHandle> {
-        let remote = self.defers_to_daemon().then(|| client::attach(&self.home.config.paths, &options)).transpose()?;
-        remote.flatten().map_or_else(|| self.open_here(options), Ok)
+    pub fn is_daemon(&self) -> bool {
+        self.learner.is_some()
+    }
+
+    /// Tells the daemon's outer loop that there may be something to learn.
+    pub fn wake_learner(&self) {
+        if let Some(learner) = &self.learner {
+            learner.notify_one();
+        }
+    }
+
+    /// An error as a session's listeners get it.
+    pub(super) fn error_event(&self, error: &anyhow::Error) -> Event {
+        let text = self.home.config.secrets.mask(&format!("{error:#}")).into_owned();
+        Event::Error(SessionError { text, is_storage_failure: faults::is_storage_failure(error) })
     }
 
     /// Opens a session in this process, whether or not a daemon is up.
@@ -91,22 +110,26 @@ impl Host {
         let (link, events) = Link::new(options.attendance);
         let link = link.granting(&options.granted).detailed(options.detailed);
         let live = live::LiveSession::open(self.clone(), options, link)?;
-        let hooks = live.registry.hooks.clone();
-        let (commands, inbox) = mpsc::unbounded_channel();
-        let task = tokio::spawn(driver::drive(live, inbox));
-        Ok(SessionHandle { commands, events, slash_commands: Arc::new(move || slash::all(&hooks)), task })
+        let hooks = live.watch_hooks();
+        let slash_commands = Arc::new(move || {
+            let hooks = hooks.borrow().clone();
+            slash::all(&hooks)
+        });
+        let (commands, incoming) = mpsc::unbounded_channel();
+        let task = tokio::spawn(driver::drive(live, incoming));
+        Ok(SessionHandle { commands, events, slash_commands, task })
     }
 
     /// Waits for this process's earlier turns in the session, first come first served.
-    pub async fn take_floor(&self, session: &Session) -> OwnedMutexGuard<()> {
-        let floor = {
-            let mut floors = self.floors.lock().unwrap_or_else(PoisonError::into_inner);
-            floors.retain(|_, floor| floor.strong_count() > 0);
-            let floor = floors.get(&session.lineage).and_then(Weak::upgrade).unwrap_or_default();
-            floors.insert(session.lineage, Arc::downgrade(&floor));
-            floor
+    pub(super) async fn wait_for_turn(&self, session: &Session) -> OwnedMutexGuard<()> {
+        let queue = {
+            let mut queues = self.turn_queues.lock().unwrap_or_else(PoisonError::into_inner);
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            let queue = queues.get(&session.lineage).and_then(Weak::upgrade).unwrap_or_default();
+            queues.insert(session.lineage, Arc::downgrade(&queue));
+            queue
         };
-        floor.lock_owned().await
+        queue.lock_owned().await
     }
 
     /// Held while a turn runs, so `None` means that another process is at work in the session.

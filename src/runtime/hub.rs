@@ -1,4 +1,4 @@
-//! The daemon's open sessions. Each is a room that listeners come to and leave while its work goes on.
+//! The daemon's open sessions. Listeners come to each and leave while its work goes on.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,20 +6,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Result, ensure};
 use habitus_memory::OWNER;
 use habitus_memory::journal::{LineageId, Session};
-use habitus_store::Db;
+use habitus_store::{Db, blocking};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, mpsc};
 
-use super::room::{Mail, Room, question_id};
-use super::{Host, driver, hosted};
-use crate::home::OpenHome;
-use crate::link::Attendance;
-use crate::protocol::{Command, Event, Input, SessionOptions, SlashCommand, Which};
+use super::hosted_session::{HostedSession, ListenerId, Request};
+use super::{Host, dispatcher, store};
+use crate::protocol::{Attendance, Command, Event, FrontEnd, Input, SessionOptions, SlashCommand, Which};
 
-const MOST_ROOMS: usize = 5_000;
+pub(super) const MOST_SESSIONS: usize = 5_000;
 /// A listener that falls this many events behind is dropped.
 const MOST_UNREAD: usize = 65_536;
 
-/// When to go to a room that already has the session, instead of opening one that waits its turn.
+/// One opening of a session in the daemon. A session can be open more than once.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct HostedId(u64);
+
+/// When to join a session where it is already open, instead of opening it again to wait its turn.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Joining {
     Never,
@@ -28,30 +31,34 @@ pub enum Joining {
     Always,
 }
 
-#[derive(Default)]
 pub struct Hub {
+    db: Db,
+    /// Never held while the database is used, since `status` and every session's events need it.
     state: Mutex<State>,
-    /// Told whenever a room stops being busy.
-    quieter: Notify,
+    /// Held while a session is opened or its record changed, which may wait for the write lock. So two callers cannot
+    /// both open what they mean to share, and a session that closes cannot remove the record of one that opens.
+    recording: Mutex<()>,
+    /// Told whenever a session may have stopped being busy.
+    changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
     last_id: u64,
-    rooms: HashMap<u64, Door>,
+    sessions: HashMap<HostedId, Entry>,
 }
 
-/// What the hub knows of a room.
-pub struct Door {
-    pub session: Session,
-    pub busy: bool,
-    /// Listeners, counted here so that a room cannot close while one is on the way in.
-    pub subscriptions: usize,
-    /// The question or approval that waits for an answer.
-    pub pending: Vec<Event>,
+/// What the hub knows of an open session.
+struct Entry {
+    session: Session,
+    busy: bool,
+    /// Counted here, so that a session cannot close while a listener is on the way in.
+    subscriptions: usize,
+    /// The questions and approvals that wait for an answer.
+    pending: Vec<Event>,
     source: String,
-    attended: bool,
-    mailbox: mpsc::UnboundedSender<Mail>,
+    attendance: Attendance,
+    requests: mpsc::UnboundedSender<Request>,
     slash_commands: Arc<dyn Fn() -> Vec<SlashCommand> + Send + Sync>,
 }
 
@@ -61,149 +68,196 @@ pub struct Attachment {
     pub events: mpsc::Receiver<Event>,
 }
 
-/// A listener's place in a room, given up when dropped.
+/// A listener's hold on an open session, given up when dropped.
 pub struct Subscription {
     pub session: Session,
-    pub room: u64,
-    id: u64,
-    home: OpenHome,
-    mailbox: mpsc::UnboundedSender<Mail>,
+    pub hosted: HostedId,
+    listener: ListenerId,
+    host: Host,
+    requests: mpsc::UnboundedSender<Request>,
 }
 
 impl Subscription {
     pub fn send(&self, command: Command) {
-        let _ = self.mailbox.send(Mail::Command(command));
+        let _ = self.requests.send(Request::Command(command));
     }
 
     /// Queues a message, which is on the disk when this returns. Fails with `QueueFull` if too many wait.
     pub fn post(&self, input: Input) -> Result<()> {
-        driver::accept(&self.home, self.session.lineage, input).map(|input| self.send(Command::Queue(input)))
+        self.send(Command::Queue(dispatcher::store_in_inbox(&self.host, self.session.lineage, input)?));
+        Ok(())
     }
 
     /// Like `post`, but a turn in progress takes the message in at its next tool boundary.
     pub fn steer(&self, input: Input) -> Result<()> {
-        driver::accept(&self.home, self.session.lineage, input).map(|input| self.send(Command::Send(input)))
+        self.send(Command::Send(dispatcher::store_in_inbox(&self.host, self.session.lineage, input)?));
+        Ok(())
     }
 
     /// Closes the events once the session has nothing left to do.
     pub fn leave_when_idle(&self) {
-        let _ = self.mailbox.send(Mail::Leaving(self.id));
+        let _ = self.requests.send(Request::LeaveWhenIdle(self.listener));
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let _ = self.mailbox.send(Mail::Left(self.id));
+        let _ = self.requests.send(Request::Leave(self.listener));
+    }
+}
+
+impl State {
+    fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn in_lineage(&self, lineage: LineageId) -> impl Iterator<Item = (&HostedId, &Entry)> {
+        self.sessions.iter().filter(move |(_, entry)| entry.session.lineage == lineage)
+    }
+
+    /// Prefers one that is busy.
+    fn join(&mut self, host: &Host, session: &Session, source: &str, joining: Joining) -> Option<Attachment> {
+        let suits = |entry: &Entry| match joining {
+            Joining::Never => false,
+            Joining::IfBusy => entry.busy,
+            Joining::Always => (entry.busy && entry.attendance == Attendance::Attended) || entry.source == source,
+        };
+        let suitable = self.in_lineage(session.lineage).filter(|(_, entry)| suits(entry));
+        let hosted = *suitable.max_by_key(|(_, entry)| entry.busy)?.0;
+        Some(self.subscribe(host, session, hosted))
+    }
+
+    fn subscribe(&mut self, host: &Host, session: &Session, hosted: HostedId) -> Attachment {
+        let listener = ListenerId(self.next_id());
+        let entry = self.sessions.get_mut(&hosted).expect("it was found or added under this lock");
+        entry.subscriptions += 1;
+        let (sender, events) = mpsc::channel(MOST_UNREAD);
+        let requests = entry.requests.clone();
+        let _ = requests.send(Request::Join(listener, sender));
+        let subscription = Subscription { session: session.clone(), hosted, listener, host: host.clone(), requests };
+        Attachment { subscription, events }
     }
 }
 
 impl Hub {
+    pub(super) fn new(db: Db) -> Self {
+        Self { db, state: Mutex::default(), recording: Mutex::default(), changed: Notify::new() }
+    }
+
     pub fn attach(self: &Arc<Self>, host: &Host, options: SessionOptions, joining: Joining) -> Result<Attachment> {
         let session = host.find_or_create(&options)?;
-        // Held throughout, so that two callers cannot both open the room that they mean to share.
-        let mut state = self.state();
-        let suits = |door: &Door| match joining {
-            Joining::Never => false,
-            Joining::IfBusy => door.busy,
-            Joining::Always => (door.busy && door.attended) || door.source == options.source,
-        };
-        let open = state.rooms.iter().filter(|(_, door)| door.session.lineage == session.lineage && suits(door));
-        let room = match open.max_by_key(|(_, door)| door.busy) {
-            Some((room, _)) => *room,
-            None => self.open_room(&mut state, host, &session, options)?,
-        };
-        state.last_id += 1;
-        let id = state.last_id;
-        let door = state.rooms.get_mut(&room).expect("the room was found or opened under this lock");
-        door.subscriptions += 1;
-        let (listener, events) = mpsc::channel(MOST_UNREAD);
-        let _ = door.mailbox.send(Mail::Join(id, listener));
-        Ok(Attachment {
-            subscription: Subscription { session, room, id, home: host.home.clone(), mailbox: door.mailbox.clone() },
-            events,
+        let join = || self.state().join(host, &session, &options.source, joining);
+        if let Some(attachment) = join() {
+            return Ok(attachment);
+        }
+        // Another caller may open it while this one waits.
+        self.while_recording(|| match join() {
+            Some(attachment) => Ok(attachment),
+            None => self.open(host, &session, &options),
         })
     }
 
-    fn open_room(
-        self: &Arc<Self>,
-        state: &mut State,
-        host: &Host,
-        session: &Session,
-        options: SessionOptions,
-    ) -> Result<u64> {
-        ensure!(state.rooms.len() < MOST_ROOMS, "{MOST_ROOMS} sessions are open in the daemon; try again shortly");
+    fn open(self: &Arc<Self>, host: &Host, session: &Session, options: &SessionOptions) -> Result<Attachment> {
+        let open_now = self.state().sessions.len();
+        ensure!(open_now < MOST_SESSIONS, "{MOST_SESSIONS} sessions are open in the daemon; try again shortly");
         let handle = host.open_here(SessionOptions { which: Which::Id(session.id.clone()), ..options.clone() })?;
-        hosted::register(&host.home.db, session, &options)?;
-        state.last_id += 1;
-        let (mailbox, mail) = mpsc::unbounded_channel();
-        let source = options.source.clone();
-        let slash_commands = handle.slash_commands.clone();
-        let door = Door {
+        store::register(&self.db, session, options)?;
+        let (requests, incoming) = mpsc::unbounded_channel();
+        let entry = Entry {
             session: session.clone(),
             busy: false,
             subscriptions: 0,
             pending: Vec::new(),
-            source,
-            attended: options.attendance == Attendance::Attended,
-            mailbox,
-            slash_commands,
+            source: options.source.clone(),
+            attendance: options.attendance,
+            requests,
+            slash_commands: handle.slash_commands.clone(),
         };
-        state.rooms.insert(state.last_id, door);
-        tokio::spawn(
-            Room::new(self.clone(), state.last_id, host.home.clone(), session.clone(), options).run(handle, mail),
-        );
-        Ok(state.last_id)
-    }
-
-    pub fn update(&self, room: u64, change: impl FnOnce(&mut Door)) {
-        self.state().rooms.get_mut(&room).map(change);
-        self.quieter.notify_waiters();
-    }
-
-    /// Takes the room out of the hub, unless someone has a subscription in it and it is not `forced`.
-    pub fn close(&self, db: &Db, room: u64, forced: bool) -> bool {
         let mut state = self.state();
-        if !forced && state.rooms.get(&room).is_some_and(|door| door.subscriptions > 0) {
-            return false;
-        }
-        if let Some(door) = state.rooms.remove(&room) {
-            Self::release(&state, db, door.session.lineage);
-        }
-        self.quieter.notify_waiters();
-        true
+        let id = HostedId(state.next_id());
+        state.sessions.insert(id, entry);
+        let attachment = state.subscribe(host, session, id);
+        let hosted = HostedSession::new(self.clone(), id, host.home.journal.clone(), session.clone(), options.clone());
+        tokio::spawn(hosted.run(handle, incoming));
+        Ok(attachment)
     }
 
-    /// Follows a room whose session has changed, as after `/new`.
-    pub fn move_room(&self, db: &Db, room: u64, session: Session) {
+    pub(super) fn publish(&self, id: HostedId, busy: bool, pending: &[Event]) {
+        if let Some(entry) = self.state().sessions.get_mut(&id) {
+            entry.busy = busy;
+            entry.pending = pending.to_vec();
+        }
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn unsubscribe(&self, id: HostedId) {
+        if let Some(entry) = self.state().sessions.get_mut(&id) {
+            entry.subscriptions -= 1;
+        }
+    }
+
+    /// Takes a session out of the hub, unless someone has a subscription to it. Says whether it did.
+    pub(super) fn remove_if_unused(&self, id: HostedId) -> bool {
         let mut state = self.state();
-        if let Some(old) = state.rooms.get_mut(&room).map(|door| std::mem::replace(&mut door.session, session)) {
-            Self::release(&state, db, old.lineage);
+        let is_unused = state.sessions.get(&id).is_none_or(|entry| entry.subscriptions == 0);
+        if is_unused {
+            state.sessions.remove(&id);
+        }
+        is_unused
+    }
+
+    /// Takes a session out of the hub, if it is still there, and out of the record.
+    pub(super) fn close(&self, id: HostedId, lineage: LineageId) {
+        self.state().sessions.remove(&id);
+        self.while_recording(|| self.release(lineage));
+        self.changed.notify_waiters();
+    }
+
+    /// Records that what was opened as one session has become another, as after `/new`.
+    pub(super) fn follow(&self, id: HostedId, old: LineageId, new: &Session, options: &SessionOptions) -> Result<()> {
+        self.while_recording(|| {
+            store::register(&self.db, new, options)?;
+            if let Some(entry) = self.state().sessions.get_mut(&id) {
+                entry.session = new.clone();
+            }
+            self.release(old);
+            Ok(())
+        })
+    }
+
+    pub(super) fn note_turn_ended(&self, lineage: LineageId) {
+        if let Err(error) = store::reset_restarts(&self.db, lineage) {
+            tracing::warn!("cannot record that a turn ended: {error:#}");
         }
     }
 
-    fn release(state: &State, db: &Db, lineage: LineageId) {
-        let still_open = state.rooms.values().any(|door| door.session.lineage == lineage);
-        if !still_open && let Err(error) = hosted::release(db, lineage) {
+    /// Only while recording.
+    fn release(&self, lineage: LineageId) {
+        let is_still_open = self.state().in_lineage(lineage).next().is_some();
+        if !is_still_open && let Err(error) = store::release(&self.db, lineage) {
             tracing::warn!("cannot record that a session closed: {error:#}");
         }
     }
 
-    pub fn slash_commands(&self, room: u64) -> Vec<SlashCommand> {
-        let list = self.state().rooms.get(&room).map(|door| door.slash_commands.clone());
-        list.map_or_else(Vec::new, |list| list())
+    pub fn slash_commands(&self, id: HostedId) -> Vec<SlashCommand> {
+        let list = self.state().sessions.get(&id).map(|entry| entry.slash_commands.clone());
+        list.map_or_else(Vec::new, |list| blocking(|| list()))
     }
 
-    /// How many rooms are open, and how many of those are busy.
+    /// How many sessions are open, and how many of those are busy.
     pub fn counts(&self) -> (usize, usize) {
         let state = self.state();
-        (state.rooms.len(), state.rooms.values().filter(|door| door.busy).count())
+        (state.sessions.len(), state.sessions.values().filter(|entry| entry.busy).count())
     }
 
     /// Every question and approval that waits for an answer, with the id of its session.
     pub fn pending(&self) -> Vec<(String, Event)> {
-        let of_room =
-            |door: &Door| door.pending.iter().map(|event| (door.session.id.clone(), event.clone())).collect::<Vec<_>>();
-        self.state().rooms.values().flat_map(of_room).collect()
+        let mut pending = Vec::new();
+        for entry in self.state().sessions.values() {
+            pending.extend(entry.pending.iter().map(|event| (entry.session.id.clone(), event.clone())));
+        }
+        pending
     }
 
     /// Settles question or approval `id` of a lineage with what `reply` makes of it. `None` if it does not wait.
@@ -214,46 +268,64 @@ impl Hub {
         reply: impl FnOnce(&Event) -> Result<Command>,
     ) -> Option<Result<()>> {
         let mut state = self.state();
-        let mut doors = state.rooms.values_mut().filter(|door| door.session.lineage == lineage);
-        let (at, door) = doors
-            .find_map(|door| Some((door.pending.iter().position(|asked| question_id(asked) == Some(id))?, door)))?;
-        Some(reply(&door.pending[at]).map(|command| {
-            door.pending.remove(at);
-            let _ = door.mailbox.send(Mail::Command(command));
-        }))
+        for entry in state.sessions.values_mut().filter(|entry| entry.session.lineage == lineage) {
+            let Some(at) = entry.pending.iter().position(|asked| asked.question_id() == Some(id)) else { continue };
+            let command = match reply(&entry.pending[at]) {
+                Ok(command) => command,
+                Err(error) => return Some(Err(error)),
+            };
+            entry.pending.remove(at);
+            let _ = entry.requests.send(Request::Command(command));
+            return Some(Ok(()));
+        }
+        None
     }
 
     pub fn is_busy(&self, lineage: LineageId) -> bool {
-        self.state().rooms.values().any(|door| door.session.lineage == lineage && door.busy)
+        self.state().in_lineage(lineage).any(|(_, entry)| entry.busy)
     }
 
     /// Ends the turn in a lineage, and drops what is queued there.
     pub fn stop(&self, lineage: LineageId) {
-        for door in self.state().rooms.values().filter(|door| door.session.lineage == lineage) {
-            let _ = door.mailbox.send(Mail::Command(Command::Stop));
+        for (_, entry) in self.state().in_lineage(lineage) {
+            let _ = entry.requests.send(Request::Command(Command::Stop));
         }
     }
 
-    /// Shows events in every private chat that the owner has open. They are made only if there is one.
-    pub fn tell_owner(&self, events: impl FnOnce() -> Vec<Event>) {
-        let is_owners_chat = |door: &&Door| {
-            door.source == "chat" && door.subscriptions > 0 && door.session.person == OWNER && !door.session.shared
+    /// Shows events in every private terminal chat that the owner has open. They are made only if there is one.
+    pub fn tell_owner(&self, make_events: impl FnOnce() -> Vec<Event>) {
+        let is_owners_chat = |entry: &&Entry| {
+            let is_private = entry.session.person == OWNER && !entry.session.shared;
+            is_private && entry.subscriptions > 0 && FrontEnd::of(&entry.source) == FrontEnd::TerminalChat
         };
         let chats: Vec<_> =
-            self.state().rooms.values().filter(is_owners_chat).map(|door| door.mailbox.clone()).collect();
-        for event in if chats.is_empty() { Vec::new() } else { events() } {
-            chats.iter().for_each(|chat| drop(chat.send(Mail::Announce(event.clone()))));
+            self.state().sessions.values().filter(is_owners_chat).map(|entry| entry.requests.clone()).collect();
+        if chats.is_empty() {
+            return;
+        }
+        for event in make_events() {
+            for chat in &chats {
+                let _ = chat.send(Request::Announce(event.clone()));
+            }
         }
     }
 
-    pub async fn quiet(&self) {
+    /// Returns once no session is busy.
+    pub async fn all_idle(&self) {
         loop {
-            let quieter = self.quieter.notified();
-            if self.counts().1 == 0 {
+            let changed = self.changed.notified();
+            if self.state().sessions.values().all(|entry| !entry.busy) {
                 return;
             }
-            quieter.await;
+            changed.await;
         }
+    }
+
+    fn while_recording<T>(&self, work: impl FnOnce() -> T) -> T {
+        blocking(|| {
+            let _recording = self.recording.lock().unwrap_or_else(PoisonError::into_inner);
+            work()
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -9,6 +9,7 @@ use habitus_config::{Settings, clip};
 use habitus_memory::journal::{Prompt, Session, TurnId};
 use habitus_memory::{Role, ToolCall};
 use habitus_sandbox::Sandbox;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Host, short_profile};
@@ -21,6 +22,10 @@ use crate::{habits, jobs, learning, tools};
 
 /// Of each result that a listener is shown.
 const REPORTED_BYTES: usize = 16 << 10;
+/// The name under which a session keeps the model that its prompt was made for.
+const PROMPT_MODEL: &str = "prompt_model";
+
+type Hooks = Vec<Arc<dyn Hook>>;
 
 pub struct LiveSession {
     pub host: Host,
@@ -28,28 +33,86 @@ pub struct LiveSession {
     pub session: Session,
     pub registry: Registry,
     pub link: Link,
+    sandbox: Arc<Sandbox>,
+    /// The registry's hooks, for those who list the slash commands.
+    published_hooks: watch::Sender<Hooks>,
+}
+
+/// A turn that was taken back.
+pub struct Undone {
+    pub input: Input,
+    /// A line on each other thing that was restored.
+    pub restored: Vec<String>,
 }
 
 impl LiveSession {
     pub fn open(host: Host, options: SessionOptions, link: Link) -> Result<Self> {
         let session = host.find_or_create(&options)?;
-        let registry = Self::register(&host, &options, &session, &link)?;
-        Ok(Self { host, options, session, registry, link })
+        let sandbox = Arc::new(sandbox_for(&host, &options, &session));
+        let mut live = Self {
+            host,
+            options,
+            session,
+            registry: Registry::default(),
+            link,
+            sandbox,
+            published_hooks: watch::Sender::default(),
+        };
+        live.set_registry(live.make_tools(&live.host, live.sandbox.clone())?);
+        Ok(live)
     }
 
-    fn register(host: &Host, options: &SessionOptions, session: &Session, link: &Link) -> Result<Registry> {
+    /// Becomes another session, for the same listeners.
+    pub fn switch_to(&mut self, which: Which) -> Result<()> {
+        let model = if matches!(which, Which::New) { self.options.model.clone() } else { None };
+        let options = SessionOptions { which, model, ..self.options.clone() };
+        let mut next = Self::open(self.host.clone(), options, self.link.clone())?;
+        next.published_hooks = self.published_hooks.clone();
+        next.published_hooks.send_replace(next.registry.hooks.clone());
+        *self = next;
+        Ok(())
+    }
+
+    pub fn watch_hooks(&self) -> watch::Receiver<Hooks> {
+        self.published_hooks.subscribe()
+    }
+
+    fn set_registry(&mut self, registry: Registry) {
+        self.published_hooks.send_replace(registry.hooks.clone());
+        self.registry = registry;
+    }
+
+    /// Takes up changed settings, whichever they are, by making all the tools anew. What the old ones had running
+    /// passes to them through the registry's resources.
+    pub fn follow_settings(&mut self) -> Result<()> {
+        let host = self.host.current();
+        if Arc::ptr_eq(&host.home.config.settings, &self.host.home.config.settings) {
+            return Ok(());
+        }
+        let sandbox = Arc::new(sandbox_for(&host, &self.options, &self.session).continuing(&self.sandbox));
+        let registry = self.make_tools(&host, sandbox.clone())?;
+        // The prompt lists the tools. It is otherwise left alone, so that the provider's cache of it stays good.
+        if registry.tools.specs() != self.registry.tools.specs() {
+            host.home.journal.set_state(&self.session, PROMPT_MODEL, &"")?;
+        }
+        self.set_registry(registry);
+        self.sandbox = sandbox;
+        self.host = host;
+        Ok(())
+    }
+
+    fn make_tools(&self, host: &Host, sandbox: Arc<Sandbox>) -> Result<Registry> {
+        let options = &self.options;
         let context = ToolContext {
             home: home_for(host, options),
-            session: session.clone(),
+            session: self.session.clone(),
             meter: host.meter.clone(),
-            sandbox: Arc::new(
-                Sandbox::for_session(&host.home.config, &host.home.db, session).with(options.permissions.clone()),
-            ),
-            link: link.clone(),
+            sandbox,
+            link: self.link.clone(),
             learn: options.learn && host.home.config.settings.learning.enabled,
             attached_skills: options.skills.clone(),
         };
-        let mut registry = Registry::default();
+        let mut registry = Registry { resources: self.registry.resources.clone(), ..Registry::default() };
         tools::register(&context, &mut registry)?;
         learning::register(&context, &habits::Formation, &mut registry);
         habits::register(&context, &mut registry)?;
@@ -61,22 +124,23 @@ impl LiveSession {
         if options.in_batch {
             registry.tools = registry.tools.only(|_, traits| traits.for_batches);
         }
-        host.customiser.iter().for_each(|customise| customise(&mut registry));
+        if let Some(customise) = &host.customiser {
+            customise(&mut registry);
+        }
         if options.detailed {
             registry.hooks.push(Arc::new(ReportResults));
         }
         Ok(registry)
     }
 
-    pub fn announce_idle(&self) {
+    pub fn idle_event(&self) -> Event {
         let configured = || self.host.meter.models.configured_name();
         let model = self.options.model.clone().or(self.session.model.clone()).unwrap_or_else(configured);
-        self.link.emit(Event::Idle { session: self.session.id.clone(), model });
+        Event::Idle { session: self.session.id.clone(), model }
     }
 
     pub async fn send(&mut self, input: Input, cancel: &CancellationToken) -> Result<()> {
-        let is_empty = input.text.trim().is_empty() && input.context.trim().is_empty() && input.images.is_empty();
-        ensure!(!is_empty, "the message is empty");
+        ensure!(!input.is_empty(), "the message is empty");
         self.run(Some(input), cancel).await
     }
 
@@ -85,8 +149,9 @@ impl LiveSession {
     }
 
     async fn run(&mut self, input: Option<Input>, cancel: &CancellationToken) -> Result<()> {
-        self.follow_settings()?;
-        let Some(_floor) = cancel.run_until_cancelled(self.host.take_floor(&self.session)).await else { return Ok(()) };
+        let Some(_turn) = cancel.run_until_cancelled(self.host.wait_for_turn(&self.session)).await else {
+            return Ok(());
+        };
         let _lock = self.lock()?;
         let prepared = cancel.run_until_cancelled(self.prepare()).await;
         let Some((agent, prompt)) = prepared.transpose()? else { return Ok(()) };
@@ -96,7 +161,9 @@ impl LiveSession {
             (None, Some(turn)) => Opening::Resume(turn),
             (None, None) => bail!("session {} has no turn that was cut off", self.session.id),
             (Some(input), cut) => {
-                cut.map_or(Ok(()), |turn| agent.abandon_turn(&mut conversation, turn))?;
+                if let Some(turn) = cut {
+                    agent.abandon_turn(&mut conversation, turn)?;
+                }
                 Opening::Message(input)
             }
         };
@@ -108,28 +175,8 @@ impl LiveSession {
         outcome.map(drop)
     }
 
-    /// Takes up changed settings. The tools are made anew only if theirs changed, since that ends background jobs.
-    fn follow_settings(&mut self) -> Result<()> {
-        let old = self.host.clone();
-        let new = self.host.current();
-        if Arc::ptr_eq(&old.home.config.settings, &new.home.config.settings) {
-            return Ok(());
-        }
-        let of_tools = |host: &Host| {
-            let Settings { sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, gateways, .. } =
-                &*host.home.config.settings;
-            let grants: Vec<_> = gateways.iter().map(|(name, gateway)| (name, &gateway.grants)).collect();
-            serde_json::json!([sandbox, terminal, web, browser, mcp, memory, skills, learning, proxy, grants])
-        };
-        if of_tools(&old) != of_tools(&new) {
-            self.registry = Self::register(&new, &self.options, &self.session, &self.link)?;
-        }
-        self.host = new;
-        Ok(())
-    }
-
     /// Keeps other processes out of the session, and catches up with what they did to it.
-    pub fn lock(&mut self) -> Result<Lock> {
+    fn lock(&mut self) -> Result<Lock> {
         let home = &self.host.home;
         let lock = self.host.try_lock(&self.session)?;
         let lock = lock.with_context(|| {
@@ -143,7 +190,7 @@ impl LiveSession {
         Ok(self.host.home.journal.last_turn(&self.session)?.filter(|turn| turn.ended.is_none()).map(|turn| turn.id))
     }
 
-    /// The agent, and the session's prompt: the one it has, unless it has none or its model has changed.
+    /// The agent, and the session's prompt: the one it has, unless it has none or its model or tools have changed.
     async fn prepare(&mut self) -> Result<(Agent, Prompt)> {
         if let Some(choice) = self.options.model.clone().filter(|choice| self.session.model.as_ref() != Some(choice)) {
             self.switch_model(Some(&choice)).await?;
@@ -151,11 +198,11 @@ impl LiveSession {
         let home = home_for(&self.host, &self.options);
         let meter = self.host.meter.clone();
         let model = meter.models.get("turn", self.session.model.as_deref(), &self.link).await?;
-        let Registry { tools, hooks } = self.registry.clone();
+        let Registry { tools, hooks, .. } = self.registry.clone();
         let agent = Agent { home, meter, model, purpose: "turn", tools, hooks };
         let journal = &agent.home.journal;
         let info = agent.model.info();
-        let made_for: Option<String> = journal.state(&self.session, "prompt_model")?;
+        let made_for: Option<String> = journal.state(&self.session, PROMPT_MODEL)?;
         if let Some(prompt) = journal.prompt(&self.session)?.filter(|_| made_for.as_ref() == Some(&info.name)) {
             return Ok((agent, prompt));
         }
@@ -165,7 +212,7 @@ impl LiveSession {
         };
         prompt.tiers = prompt.tiers.map(|tier| agent.home.config.secrets.mask(&tier).into_owned());
         journal.set_prompt(&self.session, &prompt)?;
-        journal.set_state(&self.session, "prompt_model", &info.name)?;
+        journal.set_state(&self.session, PROMPT_MODEL, &info.name)?;
         Ok((agent, prompt))
     }
 
@@ -178,9 +225,8 @@ impl LiveSession {
         Ok(model.info().name.clone())
     }
 
-    /// Takes back the last turn. Gives its message, and what else was restored.
-    pub async fn undo(&mut self) -> Result<(Input, Vec<String>)> {
-        let _floor = self.host.take_floor(&self.session).await;
+    pub async fn undo(&mut self) -> Result<Undone> {
+        let _turn = self.host.wait_for_turn(&self.session).await;
         let _lock = self.lock()?;
         let journal = &self.host.home.journal;
         let turn = journal.last_turn(&self.session)?.context("there is no turn to take back")?;
@@ -190,18 +236,16 @@ impl LiveSession {
         for hook in &self.registry.hooks {
             restored.extend(hook.on_undo(&self.session, turn.id).await?);
         }
-        let bare = opening.context.strip_prefix("<input>\n").and_then(|context| context.strip_suffix("\n</input>"));
         journal.undo_turn(&self.session, turn.id)?;
-        Ok((
-            Input {
-                text: opening.text,
-                context: bare.unwrap_or(&opening.context).to_owned(),
-                images: opening.images,
-                receipt: None,
-            },
-            restored,
-        ))
+        // The turn put these tags around it, and would do so again.
+        let bare = opening.context.strip_prefix("<input>\n").and_then(|context| context.strip_suffix("\n</input>"));
+        let context = bare.unwrap_or(&opening.context).to_owned();
+        Ok(Undone { input: Input { text: opening.text, context, images: opening.images, receipt: None }, restored })
     }
+}
+
+fn sandbox_for(host: &Host, options: &SessionOptions, session: &Session) -> Sandbox {
+    Sandbox::for_session(&host.home.config, &host.home.db, session).with(options.permissions.clone())
 }
 
 /// The home, with any MCP servers that the session brought. Where a name is taken, the owner's settings hold.

@@ -1,15 +1,23 @@
 //! Live sessions, and the typed services that every front end calls.
+//!
+//! A [`Host`] opens a session in this process. In the daemon, the [`SessionServer`] keeps such sessions open for
+//! listeners that come and go. This module knows nothing of chat platforms, the daemon's socket or any front end.
 
-pub mod driver;
+mod dispatcher;
+mod driver;
 mod host;
-pub mod hosted;
+mod hosted_session;
 pub mod hub;
 mod live;
-pub mod room;
+pub mod recovery;
+mod server;
 mod short_profile;
 pub mod slash;
+mod store;
+pub mod threads;
 
-pub use driver::QueueFull;
+pub use dispatcher::QueueFull;
 pub use host::Host;
-pub use hosted::is_hosted;
-pub use hub::{Attachment, Joining};
+pub use hub::{Attachment, HostedId, Hub, Joining};
+pub use recovery::is_hosted;
+pub use server::SessionServer;

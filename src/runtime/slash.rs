@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use habitus_config::clip;
-use habitus_memory::journal::{SpendingFilter, Totals};
+use habitus_memory::journal::SpendingFilter;
 use tokio_util::sync::CancellationToken;
 
 use super::live::LiveSession;
 use crate::agent::{Hook, SlashOutcome};
-use crate::protocol::{Event, SessionOptions, SlashCommand, Which};
+use crate::protocol::{Event, SlashCommand, Which};
 
 const BUILT_IN: [(&str, &str, &str); 11] = [
     ("help", "", "Show these commands"),
@@ -45,7 +45,7 @@ pub async fn run(live: &mut LiveSession, line: &str, cancel: &CancellationToken)
     let (name, arguments) = split(line);
     let outcome = match (name.as_str(), arguments) {
         ("resume", "") => return live.resume(cancel).await,
-        ("retry", _) => SlashOutcome::Send(live.undo().await?.0),
+        ("retry", _) => SlashOutcome::Send(live.undo().await?.input),
         (name, arguments) => match built_in(live, name, arguments).await? {
             Some(text) => SlashOutcome::Show(text),
             None => cancel.run_until_cancelled(from_hooks(live, name, arguments)).await.context("stopped")??,
@@ -58,6 +58,7 @@ pub async fn run(live: &mut LiveSession, line: &str, cancel: &CancellationToken)
     Ok(())
 }
 
+/// Gives what to show, or `None` if it is not one of these.
 async fn built_in(live: &mut LiveSession, name: &str, arguments: &str) -> Result<Option<String>> {
     Ok(Some(match (name, arguments) {
         ("help" | "", _) => help(live),
@@ -72,15 +73,15 @@ async fn built_in(live: &mut LiveSession, name: &str, arguments: &str) -> Result
         }
         ("title" | "queue", "") => bail!("/{name} needs some text after it"),
         ("title", title) => {
-            live.host
-                .home
-                .journal
-                .set_title(&live.session, &clip::line(&live.host.home.config.secrets.mask(title), 120))?;
+            let home = &live.host.home;
+            home.journal.set_title(&live.session, &clip::line(&home.config.secrets.mask(title), 120))?;
             "Renamed the session.".to_owned()
         }
         ("undo", _) => {
-            let (input, restored) = live.undo().await?;
-            [vec![format!("Took back: {}", clip::line(&input.text, 70))], restored].concat().join("\n")
+            let undone = live.undo().await?;
+            let mut lines = vec![format!("Took back: {}", clip::line(&undone.input.text, 70))];
+            lines.extend(undone.restored);
+            lines.join("\n")
         }
         ("model", "") => {
             let choice = live.options.model.as_deref().or(live.session.model.as_deref());
@@ -89,7 +90,8 @@ async fn built_in(live: &mut LiveSession, name: &str, arguments: &str) -> Result
             format!("{} ({}), with a window of {} tokens", info.name, info.provider, info.context_length)
         }
         ("model", choice) => {
-            format!("Now using {}.", live.switch_model(Some(choice).filter(|name| *name != "default")).await?)
+            let choice = if choice == "default" { None } else { Some(choice) };
+            format!("Now using {}.", live.switch_model(choice).await?)
         }
         ("usage", _) => usage(live)?,
         ("stop", _) => "Nothing is running.".to_owned(),
@@ -120,13 +122,7 @@ fn reopen(live: &mut LiveSession, which: Which) -> Result<()> {
             return Ok(());
         }
     }
-    let model = live.options.model.clone().filter(|_| matches!(which, Which::New));
-    *live = LiveSession::open(
-        live.host.clone(),
-        SessionOptions { which, model, ..live.options.clone() },
-        live.link.clone(),
-    )?;
-    Ok(())
+    live.switch_to(which)
 }
 
 fn help(live: &LiveSession) -> String {
@@ -141,28 +137,23 @@ fn help(live: &LiveSession) -> String {
 fn sessions(live: &LiveSession) -> Result<String> {
     let home = &live.host.home;
     let sessions = home.journal.recent_sessions(Some(&live.session.person), false, SESSIONS_LISTED)?;
-    let lines = sessions.iter().map(|session| {
+    if sessions.is_empty() {
+        return Ok("No sessions yet.".to_owned());
+    }
+    let mut text = String::new();
+    for session in sessions {
         let marker = if session.key == live.session.key { '*' } else { ' ' };
-        format!(
-            "{marker} {}  {}  {}\n",
-            session.id,
-            home.config.local_time(session.updated),
-            clip::line(&session.title, 44)
-        )
-    });
-    Ok(if sessions.is_empty() {
-        "No sessions yet.".to_owned()
-    } else {
-        lines.collect::<String>() + "Switch with /sessions ID."
-    })
+        let updated = home.config.local_time(session.updated);
+        text += &format!("{marker} {}  {updated}  {}\n", session.id, clip::line(&session.title, 44));
+    }
+    Ok(text + "Switch with /sessions ID.")
 }
 
 fn usage(live: &LiveSession) -> Result<String> {
     let home = &live.host.home;
-    let line = |label: &str, filter: SpendingFilter| {
-        let totals: Totals = home.journal.total_spending(&filter)?;
-        anyhow::Ok(format!("{label:<8} {totals}"))
-    };
-    let session = line("Session", SpendingFilter { lineage: Some(live.session.lineage), ..SpendingFilter::default() })?;
-    Ok(session + "\n" + &line("Today", SpendingFilter { since: home.config.now().date().to_string(), lineage: None })?)
+    let of_session = SpendingFilter { lineage: Some(live.session.lineage), ..SpendingFilter::default() };
+    let of_today = SpendingFilter { since: home.config.now().date().to_string(), lineage: None };
+    let session = home.journal.total_spending(&of_session)?;
+    let today = home.journal.total_spending(&of_today)?;
+    Ok(format!("Session  {session}\nToday    {today}"))
 }

@@ -25,7 +25,7 @@ pub async fn handle_as_owner(home: &OpenHome, meter: &Meter, workdir: PathBuf, r
         let message =
             Outgoing { person: OWNER, sender: "habitus send", run: None, ok: true, text: &text, files: &files };
         let id = home.db.write_synced(|transaction| outbox::enqueue(transaction, &target, &message))?;
-        if let Some(why) = outbox::see_off(home, id).await? {
+        if let outbox::DeliveryStatus::Waiting(why) = outbox::wait_for_delivery(home, id).await? {
             let next =
                 if home.daemon_is_up() { "the daemon keeps trying" } else { "goes out after `habitus daemon start`" };
             bail!("delivery to {target}: {why}. It stays in the outbox, and {next}");

@@ -9,6 +9,7 @@ mod delegate;
 pub mod local;
 pub mod mcp;
 pub mod memory;
+mod resources;
 pub mod roles;
 pub mod send;
 pub mod skills;
@@ -21,11 +22,12 @@ use anyhow::Result;
 use habitus_memory::journal::Session;
 use habitus_sandbox::{Permissions, Sandbox};
 
+pub use self::resources::Resources;
 use crate::agent::{Hook, Meter, Toolbox};
 use crate::home::OpenHome;
 use crate::link::{Attendance, Link};
 
-/// What a live session's tools are made from. They last as long as it does, and its subagents share them.
+/// What a live session's tools are made from. They last until the settings change, and its subagents share them.
 #[derive(Clone)]
 pub struct ToolContext {
     pub home: OpenHome,
@@ -61,6 +63,7 @@ pub struct Registry {
     pub tools: Toolbox,
     /// Their prompt sections and hints appear in this order.
     pub hooks: Vec<Arc<dyn Hook>>,
+    pub resources: Resources,
 }
 
 /// Adds the general tools. One that cannot work in this set-up is left out.

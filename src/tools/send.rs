@@ -1,6 +1,6 @@
 //! `send_message`: a message to a chat that the owner has allowed.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use habitus_config::clip;
 use habitus_memory::{OWNER, ToolSpec};
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Registry, ToolContext};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
-use crate::outbox::{self, Line, Outgoing, Target};
+use crate::outbox::{self, DeliveryStatus, OpenGateway, Outgoing, Target};
 use crate::protocol::Activity;
 
 pub const NAME: &str = "send_message";
@@ -50,37 +50,48 @@ struct Arguments {
 }
 
 impl SendMessage {
-    fn list(&self) -> Result<String> {
+    fn open_gateway(&self, name: &str) -> Result<OpenGateway> {
         let home = &self.context.home;
+        Ok(OpenGateway::for_sending(&home.config, &home.db, name)?)
+    }
+
+    fn list(&self) -> Result<String> {
         let mut lines = Vec::new();
-        for line in home.config.settings.gateways.keys().filter_map(|name| Line::for_sending(home, name).ok()) {
-            let targets = line.allowed_targets(home)?.into_iter().take(MOST_LISTED);
-            lines.extend(targets.map(|(target, whose)| format!("{target}  ({})", clip::line(&whose, 80))));
+        for name in self.context.home.config.settings.gateways.keys() {
+            let Ok(gateway) = self.open_gateway(name) else { continue };
+            for allowed in gateway.allowed_targets()?.into_iter().take(MOST_LISTED) {
+                lines.push(format!("{}  ({})", allowed.target, clip::line(&allowed.description, 80)));
+            }
         }
         Ok(lines.join("\n"))
     }
 
-    async fn vet(&self, target: &Target, turn: &TurnContext) -> Result<()> {
+    /// Whose chat a target is. `None` if the owner has not allowed it.
+    fn person_at(&self, target: &Target, turn: &TurnContext) -> Result<Option<String>> {
         let home = &self.context.home;
         let recipients: Vec<Target> = home.journal.state(&turn.session, RECIPIENTS)?.unwrap_or_default();
-        let holder = match target {
-            _ if recipients.contains(target) => Some(OWNER.to_owned()),
+        match target {
+            _ if recipients.contains(target) => Ok(Some(OWNER.to_owned())),
             Target::Chat { gateway, place } if home.config.settings.gateways.contains_key(gateway) => {
-                Line::for_sending(home, gateway)?.holder_of(home, place.as_deref())?
+                self.open_gateway(gateway)?.person_at(place.as_deref())
             }
-            _ => None,
+            _ => Ok(None),
+        }
+    }
+
+    async fn permit(&self, target: &Target, turn: &TurnContext) -> Result<()> {
+        let Some(person) = self.person_at(target, turn)? else {
+            bail!("refused: the owner has not allowed {target}. These are:\n{}", self.list().unwrap_or_default());
         };
-        let refusal =
-            || format!("refused: the owner has not allowed {target}. These are:\n{}", self.list().unwrap_or_default());
-        let is_someone_else = holder.with_context(refusal)? != OWNER;
-        let was_named =
-            turn.request.split([' ', '\n', ',', '`']).any(|word| word.trim_end_matches('.') == target.to_string());
-        let (needs, rule) = match is_someone_else && turn.saw_outside_text() && !was_named {
-            true => (Mode::Full, "outside text must not decide what other people are sent"),
-            false => (Mode::Workspace, ""),
-        };
+        let mut words = turn.request.split([' ', '\n', ',', '`']);
+        let was_named = words.any(|word| word.trim_end_matches('.') == target.to_string());
         let what = format!("send messages to {target}");
-        self.context.sandbox.permit(Action { needs, key: what.clone(), what, rule: rule.to_owned() }, turn).await
+        let mut action = Action { needs: Mode::Workspace, key: what.clone(), what, rule: String::new() };
+        if person != OWNER && turn.saw_outside_text() && !was_named {
+            action.needs = Mode::Full;
+            action.rule = "outside text must not decide what other people are sent".to_owned();
+        }
+        self.context.sandbox.permit(action, turn).await
     }
 
     async fn send(&self, given: &Arguments, turn: &TurnContext) -> Result<String> {
@@ -90,22 +101,22 @@ impl SendMessage {
         ensure!(!given.target.trim().is_empty(), "give a `target`, one of:\n{}", self.list()?);
         ensure!(!given.message.trim().is_empty(), "give a `message`");
         let target: Target = given.target.parse()?;
-        self.vet(&target, turn).await?;
+        self.permit(&target, turn).await?;
         let may_send = |path: &std::path::Path| self.context.sandbox.readable(&path.to_string_lossy()).is_ok();
         let (text, files) = outbox::split_media(&home.config.secrets.mask(&given.message), &session.workdir, may_send)?;
-        let message =
-            Outgoing { person: OWNER, sender: "(the agent)", run: None, ok: true, text: &text, files: &files };
+        let message = Outgoing { sender: "(the agent)", ..Outgoing::reply(&text, &files) };
         let id = home.db.write_synced(|transaction| {
-            let sql = "SELECT count(*) FROM outbox WHERE root = ? AND turn = ?";
-            let sent: u32 =
-                transaction.query_row(sql, rusqlite::params![session.lineage, turn.turn], |row| row.get(0))?;
+            let sent = outbox::count_from_turn(transaction, session.lineage, turn.turn)?;
             ensure!(sent < MOST_IN_A_TURN, "a turn sends at most {MOST_IN_A_TURN} messages");
             let id = outbox::enqueue(transaction, &target, &message)?;
-            outbox::credit(transaction, id, session.lineage, Some(turn.turn)).map(|()| id)
+            outbox::set_origin(transaction, id, session.lineage, Some(turn.turn))?;
+            Ok(id)
         })?;
-        Ok(match outbox::see_off(home, id).await? {
-            None => format!("Sent to {target}."),
-            Some(why) => format!("Not delivered yet: {why}. It stays queued, so do not send it again."),
+        Ok(match outbox::wait_for_delivery(home, id).await? {
+            DeliveryStatus::Delivered => format!("Sent to {target}."),
+            DeliveryStatus::Waiting(why) => {
+                format!("Not delivered yet: {why}. It stays queued, so do not send it again.")
+            }
         })
     }
 }

@@ -21,6 +21,17 @@ fn a_good_edit_of_the_settings_is_taken_up_and_a_broken_one_is_reported() {
 }
 
 #[test]
+fn a_command_gets_the_settings_that_were_saved_just_before_it() {
+    let world = World::new();
+    let _daemon = Daemon::start(&world);
+    for name in ["first", "second", "third"] {
+        world.json(&["config", "set", "model.name", name]);
+        world.ask("hello");
+        assert_eq!(world.model.last_request().body["model"], name);
+    }
+}
+
+#[test]
 fn a_broken_skill_or_role_is_reported_and_its_last_good_state_is_used() {
     let world = World::new();
     let _daemon = Daemon::start(&world);

@@ -8,9 +8,12 @@ mod groups;
 mod people;
 mod platform;
 pub mod posts;
+mod reloading;
 mod replies;
 mod sending;
 mod setup;
+mod starting;
+mod write_lock;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -28,6 +28,7 @@ struct State {
     /// The bot's messages and files as they stand, each with its `id`.
     messages: Vec<Value>,
     interceptor: Option<Interceptor>,
+    holds_back_ready: bool,
 }
 
 impl Platform {
@@ -138,6 +139,11 @@ impl Platform {
         self.state().connections
     }
 
+    /// While this is set, a new connection is not told `ready`, and so stays in the making.
+    pub fn hold_back_ready(&self, holds: bool) {
+        self.state().holds_back_ready = holds;
+    }
+
     /// What it gives is sent in place of the usual result. `null` leaves the request unanswered.
     pub fn intercept(&self, interceptor: impl FnMut(&Value) -> Option<Value> + Send + 'static) {
         self.state().interceptor = Some(Box::new(interceptor));
@@ -147,6 +153,9 @@ impl Platform {
 fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
     for line in BufReader::new(stream.try_clone()?).lines() {
         let request: Value = serde_json::from_str(&line?)?;
+        if request["type"] == "hello" {
+            wait_until("the connection may be made", || !state.lock().unwrap().holds_back_ready);
+        }
         let mut state = state.lock().unwrap();
         state.requests.push(request.clone());
         let intercepted = state.interceptor.as_mut().and_then(|interceptor| interceptor(&request));

@@ -12,7 +12,7 @@ use super::{TurnView, greet, recap};
 use crate::cli::failure::{FAILED, INTERRUPTED, status_after};
 use crate::cli::output::Output;
 use crate::cli::signals::{Signals, StopSignal};
-use crate::protocol::{Command, Event, SessionHandle};
+use crate::protocol::{Command, Event, SessionError, SessionHandle};
 use crate::remote::Place;
 
 struct PlainChat {
@@ -135,7 +135,7 @@ impl PlainChat {
 
     fn report(&mut self, event: &Event) -> Result<()> {
         let failure = match event {
-            Event::Error { text } => {
+            Event::Error(SessionError { text, .. }) => {
                 self.output.print(&json!({"error": text}), String::new)?;
                 Some(FAILED)
             }

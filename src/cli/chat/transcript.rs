@@ -103,7 +103,7 @@ impl Transcript {
             Event::Progress { label, done, total } => self.progress = Some(Progress { label, done, total }),
             Event::Notice { text } => self.notice(&text),
             Event::Learned { text } => self.note(GOOD, "✦ ", &text),
-            Event::Error { text } => self.error(&explain(&text)),
+            Event::Error(error) => self.error(&explain(&error.text)),
             Event::Info { text } => self.info(&text),
             // A queued message was echoed earlier, and its answer must not run on from the last one.
             Event::TurnStarted => self.last = self.last.map(|_| Section::Person),

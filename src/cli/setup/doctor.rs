@@ -14,7 +14,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use url::Url;
 
-use super::trial;
+use super::model_test;
+use crate::chat::{GatewayState, connection_test};
 use crate::cli::{Global, failure};
 use crate::home::OpenHome;
 use crate::runtime::Host;
@@ -31,18 +32,18 @@ struct Finding {
 }
 
 /// A check gives a line on what it found, or an error that reads "cause; fix".
-async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
+async fn examine(home: &OpenHome, global: Global) -> Vec<Finding> {
     let mut findings = vec![
         Finding::new("home", check_home(home)),
         Finding::new("proxy", check_proxy(&home.config).await),
-        Finding::new("model", trial::call(home, &home.config.settings.model, None, offline).await),
+        Finding::new("model", model_test::run(home, &home.config.settings.model, None, global).await),
         Finding::new("sandbox", check_sandbox(&home.config)),
         Finding::new("index", tools::memory::diagnose_index(home)),
         Finding::new("skills", check_skills(home)),
-        Finding::new("daemon", check_daemon(home, offline)),
+        Finding::new("daemon", check_daemon(home, global)),
     ];
     for (name, model) in habitus_model::other_models(&home.config.settings) {
-        findings.push(Finding::new(&name, trial::call(home, &model, None, offline).await));
+        findings.push(Finding::new(&name, model_test::run(home, &model, None, global).await));
     }
     let checks = home
         .config
@@ -56,13 +57,13 @@ async fn examine(home: &OpenHome, offline: bool) -> Vec<Finding> {
 
 /// A gateway that the daemon has connected is left alone, since some platforms allow a bot only one connection.
 async fn check_gateway(home: &OpenHome, name: &str) -> Result<String> {
-    let is_connected = |health: &chat::Health| health.name == name && health.state == "connected";
-    let state = match chat::health(home, home.daemon_is_up())?.iter().any(is_connected) {
-        true => "the daemon is connected to it".to_owned(),
-        false => match chat::trial::identify(home, name).await {
+    let state = if home.daemon_is_up() && chat::health(&home.db, name)?.state == GatewayState::Connected {
+        "the daemon is connected to it".to_owned()
+    } else {
+        match connection_test::identify(&home.config, &home.db, name).await {
             Ok(bot) => format!("it accepts the bot {}", habitus_config::clip::line(&bot, 100)),
             Err(error) => bail!(home.config.secrets.mask(&format!("{error:#}")).into_owned()),
-        },
+        }
     };
     let settings = &home.config.settings.gateways[name];
     let is_paired = |account: &chat::pairing::Account| account.gateway == name && account.person.is_some();
@@ -79,7 +80,7 @@ async fn check_gateway(home: &OpenHome, name: &str) -> Result<String> {
 
 pub(in crate::cli) async fn run(global: Global) -> Result<ExitCode> {
     let findings = match OpenHome::open() {
-        Ok(home) => examine(&home, global.offline).await,
+        Ok(home) => examine(&home, global).await,
         Err(error) => vec![Finding::new("home", Err(error))],
     };
     let ok = findings.iter().all(|finding| finding.ok);
@@ -119,8 +120,9 @@ fn check_home(home: &OpenHome) -> Result<String> {
         "other users can read the keys or history in {0}; run `chmod 700 {0}`",
         root.display()
     );
-    let verdict: String = home.db.read(|db| Ok(db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?))?;
-    ensure!(verdict == "ok", "state.db is damaged ({verdict}); restore it from a backup, or move it aside");
+    if let Some(damage) = home.db.damage()? {
+        bail!("state.db is damaged ({damage}); restore it from a backup, or move it aside");
+    }
     Ok(format!("{} is writable, and its settings and database are sound", root.display()))
 }
 
@@ -138,9 +140,9 @@ fn check_skills(home: &OpenHome) -> Result<String> {
     Ok("every skill loads".to_owned())
 }
 
-fn check_daemon(home: &OpenHome, offline: bool) -> Result<String> {
-    let status =
-        daemon::status::gather(&Host::new(home.clone(), offline), daemon::client::vitals(&home.config.paths)?)?;
+fn check_daemon(home: &OpenHome, global: Global) -> Result<String> {
+    let vitals = daemon::client::vitals(&home.config.paths)?;
+    let status = daemon::status::gather(&Host::new(home.clone(), global.offline), vitals)?;
     let state = match &status.daemon {
         Some(vitals) => format!("running since {} (process {})", home.config.local_time(vitals.since), vitals.pid),
         None => "not running".to_owned(),

@@ -13,9 +13,10 @@ use jiff::SignedDuration;
 use serde_json::{Map, Value, json};
 
 use super::wizard::{ask, cleaned, piped_key};
-use crate::chat::{pairing, trial};
+use crate::chat::{connection_test, pairing};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
+use crate::daemon::client;
 use crate::home::OpenHome;
 
 const CODE_LASTS: SignedDuration = SignedDuration::from_hours(1);
@@ -88,14 +89,15 @@ pub async fn run(arguments: Arguments, shared: Shared, global: Global) -> Result
         let question = format!("Your id, or Enter to pair by code ({})", entry.platform.owner_hint);
         entry.ask("owner", &question)?;
     }
-    let trying = entry.home(&home)?;
+    let as_saved = entry.home(&home)?;
     let mut bot = None;
     if !shared.no_test {
         progress(format!("Connecting to {}…", entry.platform.title));
-        bot = Some(masked(&trying.config, trial::identify(&trying, &entry.name).await).context("nothing was saved")?);
+        let identified = connection_test::identify(&as_saved.config, &home.db, &entry.name).await;
+        bot = Some(masked(&as_saved.config, identified).context("nothing was saved")?);
     }
     entry.save(&home.config)?;
-    conclude(&trying, &entry, bot, global).await
+    conclude(&as_saved, &entry, bot, global).await
 }
 
 /// Greets the owner, or gives the code by which they become one.
@@ -108,7 +110,7 @@ async fn conclude(home: &OpenHome, entry: &Entry, bot: Option<String>, global: G
     if sends {
         let advice = "Some platforms let a bot write only to those who wrote first: message it, then run \
                       `habitus daemon start`";
-        let sent = masked(&home.config, trial::send_test(home, name).await);
+        let sent = masked(&home.config, greet(home, name).await);
         sent.map_err(|error| anyhow::anyhow!("{name} is saved, but the test message failed: {error}. {advice}"))?;
     }
     let code = (!has_owner).then(|| pairing::invite(&home.db, Some(OWNER), CODE_LASTS)).transpose()?.map(|it| it.code);
@@ -123,6 +125,15 @@ async fn conclude(home: &OpenHome, entry: &Entry, bot: Option<String>, global: G
         ];
         lines.into_iter().flatten().collect::<Vec<_>>().join("\n")
     })
+}
+
+async fn greet(home: &OpenHome, name: &str) -> Result<()> {
+    let has_daemon = client::reload(&home.config.paths)?;
+    if has_daemon {
+        connection_test::greet_through_daemon(home, name).await
+    } else {
+        connection_test::greet_directly(&home.config, &home.db, name).await
+    }
 }
 
 fn masked<T>(config: &Config, outcome: Result<T>) -> Result<T> {

@@ -2,7 +2,7 @@
 
 mod doctor;
 mod gateway;
-mod trial;
+mod model_test;
 mod wizard;
 
 use std::path::PathBuf;

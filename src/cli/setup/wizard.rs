@@ -11,7 +11,7 @@ use habitus_config::{Config, Env, Settings};
 use habitus_model::presets::{self, CUSTOM, EMBEDDED, Preset};
 use serde_json::{Value, json};
 
-use super::{gateway, trial};
+use super::{gateway, model_test};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
@@ -86,7 +86,7 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
     let mut outcome = None;
     if !arguments.no_test {
         progress("Testing the model…");
-        outcome = Some(trial::call(&home, &model, key.clone(), global.offline).await.context("nothing was saved")?);
+        outcome = Some(model_test::run(&home, &model, key.clone(), global).await.context("nothing was saved")?);
     }
     if let Some((variable, key)) = variable.as_ref().zip(key) {
         Env::store(&home.config.paths, variable, &key)?;

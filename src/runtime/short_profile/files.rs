@@ -44,9 +44,13 @@ fn entries(root: &Path, folder: &Path) -> (Vec<String>, Vec<String>) {
     for entry in WalkBuilder::new(root.join(folder)).max_depth(Some(1)).build().skip(1).take(MAX_ENTRIES).flatten() {
         let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
         // A name is a stranger's text, and must not be able to start a line of the prompt.
-        let name = name.filter(|name| name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control));
-        let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-        if is_folder { &mut folders } else { &mut files }.extend(name.map(str::to_owned));
+        let is_safe = |name: &&str| name.len() <= MAX_NAME_BYTES && !name.contains(char::is_control);
+        let Some(name) = name.filter(is_safe) else { continue };
+        if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            folders.push(name.to_owned());
+        } else {
+            files.push(name.to_owned());
+        }
     }
     files.sort();
     folders.sort();

@@ -278,7 +278,9 @@ pub fn register(context: &ToolContext, registry: &mut Registry) {
         return;
     }
     let guard = Guard::new(&context.home.config, is_owner, context.sandbox.permissions());
-    if let Some(browser) = Browser::if_available(&context.home, guard, context.sandbox.clone(), person) {
+    if let Some(mut browser) = Browser::if_available(&context.home, guard, context.sandbox.clone(), person) {
+        let started_with = (serde_json::json!(browser.home.config.settings.browser), browser.guard.rules());
+        browser.state = registry.resources.keep("browser", started_with);
         registry.tools.add(browser);
     }
 }

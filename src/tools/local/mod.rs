@@ -37,7 +37,9 @@ pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
     }
     context.sandbox.remote()?;
     let files = Arc::new(files::Files::new(context));
-    let jobs = Arc::new(job::Jobs::default());
+    // A running command cannot be confined anew, so it does not outlast the rules that let it start.
+    let rules = serde_json::json!([context.home.config.settings.sandbox, has(GuestTool::Terminal)]);
+    let jobs: Arc<job::Jobs> = registry.resources.keep("background commands", rules);
     if has(GuestTool::Terminal) {
         registry.tools.add(terminal::Terminal { context: context.clone(), jobs: jobs.clone() });
         registry.tools.add(process::Process { sandbox: context.sandbox.clone(), jobs: jobs.clone() });

@@ -141,6 +141,12 @@ impl Connection {
     }
 }
 
+/// A server's settings with their variables filled in, and the proxies that it is reached through or told of.
+pub fn started_with(config: &Config, settings: &McpServerSettings) -> (String, Option<net::Proxies>) {
+    let written = serde_json::json!(settings).to_string();
+    (expand(config, &written).unwrap_or(written), net::Proxies::new(config, None).ok())
+}
+
 fn launch(config: &Config, program: &str, settings: &McpServerSettings) -> Result<Launch> {
     let word = |text: &str| {
         let text = expand(config, text)?;

@@ -18,20 +18,31 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 pub(super) use tool::Mcp;
 
-use super::{Registry, ToolContext};
+use super::{Registry, Resources, ToolContext};
 use crate::home::OpenHome;
 
 /// The configured servers. Those that it started end when it is dropped.
 pub struct Servers {
     home: OpenHome,
-    connections: BTreeMap<String, Mutex<Option<Arc<Connection>>>>,
+    connections: BTreeMap<String, Arc<Slot>>,
 }
+
+type Slot = Mutex<Option<Arc<Connection>>>;
 
 impl Servers {
     /// Starts nothing.
     pub fn new(home: &OpenHome) -> Self {
         let enabled = home.config.settings.mcp.iter().filter(|(_, settings)| settings.enabled);
-        Self { home: home.clone(), connections: enabled.map(|(name, _)| (name.clone(), Mutex::default())).collect() }
+        Self { home: home.clone(), connections: enabled.map(|(name, _)| (name.clone(), Arc::default())).collect() }
+    }
+
+    /// Takes over the connections that `user` had under earlier settings, to the servers that have not changed.
+    pub fn keep_connections(&mut self, resources: &mut Resources, user: &str) {
+        let config = &self.home.config;
+        for (name, slot) in &mut self.connections {
+            let started_with = connection::started_with(config, &config.settings.mcp[name]);
+            *slot = resources.keep(&format!("{user}: MCP server {name}"), started_with);
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -102,8 +113,9 @@ fn is_listed(patterns: &[String], tool: &str) -> bool {
 
 /// Starts no server.
 pub fn register(context: &ToolContext, registry: &mut Registry) {
-    let servers = Servers::new(&context.home);
+    let mut servers = Servers::new(&context.home);
     if context.session.person == habitus_memory::OWNER && servers.names().next().is_some() {
+        servers.keep_connections(&mut registry.resources, "tool");
         registry.tools.add(Mcp { servers, sandbox: context.sandbox.clone() });
     }
 }

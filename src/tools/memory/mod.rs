@@ -27,7 +27,10 @@ pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
     }
     registry.tools.add(search::SessionSearch::new(&context.home));
     registry.hooks.push(Arc::new(hook::MemoryHook::new(context)));
-    registry.hooks.extend(Provider::configured(&context.home).map(|provider| Arc::new(provider) as _));
+    if let Some(mut provider) = Provider::configured(&context.home) {
+        provider.servers.keep_connections(&mut registry.resources, "memory provider");
+        registry.hooks.push(Arc::new(provider));
+    }
     Ok(())
 }
 

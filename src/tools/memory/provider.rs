@@ -24,7 +24,7 @@ use crate::tools::mcp::Servers;
 pub struct Provider {
     home: OpenHome,
     name: String,
-    servers: Servers,
+    pub(super) servers: Servers,
 }
 
 impl Provider {

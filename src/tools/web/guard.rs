@@ -75,6 +75,12 @@ impl Guard {
         Self { config: config.clone(), is_owner, only, allow_private: with_granted(&web.allow_private) }
     }
 
+    /// All that its decisions depend on.
+    pub fn rules(&self) -> impl PartialEq + Send + Sync + use<> {
+        let Self { config, is_owner, only, allow_private } = self;
+        (serde_json::json!([is_owner, only, allow_private]), net::Proxies::new(config, None).ok())
+    }
+
     /// Lets it reach one more private host, if that is within `web.only`.
     pub fn allow_private(&mut self, host: HostRule) {
         self.allow_private.push(host);

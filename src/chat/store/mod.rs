@@ -1,0 +1,7 @@
+//! The tables of chat platforms' incoming side.
+
+pub mod codes;
+pub mod connections;
+pub mod inbox;
+pub mod shown_proposals;
+pub mod strangers;
