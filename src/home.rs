@@ -1,4 +1,4 @@
-//! A home with its settings read and its database open: what nearly every part needs.
+//! A home with its settings read and its database open, and the way to its daemon's socket. It knows no feature.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -27,7 +27,7 @@ impl OpenHome {
         let settings = Settings::load(&paths).or_else(|error| last_good_settings(&paths, error))?;
         let env = Env::load(&paths)?;
         let db = Db::open(&paths.database())?;
-        Ok(Self::new(Config::new(paths, settings, env), db).logging())
+        Ok(Self::new(Config::new(paths, settings, env), db).with_logging())
     }
 
     pub fn new(config: Config, db: Db) -> Self {
@@ -37,7 +37,7 @@ impl OpenHome {
     /// The same home, with its settings and variables read again.
     pub fn reload(&self) -> Result<Self> {
         let config = Config::load(self.config.paths.clone())?;
-        Ok(Self::new(config, self.db.clone()).logging())
+        Ok(Self::new(config, self.db.clone()).with_logging())
     }
 
     /// The same home with other settings, for one piece of work. Nothing is saved.
@@ -47,7 +47,7 @@ impl OpenHome {
         home
     }
 
-    fn logging(self) -> Self {
+    fn with_logging(self) -> Self {
         let Config { paths, settings, secrets, .. } = &self.config;
         logging::start(paths, settings.log_level, Secrets::clone(secrets));
         self

@@ -31,20 +31,20 @@ mod http;
 mod import;
 mod jobs;
 mod learning;
-mod library;
 mod link;
 mod mcp_server;
 mod outbox;
 mod protocol;
 mod remote;
 mod runtime;
+mod rust_api;
 mod scripts;
 mod tools;
 mod workers;
 
 #[doc(hidden)]
 pub use cli::main;
-pub use library::{Agent, Builder, Error, Event, Exit, Outcome, Session, Tool, Turn};
+pub use rust_api::{Agent, Builder, Error, Event, Exit, Outcome, Session, Tool, Turn};
 
 /// Call this on the first line of `main`, before any thread is started.
 ///
@@ -55,5 +55,5 @@ pub fn init() {
         let code = (0..=u8::MAX).find(|code| std::process::ExitCode::from(*code) == status);
         std::process::exit(code.unwrap_or(1).into());
     }
-    library::READY.call_once(|| ());
+    rust_api::INITIALISED.call_once(|| ());
 }

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["learning", "habits", "workers"],
     &["jobs"],
     &["runtime", "chat", "daemon"],
-    &["library", "remote", "http", "acp", "mcp_server", "batch", "import"],
+    &["rust_api", "remote", "http", "acp", "mcp_server", "batch", "import"],
     &["cli"],
 ];
 

@@ -13,8 +13,8 @@ use habitus_config::clip;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::thread::{Mail, Thread};
-use super::{Connection, failed, invalid, prompt, servers, updates, worded};
+use super::session::{EditorSession, Prompt, Request};
+use super::{Connection, failed, invalid, prompt, servers, updates, with_message};
 use crate::protocol::{SessionOptions, Which};
 use crate::remote::{Declined, Place};
 
@@ -24,15 +24,15 @@ const PAGE: usize = 100;
 pub struct Editor {
     place: Place,
     template: SessionOptions,
-    threads: Mutex<HashMap<SessionId, Open>>,
+    sessions: Mutex<HashMap<SessionId, RunningSession>>,
 }
 
-struct Open {
-    mailbox: mpsc::UnboundedSender<Mail>,
+struct RunningSession {
+    requests: mpsc::UnboundedSender<Request>,
     task: JoinHandle<()>,
 }
 
-pub struct Wanted {
+pub struct SessionToOpen {
     /// `None` for a new one.
     pub session: Option<SessionId>,
     pub replay: bool,
@@ -42,31 +42,31 @@ pub struct Wanted {
 
 impl Editor {
     pub fn new(place: Place, template: SessionOptions) -> Self {
-        Self { place, template, threads: Mutex::default() }
+        Self { place, template, sessions: Mutex::default() }
     }
 
     /// The session says nothing until the editor has been told its id.
     pub async fn open<T: JsonRpcResponse>(
         self: Arc<Self>,
-        wanted: Wanted,
+        wanted: SessionToOpen,
         connection: Connection,
         responder: Responder<T>,
         response: fn(SessionId) -> T,
     ) -> Result<(), Error> {
-        let thread = match self.start(wanted, connection).await {
-            Ok(thread) => thread,
+        let session = match self.start(wanted, connection).await {
+            Ok(session) => session,
             Err(error) => return responder.respond_with_error(error),
         };
-        let (mailbox, mail) = mpsc::unbounded_channel();
+        let (requests, incoming) = mpsc::unbounded_channel();
         // Held until the session is listed, since its first prompt may follow the response at once.
-        let mut threads = self.threads();
-        responder.respond(response(thread.id.clone()))?;
-        threads.insert(thread.id.clone(), Open { mailbox, task: tokio::spawn(thread.run(mail)) });
+        let mut sessions = self.sessions();
+        responder.respond(response(session.id.clone()))?;
+        sessions.insert(session.id.clone(), RunningSession { requests, task: tokio::spawn(session.run(incoming)) });
         Ok(())
     }
 
-    async fn start(&self, wanted: Wanted, connection: Connection) -> Result<Thread, Error> {
-        if self.threads().len() >= MOST_OPEN {
+    async fn start(&self, wanted: SessionToOpen, connection: Connection) -> Result<EditorSession, Error> {
+        if self.sessions().len() >= MOST_OPEN {
             return Err(failed(format!("{MOST_OPEN} sessions are open; close some, or restart the agent")));
         }
         let (mcp_servers, mut notes) = servers::settings_for(wanted.servers, self.place.remote().is_some());
@@ -80,10 +80,9 @@ impl Editor {
         let mut options = SessionOptions { workdir, mcp_servers, detailed: true, ..self.template.clone() };
         let mut past = Vec::new();
         if let Some(id) = &wanted.session {
-            let known = self.place.recap(&id.0).await.map_err(|error| match error.is::<Declined>() {
-                true => not_found(id, error),
-                false => failed(error),
-            })?;
+            let known = self.place.recap(&id.0).await;
+            let known =
+                known.map_err(|error| if error.is::<Declined>() { not_found(id, error) } else { failed(error) })?;
             if !known.id.eq(&*id.0) {
                 return Err(not_found(id, format!("there is no session `{}`", clip::line(&id.0, 80))));
             }
@@ -93,10 +92,12 @@ impl Editor {
             options.which = Which::Id(known.id);
             options.rejoin = true;
         }
-        let thread = Thread::open(self.place.clone(), options, wanted.session, connection, notes).await;
-        let thread = thread.map_err(failed)?;
-        past.into_iter().for_each(|item| thread.tell(updates::replayed(item)));
-        Ok(thread)
+        let session = EditorSession::open(self.place.clone(), options, wanted.session, connection, notes).await;
+        let session = session.map_err(failed)?;
+        for item in past {
+            session.tell(updates::replayed(item));
+        }
+        Ok(session)
     }
 
     /// Empty for the workspace of a daemon elsewhere.
@@ -104,10 +105,12 @@ impl Editor {
         if !self.template.workdir.as_os_str().is_empty() {
             return Ok(self.template.workdir.clone());
         }
-        match folder.is_absolute() && self.place.has_folder(folder.clone()).await.map_err(failed)? {
-            true => Ok(folder),
-            false if self.place.remote().is_some() => Ok(PathBuf::new()),
-            false => Err(invalid(format!("`cwd` must be the full path of a folder, and {} is not", folder.display()))),
+        if folder.is_absolute() && self.place.has_folder(folder.clone()).await.map_err(failed)? {
+            Ok(folder)
+        } else if self.place.remote().is_some() {
+            Ok(PathBuf::new())
+        } else {
+            Err(invalid(format!("`cwd` must be the full path of a folder, and {} is not", folder.display())))
         }
     }
 
@@ -133,37 +136,38 @@ impl Editor {
     }
 
     pub fn prompt(&self, request: PromptRequest, responder: Responder<PromptResponse>) -> Result<(), Error> {
-        let mailbox = self.threads().get(&request.session_id).map(|open| open.mailbox.clone());
-        let mailbox = mailbox.ok_or_else(|| not_open(&request.session_id));
-        match mailbox.and_then(|mailbox| Ok((mailbox, prompt::read(request.prompt).map_err(invalid)?))) {
-            Ok((mailbox, input)) => mailbox.send(Mail::Prompt(Box::new((input, responder)))).map_err(failed),
-            Err(error) => responder.respond_with_error(error),
+        let Some(requests) = self.sessions().get(&request.session_id).map(|open| open.requests.clone()) else {
+            return responder.respond_with_error(not_open(&request.session_id));
+        };
+        match prompt::read(request.prompt) {
+            Ok(input) => requests.send(Request::Prompt(Box::new(Prompt { input, responder }))).map_err(failed),
+            Err(error) => responder.respond_with_error(invalid(error)),
         }
     }
 
     pub fn cancel(&self, id: &SessionId) {
-        if let Some(open) = self.threads().get(id) {
-            let _ = open.mailbox.send(Mail::Cancel);
+        if let Some(open) = self.sessions().get(id) {
+            let _ = open.requests.send(Request::Cancel);
         }
     }
 
-    /// A session stops its turn and closes when its mailbox is dropped.
+    /// A session stops its turn and closes when its requests close.
     pub fn close(&self, id: &SessionId) -> Result<(), Error> {
-        self.threads().remove(id).map(drop).ok_or_else(|| not_open(id))
+        self.sessions().remove(id).map(drop).ok_or_else(|| not_open(id))
     }
 
     pub async fn close_all(&self) {
-        let tasks: Vec<_> = self.threads().drain().map(|(_, open)| open.task).collect();
+        let tasks: Vec<_> = self.sessions().drain().map(|(_, open)| open.task).collect();
         futures_util::future::join_all(tasks).await;
     }
 
-    fn threads(&self) -> MutexGuard<'_, HashMap<SessionId, Open>> {
-        self.threads.lock().unwrap_or_else(PoisonError::into_inner)
+    fn sessions(&self) -> MutexGuard<'_, HashMap<SessionId, RunningSession>> {
+        self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 fn not_found(id: &SessionId, message: impl std::fmt::Display) -> Error {
-    worded(schema::Error::session_not_found(id.clone()).into(), message)
+    with_message(schema::Error::session_not_found(id.clone()).into(), message)
 }
 
 fn not_open(id: &SessionId) -> Error {

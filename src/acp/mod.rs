@@ -1,9 +1,11 @@
 //! The Agent Client Protocol, for editors. It turns requests into commands and events into updates.
+//!
+//! It knows a session only through those, so it works the same here, in the daemon and on another machine.
 
 mod editor;
 mod prompt;
 mod servers;
-mod thread;
+mod session;
 mod updates;
 
 use std::sync::Arc;
@@ -21,13 +23,13 @@ use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, on_receive_notification, on_receive_request};
 use anyhow::{Result, anyhow};
 
-use self::editor::{Editor, Wanted};
+use self::editor::{Editor, SessionToOpen};
 use crate::acp_lines::acp_lines;
 use crate::protocol::SessionOptions;
 use crate::remote::Place;
 
 /// For stopped turns to record that they were. Learning that is cut off stays queued.
-const CLOSING_PATIENCE: Duration = Duration::from_secs(3);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Connection = ConnectionTo<Client>;
 
@@ -45,7 +47,8 @@ pub async fn serve(place: Place, template: SessionOptions) -> Result<()> {
         )
         .on_receive_request(
             async move |request: NewSessionRequest, responder: Responder<NewSessionResponse>, connection| {
-                let wanted = Wanted { session: None, replay: false, folder: request.cwd, servers: request.mcp_servers };
+                let wanted =
+                    SessionToOpen { session: None, replay: false, folder: request.cwd, servers: request.mcp_servers };
                 tokio::spawn(new.clone().open(wanted, connection, responder, NewSessionResponse::new));
                 Ok(())
             },
@@ -54,7 +57,7 @@ pub async fn serve(place: Place, template: SessionOptions) -> Result<()> {
         .on_receive_request(
             async move |request: LoadSessionRequest, responder: Responder<LoadSessionResponse>, connection| {
                 let session = Some(request.session_id);
-                let wanted = Wanted { session, replay: true, folder: request.cwd, servers: request.mcp_servers };
+                let wanted = SessionToOpen { session, replay: true, folder: request.cwd, servers: request.mcp_servers };
                 tokio::spawn(load.clone().open(wanted, connection, responder, |_| LoadSessionResponse::new()));
                 Ok(())
             },
@@ -63,7 +66,8 @@ pub async fn serve(place: Place, template: SessionOptions) -> Result<()> {
         .on_receive_request(
             async move |request: ResumeSessionRequest, responder: Responder<ResumeSessionResponse>, connection| {
                 let session = Some(request.session_id);
-                let wanted = Wanted { session, replay: false, folder: request.cwd, servers: request.mcp_servers };
+                let wanted =
+                    SessionToOpen { session, replay: false, folder: request.cwd, servers: request.mcp_servers };
                 tokio::spawn(resume.clone().open(wanted, connection, responder, |_| ResumeSessionResponse::new()));
                 Ok(())
             },
@@ -98,7 +102,7 @@ pub async fn serve(place: Place, template: SessionOptions) -> Result<()> {
         )
         .connect_to(acp_lines(tokio::io::stdin(), tokio::io::stdout()))
         .await;
-    let _ = tokio::time::timeout(CLOSING_PATIENCE, editor.close_all()).await;
+    let _ = tokio::time::timeout(CLOSING_TIMEOUT, editor.close_all()).await;
     served.map_err(|error| anyhow!("the connection to the editor failed: {error}"))
 }
 
@@ -117,15 +121,15 @@ fn greeting() -> InitializeResponse {
 }
 
 /// Editors show an error's message, and often nothing else of it.
-fn worded(mut error: Error, message: impl std::fmt::Display) -> Error {
+fn with_message(mut error: Error, message: impl std::fmt::Display) -> Error {
     error.message = format!("{message:#}");
     error
 }
 
 fn invalid(message: impl std::fmt::Display) -> Error {
-    worded(Error::invalid_params(), message)
+    with_message(Error::invalid_params(), message)
 }
 
 fn failed(message: impl std::fmt::Display) -> Error {
-    worded(Error::internal_error(), message)
+    with_message(Error::internal_error(), message)
 }

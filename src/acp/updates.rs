@@ -7,11 +7,11 @@ use agent_client_protocol::v1::schema::{
     PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCall, ToolCallContent, ToolCallLocation, ToolCallStatus,
     ToolCallUpdate, ToolCallUpdateFields, ToolKind, UnstructuredCommandInput,
 };
-use habitus_config::clip;
+use habitus_config::clip::{self, fenced};
 use serde_json::Value;
 
 use crate::protocol::{Activity, Event, SlashCommand};
-use crate::remote::Past;
+use crate::remote::HistoryItem;
 
 /// Follows a session's calls, so that each gets its own diffs and output.
 #[derive(Default)]
@@ -67,11 +67,11 @@ impl Calls {
     }
 }
 
-pub fn replayed(past: Past) -> SessionUpdate {
+pub fn replayed(past: HistoryItem) -> SessionUpdate {
     match past {
-        Past::Person(text) => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
-        Past::Agent(text) => message(text),
-        Past::Call { id, name, arguments, result, failed } => {
+        HistoryItem::Person(text) => SessionUpdate::UserMessageChunk(ContentChunk::new(text.into())),
+        HistoryItem::Agent(text) => message(text),
+        HistoryItem::Call { id, name, arguments, result, failed } => {
             let arguments = arguments.parse::<Value>().ok();
             let values = arguments.iter().filter_map(Value::as_object).flat_map(|map| map.values());
             let summary = clip::line(values.filter_map(Value::as_str).next().unwrap_or_default(), 300);
@@ -107,12 +107,6 @@ pub fn changed(id: String, fields: ToolCallUpdateFields) -> SessionUpdate {
 /// Editors render Markdown, and a page or a file must not get to be that.
 pub fn output(text: &str) -> Vec<ToolCallContent> {
     Vec::from_iter((!text.trim().is_empty()).then(|| fenced(text).into()))
-}
-
-fn fenced(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
 fn call(id: String, name: &str, summary: &str, depth: u8, activity: Activity) -> ToolCall {

@@ -3,7 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail, ensure};
-use habitus_config::clip;
+use habitus_config::clip::{self, fenced};
 use habitus_gateways::{Button, Content};
 use habitus_memory::OWNER;
 use habitus_memory::journal::LineageId;
@@ -11,7 +11,6 @@ use habitus_memory::journal::LineageId;
 use super::Router;
 use super::inbox::InboxMessage;
 use super::pairing::random_code;
-use super::reply::fenced;
 use crate::outbox::{Chat, Framing, Target};
 use crate::protocol::{Command, Decision, Event};
 use crate::tools::memory::A_GUEST_SPOKE;

@@ -1,14 +1,13 @@
 //! Proposed skills, memories and habits, shown and decided in the owner's private chat.
 
 use anyhow::{Context, Result};
-use habitus_config::clip;
+use habitus_config::clip::{self, fenced};
 use habitus_memory::facts;
 use habitus_store::blocking;
 use sha2::{Digest, Sha256};
 
 use super::Router;
 use super::asking::{Verdict, button};
-use super::reply::fenced;
 use super::store::shown_proposals;
 use crate::habits::Habit;
 use crate::home::OpenHome;

@@ -16,13 +16,6 @@ use crate::home::OpenHome;
 use crate::outbox::{self, Attachment, Chat, Framing, OutboxId, Outgoing, Target};
 use crate::protocol::Report;
 
-/// Text as a code block, which nothing in it can close.
-pub fn fenced(text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}\n{}\n{fence}", text.trim_end())
-}
-
 fn enqueue(
     connection: &Connection,
     target: &Target,
@@ -163,7 +156,7 @@ fn with_files(home: &OpenHome, session: &Session, answer: &str) -> (String, Vec<
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use habitus_config::clip::fenced;
 
     #[test]
     fn no_text_closes_its_code_block() {

@@ -61,8 +61,11 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
                     .print(&json!({"path": service.path, "content": service.content}), || service.content.clone());
             }
             atomic::write(&service.path, &service.content)?;
-            let active =
-                activate(&paths, &service).inspect_err(|error| progress(format!("warning: {error:#}"))).is_ok();
+            let activated = activate(&paths, &service);
+            if let Err(error) = &activated {
+                progress(format!("warning: {error:#}"));
+            }
+            let active = activated.is_ok();
             let state = if active { ", and the daemon is running" } else { "" };
             output.print(&json!({"path": service.path, "active": active}), || {
                 format!("Wrote {}{state}.", service.path.display())
@@ -76,8 +79,10 @@ pub(super) async fn serve(global: Global) -> Result<Ending> {
     let mut signals = Signals::listen()?;
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     let daemon = Daemon::open(global.host()?)?;
-    let listening =
-        http::start(&daemon).await.inspect_err(|error| progress(format!("warning: no HTTP API: {error:#}")));
+    let listening = http::start(&daemon).await;
+    if let Err(error) = &listening {
+        progress(format!("warning: no HTTP API: {error:#}"));
+    }
     if let Some(address) = faults::track(&daemon.host().home, "http", listening).flatten() {
         daemon.serves_http_at(address);
     }

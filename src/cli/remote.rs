@@ -46,7 +46,8 @@ pub async fn pass_on(address: &str, global: Global) -> Result<ExitCode> {
     }
     let arguments = std::env::args_os().skip(1).map(|argument| argument.into_string());
     let arguments = arguments.collect::<Result<_, _>>().map_err(|_| BadCall::new("an argument is not Unicode"))?;
-    Ok(daemon_at(address, global)?.run(arguments, call.reads_stdin()).await?.into())
+    let stdin = call.reads_stdin().then(tokio::io::stdin);
+    Ok(daemon_at(address, global)?.run(arguments, stdin).await?.into())
 }
 
 struct Call<'a> {

@@ -6,8 +6,10 @@ use anyhow::Result;
 use habitus_config::Config;
 
 use super::Global;
+use crate::chat::Health;
 use crate::daemon::client;
 use crate::daemon::status::{self, Status};
+use crate::faults::Fault;
 
 pub(super) fn run(global: Global) -> Result<ExitCode> {
     let host = global.host()?;
@@ -16,48 +18,51 @@ pub(super) fn run(global: Global) -> Result<ExitCode> {
 }
 
 fn render(config: &Config, status: &Status) -> String {
-    let mut rows =
-        vec![("Model", if status.model.is_empty() { "chosen at first use".to_owned() } else { status.model.clone() })];
-    match &status.daemon {
-        Some(daemon) => {
-            rows.push((
-                "Daemon",
-                format!("running since {} (process {})", config.local_time(daemon.since), daemon.pid),
-            ));
-            rows.extend(daemon.http.clone().map(|url| ("HTTP", url)));
-            rows.push((
-                "Sessions",
-                format!("{} in all, {} open, {} working", status.sessions, daemon.open_sessions, daemon.busy_sessions),
-            ));
+    let model = if status.model.is_empty() { "chosen at first use" } else { &status.model };
+    let mut rows = vec![("Model", model.to_owned())];
+    if let Some(daemon) = &status.daemon {
+        let since = config.local_time(daemon.since);
+        rows.push(("Daemon", format!("running since {since} (process {})", daemon.pid)));
+        if let Some(url) = &daemon.http {
+            rows.push(("HTTP", url.clone()));
         }
-        None => rows.extend([("Daemon", "not running".to_owned()), ("Sessions", status.sessions.to_string())]),
+        let open = format!("{} open, {} working", daemon.open_sessions, daemon.busy_sessions);
+        rows.push(("Sessions", format!("{} in all, {open}", status.sessions)));
+    } else {
+        rows.push(("Daemon", "not running".to_owned()));
+        rows.push(("Sessions", status.sessions.to_string()));
     }
-    let next = status.next_jobs.iter().map(|job| format!("\n{job}"));
-    rows.push(("Jobs", status.jobs.to_string() + &next.collect::<String>()));
-    let gateways = status.gateways.iter().map(|gateway| {
-        let since = gateway.since.map(|since| format!(" since {}", config.local_time(since))).unwrap_or_default();
-        format!("{}: {}{since}", gateway.name, gateway.state)
-    });
-    rows.push(("Gateways", gateways.collect::<Vec<_>>().join("\n")));
+    let next_jobs: String = status.next_jobs.iter().map(|job| format!("\n{job}")).collect();
+    rows.push(("Jobs", format!("{}{next_jobs}", status.jobs)));
+    rows.push(("Gateways", gateway_lines(config, &status.gateways)));
     if status.unread > 0 {
         rows.push(("Unread", format!("{} from jobs; open a chat, or see `habitus job history`", status.unread)));
     }
-    rows.push((
-        "Proposals",
-        if status.proposals == 0 {
-            "none".to_owned()
-        } else {
-            format!("{} waiting in `habitus review`", status.proposals)
-        },
-    ));
+    let proposals = match status.proposals {
+        0 => "none".to_owned(),
+        count => format!("{count} waiting in `habitus review`"),
+    };
+    rows.push(("Proposals", proposals));
     rows.push(("Today", status.today.to_string()));
-    let failures = status.failures.iter().map(|fault| {
+    rows.push(("Failures", failure_lines(config, &status.failures)));
+    super::output::labelled(rows)
+}
+
+fn gateway_lines(config: &Config, gateways: &[Health]) -> String {
+    let lines = gateways.iter().map(|gateway| {
+        let since = gateway.since.map(|since| format!(" since {}", config.local_time(since))).unwrap_or_default();
+        format!("{}: {}{since}", gateway.name, gateway.state)
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn failure_lines(config: &Config, failures: &[Fault]) -> String {
+    if failures.is_empty() {
+        return "none".to_owned();
+    }
+    let lines = failures.iter().map(|fault| {
         let since = fault.since.map(|since| format!(" (since {})", config.local_time(since))).unwrap_or_default();
         format!("{}{since}: {}", fault.subject, fault.message)
     });
-    rows.push((
-        "Failures",
-        if status.failures.is_empty() { "none".to_owned() } else { failures.collect::<Vec<_>>().join("\n") },
-    ));
-    super::output::labelled(rows)
+    lines.collect::<Vec<_>>().join("\n")
 }

@@ -10,7 +10,7 @@ use habitus_net as net;
 use reqwest::header::{self, HeaderValue};
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt, Stdin};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
@@ -19,15 +19,15 @@ use url::Url;
 
 use super::Declined;
 use super::query::Query;
-use super::wire::{self, Down, Up};
+use super::wire::{self, FromDaemon, ToDaemon};
 use crate::home::OpenHome;
 use crate::protocol::{Command, Event, SessionHandle, SessionOptions, SlashCommand};
 
 /// The first leaves the second to a daemon on this machine.
 const KEY_VARIABLES: [&str; 2] = ["HABITUS_REMOTE_KEY", "HABITUS_API_KEY"];
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Connection = (mpsc::Sender<Up>, mpsc::Receiver<Down>);
+type Connection = wire::Connection<ToDaemon, FromDaemon>;
 
 /// A daemon on another machine.
 #[derive(Clone)]
@@ -71,15 +71,16 @@ impl Remote {
     }
 
     pub(super) async fn ask(&self, query: Query) -> Result<Value> {
-        match self.call(Up::Ask(query)).await? {
-            (Down::Answer(answer), _) => Ok(answer),
+        match self.call(ToDaemon::Ask(query)).await? {
+            (FromDaemon::Answer(answer), _) => Ok(answer),
             _ => Err(self.lost()),
         }
     }
 
     pub(super) async fn attach(&self, options: SessionOptions) -> Result<SessionHandle> {
         ensure!(options.workdir.to_str().is_some(), "the working folder's name is not Unicode, so it cannot be sent");
-        let (Down::SlashCommands(known), connection) = self.call(Up::Attach(Box::new(options))).await? else {
+        let (FromDaemon::SlashCommands(known), connection) = self.call(ToDaemon::Attach(Box::new(options))).await?
+        else {
             return Err(self.lost());
         };
         let (commands, outgoing) = mpsc::unbounded_channel();
@@ -91,24 +92,24 @@ impl Remote {
 
     async fn relay(
         self,
-        (up, mut down): Connection,
+        Connection { outgoing, mut incoming }: Connection,
         mut commands: mpsc::UnboundedReceiver<Command>,
         events: mpsc::UnboundedSender<Event>,
         slash_commands: watch::Sender<Vec<SlashCommand>>,
     ) {
         let send = async {
             while let Some(command) = commands.recv().await {
-                let _ = up.send(Up::Command(command)).await;
+                let _ = outgoing.send(ToDaemon::Command(command)).await;
             }
-            let _ = up.send(Up::End).await;
+            let _ = outgoing.send(ToDaemon::End).await;
             std::future::pending().await
         };
         let receive = async {
             loop {
-                match down.recv().await {
-                    Some(Down::Event(event)) => drop(events.send(event)),
-                    Some(Down::SlashCommands(changed)) => drop(slash_commands.send_replace(changed)),
-                    last => break matches!(last, Some(Down::Ended(_))),
+                match incoming.recv().await {
+                    Some(FromDaemon::Event(event)) => drop(events.send(event)),
+                    Some(FromDaemon::SlashCommands(changed)) => drop(slash_commands.send_replace(changed)),
+                    last => break matches!(last, Some(FromDaemon::Ended(_))),
                 }
             }
         };
@@ -121,31 +122,31 @@ impl Remote {
     }
 
     /// Has the daemon run a command line, and gives its exit status. Its output becomes this process's.
-    pub async fn run(&self, arguments: Vec<String>, with_stdin: bool) -> Result<u8> {
-        let (up, mut down) = self.connect(Up::Run(arguments)).await?;
+    pub async fn run(&self, arguments: Vec<String>, stdin: Option<Stdin>) -> Result<u8> {
+        let Connection { outgoing, mut incoming } = self.connect(ToDaemon::Run(arguments)).await?;
         let feed = async {
-            if with_stdin {
-                wire::pour(tokio::io::stdin(), Up::Stdin, &up).await;
+            if let Some(stdin) = stdin {
+                wire::forward(stdin, ToDaemon::Stdin, &outgoing).await;
             }
-            let _ = up.send(Up::End).await;
+            let _ = outgoing.send(ToDaemon::End).await;
             std::future::pending().await
         };
         let show = async {
-            let mut stdout = Outlet::new(tokio::io::stdout(), io::stdout().is_terminal());
-            let mut stderr = Outlet::new(tokio::io::stderr(), io::stderr().is_terminal());
+            let mut stdout = LocalOutput::new(tokio::io::stdout(), io::stdout().is_terminal());
+            let mut stderr = LocalOutput::new(tokio::io::stderr(), io::stderr().is_terminal());
             loop {
-                match down.recv().await {
-                    Some(Down::Stdout(chunk)) => match stdout.write(&chunk.bytes()?).await {
+                match incoming.recv().await {
+                    Some(FromDaemon::Stdout(chunk)) => match stdout.write(&chunk.bytes()?).await {
                         // A reader that has left, such as `head`, is no error.
                         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(0),
                         written => written.context("cannot write the result")?,
                     },
-                    Some(Down::Stderr(chunk)) => drop(stderr.write(&chunk.bytes()?).await),
-                    Some(Down::Ended(status)) => {
+                    Some(FromDaemon::Stderr(chunk)) => drop(stderr.write(&chunk.bytes()?).await),
+                    Some(FromDaemon::Ended(status)) => {
                         let _ = tokio::join!(stdout.finish(), stderr.finish());
                         return Ok(status);
                     }
-                    Some(Down::Declined(why)) => bail!(why),
+                    Some(FromDaemon::Declined(why)) => bail!(why),
                     _ => bail!("{}, and the command may have taken effect", self.lost()),
                 }
             }
@@ -154,15 +155,15 @@ impl Remote {
     }
 
     /// Opens a connection, and waits for the first reply.
-    async fn call(&self, opening: Up) -> Result<(Down, Connection)> {
+    async fn call(&self, opening: ToDaemon) -> Result<(FromDaemon, Connection)> {
         let mut connection = self.connect(opening).await?;
-        match connection.1.recv().await.ok_or_else(|| self.lost())? {
-            Down::Declined(why) => Err(Declined(why).into()),
+        match connection.incoming.recv().await.ok_or_else(|| self.lost())? {
+            FromDaemon::Declined(why) => Err(Declined(why).into()),
             reply => Ok((reply, connection)),
         }
     }
 
-    async fn connect(&self, opening: Up) -> Result<Connection> {
+    async fn connect(&self, opening: ToDaemon) -> Result<Connection> {
         let request = (self.client.get(format!("{}/v1/remote", self.address)))
             .version(reqwest::Version::HTTP_11)
             .header(header::AUTHORIZATION, self.authorization.clone())
@@ -178,10 +179,10 @@ impl Remote {
             }
             response.upgrade().await.map_err(|error| anyhow!(unreachable(&error)))
         };
-        let upgraded = timeout(PATIENCE, upgrade).await.unwrap_or_else(|_| Err(anyhow!("it does not answer")));
+        let upgraded = timeout(CONNECT_TIMEOUT, upgrade).await.unwrap_or_else(|_| Err(anyhow!("it does not answer")));
         let upgraded = upgraded.with_context(|| format!("cannot reach the daemon at {}", self.address))?;
-        let connection = wire::open(upgraded, Role::Client).await;
-        connection.0.send(opening).await.map_err(|_| self.lost())?;
+        let connection: Connection = wire::open(upgraded, Role::Client).await;
+        connection.outgoing.send(opening).await.map_err(|_| self.lost())?;
         Ok(connection)
     }
 
@@ -192,9 +193,21 @@ impl Remote {
 
 fn unreachable(error: &reqwest::Error) -> String {
     let cause = net::describe(error);
-    match cause.contains("certificate") {
-        true => format!("{cause}; for a private authority, name its certificate in SSL_CERT_FILE"),
-        false => format!("{cause}; check that it is running, and any tunnel or proxy in between"),
+    if is_certificate_error(error) {
+        format!("{cause}; for a private authority, name its certificate in SSL_CERT_FILE")
+    } else {
+        format!("{cause}; check that it is running, and any tunnel or proxy in between")
+    }
+}
+
+fn is_certificate_error(error: &(dyn std::error::Error + 'static)) -> bool {
+    if let Some(rustls::Error::InvalidCertificate(_)) = error.downcast_ref() {
+        return true;
+    }
+    // An I/O error's `source` skips the error that it wraps.
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(wrapped) => is_certificate_error(wrapped),
+        None => error.source().is_some_and(is_certificate_error),
     }
 }
 
@@ -212,13 +225,13 @@ async fn refusal(mut response: Response) -> String {
 }
 
 /// One of this process's outputs. A terminal gets whole lines, with nothing in them that could drive it.
-struct Outlet<W> {
+struct LocalOutput<W> {
     writer: W,
     /// For a terminal, the line so far.
     held: Option<Vec<u8>>,
 }
 
-impl<W: AsyncWrite + Unpin> Outlet<W> {
+impl<W: AsyncWrite + Unpin> LocalOutput<W> {
     fn new(writer: W, is_terminal: bool) -> Self {
         Self { writer, held: is_terminal.then(Vec::new) }
     }
@@ -251,12 +264,12 @@ mod tests {
         let text = "记住\n\x1b]0;title\x07é\nlast";
         let mut random = fastrand::Rng::with_seed(3);
         for is_terminal in [true, false].repeat(50) {
-            let mut outlet = Outlet::new(Vec::new(), is_terminal);
+            let mut output = LocalOutput::new(Vec::new(), is_terminal);
             for piece in text.as_bytes().chunks(random.usize(1..9)) {
-                outlet.write(piece).await.unwrap();
+                output.write(piece).await.unwrap();
             }
-            outlet.finish().await.unwrap();
-            let shown = String::from_utf8(outlet.writer).unwrap();
+            output.finish().await.unwrap();
+            let shown = String::from_utf8(output.writer).unwrap();
             assert_eq!(shown, if is_terminal { clip::printable(text) + "\n" } else { text.to_owned() });
             assert_eq!(shown.contains('\x1b'), !is_terminal);
         }

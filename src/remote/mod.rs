@@ -1,4 +1,6 @@
 //! Both ends of `--remote`: a WebSocket on the daemon's HTTP address, which carries one session, query or command.
+//!
+//! A front end works through a [`Place`], and so need not know which machine its sessions run on.
 
 mod client;
 mod place;
@@ -8,7 +10,7 @@ mod wire;
 
 pub use client::Remote;
 pub use place::Place;
-pub use query::{Declined, Past, Recap};
+pub use query::{Declined, HistoryItem, Recap};
 pub use serve::accept;
 
 /// Stands in for `--remote`.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::de::DeserializeOwned;
 
-use super::query::{Listed, Query};
-use super::{Past, Recap, Remote};
+use super::query::{ListedSession, Query};
+use super::{HistoryItem, Recap, Remote};
 use crate::daemon::client;
 use crate::home::OpenHome;
 use crate::protocol::{SessionHandle, SessionOptions};
@@ -47,12 +47,12 @@ impl Place {
         self.ask(Query::Recap(session.to_owned())).await
     }
 
-    pub async fn history(&self, session: &str) -> Result<Vec<Past>> {
+    pub async fn history(&self, session: &str) -> Result<Vec<HistoryItem>> {
         self.ask(Query::History(session.to_owned())).await
     }
 
     /// The owner's, newest first.
-    pub async fn conversations(&self, in_folder: Option<PathBuf>) -> Result<Vec<Listed>> {
+    pub async fn conversations(&self, in_folder: Option<PathBuf>) -> Result<Vec<ListedSession>> {
         self.ask(Query::Conversations(in_folder)).await
     }
 

@@ -1,6 +1,6 @@
 //! What a front end needs to know of a home besides a session's events. The same code answers here and remotely.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -55,7 +55,7 @@ pub struct Exchange {
 }
 
 #[derive(Deserialize, Serialize)]
-pub struct Listed {
+pub struct ListedSession {
     pub id: String,
     pub title: String,
     pub workdir: PathBuf,
@@ -64,7 +64,7 @@ pub struct Listed {
 
 /// One thing that was said or done in a session.
 #[derive(Deserialize, Serialize)]
-pub enum Past {
+pub enum HistoryItem {
     Person(String),
     Agent(String),
     /// `id` is the one that its events had. One that was cut off counts as failed.
@@ -118,7 +118,7 @@ fn recap(home: &OpenHome, session: Session) -> Result<Recap> {
 }
 
 /// The newest turns, through any compaction.
-fn history(journal: &Journal, session: &Session) -> Result<Vec<Past>> {
+fn history(journal: &Journal, session: &Session) -> Result<Vec<HistoryItem>> {
     let turns: Vec<_> = journal.turns(session)?.into_iter().filter(|turn| !turn.undone).collect();
     // What was imported belongs to no turn.
     let first = journal.first_in_lineage(session.lineage)?;
@@ -133,19 +133,21 @@ fn history(journal: &Journal, session: &Session) -> Result<Vec<Past>> {
         let message = entry.message;
         let turn = entry.turn.unwrap_or_default();
         match message.role {
-            Role::User => past.push(Past::Person(message.text)),
+            Role::User => past.push(HistoryItem::Person(message.text)),
             Role::Assistant => {
-                past.extend((!message.text.trim().is_empty()).then_some(Past::Agent(message.text)));
+                if !message.text.trim().is_empty() {
+                    past.push(HistoryItem::Agent(message.text));
+                }
                 for call in message.calls {
                     let id = format!("{turn}:{}", call.id);
                     let name = call.name;
                     let arguments = call.arguments;
                     open_calls.insert(call.id, past.len());
-                    past.push(Past::Call { id, name, arguments, result: String::new(), failed: true });
+                    past.push(HistoryItem::Call { id, name, arguments, result: String::new(), failed: true });
                 }
             }
             Role::Tool => {
-                if let Some(Past::Call { result, failed, .. }) =
+                if let Some(HistoryItem::Call { result, failed, .. }) =
                     open_calls.remove(&message.call_id).and_then(|at| past.get_mut(at))
                 {
                     *result = clip::head(&message.text, REPLAYED_BYTES).to_owned();
@@ -158,16 +160,18 @@ fn history(journal: &Journal, session: &Session) -> Result<Vec<Past>> {
     Ok(past)
 }
 
-fn conversations(journal: &Journal, folder: Option<PathBuf>) -> Result<Vec<Listed>> {
+fn conversations(journal: &Journal, folder: Option<PathBuf>) -> Result<Vec<ListedSession>> {
     let folder = folder.map(|folder| folder.canonicalize().unwrap_or(folder));
     let mut sessions = journal.recent_sessions(Some(OWNER), false, SESSIONS_SEARCHED)?;
-    let mut lines = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     sessions.retain(|session| {
         let is_here = folder.as_ref().is_none_or(|folder| session.workdir == *folder);
         let has_folder = session.workdir.is_absolute() && session.workdir.to_str().is_some();
-        session.kind == Kind::Conversation && is_here && has_folder && lines.insert(session.lineage)
+        session.kind == Kind::Conversation && is_here && has_folder
     });
-    let listed = |Session { id, title, workdir, updated, .. }| Listed { id, title, workdir, updated };
+    // Only the newest of each lineage.
+    sessions.retain(|session| seen.insert(session.lineage));
+    let listed = |Session { id, title, workdir, updated, .. }| ListedSession { id, title, workdir, updated };
     Ok(sessions.into_iter().map(listed).collect())
 }
 

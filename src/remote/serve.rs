@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use super::wire::{self, Down, Up};
+use super::wire::{self, FromDaemon, ToDaemon};
 use crate::daemon::Daemon;
 use crate::protocol::{Event, SessionOptions};
 use crate::runtime::Attachment;
@@ -39,11 +39,11 @@ pub fn accept(daemon: Daemon, workspace: PathBuf, headers: &HeaderMap, upgrade: 
     );
     tokio::spawn(async move {
         let Ok(upgraded) = upgrade.await else { return };
-        let (down, up) = wire::open(TokioIo::new(upgraded), Role::Server).await;
-        let mut caller = Caller { daemon, workspace, up, down };
+        let wire::Connection { outgoing, incoming } = wire::open(TokioIo::new(upgraded), Role::Server).await;
+        let mut caller = Caller { daemon, workspace, incoming, outgoing };
         if let Err(error) = caller.serve().await {
             let why = caller.daemon.host().home.config.secrets.mask(&format!("{error:#}")).into_owned();
-            let _ = caller.down.send(Down::Declined(why)).await;
+            let _ = caller.outgoing.send(FromDaemon::Declined(why)).await;
         }
     });
     let headers = [
@@ -57,19 +57,19 @@ pub fn accept(daemon: Daemon, workspace: PathBuf, headers: &HeaderMap, upgrade: 
 struct Caller {
     daemon: Daemon,
     workspace: PathBuf,
-    up: mpsc::Receiver<Up>,
-    down: mpsc::Sender<Down>,
+    incoming: mpsc::Receiver<ToDaemon>,
+    outgoing: mpsc::Sender<FromDaemon>,
 }
 
 impl Caller {
     async fn serve(&mut self) -> Result<()> {
-        let last = match self.up.recv().await {
-            Some(Up::Attach(options)) => self.attach(*options).await.map(|()| Down::Ended(0))?,
-            Some(Up::Ask(query)) => Down::Answer(query.answer(self.daemon.host()).await?),
-            Some(Up::Run(arguments)) => Down::Ended(self.run(&arguments).await?),
+        let last = match self.incoming.recv().await {
+            Some(ToDaemon::Attach(options)) => self.attach(*options).await.map(|()| FromDaemon::Ended(0))?,
+            Some(ToDaemon::Ask(query)) => FromDaemon::Answer(query.answer(self.daemon.host()).await?),
+            Some(ToDaemon::Run(arguments)) => FromDaemon::Ended(self.run(&arguments).await?),
             _ => bail!("a connection starts with a session, a query or a command line"),
         };
-        Ok(self.down.send(last).await?)
+        Ok(self.outgoing.send(last).await?)
     }
 
     /// The session goes on whatever becomes of the connection.
@@ -79,26 +79,26 @@ impl Caller {
         ensure!(options.workdir.is_absolute(), "give the working folder's full path on the daemon's machine");
         let Attachment { subscription, mut events } = self.daemon.attach_caller(options).await?;
         let receive = async {
-            while let Some(message) = self.up.recv().await {
+            while let Some(message) = self.incoming.recv().await {
                 match message {
-                    Up::Command(command) => subscription.send(command),
+                    ToDaemon::Command(command) => subscription.send(command),
                     _ => subscription.leave_when_idle(),
                 }
             }
         };
         let send = async {
-            let mut sent = String::new();
+            let mut commands_sent = String::new();
             // The first event is an `Idle`.
             while let Some(event) = events.recv().await {
                 if matches!(event, Event::Idle { .. }) {
                     let commands = self.daemon.hub.slash_commands(subscription.hosted);
-                    let now = serde_json::to_string(&commands)?;
-                    if now != sent {
-                        self.down.send(Down::SlashCommands(commands)).await?;
-                        sent = now;
+                    let listed = serde_json::to_string(&commands)?;
+                    if listed != commands_sent {
+                        self.outgoing.send(FromDaemon::SlashCommands(commands)).await?;
+                        commands_sent = listed;
                     }
                 }
-                self.down.send(Down::Event(event)).await?;
+                self.outgoing.send(FromDaemon::Event(event)).await?;
             }
             Ok(())
         };
@@ -123,23 +123,26 @@ impl Caller {
         let outputs = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = outputs.context("the command has no pipes")?;
         let feed = async {
-            while let Some(message) = self.up.recv().await {
+            while let Some(message) = self.incoming.recv().await {
                 match (message, &mut stdin) {
                     // A command need not read its input.
-                    (Up::Stdin(chunk), Some(stdin)) => drop(stdin.write_all(&chunk.bytes()?).await),
+                    (ToDaemon::Stdin(chunk), Some(stdin)) => drop(stdin.write_all(&chunk.bytes()?).await),
                     _ => stdin = None,
                 }
             }
             anyhow::Ok(())
         };
         let finish = async {
-            tokio::join!(wire::pour(stdout, Down::Stdout, &self.down), wire::pour(stderr, Down::Stderr, &self.down));
+            tokio::join!(
+                wire::forward(stdout, FromDaemon::Stdout, &self.outgoing),
+                wire::forward(stderr, FromDaemon::Stderr, &self.outgoing)
+            );
             child.wait().await
         };
         let status = tokio::select! {
             status = finish => status?,
             fed = feed => bail!(fed.err().unwrap_or_else(|| anyhow::anyhow!("the caller left"))),
-            () = self.down.closed() => bail!("the caller left"),
+            () = self.outgoing.closed() => bail!("the caller left"),
         };
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }

@@ -30,7 +30,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// To the daemon. A connection starts with one of the first three.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Up {
+pub enum ToDaemon {
     /// An empty `workdir` means the daemon's workspace.
     Attach(Box<SessionOptions>),
     Ask(Query),
@@ -45,7 +45,7 @@ pub enum Up {
 /// From the daemon.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Down {
+pub enum FromDaemon {
     Answer(serde_json::Value),
     Declined(String),
     /// Sent when a session opens, and whenever they change.
@@ -72,7 +72,7 @@ impl Chunk {
 }
 
 /// Sends all that `source` gives, until either side ends.
-pub async fn pour<T>(mut source: impl AsyncRead + Unpin, wrap: fn(Chunk) -> T, sink: &mpsc::Sender<T>) {
+pub async fn forward<T>(mut source: impl AsyncRead + Unpin, wrap: fn(Chunk) -> T, sink: &mpsc::Sender<T>) {
     let mut buffer = vec![0; CHUNK_BYTES];
     while let Ok(count @ 1..) = source.read(&mut buffer).await {
         if sink.send(wrap(Chunk::of(&buffer[..count]))).await.is_err() {
@@ -81,11 +81,17 @@ pub async fn pour<T>(mut source: impl AsyncRead + Unpin, wrap: fn(Chunk) -> T, s
     }
 }
 
-/// Takes over an upgraded connection. Dropping the sender closes it, once all that was sent has been read.
+pub struct Connection<Out, In> {
+    /// Dropping it closes the connection, once all that was sent has been read.
+    pub outgoing: mpsc::Sender<Out>,
+    pub incoming: mpsc::Receiver<In>,
+}
+
+/// Takes over an upgraded connection.
 pub async fn open<Out, In>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     role: Role,
-) -> (mpsc::Sender<Out>, mpsc::Receiver<In>)
+) -> Connection<Out, In>
 where
     Out: Serialize + Send + 'static,
     In: DeserializeOwned + Send + 'static,
@@ -132,5 +138,5 @@ where
             tracing::debug!("remote connection: {error:#}");
         }
     });
-    (sender, receiver)
+    Connection { outgoing: sender, incoming: receiver }
 }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use habitus_config::clip::fenced;
 use habitus_memory::journal::{Exit, Session};
 use tokio::time::Instant;
 
 use super::{Conversation, LINGER, State};
 use crate::chat::draft::Draft;
-use crate::chat::reply::{error_text, fenced};
+use crate::chat::reply::error_text;
 use crate::outbox;
 use crate::protocol::{Event, Report, SessionError};
 

@@ -41,7 +41,7 @@ pub struct Arguments {
 
 /// The flags that `setup` also has for a model.
 #[derive(Default)]
-pub struct Shared {
+pub struct CommonFlags {
     pub base_url: Option<String>,
     pub key_stdin: bool,
     pub no_test: bool,
@@ -61,37 +61,40 @@ struct Entry {
 pub async fn offer(global: Global) -> Result<ExitCode> {
     match ask("Connect a chat platform, such as Telegram? (y/N)", None) {
         Ok(Some(answer)) if answer.to_lowercase().starts_with('y') => {
-            run(Arguments::default(), Shared::default(), global).await
+            run(Arguments::default(), CommonFlags::default(), global).await
         }
         _ => Ok(ExitCode::SUCCESS),
     }
 }
 
-pub async fn run(arguments: Arguments, shared: Shared, global: Global) -> Result<ExitCode> {
+pub async fn run(arguments: Arguments, flags: CommonFlags, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let asks = io::stdin().is_terminal();
-    let mut entry = Entry::named(&home.config, &arguments, asks)?;
-    let given = [("base_url", shared.base_url), ("owner", arguments.owner)];
-    given.into_iter().try_for_each(|(key, value)| value.map_or(Ok(()), |value| entry.set(key, &value)))?;
+    let mut entry = Entry::named(&home.config, &arguments)?;
+    if let Some(base_url) = &flags.base_url {
+        entry.set("base_url", base_url)?;
+    }
+    if let Some(owner) = &arguments.owner {
+        entry.set("owner", owner)?;
+    }
     for pair in &arguments.set {
         let (key, value) = pair.split_once('=').ok_or_else(|| BadCall::new("write each --set as KEY=VALUE"))?;
         entry.set(key.trim(), value.trim())?;
     }
-    let piped = shared.key_stdin.then(piped_key).transpose()?.unwrap_or_default();
+    let piped = if flags.key_stdin { piped_key()? } else { String::new() };
     let mut piped = piped.lines().filter_map(cleaned);
     for field in entry.platform.fields {
         match field.variable {
-            Some(usual) => entry.fill_secret(&home.config, field, usual, piped.next(), asks)?,
-            None => entry.fill(field, asks)?,
+            Some(usual) => entry.fill_secret(&home.config, field, usual, piped.next())?,
+            None => entry.fill(field)?,
         }
     }
-    if asks {
+    if can_ask() {
         let question = format!("Your id, or Enter to pair by code ({})", entry.platform.owner_hint);
         entry.ask("owner", &question)?;
     }
     let as_saved = entry.home(&home)?;
     let mut bot = None;
-    if !shared.no_test {
+    if !flags.no_test {
         progress(format!("Connecting to {}…", entry.platform.title));
         let identified = connection_test::identify(&as_saved.config, &home.db, &entry.name).await;
         bot = Some(masked(&as_saved.config, identified).context("nothing was saved")?);
@@ -113,7 +116,7 @@ async fn conclude(home: &OpenHome, entry: &Entry, bot: Option<String>, global: G
         let sent = masked(&home.config, greet(home, name).await);
         sent.map_err(|error| anyhow::anyhow!("{name} is saved, but the test message failed: {error}. {advice}"))?;
     }
-    let code = (!has_owner).then(|| pairing::invite(&home.db, Some(OWNER), CODE_LASTS)).transpose()?.map(|it| it.code);
+    let code = if has_owner { None } else { Some(pairing::invite(&home.db, Some(OWNER), CODE_LASTS)?.code) };
     let result = json!({"gateway": name, "platform": entry.platform.name, "bot": bot, "sent": sends, "code": code, "file": file});
     global.output().print(&result, || {
         let lines = [
@@ -136,15 +139,19 @@ async fn greet(home: &OpenHome, name: &str) -> Result<()> {
     }
 }
 
+fn can_ask() -> bool {
+    io::stdin().is_terminal()
+}
+
 fn masked<T>(config: &Config, outcome: Result<T>) -> Result<T> {
     outcome.map_err(|error| anyhow::anyhow!(config.secrets.mask(&format!("{error:#}")).into_owned()))
 }
 
 impl Entry {
-    fn named(config: &Config, arguments: &Arguments, asks: bool) -> Result<Self> {
+    fn named(config: &Config, arguments: &Arguments) -> Result<Self> {
         let wanted = match arguments.gateway.as_deref().map(str::trim).filter(|name| !name.is_empty()) {
             Some(name) => name.to_lowercase(),
-            None if asks => ask_platform()?.to_owned(),
+            None if can_ask() => ask_platform()?.to_owned(),
             None => return Err(BadCall::new("without a terminal, name the platform: `habitus setup --gateway NAME`")),
         };
         // It may name a gateway that is set up already.
@@ -198,24 +205,17 @@ impl Entry {
         ask(question, self.text(key).as_deref())?.map_or(Ok(()), |answer| self.set(key, &answer))
     }
 
-    fn fill(&mut self, field: &Field, asks: bool) -> Result<()> {
-        if asks {
+    fn fill(&mut self, field: &Field) -> Result<()> {
+        if can_ask() {
             self.ask(field.key, &format!("{}{}", field.question, if field.optional { " (optional)" } else { "" }))?;
         }
-        match field.optional || self.text(field.key).is_some() {
-            true => Ok(()),
-            false => Err(BadCall::new(format!("add --set {}=VALUE: {}", field.key, field.question))),
+        if !field.optional && self.text(field.key).is_none() {
+            return Err(BadCall::new(format!("add --set {}=VALUE: {}", field.key, field.question)));
         }
+        Ok(())
     }
 
-    fn fill_secret(
-        &mut self,
-        config: &Config,
-        field: &Field,
-        usual: &str,
-        piped: Option<String>,
-        asks: bool,
-    ) -> Result<()> {
+    fn fill_secret(&mut self, config: &Config, field: &Field, usual: &str, piped: Option<String>) -> Result<()> {
         // A second gateway on a platform must not overwrite the first one's token.
         if self.text(field.key).is_none()
             && self.name != self.platform.name
@@ -234,7 +234,7 @@ impl Entry {
         };
         let typed = || rpassword::prompt_password(format!("{} (not shown{hint}): ", field.question));
         let given = match piped {
-            None if asks => cleaned(&typed().context("cannot read it")?),
+            None if can_ask() => cleaned(&typed().context("cannot read it")?),
             piped => piped,
         };
         match given {

@@ -51,12 +51,12 @@ pub struct Arguments {
 pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Result<ExitCode> {
     if arguments.chat.gateway.is_some() {
         let Arguments { chat, base_url, key_stdin, no_test, .. } = arguments;
-        return gateway::run(chat, gateway::Shared { base_url, key_stdin, no_test }, global).await;
+        return gateway::run(chat, gateway::CommonFlags { base_url, key_stdin, no_test }, global).await;
     }
     let mut home = OpenHome::open()?;
     let named = arguments.provider.take().or(arguments.base_url.as_ref().map(|_| CUSTOM.to_owned()));
-    let asks = named.is_none();
-    if asks && io::stdin().is_terminal() {
+    let asks_everything = named.is_none();
+    if asks_everything && io::stdin().is_terminal() {
         if let Some(status) = crate::cli::import::offer(&home, global).await? {
             return Ok(status);
         }
@@ -71,17 +71,16 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
         (!presets::is_embedded(&provider)).then(|| presets::require(&provider)).transpose().map_err(BadCall::new)?;
     let mut key = arguments.key_stdin.then(piped_key).transpose()?;
     if let Some(preset) = preset {
-        if asks {
+        if asks_everything {
             ask_server(&mut arguments, preset)?;
         }
-        let variable = arguments.api_key_env.as_ref().or(preset.keys.first());
-        let is_set = variable.into_iter().chain(&preset.keys).any(|name| home.config.env.get(name).is_some());
-        let is_needed = variable.is_some() && !is_set && io::stdin().is_terminal();
-        if key.is_none() && (is_needed || asks && !preset.local) {
-            key = ask_key(is_set, variable.is_some())?;
+        let source = key_source(&home.config, &arguments, preset);
+        let is_needed = source == KeySource::Missing && io::stdin().is_terminal();
+        if key.is_none() && (is_needed || (asks_everything && !preset.local)) {
+            key = ask_key(source)?;
         }
     }
-    let model = settings(&arguments, preset, key.is_some(), &home.config.settings.model)?;
+    let model = settings(&arguments, preset, key.as_deref(), &home.config.settings.model)?;
     let variable = model.api_key_env.as_ref().or(preset.and_then(|preset| preset.keys.first())).cloned();
     let mut outcome = None;
     if !arguments.no_test {
@@ -98,7 +97,7 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
         let tested = outcome.as_ref().map(|line| format!("{line}.\n")).unwrap_or_default();
         format!("{tested}Saved in {}. Run `habitus` to chat.", file.display())
     })?;
-    if asks && !global.json && home.config.settings.gateways.is_empty() {
+    if asks_everything && !global.json && home.config.settings.gateways.is_empty() {
         gateway::offer(global).await
     } else {
         Ok(ExitCode::SUCCESS)
@@ -109,14 +108,14 @@ pub(in crate::cli) async fn run(mut arguments: Arguments, global: Global) -> Res
 fn settings(
     arguments: &Arguments,
     preset: Option<&Preset>,
-    has_key: bool,
+    key: Option<&str>,
     old: &ModelSettings,
 ) -> Result<ModelSettings> {
     let provider = Some(preset.map_or(EMBEDDED, |preset| &preset.name).to_owned());
     if provider.as_deref() == Some(CUSTOM) && arguments.base_url.is_none() {
         return Err(BadCall::new("a custom provider needs its address: add --base-url URL"));
     }
-    let own_variable = preset.filter(|preset| has_key && preset.keys.is_empty());
+    let own_variable = preset.filter(|preset| key.is_some() && preset.keys.is_empty());
     let own_variable = own_variable.map(|preset| format!("{}_API_KEY", preset.name.to_uppercase().replace('.', "_")));
     let name = arguments.model.clone().or(preset.and_then(|preset| preset.model.clone()));
     let kept =
@@ -192,11 +191,30 @@ pub(super) fn ask(question: &str, default: Option<&str>) -> Result<Option<String
     Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()))
 }
 
-fn ask_key(is_set: bool, is_usual: bool) -> Result<Option<String>> {
-    let hint = match (is_set, is_usual) {
-        (true, _) => "; Enter keeps the one that is set",
-        (false, true) => "",
-        (false, false) => "; Enter for none",
+#[derive(Clone, Copy, PartialEq)]
+enum KeySource {
+    AlreadySet,
+    Missing,
+    /// The provider names no variable, and may need no key.
+    Optional,
+}
+
+fn key_source(config: &Config, arguments: &Arguments, preset: &Preset) -> KeySource {
+    let variables: Vec<_> = arguments.api_key_env.iter().chain(&preset.keys).collect();
+    if variables.is_empty() {
+        KeySource::Optional
+    } else if variables.iter().any(|name| config.env.get(name).is_some()) {
+        KeySource::AlreadySet
+    } else {
+        KeySource::Missing
+    }
+}
+
+fn ask_key(source: KeySource) -> Result<Option<String>> {
+    let hint = match source {
+        KeySource::AlreadySet => "; Enter keeps the one that is set",
+        KeySource::Missing => "",
+        KeySource::Optional => "; Enter for none",
     };
     let typed = rpassword::prompt_password(format!("API key (not shown{hint}): ")).context("cannot read the key")?;
     Ok(cleaned(&typed))

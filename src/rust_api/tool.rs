@@ -64,12 +64,12 @@ impl fmt::Debug for Tool {
 
 /// A tool whose name and schema every provider will take.
 #[derive(Clone)]
-pub(super) struct Own {
+pub(super) struct CheckedTool {
     tool: Tool,
     parameters: Arc<Value>,
 }
 
-impl TryFrom<Tool> for Own {
+impl TryFrom<Tool> for CheckedTool {
     type Error = anyhow::Error;
 
     fn try_from(tool: Tool) -> Result<Self> {
@@ -86,7 +86,7 @@ impl TryFrom<Tool> for Own {
 }
 
 #[async_trait]
-impl agent::Tool for Own {
+impl agent::Tool for CheckedTool {
     fn spec(&self) -> ToolSpec {
         let Tool { name, description, .. } = self.tool.clone();
         ToolSpec { name, description, parameters: self.parameters.clone() }

@@ -23,17 +23,17 @@ pub struct Session {
 
 impl Session {
     pub(super) fn open(agent: Agent, which: Which) -> Result<Self, Error> {
-        let parts = &agent.0;
-        let options = SessionOptions { which, ..parts.template.clone() };
+        let shared = &agent.0;
+        let options = SessionOptions { which, ..shared.template.clone() };
         let opened = {
-            let _in_runtime = parts.threads.enter();
-            parts.host.open_here(options)
+            let _in_runtime = shared.runtime_handle.enter();
+            shared.host.open_here(options)
         };
         let SessionHandle { commands, events: mut inner, mut task, .. } = opened.map_err(Error::new)?;
         let (sender, events) = mpsc::channel();
         let abort = task.abort_handle();
         // A channel of the standard library can be waited on from any thread, even one of another runtime.
-        parts.threads.spawn(async move {
+        shared.runtime_handle.spawn(async move {
             loop {
                 tokio::select! {
                     biased;
@@ -41,17 +41,11 @@ impl Session {
                     _ = &mut task => break,
                 }
             }
-            std::iter::from_fn(|| inner.try_recv().ok()).for_each(|event| drop(sender.send(event)));
-        });
-        // Anything before the first `Idle` is a notice on the settings, which is logged.
-        let id = events.iter().find_map(|event| match event {
-            protocol::Event::Idle { session, .. } => Some(session),
-            other => {
-                tracing::warn!("{other:?}");
-                None
+            while let Ok(event) = inner.try_recv() {
+                let _ = sender.send(event);
             }
         });
-        let id = id.ok_or_else(|| Error::new("the session closed as soon as it opened"))?;
+        let id = first_idle(&events).ok_or_else(|| Error::new("the session closed as soon as it opened"))?;
         Ok(Self { id, commands: Some(commands), events, task: abort, agent })
     }
 
@@ -75,8 +69,21 @@ impl Session {
 
     fn command(&self, command: Command) {
         // If the session has crashed, its events close too.
-        self.commands.iter().for_each(|commands| drop(commands.send(command.clone())));
+        if let Some(commands) = &self.commands {
+            let _ = commands.send(command);
+        }
     }
+}
+
+/// Gives the session's id. Anything before it is a notice on the settings, which is logged.
+fn first_idle(events: &Receiver<protocol::Event>) -> Option<String> {
+    for event in events {
+        match event {
+            protocol::Event::Idle { session, .. } => return Some(session),
+            other => tracing::warn!("{other:?}"),
+        }
+    }
+    None
 }
 
 impl Drop for Session {
@@ -106,7 +113,8 @@ pub struct Turn<'a> {
 impl Turn<'_> {
     /// Asks the turn to end. Its last events still come.
     pub fn stop(&mut self) {
-        if !self.ended && !std::mem::replace(&mut self.stopped, true) {
+        if !self.ended && !self.stopped {
+            self.stopped = true;
             self.session.command(Command::Stop);
         }
     }
@@ -114,10 +122,13 @@ impl Turn<'_> {
     /// Waits for the end, skipping any events that have not been read.
     pub fn finish(mut self) -> Result<Outcome, Error> {
         self.by_ref().for_each(drop);
-        self.result.take().unwrap_or_else(|| match self.stopped {
-            true => Ok(Outcome { answer: String::new(), exit: Exit::Stopped, input_tokens: 0, output_tokens: 0 }),
-            false => Err(Error::new("the session closed before its turn ended")),
-        })
+        match self.result.take() {
+            Some(result) => result,
+            None if self.stopped => {
+                Ok(Outcome { answer: String::new(), exit: Exit::Stopped, input_tokens: 0, output_tokens: 0 })
+            }
+            None => Err(Error::new("the session closed before its turn ended")),
+        }
     }
 }
 

@@ -1,4 +1,6 @@
-//! The public Rust API. All of it is promised for good, so it names no internal or third-party type.
+//! The public Rust API, for programs that run the agent in their own process.
+//!
+//! Other programs depend on it, so it names no internal or third-party type. It knows nothing of the daemon.
 
 mod agent;
 mod event;
@@ -31,4 +33,4 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// Records that [`crate::init`] has been called.
-pub static READY: std::sync::Once = std::sync::Once::new();
+pub static INITIALISED: std::sync::Once = std::sync::Once::new();

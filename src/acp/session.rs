@@ -21,28 +21,45 @@ use crate::remote::Place;
 const MOST_WAITING: usize = 100;
 /// The editor has its own way to do these, and would lose track of a session that changed under it.
 const EDITORS_OWN: [&str; 5] = ["new", "reset", "sessions", "queue", "stop"];
-const CHOICES: [(&str, &str, PermissionOptionKind, Decision); 4] = [
-    ("once", "Allow once", PermissionOptionKind::AllowOnce, Decision::Once),
-    ("session", "Allow for this session", PermissionOptionKind::AllowAlways, Decision::Session),
-    ("always", "Always allow", PermissionOptionKind::AllowAlways, Decision::Always),
-    ("deny", "Deny", PermissionOptionKind::RejectOnce, Decision::Deny),
+
+/// An answer that the editor offers to a request for approval.
+struct Choice {
+    id: &'static str,
+    label: &'static str,
+    kind: PermissionOptionKind,
+    decision: Decision,
+}
+
+const CHOICES: [Choice; 4] = [
+    Choice { id: "once", label: "Allow once", kind: PermissionOptionKind::AllowOnce, decision: Decision::Once },
+    Choice {
+        id: "session",
+        label: "Allow for this session",
+        kind: PermissionOptionKind::AllowAlways,
+        decision: Decision::Session,
+    },
+    Choice { id: "always", label: "Always allow", kind: PermissionOptionKind::AllowAlways, decision: Decision::Always },
+    Choice { id: "deny", label: "Deny", kind: PermissionOptionKind::RejectOnce, decision: Decision::Deny },
 ];
 
-type Prompt = (Input, Responder<PromptResponse>);
+pub struct Prompt {
+    pub input: Input,
+    pub responder: Responder<PromptResponse>,
+}
 
-pub enum Mail {
+pub enum Request {
     Prompt(Box<Prompt>),
     Cancel,
 }
 
 /// The prompt that is being worked on.
-struct Current {
+struct CurrentPrompt {
     responder: Responder<PromptResponse>,
     outcome: Result<StopReason, Error>,
     cancelled: bool,
 }
 
-pub struct Thread {
+pub struct EditorSession {
     pub id: SessionId,
     place: Place,
     options: SessionOptions,
@@ -54,7 +71,7 @@ pub struct Thread {
     calls: Calls,
     command_names: Vec<String>,
     waiting: VecDeque<Prompt>,
-    current: Option<Current>,
+    current: Option<CurrentPrompt>,
     busy: bool,
     /// Whether the model has said anything since its last call.
     speaking: bool,
@@ -73,7 +90,7 @@ async fn open_session(place: &Place, options: SessionOptions) -> Result<(Session
     }
 }
 
-impl Thread {
+impl EditorSession {
     pub async fn open(
         place: Place,
         options: SessionOptions,
@@ -82,7 +99,6 @@ impl Thread {
         notes: Vec<String>,
     ) -> Result<Self> {
         let (handle, session) = open_session(&place, options.clone()).await?;
-        let (calls, command_names, waiting, current, busy, speaking, question, approvals) = Default::default();
         Ok(Self {
             id: known_as.unwrap_or_else(|| SessionId::new(session.as_str())),
             options: SessionOptions { which: Which::Id(session), rejoin: true, ..options },
@@ -90,29 +106,29 @@ impl Thread {
             place,
             connection,
             notes,
-            calls,
-            command_names,
-            waiting,
-            current,
-            busy,
-            speaking,
-            question,
-            approvals,
+            calls: Calls::default(),
+            command_names: Vec::new(),
+            waiting: VecDeque::new(),
+            current: None,
+            busy: false,
+            speaking: false,
+            question: None,
+            approvals: JoinSet::new(),
         })
     }
 
-    /// Until the mailbox is dropped, which stops the work that the editor asked for.
-    pub async fn run(mut self, mut mail: mpsc::UnboundedReceiver<Mail>) {
+    /// Until the requests close, which stops the work that the editor asked for.
+    pub async fn run(mut self, mut requests: mpsc::UnboundedReceiver<Request>) {
         self.offer_commands().await;
         loop {
             tokio::select! {
                 biased;
-                mail = mail.recv() => match mail {
-                    Some(Mail::Prompt(prompt)) if self.waiting.len() < MOST_WAITING => self.waiting.push_back(*prompt),
-                    Some(Mail::Prompt(prompt)) => {
-                        let _ = prompt.1.respond_with_error(failed(format!("{MOST_WAITING} prompts are already waiting")));
+                request = requests.recv() => match request {
+                    Some(Request::Prompt(prompt)) if self.waiting.len() < MOST_WAITING => self.waiting.push_back(*prompt),
+                    Some(Request::Prompt(prompt)) => {
+                        let _ = prompt.responder.respond_with_error(failed(format!("{MOST_WAITING} prompts are already waiting")));
                     }
-                    Some(Mail::Cancel) => self.cancel(),
+                    Some(Request::Cancel) => self.cancel(),
                     None => break,
                 },
                 Some(Ok(decision)) = self.approvals.join_next() => self.send(decision),
@@ -123,7 +139,7 @@ impl Thread {
                     }
                     Some(event) => self.show(event),
                     None => {
-                        if let Some(Current { outcome: outcome @ Ok(_), .. }) = &mut self.current {
+                        if let Some(CurrentPrompt { outcome: outcome @ Ok(_), .. }) = &mut self.current {
                             *outcome = Err(failed("the daemon has stopped; send the message again"));
                         }
                         self.handle = None;
@@ -133,11 +149,12 @@ impl Thread {
             }
             while self.current.is_none()
                 && (!self.busy || self.question.is_some())
-                && let Some((input, responder)) = self.waiting.pop_front()
+                && let Some(Prompt { input, responder }) = self.waiting.pop_front()
             {
                 match self.begin(input).await {
                     Ok(()) => {
-                        self.current = Some(Current { responder, outcome: Ok(StopReason::EndTurn), cancelled: false })
+                        self.current =
+                            Some(CurrentPrompt { responder, outcome: Ok(StopReason::EndTurn), cancelled: false })
                     }
                     Err(error) => drop(responder.respond_with_error(error)),
                 }
@@ -170,17 +187,21 @@ impl Thread {
             }
             None => Command::Send(input),
         };
-        std::mem::take(&mut self.notes).iter().for_each(|note| self.tell(updates::message(format!("*{note}*\n\n"))));
+        for note in std::mem::take(&mut self.notes) {
+            self.tell(updates::message(format!("*{note}*\n\n")));
+        }
         self.busy = true;
         self.send(command);
         Ok(())
     }
 
     fn cancel(&mut self) {
-        for (_, responder) in self.waiting.drain(..) {
+        for Prompt { responder, .. } in self.waiting.drain(..) {
             let _ = responder.respond(PromptResponse::new(StopReason::Cancelled));
         }
-        self.current.iter_mut().for_each(|current| current.cancelled = true);
+        if let Some(current) = &mut self.current {
+            current.cancelled = true;
+        }
         self.question = None;
         self.send(Command::Stop);
     }
@@ -200,17 +221,21 @@ impl Thread {
                     self.respond();
                 }
             }
-            // What has been shown cannot be taken back.
-            Event::Discard
-                if std::mem::take(&mut self.speaking) && self.current.as_ref().is_some_and(|it| !it.cancelled) =>
-            {
-                self.tell(updates::message("\n\n*That reply was not completed, and does not count.*\n\n"));
+            Event::Discard => {
+                // What has been shown cannot be taken back.
+                if self.speaking && self.current.as_ref().is_some_and(|current| !current.cancelled) {
+                    self.tell(updates::message("\n\n*That reply was not completed, and does not count.*\n\n"));
+                }
+                self.speaking = false;
             }
             Event::Error(error) => self.set_outcome(Err(failed(error))),
             Event::TurnEnded(report) => self.end_turn(report),
             event => {
-                self.speaking = matches!(event, Event::Text { .. })
-                    || (self.speaking && !matches!(event, Event::ToolStarted { .. }));
+                match event {
+                    Event::Text { .. } => self.speaking = true,
+                    Event::ToolStarted { .. } => self.speaking = false,
+                    _ => {}
+                }
                 if let Some(update) = self.calls.update_for(event) {
                     self.tell(update);
                 }
@@ -240,7 +265,7 @@ impl Thread {
         // The title is all that some editors show, so it must be what is being allowed.
         let fields = ToolCallUpdateFields::new().content(updates::output(&format!("{action}\n\nThe rule: {rule}")));
         let shown = ToolCallUpdate::new(call.clone().unwrap_or(format!("approval:{id}")), fields.title(action));
-        let options = CHOICES.map(|(option, name, kind, _)| PermissionOption::new(option, name, kind));
+        let options = CHOICES.map(|choice| PermissionOption::new(choice.id, choice.label, choice.kind));
         let asking =
             self.connection.send_request(RequestPermissionRequest::new(self.id.clone(), shown, options.into()));
         let connection = self.connection.clone();
@@ -248,7 +273,7 @@ impl Thread {
         self.approvals.spawn(async move {
             let chosen = match asking.block_task().await.map(|response| response.outcome) {
                 Ok(RequestPermissionOutcome::Selected(chosen)) => {
-                    CHOICES.iter().find(|it| *it.0 == *chosen.option_id.0)
+                    CHOICES.iter().find(|choice| *choice.id == *chosen.option_id.0)
                 }
                 _ => None,
             };
@@ -259,7 +284,7 @@ impl Thread {
                 );
                 let _ = connection.send_notification(SessionNotification::new(session, done));
             }
-            Command::Decide { id, decision: chosen.map_or(Decision::Deny, |choice| choice.3) }
+            Command::Decide { id, decision: chosen.map_or(Decision::Deny, |choice| choice.decision) }
         });
     }
 
@@ -285,12 +310,15 @@ impl Thread {
 
     /// The session has nothing left to do.
     fn conclude(&mut self) {
-        (self.busy, self.question, self.calls, self.approvals) = Default::default();
+        self.busy = false;
+        self.question = None;
+        self.calls = Calls::default();
+        self.approvals = JoinSet::new();
         self.respond();
     }
 
     fn respond(&mut self) {
-        if let Some(Current { responder, outcome, cancelled }) = self.current.take() {
+        if let Some(CurrentPrompt { responder, outcome, cancelled }) = self.current.take() {
             let outcome = if cancelled { Ok(StopReason::Cancelled) } else { outcome };
             let _ = responder.respond_with_result(outcome.map(PromptResponse::new));
         }
@@ -298,7 +326,9 @@ impl Thread {
 
     fn send(&self, command: Command) {
         // If the session has gone, its events close too.
-        self.handle.iter().for_each(|handle| drop(handle.commands.send(command.clone())));
+        if let Some(handle) = &self.handle {
+            let _ = handle.commands.send(command);
+        }
     }
 
     /// An editor that has left is noticed by its input closing.

@@ -9,8 +9,8 @@ use habitus_config::{Config, Home};
 use habitus_store::Db;
 use tokio::runtime::{Handle, Runtime};
 
-use super::tool::Own;
-use super::{Error, READY, Session, Tool};
+use super::tool::CheckedTool;
+use super::{Error, INITIALISED, Session, Tool};
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::protocol::{SessionOptions, Which};
@@ -23,18 +23,18 @@ pub(super) type Approver = dyn Fn(&str) -> bool + Send + Sync;
 ///
 /// Its work runs on threads of its own, so it needs no async runtime. Calls block.
 #[derive(Clone)]
-pub struct Agent(pub(super) Arc<Parts>);
+pub struct Agent(pub(super) Arc<Shared>);
 
-pub(super) struct Parts {
+pub(super) struct Shared {
     pub host: Host,
     pub template: SessionOptions,
     pub approver: Option<Box<Approver>>,
-    pub threads: Handle,
+    pub runtime_handle: Handle,
     /// `None` only while it is being dropped.
     runtime: Option<Runtime>,
 }
 
-impl Drop for Parts {
+impl Drop for Shared {
     fn drop(&mut self) {
         // Waiting for it would panic inside the caller's own runtime.
         if let Some(runtime) = self.runtime.take() {
@@ -130,12 +130,12 @@ impl Builder {
 
     /// Opens the home. No model is called until a message is sent.
     pub fn build(self) -> Result<Agent, Error> {
-        self.assemble().map(|parts| Agent(Arc::new(parts))).map_err(Error::new)
+        self.assemble().map(|shared| Agent(Arc::new(shared))).map_err(Error::new)
     }
 
-    fn assemble(self) -> Result<Parts> {
-        ensure!(READY.is_completed(), "call habitus::init() on the first line of main");
-        let tools = self.tools.into_iter().map(Own::try_from).collect::<Result<Vec<_>>>()?;
+    fn assemble(self) -> Result<Shared> {
+        ensure!(INITIALISED.is_completed(), "call habitus::init() on the first line of main");
+        let tools = self.tools.into_iter().map(CheckedTool::try_from).collect::<Result<Vec<_>>>()?;
         let workdir = self.workdir.unwrap_or_else(|| ".".into());
         let real = workdir.canonicalize().ok().filter(|real| real.is_dir());
         let workdir = real.with_context(|| format!("cannot work in {}: it is not a folder", workdir.display()))?;
@@ -143,7 +143,9 @@ impl Builder {
         let host = Host::new(home, false).customising_tools(move |registry: &mut Registry| {
             // Nobody is there to answer a question.
             registry.tools = registry.tools.only(|_, traits| !traits.asks_the_person);
-            tools.iter().for_each(|tool| registry.tools.add(tool.clone()));
+            for tool in &tools {
+                registry.tools.add(tool.clone());
+            }
         });
         let attendance = if self.approver.is_some() { Attendance::Attended } else { Attendance::Unattended };
         let template = SessionOptions {
@@ -153,7 +155,13 @@ impl Builder {
             ..SessionOptions::new(Which::New, "library", workdir, attendance)
         };
         let runtime = threads::start()?;
-        Ok(Parts { host, template, approver: self.approver, threads: runtime.handle().clone(), runtime: Some(runtime) })
+        Ok(Shared {
+            host,
+            template,
+            approver: self.approver,
+            runtime_handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })
     }
 }
 
