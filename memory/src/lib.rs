@@ -1,4 +1,6 @@
-//! The journal, the memory files and the search index.
+//! The journal, the memory files and the search index. It knows no model, no tool and no front end.
+//!
+//! `journal`, `facts` and `search` each own their tables. `erase` and `transfer` work through them.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]

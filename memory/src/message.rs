@@ -21,11 +21,21 @@ pub enum Role {
 
 impl Role {
     pub fn from_stored(number: u8) -> Self {
-        [Self::User, Self::Assistant, Self::Tool].get(usize::from(number)).copied().unwrap_or(Self::Note)
+        match number {
+            0 => Self::User,
+            1 => Self::Assistant,
+            2 => Self::Tool,
+            _ => Self::Note,
+        }
     }
 
     pub fn name(self) -> &'static str {
-        ["user", "assistant", "tool", "note"][self as usize]
+        match self {
+            Self::User => "user",
+            Self::Assistant => "assistant",
+            Self::Tool => "tool",
+            Self::Note => "note",
+        }
     }
 }
 

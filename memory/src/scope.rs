@@ -5,46 +5,51 @@ use std::path::PathBuf;
 use anyhow::Result;
 use habitus_config::Home;
 use habitus_store::Db;
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::types::{Assign, FromSql, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ToSql};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::OWNER;
 use crate::journal::Session;
+use crate::journal::store::sessions;
 
 /// No person's name may start with this.
 const GROUP: &str = "#";
 
 /// A person, or a conversation that several people can read. Nothing passes from one scope to another.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Scope(pub(crate) String);
+pub struct Scope(String);
 
 impl Scope {
+    /// A name that could be taken for a group's is escaped with a colon.
     pub fn person(name: &str) -> Self {
         Self(if name.starts_with([':', '#']) { format!(":{name}") } else { name.to_owned() })
     }
 
     /// A shared session has a scope of its own, in common with its continuations, subagents and reviews.
     pub fn of(db: &Db, session: &Session) -> Result<Self> {
-        match session.shared {
-            true => db.read(|connection| Self::group(connection, &session.id)),
-            false => Ok(Self::person(&session.person)),
+        if session.shared {
+            db.read(|connection| Self::group(connection, &session.id))
+        } else {
+            Ok(Self::person(&session.person))
         }
     }
 
-    /// A group in a chat app stands as the person of its sessions, so that they all share one scope.
+    /// The scope of the shared session with this id.
     pub(crate) fn group(connection: &Connection, session: &str) -> Result<Self> {
-        let mut chat = connection.prepare_cached("SELECT person FROM sessions WHERE id = ? AND person GLOB '#*:*'")?;
-        if let Some(chat) = chat.query_row([session], |row| row.get(0)).optional()? {
-            return Ok(Self(chat));
+        // A group in a chat app stands as the person of its sessions, as `#GATEWAY:CHAT`, so that they share one scope.
+        if let Some(person) = sessions::person_of(connection, session)?
+            && person.starts_with(GROUP)
+            && person.contains(':')
+        {
+            return Ok(Self(person));
         }
-        let mut first = connection.prepare_cached(
-            "WITH RECURSIVE above (key, id, parent) AS (
-                 SELECT key, id, parent FROM sessions WHERE id = ?1
-                 UNION SELECT s.key, s.id, s.parent FROM sessions s JOIN above ON s.id = above.parent WHERE s.shared)
-             SELECT coalesce((SELECT id FROM above ORDER BY key LIMIT 1), ?1)",
-        )?;
-        Ok(Self(format!("{GROUP}{}", first.query_row([session], |row| row.get::<_, String>(0))?)))
+        Ok(Self::named_after_session(&sessions::first_shared_ancestor(connection, session)?))
+    }
+
+    pub(crate) fn named_after_session(id: &str) -> Self {
+        Self(format!("{GROUP}{id}"))
     }
 
     pub fn name(&self) -> &str {
@@ -57,14 +62,32 @@ impl Scope {
 
     /// Where its MEMORY.md and USER.md are. Two scopes never share a folder, even where letter case is ignored.
     pub fn folder(&self, home: &Home) -> PathBuf {
-        let escape = |byte: u8| match byte {
-            b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' => char::from(byte).to_string(),
-            _ => format!("%{byte:02x}"),
-        };
-        let (kind, name) = self.0.strip_prefix(GROUP).map_or(("people", &*self.0), |name| ("groups", name));
-        match self.is_owner() {
-            true => home.memories(),
-            false => home.memories().join(kind).join(name.bytes().map(escape).collect::<String>()),
+        if self.is_owner() {
+            return home.memories();
         }
+        match self.0.strip_prefix(GROUP) {
+            Some(group) => home.memories().join("groups").join(folder_name(group)),
+            None => home.memories().join("people").join(folder_name(&self.0)),
+        }
+    }
+}
+
+fn folder_name(name: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' => char::from(byte).to_string(),
+        _ => format!("%{byte:02x}"),
+    };
+    name.bytes().map(escape).collect()
+}
+
+impl ToSql for Scope {
+    fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
+        self.0.to_sql(target)
+    }
+}
+
+impl FromSql for Scope {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        String::column_result(value).map(Self)
     }
 }

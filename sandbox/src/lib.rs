@@ -9,6 +9,7 @@ mod child;
 mod command;
 mod confined;
 mod environment;
+mod forgetting;
 mod gate;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -32,6 +33,7 @@ pub use child::{Child, Launch, Report, spawn};
 pub use command::{Shell, Started};
 pub use confined::{Confined, Finished};
 pub use environment::own_program;
+pub use forgetting::forget_approvals;
 pub use gate::Action;
 use habitus_config::Config;
 pub use habitus_config::settings::SandboxMode as Mode;

@@ -21,7 +21,7 @@ const LONGEST_CHANGE: usize = 12_000;
 
 enum Subject {
     Skill(SkillProposalId),
-    Memory(i64),
+    Memory(facts::FactProposalId),
     Habit(Box<Habit>),
 }
 

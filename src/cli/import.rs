@@ -29,12 +29,12 @@ enum Agent {
         #[arg(long)]
         dry_run: bool,
         /// Who you are on a platform with several users, as in telegram:12345 (repeatable)
-        #[arg(long, value_name = "PLATFORM:ID", value_parser = account)]
+        #[arg(long, value_name = "PLATFORM:ID", value_parser = parse_account)]
         owner: Vec<String>,
     },
 }
 
-fn account(text: &str) -> Result<String, String> {
+fn parse_account(text: &str) -> Result<String, String> {
     let is_platform = |name: &str| habitus_gateways::PLATFORMS.iter().any(|platform| platform.name == name);
     match text.split_once(':').map(|(platform, id)| (platform.trim().to_lowercase(), id.trim())) {
         Some((platform, id)) if is_platform(&platform) && !id.is_empty() => Ok(format!("{platform}:{id}")),
@@ -49,10 +49,10 @@ pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
         let folder = folder.display();
         return Err(BadCall::new(format!("{folder} is not a Hermes home; name the folder that holds its config.yaml")));
     }
-    bring(OpenHome::open()?, folder, Options { dry_run, owners: owner }, global).await
+    import_and_report(OpenHome::open()?, folder, Options { dry_run, owners: owner }, global).await
 }
 
-async fn bring(home: OpenHome, folder: PathBuf, options: Options, global: Global) -> Result<ExitCode> {
+async fn import_and_report(home: OpenHome, folder: PathBuf, options: Options, global: Global) -> Result<ExitCode> {
     progress(format!("Reading {}…", folder.display()));
     let report = tokio::task::spawn_blocking(move || import::hermes(&home, &folder, options)).await??;
     global.output().print(&report, || report.to_string())
@@ -70,8 +70,13 @@ pub(super) async fn offer(home: &OpenHome, global: Global) -> Result<Option<Exit
     if !["", "y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
         return Ok(None);
     }
-    let status = bring(home.clone(), folder, Options::default(), global).await;
-    let status = status.inspect_err(|error| progress(format!("error: {error:#}"))).ok();
+    let status = match import_and_report(home.clone(), folder, Options::default(), global).await {
+        Ok(status) => Some(status),
+        Err(error) => {
+            progress(format!("error: {error:#}"));
+            None
+        }
+    };
     let brought_model = home.reload()?.config.settings.model != home.config.settings.model;
     if brought_model {
         progress("\n`habitus doctor` tests the model, and `habitus` starts a chat.");

@@ -60,7 +60,7 @@ pub fn remove(call: &Call) -> Outcome {
 fn entry(call: &Call) -> Outcome<String> {
     let facts = memory::facts(&call.home);
     let scope = scope(call)?;
-    let id = call.number::<i64>()?;
+    let id = call.number::<facts::FactId>()?;
     let all = [facts.live(&scope, Target::Memory)?, facts.live(&scope, Target::User)?, facts.archived(&scope)?];
     match all.iter().flatten().find(|fact| fact.id == id) {
         None => Err(Failure::missing(format!("this person's memory has no fact {id}"))),
@@ -76,14 +76,14 @@ pub fn history(call: &Call) -> Outcome {
 }
 
 pub fn undo(call: &Call) -> Outcome {
-    let undone = memory::facts(&call.home).undo(&scope(call)?, call.field("change").as_i64());
+    let undone = memory::facts(&call.home).undo(&scope(call)?, call.field("change").as_i64().map(facts::ChangeId));
     let revisions = undone.map_err(Failure::blaming(StatusCode::CONFLICT))?;
     tell_provider(&call.home);
     Ok(json!(revisions))
 }
 
 pub fn forget(call: &Call) -> Outcome {
-    let facts = memory::facts(&call.home);
+    let eraser = memory::eraser(&call.home);
     let text = call.text("text").unwrap_or_default().trim();
     let dry_run = call.flag("dry_run");
     if !erase::is_specific(text) {
@@ -91,10 +91,10 @@ pub fn forget(call: &Call) -> Outcome {
     }
     let mut warning = None;
     if let Some(provider) = Provider::configured(&call.home).filter(|_| !dry_run) {
-        let withdrawn = Handle::current().block_on(provider.withdraw(&erase::facts_holding(&facts, text)?));
+        let withdrawn = Handle::current().block_on(provider.withdraw(&eraser.facts_holding(text)?));
         warning = withdrawn.err().map(|error| call.home.config.secrets.mask(&format!("{error:#}")).into_owned());
     }
-    let mut report = json!(erase::forget(&facts, text, dry_run)?);
+    let mut report = json!(eraser.forget(text, if dry_run { erase::Mode::DryRun } else { erase::Mode::Erase })?);
     report["warning"] = json!(warning);
     Ok(report)
 }

@@ -84,7 +84,7 @@ pub async fn start(daemon: &Daemon) -> Result<Option<SocketAddr>> {
         keyed: guard::Allowance::default(),
         unkeyed: guard::Allowance::default(),
         tally: reports::Tally::default(),
-        search: Search::new(&home.config.paths, &home.db),
+        search: crate::tools::memory::search_index(&home),
         threads: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
     }));
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));

@@ -7,7 +7,6 @@ use axum::http::StatusCode;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
-use habitus_memory::erase;
 use habitus_memory::journal::{Entry, Kind, NewSession, Session};
 use serde_json::{Value, json};
 
@@ -70,7 +69,7 @@ pub fn delete(call: &Call) -> Outcome {
     if call.api.daemon.hub.is_busy(session.lineage) {
         return Err(Failure::new(StatusCode::CONFLICT, "the session is in the middle of a turn; stop it first"));
     }
-    let deleted = erase::delete_sessions(&memory::facts(&call.home), &[session]);
+    let deleted = memory::eraser(&call.home).delete_sessions(&[session]);
     Ok(json!({"deleted": deleted.map_err(Failure::blaming(StatusCode::CONFLICT))?}))
 }
 

@@ -6,6 +6,7 @@ use habitus_memory::{Image, Message, Role, ToolCall};
 use serde_json::Value;
 
 use super::source::text_of;
+use super::store::hermes::Columns;
 
 const SUMMARY_MARKS: [&str; 2] = ["[CONTEXT COMPACTION", "[CONTEXT SUMMARY]:"];
 /// The most messages that a compaction is taken to have kept on either side of its summary.
@@ -28,28 +29,35 @@ impl Row {
     fn identity(&self) -> (u8, &str, &str) {
         let Message { role, text, calls, call_id, .. } = &self.message;
         let call = calls.first().map_or(call_id, |call| &call.id);
-        (*role as u8, call, if *role == Role::Tool && !call.is_empty() { "" } else { text })
+        let is_known_by_call = *role == Role::Tool && !call.is_empty();
+        (*role as u8, call, if is_known_by_call { "" } else { text })
     }
 }
 
 /// `None` for a row that nobody said, such as a system prompt.
-pub fn message(role: &str, content: &str, calls: &str, call_id: String, tool: String) -> Option<Message> {
+pub fn message(columns: &Columns) -> Option<Message> {
+    let content = columns.text("content");
+    let calls = columns.text("tool_calls");
     let (text, images) = match content.strip_prefix("\0json:").and_then(|json| json.parse::<Value>().ok()) {
         Some(parts) => read_parts(&parts),
         None => (content.replace('\0', ""), Vec::new()),
     };
-    let role = match role {
-        "tool" => return Some(Message { call_id, tool, outside: true, ..Message::new(Role::Tool, text) }),
-        "user" | "assistant" if calls.is_empty() && SUMMARY_MARKS.iter().any(|mark| text.starts_with(mark)) => {
-            Role::Note
+    let is_summary = calls.is_empty() && SUMMARY_MARKS.iter().any(|mark| text.starts_with(mark));
+    let role = match columns.text("role") {
+        "tool" => {
+            let call_id = columns.text("tool_call_id").to_owned();
+            let tool = columns.text("tool_name").to_owned();
+            return Some(Message { call_id, tool, outside: true, ..Message::new(Role::Tool, text) });
         }
+        "user" | "assistant" if is_summary => Role::Note,
         "user" => Role::User,
         "assistant" => Role::Assistant,
         _ => return None,
     };
-    let calls = calls.parse::<Value>().unwrap_or_default();
-    let calls =
-        calls.as_array().filter(|_| role == Role::Assistant).into_iter().flatten().filter_map(read_call).collect();
+    let calls = match calls.parse() {
+        Ok(Value::Array(calls)) if role == Role::Assistant => calls.iter().filter_map(read_call).collect(),
+        _ => Vec::new(),
+    };
     Some(Message { images, calls, ..Message::new(role, text) })
 }
 
@@ -87,7 +95,11 @@ pub fn without_copies(rows: Vec<Row>) -> Vec<Row> {
     let mut start = 0;
     // An earlier summary may be among the copies.
     let mut summaries = HashSet::new();
-    for at in (0..rows.len()).filter(|at| rows[*at].is_summary() && summaries.insert(rows[*at].identity())) {
+    for (at, row) in rows.iter().enumerate().filter(|(_, row)| row.is_summary()) {
+        let is_new_summary = summaries.insert(row.identity());
+        if !is_new_summary {
+            continue;
+        }
         let before = &rows[start..at];
         let after = &rows[at + 1..];
         let repeats_head = |count: &usize| same(&before[..*count], &before[before.len() - count..]);
@@ -104,7 +116,8 @@ pub fn without_copies(rows: Vec<Row>) -> Vec<Row> {
     let mut is_compacted = false;
     for (row, is_copy) in rows.iter().zip(&mut is_copy) {
         is_compacted |= row.is_summary();
-        *is_copy |= !seen.insert((row.at.to_bits(), row.identity())) && is_compacted;
+        let is_first_at_its_time = seen.insert((row.at.to_bits(), row.identity()));
+        *is_copy |= is_compacted && !is_first_at_its_time;
     }
     rows.into_iter().zip(is_copy).filter(|(_, is_copy)| !is_copy).map(|(row, _)| row).collect()
 }
@@ -120,7 +133,8 @@ pub fn paired(rows: Vec<Row>) -> Vec<Row> {
         let mut answers = Vec::new();
         for (number, mut call) in std::mem::take(&mut row.message.calls).into_iter().enumerate() {
             let found = results.iter().position(|result| call.id.is_empty() || result.message.call_id == call.id);
-            let Some(mut result) = found.map(|at| results.remove(at)) else { continue };
+            let Some(index) = found else { continue };
+            let mut result = results.remove(index);
             if call.id.is_empty() {
                 call.id = format!("call_{}_{number}", row.id);
             }
@@ -129,10 +143,16 @@ pub fn paired(rows: Vec<Row>) -> Vec<Row> {
             row.message.calls.push(call);
             answers.push(result);
         }
-        results.iter_mut().for_each(|stray| stray.message.call_id.clear());
+        for stray in &mut results {
+            stray.message.call_id.clear();
+        }
         let Message { text, calls, images, .. } = &row.message;
         let is_empty = text.trim().is_empty() && calls.is_empty() && images.is_empty();
-        paired.extend((!is_empty).then_some(row).into_iter().chain(answers).chain(results));
+        if !is_empty {
+            paired.push(row);
+        }
+        paired.extend(answers);
+        paired.extend(results);
     }
     paired
 }

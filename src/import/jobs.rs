@@ -10,8 +10,8 @@ use habitus_skills::Files;
 use habitus_skills::format::slug;
 use serde_json::Value;
 
-use super::source::{Hermes, first, is_blank, list_of, text_of};
-use super::{Fate, Import, Kind, models};
+use super::source::{Hermes, first_of, is_blank, list_of, text_of};
+use super::{Import, Kind, Outcome, models};
 use crate::jobs::{Spec, manage, store};
 use crate::outbox::Target;
 use crate::protocol::Grant;
@@ -21,19 +21,19 @@ const PAUSED: &str = "since it was imported from Hermes";
 /// Leaves room for a number after it.
 const LONGEST_NAME: usize = 56;
 
-pub fn read(from: &Hermes) -> Result<Vec<Value>> {
-    let file = from.read_json(FILE)?;
+pub fn read(hermes: &Hermes) -> Result<Vec<Value>> {
+    let file = hermes.read_json(FILE)?;
     let jobs = file.get("jobs").unwrap_or(&file);
     ensure!(jobs.is_array() || is_blank(jobs), "it holds no list of jobs");
     Ok(jobs.as_array().cloned().unwrap_or_default())
 }
 
 pub fn skills_of(job: &Value) -> Vec<String> {
-    list_of(first(job, &["skills", "skill"]))
+    list_of(first_of(job, &["skills", "skill"]))
 }
 
 fn valid_name(job: &Value) -> String {
-    let given = text_of(first(job, &["name", "prompt", "script", "id"])).unwrap_or_default();
+    let given = text_of(first_of(job, &["name", "prompt", "script", "id"])).unwrap_or_default();
     let spaced = given.replace(|c: char| c.is_ascii_punctuation() && !"-_.".contains(c), " ");
     let kept = spaced.replace(|c: char| !c.is_alphanumeric() && !c.is_whitespace() && !c.is_ascii_punctuation(), "");
     let name = kept.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -54,14 +54,14 @@ fn schedule(job: &Value) -> Result<String> {
 
 impl Import {
     pub(super) fn jobs(&mut self, skills: &HashSet<String>) -> Result<()> {
-        let jobs = read(&self.from)?;
+        let jobs = read(&self.hermes)?;
         let ours: BTreeMap<_, _> =
             store::list(&self.home.db, None, u32::MAX)?.into_iter().map(|job| (job.name.to_lowercase(), job)).collect();
         let mut taken = HashSet::new();
         let mut names = BTreeMap::new();
         let mut new = Vec::new();
         for job in &jobs {
-            let id = text_of(first(job, &["id", "job_id"])).unwrap_or_else(|| valid_name(job));
+            let id = text_of(first_of(job, &["id", "job_id"])).unwrap_or_else(|| valid_name(job));
             let is_same = |spec: &Spec| {
                 spec.prompt == text_of(&job["prompt"]).unwrap_or_default()
                     && schedule(job).is_ok_and(|its| its == spec.schedule)
@@ -74,19 +74,23 @@ impl Import {
             let mut choices = (1..).map(|number| if number == 1 { base.clone() } else { format!("{base} {number}") });
             let name = self.became(Kind::Jobs, &id)?.or_else(|| choices.find(is_free)).unwrap_or_default();
             taken.insert(name.to_lowercase());
-            let is_here = self.carry(Kind::Jobs, &name, &id, |import| {
+            let is_here = self.bring_once(Kind::Jobs, &name, &id, |import| {
                 if ours.contains_key(&name.to_lowercase()) {
-                    return Ok(Fate::AlreadyHere);
+                    return Ok(Outcome::AlreadyHere);
                 }
                 import.add_job(&name, job, skills)?;
                 new.push((name.clone(), list_of(&job["context_from"])));
-                Ok(Fate::Brought)
+                Ok(Outcome::Brought)
             });
-            names.extend(is_here.then_some((id, name)));
+            if is_here {
+                names.insert(id, name);
+            }
         }
         // Only now, since a job may read one that comes after it.
         for (name, sources) in new.iter().filter(|(_, sources)| !sources.is_empty()) {
-            self.part(Kind::Jobs, &format!("what {name} reads"), |import| import.chain(name, sources, &names));
+            self.attempt(Kind::Jobs, &format!("what {name} reads"), |import| {
+                import.link_context(name, sources, &names)
+            });
         }
         if self.report.has_brought(Kind::Jobs) {
             self.report.warn(
@@ -96,7 +100,8 @@ impl Import {
         Ok(())
     }
 
-    fn chain(&self, name: &str, sources: &[String], names: &BTreeMap<String, String>) -> Result<()> {
+    /// Lets a job read the output of the jobs with these ids. `names` gives each id's name here.
+    fn link_context(&self, name: &str, sources: &[String], names: &BTreeMap<String, String>) -> Result<()> {
         self.unless_dry(|| {
             let job = store::find(&self.home.db, name)?;
             let context_from = sources.iter().filter_map(|id| names.get(id).cloned()).collect();
@@ -109,32 +114,33 @@ impl Import {
     }
 
     fn add_job(&mut self, name: &str, job: &Value, skills: &HashSet<String>) -> Result<()> {
+        let our_zone = self.home.config.settings.time_zone();
         let mut spec = Spec {
-            prompt: self.from.secrets.mask(&text_of(&job["prompt"]).unwrap_or_default()).into_owned(),
+            prompt: self.hermes.secrets.mask(&text_of(&job["prompt"]).unwrap_or_default()).into_owned(),
             schedule: schedule(job)?,
             scheduled: clock::now(),
-            tz: self
-                .from
-                .timezone
-                .clone()
-                .filter(|theirs| Some(&**theirs) != self.home.config.settings.time_zone().iana_name()),
+            tz: self.hermes.timezone.clone().filter(|theirs| Some(theirs.as_str()) != our_zone.iana_name()),
             no_agent: job["no_agent"] == true,
             ..Spec::default()
         };
         let is_over = job["state"] == "completed" || spec.upcoming(&self.home.config, clock::now(), 1)?.is_empty();
         ensure!(!is_over, "it has no time left to run");
+        // How it differs from what it was in Hermes, each as the rest of a sentence.
         let mut changes = Vec::new();
         spec.deliver = self.targets(job, &mut changes);
         for skill in skills_of(job) {
-            match skills.contains(&slug(skill.rsplit('/').next().unwrap_or_default())) {
-                true => spec.skills.push(skill),
-                false => changes.push(format!("lost the skill {skill}, which is not here")),
+            let without_category = skill.rsplit('/').next().unwrap_or_default();
+            if skills.contains(&slug(without_category)) {
+                spec.skills.push(skill);
+            } else {
+                changes.push(format!("lost the skill {skill}, which is not here"));
             }
         }
         if let Some(folder) = text_of(&job["workdir"]) {
             spec.workdir = Some(expand_tilde(folder.as_ref())).filter(|folder| folder.is_dir());
-            changes
-                .extend(spec.workdir.is_none().then(|| format!("has a folder of its own, since {folder} is missing")));
+            if spec.workdir.is_none() {
+                changes.push(format!("has a folder of its own, since {folder} is missing"));
+            }
         }
         if let Some(model) = text_of(&job["model"]) {
             spec.model = match text_of(&job["provider"]) {
@@ -142,10 +148,12 @@ impl Import {
                 Some(provider) => models::plain_preset(&provider).map(|preset| format!("{preset}:{model}")),
                 None => Some(model.clone()),
             };
-            changes.extend(spec.model.is_none().then(|| format!("uses the main model in place of {model}")));
+            if spec.model.is_none() {
+                changes.push(format!("uses the main model in place of {model}"));
+            }
         }
         if let Some(script) = text_of(&job["script"]) {
-            self.give_script(&script, &mut spec, &mut changes)?;
+            self.bring_script(&script, &mut spec, &mut changes)?;
         }
         if spec.prompt.is_empty() && !spec.no_agent && !spec.skills.is_empty() {
             spec.prompt = format!("Follow {}.", spec.skills.join(" and "));
@@ -154,8 +162,12 @@ impl Import {
         if let Some(times) = job["repeat"]["times"].as_u64().filter(|_| job["schedule"]["kind"] != "once") {
             changes.push(format!("no longer stops after {times} runs"));
         }
-        changes.extend((!is_blank(&job["enabled_toolsets"])).then(|| "is no longer limited to some tools".to_owned()));
-        changes.extend((job["enabled"] == false).then(|| "was paused in Hermes too".to_owned()));
+        if !is_blank(&job["enabled_toolsets"]) {
+            changes.push("is no longer limited to some tools".to_owned());
+        }
+        if job["enabled"] == false {
+            changes.push("was paused in Hermes too".to_owned());
+        }
 
         // A guest's job must not get the owner's memory. Only the owner's can have a script or a folder.
         let [platform, user] = ["platform", "user_id"].map(|key| text_of(&job["origin"][key]));
@@ -169,19 +181,27 @@ impl Import {
         Ok(())
     }
 
+    /// A job's `deliver`, with `all` spelled out as every home chat.
+    fn recipients(&self, job: &Value) -> Vec<String> {
+        let mut recipients = Vec::new();
+        for recipient in list_of(&job["deliver"]) {
+            if recipient == "all" {
+                let with_home_chat = self.platforms.iter().filter(|(_, platform)| platform.has_home_chat);
+                recipients.extend(with_home_chat.map(|(name, _)| format!("{name}:")));
+            } else {
+                recipients.push(recipient);
+            }
+        }
+        recipients
+    }
+
     fn targets(&self, job: &Value, changes: &mut Vec<String>) -> Vec<Target> {
         let origin = &job["origin"];
         let origin_platform = text_of(&origin["platform"]).unwrap_or_default();
         let mut targets = Vec::new();
         let origin_place =
             ["chat_id", "thread_id"].iter().filter_map(|key| text_of(&origin[key])).collect::<Vec<_>>().join(":");
-        let with_home_chats =
-            self.platforms.iter().filter(|(_, it)| it.has_home_chat).map(|(name, _)| format!("{name}:"));
-        let with_home_chats: Vec<_> = with_home_chats.collect();
-        let wanted = list_of(&job["deliver"])
-            .into_iter()
-            .flat_map(|it| if it == "all" { with_home_chats.clone() } else { vec![it] });
-        for wanted in wanted {
+        for wanted in self.recipients(job) {
             let (platform, place) = match wanted.split_once(':') {
                 Some((platform, place)) => (platform.to_lowercase(), place),
                 None if wanted == "origin" || wanted.eq_ignore_ascii_case(&origin_platform) => {
@@ -189,19 +209,23 @@ impl Import {
                 }
                 None => (wanted.to_lowercase(), ""),
             };
-            let target = self.platforms.get(&platform).and_then(|it| format!("{}:{place}", it.gateway).parse().ok());
+            let target =
+                self.platforms.get(&platform).and_then(|imported| format!("{}:{place}", imported.gateway).parse().ok());
             if target.is_none() && !["", "local", "cli"].contains(&&*platform) {
                 changes.push(format!("delivers to your terminal, since {platform} did not come over"));
             }
-            targets.extend(Some(target.unwrap_or(Target::Local)).filter(|target| !targets.contains(target)));
+            let target = target.unwrap_or(Target::Local);
+            if !targets.contains(&target) {
+                targets.push(target);
+            }
         }
         targets
     }
 
     /// Hermes runs a script in its folder of scripts, where it may find others and keep files. So that folder becomes the
     /// job's own or, if the job has another, goes among the skills, which every job can read.
-    fn give_script(&mut self, script: &str, spec: &mut Spec, changes: &mut Vec<String>) -> Result<()> {
-        let theirs = self.from.root.join("scripts");
+    fn bring_script(&mut self, script: &str, spec: &mut Spec, changes: &mut Vec<String>) -> Result<()> {
+        let theirs = self.hermes.root.join("scripts");
         let mut files = Files::read(&theirs).with_context(|| format!("cannot read {}", theirs.display()))?;
         // A full path may be that of another machine.
         let is_full = Path::new(script).is_absolute() || script.starts_with('~');
@@ -226,14 +250,16 @@ impl Import {
 
         let words: HashSet<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
         let is_ours_too =
-            |name: &String| self.options.dry_run || self.from.variable(name) == self.home.config.env.get(name);
+            |name: &String| self.options.dry_run || self.hermes.variable(name) == self.home.config.env.get(name);
         let named: Vec<_> = self
-            .from
+            .hermes
             .variable_names()
             .into_iter()
             .filter(|name| words.contains(&**name) && is_ours_too(name))
             .collect();
-        changes.extend((!named.is_empty()).then(|| format!("is granted {}, which its script names", named.join(", "))));
+        if !named.is_empty() {
+            changes.push(format!("is granted {}, which its script names", named.join(", ")));
+        }
         spec.grant(named.into_iter().map(Grant::Variable));
         if text.contains(".hermes") || text.contains("HERMES_HOME") {
             changes.push("has a script that names Hermes's home, where it cannot write now".to_owned());

@@ -2,68 +2,71 @@
 
 use anyhow::{Result, bail, ensure};
 use habitus_config::{atomic, clip, hex, text};
-use habitus_memory::facts::{Author, Edit, Facts, Outcome, Source, Target, Trust};
+use habitus_memory::facts::{Author, Edit, Outcome as FactOutcome, Source, Target, Trust};
 use habitus_memory::{OWNER, Scope};
 use sha2::{Digest, Sha256};
 
-use super::{Fate, Import, Kind};
+use super::{Import, Kind, Outcome};
+use crate::tools::memory;
 
 const SOUL: &str = "SOUL.md";
 
 impl Import {
     pub(super) fn soul(&mut self) {
-        let theirs = self.part(Kind::Files, SOUL, |import| import.from.read(SOUL)).flatten();
+        let theirs = self.attempt(Kind::Files, SOUL, |import| import.hermes.read(SOUL)).flatten();
         let Some(theirs) = theirs.filter(|text| !text.trim().is_empty()) else { return };
-        self.carry(Kind::Files, SOUL, SOUL, |import| {
+        self.bring_once(Kind::Files, SOUL, SOUL, |import| {
             let path = import.home.config.paths.soul_file();
             let ours = text::read_optional(&path, 16 << 20)?.unwrap_or_default();
             if ours.trim() == theirs.trim() {
-                return Ok(Fate::AlreadyHere);
+                return Ok(Outcome::AlreadyHere);
             }
             ensure!(ours.trim().is_empty(), "you have written another here, and yours stays");
             if theirs.contains("Hermes") {
                 import.report.warn(format!("{} still speaks of Hermes; you may want to edit it.", path.display()));
             }
-            import.unless_dry(|| atomic::write(&path, &theirs)).map(|()| Fate::Brought)
+            import.unless_dry(|| atomic::write(&path, &theirs))?;
+            Ok(Outcome::Brought)
         });
     }
 
     pub(super) fn memories(&mut self) {
         for target in Target::BOTH {
             let file = format!("memories/{}", target.file_name());
-            let text = self.part(Kind::Memories, &file, |import| import.from.read(&file)).flatten().unwrap_or_default();
+            let text =
+                self.attempt(Kind::Memories, &file, |import| import.hermes.read(&file)).flatten().unwrap_or_default();
             let lines: Vec<&str> = text.lines().collect();
             let mut seen = std::collections::HashSet::new();
             for entry in lines.split(|line| line.trim() == "§").map(|entry| entry.join("\n")) {
-                let entry = self.home.config.secrets.mask(&self.from.secrets.mask(entry.trim())).into_owned();
+                let entry = self.mask(entry.trim());
                 if !entry.is_empty() && seen.insert(entry.clone()) {
                     let name = clip::line(&entry, 60);
                     let key = hex(&Sha256::digest(&entry)[..16]);
-                    self.carry(Kind::Memories, &name, &key, |import| import.add_fact(target, entry));
+                    self.bring_once(Kind::Memories, &name, &key, |import| import.add_fact(target, entry));
                 }
             }
         }
     }
 
     /// As the agent's own note, so that it can still be corrected, and moved to the archive for room.
-    fn add_fact(&mut self, target: Target, text: String) -> Result<Fate> {
+    fn add_fact(&mut self, target: Target, text: String) -> Result<Outcome> {
         if self.options.dry_run {
-            return Ok(Fate::Brought);
+            return Ok(Outcome::Brought);
         }
-        let facts = Facts::new(&self.home.config.paths, &self.home.db, &self.home.config.settings.memory);
+        let facts = memory::facts(&self.home);
         let source = Source::by(Author::Agent, "imported from Hermes");
         let written = facts.write(&Scope::person(OWNER), &[Edit::Add { target, text }], &source, &Trust::default())?;
         match written.outcomes.into_iter().next() {
-            Some(Outcome::Known { .. }) => return Ok(Fate::AlreadyHere),
-            Some(Outcome::Waiting { why }) => bail!("it waits for you in `habitus review`, since {why}"),
-            Some(Outcome::Declined) => bail!("you have turned it down"),
-            Some(Outcome::Replaced { fact, old_text }) => self.report.warn(format!(
+            Some(FactOutcome::Known { .. }) => return Ok(Outcome::AlreadyHere),
+            Some(FactOutcome::Waiting { why }) => bail!("it waits for you in `habitus review`, since {why}"),
+            Some(FactOutcome::Declined) => bail!("you have turned it down"),
+            Some(FactOutcome::Replaced { fact, old_text }) => self.report.warn(format!(
                 "The memory \"{}\" took the place of \"{}\"; `habitus memory history` has both.",
                 clip::line(&fact.text, 60),
                 clip::line(&old_text, 60)
             )),
             _ => {}
         }
-        Ok(Fate::Brought)
+        Ok(Outcome::Brought)
     }
 }

@@ -1,4 +1,6 @@
 //! Moving in from Hermes Agent. Its home is only ever read, and each thing in it is brought over once.
+//!
+//! It knows no front end, and stores what it brings through the modules that own it.
 
 mod history;
 mod jobs;
@@ -10,18 +12,19 @@ mod sessions;
 mod settings;
 mod skills;
 mod source;
+mod store;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use habitus_config::atomic::Lock;
+use habitus_memory::transfer::lock_imports;
 use habitus_store::Db;
 use report::Kind;
 pub use report::Report;
-use rusqlite::{OptionalExtension, params};
 use source::Hermes;
 pub use source::{is_home, usual_home};
+use store::Record;
 
 use crate::home::OpenHome;
 
@@ -34,28 +37,29 @@ pub struct Options {
 
 struct Import {
     home: OpenHome,
-    from: Hermes,
+    hermes: Hermes,
     options: Options,
     report: Report,
     /// By their names in Hermes.
-    platforms: BTreeMap<String, platforms::Carried>,
+    platforms: BTreeMap<String, platforms::ImportedPlatform>,
 }
 
-enum Fate {
+/// For a thing that did not fail.
+enum Outcome {
     Brought,
     AlreadyHere,
 }
 
 pub fn hermes(home: &OpenHome, folder: &Path, options: Options) -> Result<Report> {
-    let from = Hermes::open(folder)?;
+    let hermes = Hermes::open(folder)?;
     ensure!(
-        !home.config.paths.root().starts_with(&from.root),
+        !home.config.paths.root().starts_with(&hermes.root),
         "{} is, or holds, the Habitus home; name the folder of Hermes",
-        from.root.display()
+        hermes.root.display()
     );
-    let _lock = Lock::acquire(&home.config.paths.locks().join("import.lock"))?;
-    let report = Report::new(&from.root, options.dry_run);
-    let mut import = Import { home: home.clone(), from, options, report, platforms: BTreeMap::new() };
+    let _lock = lock_imports(&home.config.paths)?;
+    let report = Report::new(&hermes.root, options.dry_run);
+    let mut import = Import { home: home.clone(), hermes, options, report, platforms: BTreeMap::new() };
     import.models();
     import.platforms();
     import.general_settings();
@@ -64,60 +68,72 @@ pub fn hermes(home: &OpenHome, folder: &Path, options: Options) -> Result<Report
     import.home = home.reload()?;
     import.soul();
     import.memories();
-    let skills = import.part(Kind::Skills, "skills", Import::skills).unwrap_or_default();
-    import.part(Kind::Jobs, jobs::FILE, |import| import.jobs(&skills));
-    import.part(Kind::Sessions, sessions::FILE, Import::sessions);
-    import.list_the_rest();
-    import.report.mask(|text| import.home.config.secrets.mask(&import.from.secrets.mask(text)).into_owned());
-    Ok(import.report)
+    let skills = import.attempt(Kind::Skills, "skills", Import::skills).unwrap_or_default();
+    import.attempt(Kind::Jobs, jobs::FILE, |import| import.jobs(&skills));
+    import.attempt(Kind::Sessions, sessions::FILE, Import::sessions);
+    import.list_unused_settings();
+    import.list_unused_files();
+    let mut report = std::mem::take(&mut import.report);
+    report.mask(|text| import.mask(text));
+    Ok(report)
 }
 
 /// Whether anything has ever been brought over from this folder.
 pub fn was_imported(db: &Db, folder: &Path) -> Result<bool> {
     let source = folder.canonicalize()?.display().to_string();
-    db.read(|connection| Ok(connection.prepare("SELECT 1 FROM imports WHERE source = ?")?.exists([source])?))
+    store::has_any(db, &source)
 }
 
 impl Import {
-    /// A part that cannot be read is listed, and does not stop the others.
-    fn part<T>(&mut self, kind: Kind, name: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
-        work(self).inspect_err(|error| self.report.leave(kind, name, format!("{error:#}"))).ok()
-    }
-
-    /// Brings one thing over, unless an earlier run did. In a dry run, `bring` must only check.
-    fn carry(&mut self, kind: Kind, name: &str, key: &str, bring: impl FnOnce(&mut Self) -> Result<Fate>) -> bool {
-        let fate = self.part(kind, name, |import| {
-            if import.became(kind, key)?.is_some() {
-                return Ok(Fate::AlreadyHere);
+    /// What fails is listed in the report, and does not stop the others.
+    fn attempt<T>(&mut self, kind: Kind, name: &str, work: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        match work(self) {
+            Ok(value) => Some(value),
+            Err(error) => {
+                self.report.leave_behind(kind, name, format!("{error:#}"));
+                None
             }
-            let fate = bring(import)?;
-            import.remember(kind, [(key, if kind == Kind::Jobs { name } else { "" })])?;
-            Ok(fate)
+        }
+    }
+
+    /// Brings one thing over, unless an earlier run did, and says whether it is here now. `name` is for the report,
+    /// and `key` is what a later run knows it by. In a dry run, `bring` must only check.
+    fn bring_once(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        key: &str,
+        bring: impl FnOnce(&mut Self) -> Result<Outcome>,
+    ) -> bool {
+        let outcome = self.attempt(kind, name, |import| {
+            if import.became(kind, key)?.is_some() {
+                return Ok(Outcome::AlreadyHere);
+            }
+            let outcome = bring(import)?;
+            let became = if kind == Kind::Jobs { name } else { "" };
+            import.record(kind, &[Record { key, became }])?;
+            Ok(outcome)
         });
-        fate.map(|fate| self.report.add(kind, name, fate)).is_some()
+        let Some(outcome) = outcome else { return false };
+        self.report.add(kind, name, outcome);
+        true
     }
 
+    /// What an earlier run recorded of a thing.
     fn became(&self, kind: Kind, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT became FROM imports WHERE source = ? AND kind = ? AND key = ?";
-        let values = params![self.report.source, kind.name(), key];
-        self.home
-            .db
-            .read(|connection| Ok(connection.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()?))
+        store::became(&self.home.db, &self.report.source, kind, key)
     }
 
-    fn remember<'a>(&self, kind: Kind, things: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<()> {
-        self.unless_dry(|| {
-            self.home.db.write(|transaction| {
-                let mut insert = transaction.prepare_cached("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?)")?;
-                for (key, became) in things {
-                    insert.execute([&self.report.source, kind.name(), key, became])?;
-                }
-                Ok(())
-            })
-        })
+    fn record(&self, kind: Kind, records: &[Record]) -> Result<()> {
+        self.unless_dry(|| store::insert(&self.home.db, &self.report.source, kind, records))
     }
 
     fn unless_dry(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
         if self.options.dry_run { Ok(()) } else { write() }
+    }
+
+    /// Masks the secrets of both homes.
+    fn mask(&self, text: &str) -> String {
+        self.home.config.secrets.mask(&self.hermes.secrets.mask(text)).into_owned()
     }
 }

@@ -7,7 +7,7 @@ use habitus_model::presets::{self, CUSTOM};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::source::{first, is_blank, text_of};
+use super::source::{first_of, is_blank, text_of};
 use super::{Import, Kind};
 
 /// Providers that Hermes reaches by a login or a cloud's own signing, whatever address is set beside them.
@@ -16,6 +16,7 @@ const PURPOSES: [(&str, &str); 3] =
     [("auxiliary.compression", "compact"), ("auxiliary.session_search", "search"), ("delegation", "delegate")];
 const MODEL_KEYS: [&str; 5] = ["provider", "model", "base_url", "api_key", "api_mode"];
 
+/// An entry of `providers.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Provider {
@@ -41,7 +42,8 @@ impl Provider {
 }
 
 /// An entry of `providers` or `custom_providers`.
-struct Defined {
+struct UserProvider {
+    /// Where it is in the settings, as a JSON pointer.
     pointer: String,
     names: Vec<String>,
     entry: Value,
@@ -59,92 +61,111 @@ pub fn plain_preset(name: &str) -> Option<String> {
 
 impl Import {
     pub(super) fn models(&mut self) {
-        let named = self.defined_providers();
-        let mut main = match self.from.take("model") {
+        let user_providers = self.user_providers();
+        self.main_model(&user_providers);
+        self.fallback_models(&user_providers);
+        self.side_task_models(&user_providers);
+    }
+
+    fn main_model(&mut self, user_providers: &[UserProvider]) {
+        let mut main = match self.hermes.take("model") {
             Value::Object(entry) => entry,
             name => Map::from_iter([("model".to_owned(), name)]),
         };
         for key in ["provider", "base_url", "context_length"] {
-            let legacy = self.from.take(key);
+            let legacy = self.hermes.take(key);
             if main.get(key).is_none_or(is_blank) {
                 main.insert(key.to_owned(), legacy);
             }
         }
         let main = Value::Object(main);
         if !is_blank(&main)
-            && let Some(mut model) = self.part(Kind::Settings, "model", |import| import.model(&main, "MODEL", &named))
+            && let Some(mut model) =
+                self.attempt(Kind::Settings, "model", |import| import.model(&main, "MODEL", user_providers))
         {
-            if let Some(effort) = self.from.take_text("agent.reasoning_effort") {
+            if let Some(effort) = self.hermes.take_text("agent.reasoning_effort") {
                 model["reasoning"] = effort.into();
             }
-            self.set(Kind::Settings, &["model"], model);
+            self.bring_setting(Kind::Settings, &["model"], model);
         }
+    }
 
+    fn fallback_models(&mut self, user_providers: &[UserProvider]) {
         let mut entries = Vec::new();
         let mut fallbacks = Vec::new();
         for key in ["fallback_providers", "fallback_model"] {
-            let given = self.from.take(key);
+            let given = self.hermes.take(key);
             entries.extend(given.as_array().cloned().unwrap_or_else(|| vec![given]));
         }
         for (entry, number) in entries.iter().filter(|entry| !is_blank(entry)).zip(1..) {
             let name = format!("fallback {number}");
             let label = format!("FALLBACK_{number}");
-            let model = self.part(Kind::Settings, &name, |import| import.model(entry, &label, &named));
-            fallbacks.extend(model.filter(|model| !fallbacks.contains(model)));
+            let model = self.attempt(Kind::Settings, &name, |import| import.model(entry, &label, user_providers));
+            if let Some(model) = model
+                && !fallbacks.contains(&model)
+            {
+                fallbacks.push(model);
+            }
         }
         if !fallbacks.is_empty() {
-            self.set(Kind::Settings, &["fallback"], fallbacks.into());
+            self.bring_setting(Kind::Settings, &["fallback"], fallbacks.into());
         }
+    }
 
+    fn side_task_models(&mut self, user_providers: &[UserProvider]) {
         for (theirs, ours) in PURPOSES {
             let entry: Value =
-                MODEL_KEYS.into_iter().map(|key| (key, self.from.take(&format!("{theirs}.{key}")))).collect();
-            let Some(name) = self.from.expanded(&entry["model"]) else { continue };
+                MODEL_KEYS.into_iter().map(|key| (key, self.hermes.take(&format!("{theirs}.{key}")))).collect();
+            let Some(name) = self.hermes.expanded(&entry["model"]) else { continue };
             let provider = text_of(&entry["provider"]).filter(|provider| !["auto", "main"].contains(&&**provider));
-            let model = match provider.is_some() || !is_blank(&entry["base_url"]) {
-                true => self.part(Kind::Settings, theirs, |import| import.model(&entry, &ours.to_uppercase(), &named)),
-                false => Some(json!({"name": name})),
+            let model = if provider.is_some() || !is_blank(&entry["base_url"]) {
+                self.attempt(Kind::Settings, theirs, |import| {
+                    import.model(&entry, &ours.to_uppercase(), user_providers)
+                })
+            } else {
+                Some(json!({"name": name}))
             };
             if let Some(model) = model {
-                self.set(Kind::Settings, &["purposes", ours], model);
+                self.bring_setting(Kind::Settings, &["purposes", ours], model);
             }
         }
     }
 
-    fn defined_providers(&self) -> Vec<Defined> {
-        let map = &self.from.config["providers"];
-        let list = &self.from.config["custom_providers"];
+    fn user_providers(&self) -> Vec<UserProvider> {
+        let map = &self.hermes.config["providers"];
+        let list = &self.hermes.config["custom_providers"];
         let in_map = map.as_object().into_iter().flatten().map(|(key, entry)| ("providers", key.clone(), entry));
         let in_list = list.as_array().into_iter().flatten().zip(0..);
         let in_list = in_list.map(|(entry, at)| ("custom_providers", at.to_string(), entry));
-        let define = |(section, key, entry): (&str, String, &Value)| Defined {
+        let define = |(section, key, entry): (&str, String, &Value)| UserProvider {
             pointer: format!("/{section}/{}", key.replace('~', "~0").replace('/', "~1")),
-            names: text_of(&entry["name"]).into_iter().chain([key]).map(|name| plain(&name)).collect(),
+            names: text_of(&entry["name"]).into_iter().chain([key]).map(|name| normalised(&name)).collect(),
             entry: entry.clone(),
         };
         in_map.chain(in_list).map(define).collect()
     }
 
     /// The settings of a provider that the user defined, or null. Those that no model uses stay to be listed.
-    fn take_defined<'a>(&mut self, wanted: &str, all: &'a [Defined]) -> &'a Value {
+    fn take_user_provider<'a>(&mut self, wanted: &str, all: &'a [UserProvider]) -> &'a Value {
         let wanted = wanted.trim_start_matches("custom:");
         let Some(found) = all.iter().find(|it| it.names.iter().any(|name| name == wanted)) else { return &Value::Null };
-        self.from.config.pointer_mut(&found.pointer).map(Value::take);
+        if let Some(entry) = self.hermes.config.pointer_mut(&found.pointer) {
+            *entry = Value::Null;
+        }
         &found.entry
     }
 
     /// One model's settings. A key that is written into them goes to `.env`, under a name made from `label`.
-    fn model(&mut self, entry: &Value, label: &str, all_defined: &[Defined]) -> Result<Value> {
-        let wanted = plain(&self.from.expanded(&entry["provider"]).unwrap_or_else(|| "auto".to_owned()));
-        let defined = self.take_defined(&wanted, all_defined);
-        let field = |keys: &[&str]| Some(first(entry, keys)).filter(|it| !it.is_null()).unwrap_or(first(defined, keys));
-        let url = self.from.expanded(field(&["base_url", "api_base", "baseUrl", "url", "api"]));
-        let provider = match !defined.is_null() && url.is_some() {
-            true => Provider::default(),
-            false => self.provider(&wanted, url.as_deref())?,
-        };
+    fn model(&mut self, entry: &Value, label: &str, user_providers: &[UserProvider]) -> Result<Value> {
+        let wanted = normalised(&self.hermes.expanded(&entry["provider"]).unwrap_or_else(|| "auto".to_owned()));
+        let defined = self.take_user_provider(&wanted, user_providers);
+        let field =
+            |keys: &[&str]| Some(first_of(entry, keys)).filter(|it| !it.is_null()).unwrap_or(first_of(defined, keys));
+        let url = self.hermes.expanded(field(&["base_url", "api_base", "baseUrl", "url", "api"]));
+        let is_fully_defined = !defined.is_null() && url.is_some();
+        let provider = if is_fully_defined { Provider::default() } else { self.provider(&wanted, url.as_deref())? };
         let ours = provider.ours.as_deref().unwrap_or(CUSTOM);
-        let url = url.or(self.from.variable(&provider.url_variable)).or(provider.base_url.clone());
+        let url = url.or(self.hermes.variable(&provider.url_variable)).or(provider.base_url.clone());
         // At a provider's own host, the preset knows the path that suits our wire format.
         let usual = presets::find(ours).and_then(|preset| preset.base_url.as_deref());
         let url = url.filter(|url| usual.is_none_or(|usual| host(usual) != host(url)));
@@ -156,9 +177,9 @@ impl Import {
         if let (None, None, Some(usual)) = (&key_variable, &url, provider.keys.first()) {
             bail!("there is no {usual}, so Hermes may have used a login; give a key with `habitus setup`");
         }
-        let name = self.from.expanded(first(entry, &["default", "model", "name"]));
-        let name = name.or(self.from.expanded(first(defined, &["model", "default_model"])));
-        let tokens = |keys: &[&str]| self.from.expanded(field(keys))?.parse::<NonZeroU32>().ok();
+        let name = self.hermes.expanded(first_of(entry, &["default", "model", "name"]));
+        let name = name.or(self.hermes.expanded(first_of(defined, &["model", "default_model"])));
+        let tokens = |keys: &[&str]| self.hermes.expanded(field(keys))?.parse::<NonZeroU32>().ok();
         let headers = field(&["extra_headers", "default_headers"]).as_object().into_iter().flatten();
         let model = [
             ("provider", json!(ours)),
@@ -168,12 +189,13 @@ impl Import {
             ("api_key_env", json!(key_variable)),
             ("context_length", json!(tokens(&["context_length", "contextLength"]))),
             ("max_output", json!(tokens(&["max_tokens"]))),
-            ("headers", headers.map(|(name, value)| (name.clone(), self.from.expanded(value))).collect()),
+            ("headers", headers.map(|(name, value)| (name.clone(), self.hermes.expanded(value))).collect()),
             ("extra_body", field(&["extra_body"]).clone()),
         ];
         Ok(model.into_iter().filter(|(_, value)| !is_blank(value)).collect())
     }
 
+    /// The variable that holds a model's key here. `key` is the key as written, and `named` the variable that Hermes reads.
     fn key_variable(
         &mut self,
         key: Option<String>,
@@ -183,11 +205,14 @@ impl Import {
     ) -> Option<String> {
         let referred = key.as_deref().and_then(|key| Some(key.strip_prefix("${")?.strip_suffix('}')?.to_owned()));
         if let (None, Some(key)) = (&referred, &key) {
-            return Some(self.secret(&format!("IMPORTED_{label}_API_KEY"), &self.from.expand(key)));
+            return Some(self.store_secret(&format!("IMPORTED_{label}_API_KEY"), &self.hermes.expand(key)));
         }
-        let is_set = |name: &&String| self.from.variable(name).is_some() || std::env::var_os(name).is_some();
+        let is_set = |name: &&String| self.hermes.variable(name).is_some() || std::env::var_os(name).is_some();
         let name = referred.or(named).or(provider.keys.iter().find(is_set).cloned())?;
-        Some(self.from.variable(&name).map_or(name.clone(), |value| self.secret(&name, &value)))
+        match self.hermes.variable(&name) {
+            Some(value) => Some(self.store_secret(&name, &value)),
+            None => Some(name),
+        }
     }
 
     /// A key is given only to the host that it is for, as Hermes does.
@@ -202,7 +227,7 @@ impl Import {
         };
         match (wanted, url) {
             ("auto", None) => known
-                .find(|provider| provider.keys.iter().any(|key| self.from.variable(key).is_some()))
+                .find(|provider| provider.keys.iter().any(|key| self.hermes.variable(key).is_some()))
                 .context("it names no provider, and .env holds no key; choose a model with `habitus setup`"),
             ("auto" | "custom", Some(url)) => {
                 let is_there =
@@ -224,7 +249,7 @@ fn wire_format(mode: Option<String>, url: Option<&str>) -> Result<Option<&'stati
     })
 }
 
-fn plain(name: &str) -> String {
+fn normalised(name: &str) -> String {
     name.trim().to_lowercase().replace(' ', "-")
 }
 

@@ -9,7 +9,7 @@ use habitus_memory::OWNER;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::source::{first, is_blank, is_off, list_of, text_of};
+use super::source::{first_of, is_blank, is_off, list_of, text_of};
 use super::{Import, Kind};
 
 const PAIRING_FOLDERS: [&str; 2] = ["platforms/pairing", "pairing"];
@@ -17,6 +17,7 @@ const PAIRING_FOLDERS: [&str; 2] = ["platforms/pairing", "pairing"];
 const UNSUPPORTED: &str =
     "whatsapp mattermost sms weixin qq yuanbao bluebubbles photon teams google_chat line simplex ntfy";
 
+/// An entry of `platforms.yaml`.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Platform {
@@ -32,7 +33,7 @@ struct Platform {
 static KNOWN: LazyLock<Vec<Platform>> =
     LazyLock::new(|| serde_yaml::from_str(include_str!("platforms.yaml")).expect("the bundled platforms are valid"));
 
-pub struct Carried {
+pub struct ImportedPlatform {
     pub gateway: String,
     owner: Option<String>,
     pub has_home_chat: bool,
@@ -46,8 +47,8 @@ pub fn is_setting(variable: &str) -> bool {
 
 impl Import {
     pub(super) fn platforms(&mut self) {
-        let legacy = self.part(Kind::Platforms, "gateway.json", |import| import.from.read_json("gateway.json"));
-        let everywhere = list_of(&json!(self.from.take_variable("GATEWAY_ALLOWED_USERS")));
+        let legacy = self.attempt(Kind::Platforms, "gateway.json", |import| import.hermes.read_json("gateway.json"));
+        let everywhere = list_of(&json!(self.hermes.take_variable("GATEWAY_ALLOWED_USERS")));
         for platform in KNOWN.iter() {
             let mut blocks =
                 ["platforms.", "gateway.platforms.", ""].map(|at| format!("{at}{}", platform.name)).to_vec();
@@ -55,20 +56,20 @@ impl Import {
             if let Some(old) =
                 legacy.as_ref().map(|legacy| &legacy["platforms"][&platform.name]).filter(|old| old.is_object())
             {
-                self.from.config["gateway_json"][&platform.name] = old.clone();
+                self.hermes.config["gateway_json"][&platform.name] = old.clone();
                 blocks.push(format!("gateway_json.{}", platform.name));
             }
-            Reading { import: self, platform, blocks }.carry(&everywhere);
+            PlatformReader { import: self, platform, blocks }.bring(&everywhere);
         }
-        let variables = self.from.variable_names();
-        let config = &self.from.config;
+        let variables = self.hermes.variable_names();
+        let config = &self.hermes.config;
         let is_used = |name: &&str| {
-            let of_it = |end: &str| format!("{}_{end}", name.to_uppercase());
-            ["ALLOWED_USERS", "HOME_CHANNEL", "ENABLED"].iter().any(|end| variables.contains(&of_it(end)))
+            let of_it = |suffix: &str| format!("{}_{suffix}", name.to_uppercase());
+            ["ALLOWED_USERS", "HOME_CHANNEL", "ENABLED"].iter().any(|suffix| variables.contains(&of_it(suffix)))
                 || config["platforms"][name]["enabled"] == true
         };
         let unsupported: Vec<_> = UNSUPPORTED.split(' ').filter(is_used).map(str::to_owned).collect();
-        self.report.leave_all(
+        self.report.leave_all_behind(
             Kind::Platforms,
             &unsupported,
             "there is no such gateway here, but `bridge` can run your own",
@@ -84,8 +85,10 @@ impl Import {
     /// Whose a chat's words are. Where the owner is not known they are all the owner's, as they were in Hermes.
     pub(super) fn person(&self, platform: &str, user: Option<&str>, group: Option<&str>) -> String {
         match (self.platforms.get(platform), group, user) {
-            (Some(Carried { gateway, .. }), Some(group), _) => format!("#{gateway}:{group}"),
-            (Some(Carried { gateway, owner: Some(owner), .. }), _, Some(user)) if !owner.eq_ignore_ascii_case(user) => {
+            (Some(ImportedPlatform { gateway, .. }), Some(group), _) => format!("#{gateway}:{group}"),
+            (Some(ImportedPlatform { gateway, owner: Some(owner), .. }), _, Some(user))
+                if !owner.eq_ignore_ascii_case(user) =>
+            {
                 format!("{gateway}:{user}")
             }
             _ => OWNER.to_owned(),
@@ -94,48 +97,57 @@ impl Import {
 }
 
 /// One platform's settings, which may be in variables or in several blocks of `config.yaml`.
-struct Reading<'a> {
+struct PlatformReader<'a> {
     import: &'a mut Import,
     platform: &'a Platform,
     blocks: Vec<String>,
 }
 
-impl Reading<'_> {
-    fn variable(&self, end: &str) -> String {
-        format!("{}_{end}", self.platform.name.to_uppercase())
+impl PlatformReader<'_> {
+    fn variable(&self, suffix: &str) -> String {
+        format!("{}_{suffix}", self.platform.name.to_uppercase())
     }
 
     /// The values of a key, in a block itself or under its `extra`.
     fn take_key(&mut self, key: &str) -> Vec<Value> {
         let places = self.blocks.iter().flat_map(|block| [format!("{block}.{key}"), format!("{block}.extra.{key}")]);
-        places.map(|place| self.import.from.take(&place)).filter(|value| !value.is_null()).collect()
+        let mut values = Vec::new();
+        for place in places {
+            values.push(self.import.hermes.take(&place));
+        }
+        values.retain(|value| !value.is_null());
+        values
     }
 
     /// A variable beats the key of the same name.
-    fn take(&mut self, end: &str) -> Option<String> {
-        let is_token = self.platform.fields.get("token_env").is_some_and(|token| token == end);
-        let written = self.take_key(&if is_token { "token".to_owned() } else { end.to_lowercase() });
-        let variable = self.variable(end);
-        let from = &mut self.import.from;
+    fn take(&mut self, suffix: &str) -> Option<String> {
+        let is_token = self.platform.fields.get("token_env").is_some_and(|token| token == suffix);
+        let written = self.take_key(&if is_token { "token".to_owned() } else { suffix.to_lowercase() });
+        let variable = self.variable(suffix);
+        let hermes = &mut self.import.hermes;
         // A secret's variable is taken when it is stored.
-        let given =
-            if Secrets::is_secret_name(&variable) { from.variable(&variable) } else { from.take_variable(&variable) };
-        given.or(written.iter().find_map(|value| from.expanded(value)))
+        let given = if Secrets::is_secret_name(&variable) {
+            hermes.variable(&variable)
+        } else {
+            hermes.take_variable(&variable)
+        };
+        given.or(written.iter().find_map(|value| hermes.expanded(value)))
     }
 
     fn is_in_use(&self) -> bool {
-        let from = &self.import.from;
+        let hermes = &self.import.hermes;
         let blocks =
-            || self.blocks.iter().filter_map(|block| from.config.pointer(&format!("/{}", block.replace('.', "/"))));
-        let is_set = |end: &String| {
-            let keys = ["token", &end.to_lowercase()];
-            from.variable(&self.variable(end)).is_some()
-                || blocks().any(|block| !first(block, &keys).is_null() || !first(&block["extra"], &keys).is_null())
+            || self.blocks.iter().filter_map(|block| hermes.config.pointer(&format!("/{}", block.replace('.', "/"))));
+        let is_set = |suffix: &String| {
+            let keys = ["token", &suffix.to_lowercase()];
+            hermes.variable(&self.variable(suffix)).is_some()
+                || blocks()
+                    .any(|block| !first_of(block, &keys).is_null() || !first_of(&block["extra"], &keys).is_null())
         };
         self.platform.signs.iter().any(is_set) && !blocks().any(|block| is_off(&block["enabled"]))
     }
 
-    fn carry(mut self, allowed_everywhere: &[String]) {
+    fn bring(mut self, allowed_everywhere: &[String]) {
         if !self.is_in_use() {
             return;
         }
@@ -146,41 +158,45 @@ impl Reading<'_> {
         let mut users = self.users(allowed_everywhere);
         let owner = self.owner(&gateway, &users, home_chat.as_deref());
         users.retain(|user| Some(user) != owner.as_ref());
-        let groups = self.platform.groups.as_ref().map(|end| list_of(&json!(self.take(end)))).unwrap_or_default();
+        let groups = self.platform.groups.as_ref().map(|suffix| list_of(&json!(self.take(suffix)))).unwrap_or_default();
         let people = [
             ("owner", json!(owner)),
             ("allow", json!(users)),
             ("groups", json!(groups)),
             ("home_chat", json!(home_chat)),
         ];
-        settings.extend(
-            people.into_iter().filter(|(_, value)| !is_blank(value)).map(|(key, value)| (key.to_owned(), value)),
-        );
+        for (key, value) in people.into_iter().filter(|(_, value)| !is_blank(value)) {
+            settings.insert(key.to_owned(), value);
+        }
 
         let fields = PLATFORMS.iter().filter(|ours| ours.name == gateway).flat_map(|ours| ours.fields);
         for field in fields.filter(|field| !field.optional && !settings.contains_key(field.key)) {
             self.import.report.warn(format!("{gateway} also needs `{}`; `habitus setup` asks for it.", field.key));
         }
-        if self.import.set(Kind::Platforms, &["gateways", &gateway], settings.into()) {
+        if self.import.bring_setting(Kind::Platforms, &["gateways", &gateway], settings.into()) {
             let has_home_chat = home_chat.is_some();
-            self.import.platforms.insert(self.platform.name.clone(), Carried { gateway, owner, has_home_chat });
+            self.import
+                .platforms
+                .insert(self.platform.name.clone(), ImportedPlatform { gateway, owner, has_home_chat });
         }
     }
 
     fn connection(&mut self) -> serde_json::Map<String, Value> {
         let platform = self.platform;
         let mut settings = serde_json::Map::new();
-        for (key, end) in &platform.fields {
-            let Some(value) = self.take(end) else { continue };
+        for (key, suffix) in &platform.fields {
+            let Some(value) = self.take(suffix) else { continue };
             let value = match platform.ports.get(key).and_then(|port| self.take(port)) {
-                _ if key.ends_with("_env") => json!(self.import.secret(&self.variable(end), &value)),
+                _ if key.ends_with("_env") => json!(self.import.store_secret(&self.variable(suffix), &value)),
                 _ if key == "channels" => json!(list_of(&json!(value))),
                 Some(port) => json!(format!("{value}:{port}")),
                 None => json!(value),
             };
             settings.insert(key.clone(), value);
         }
-        settings.extend(self.take("PROXY").map(|proxy| ("proxy".to_owned(), json!(proxy))));
+        if let Some(proxy) = self.take("PROXY") {
+            settings.insert("proxy".to_owned(), json!(proxy));
+        }
         if platform.name == "feishu" && self.take("DOMAIN").is_some_and(|domain| domain.eq_ignore_ascii_case("lark")) {
             settings.insert("base_url".to_owned(), json!("https://open.larksuite.com"));
         }
@@ -193,8 +209,11 @@ impl Reading<'_> {
     /// As `CHAT[:THREAD]`.
     fn home_chat(&mut self) -> Option<String> {
         let block = self.take_key("home_channel").into_iter().next().unwrap_or_default();
-        let end = self.platform.home.as_deref().unwrap_or("HOME_CHANNEL");
-        let [chat, thread, _] = ["", "_THREAD_ID", "_NAME"].map(|more| self.take(&format!("{end}{more}")));
+        let suffix = self.platform.home.as_deref().unwrap_or("HOME_CHANNEL");
+        let chat = self.take(suffix);
+        let thread = self.take(&format!("{suffix}_THREAD_ID"));
+        // Taken only so that it is not listed as left behind.
+        self.take(&format!("{suffix}_NAME"));
         let (chat, thread) = match chat {
             Some(chat) => (chat, thread),
             None => (text_of(&block["chat_id"]).or(text_of(&block))?, text_of(&block["thread_id"])),
@@ -205,17 +224,22 @@ impl Reading<'_> {
     /// Those on its lists, and those who were approved by pairing.
     fn users(&mut self, allowed_everywhere: &[String]) -> BTreeSet<String> {
         let listed = json!([self.take("ALLOWED_USERS"), self.take_key("allow_from"), allowed_everywhere]);
-        let mut users: BTreeSet<String> = list_of(&listed).iter().map(|user| self.import.from.expand(user)).collect();
+        let mut users: BTreeSet<String> = list_of(&listed).iter().map(|user| self.import.hermes.expand(user)).collect();
         let file = format!("{}-approved.json", self.platform.name);
         for folder in PAIRING_FOLDERS {
             let path = format!("{folder}/{file}");
-            let approved = self.import.part(Kind::Platforms, &path, |import| import.from.read_json(&path));
+            let approved = self.import.attempt(Kind::Platforms, &path, |import| import.hermes.read_json(&path));
             users.extend(approved.iter().filter_map(Value::as_object).flat_map(|approved| approved.keys().cloned()));
         }
-        let switches = [self.take("ALLOW_ALL_USERS"), self.import.from.take_variable("GATEWAY_ALLOW_ALL_USERS")];
-        if users.remove("*") | switches.into_iter().flatten().any(|switch| !is_off(&json!(switch))) {
+        let switches = [self.take("ALLOW_ALL_USERS"), self.import.hermes.take_variable("GATEWAY_ALLOW_ALL_USERS")];
+        let had_wildcard = users.remove("*");
+        if had_wildcard || switches.into_iter().flatten().any(|switch| !is_off(&json!(switch))) {
             let name = format!("{}, open to all", self.platform.name);
-            self.import.report.leave(Kind::Platforms, &name, "here only those who are listed or paired can talk");
+            self.import.report.leave_behind(
+                Kind::Platforms,
+                &name,
+                "here only those who are listed or paired can talk",
+            );
         }
         users
     }

@@ -1,4 +1,4 @@
-# Hermes's chat platforms. Each of `fields` is one of our keys, and the end of the variable that Hermes reads it from.
+# Hermes's chat platforms. Each of `fields` is one of our keys, and the suffix of the variable that Hermes reads it from.
 # A platform is in use if one of its `signs` is set. `ports` are joined to their hosts.
 - {name: telegram, signs: [BOT_TOKEN], fields: {token_env: BOT_TOKEN}, groups: GROUP_ALLOWED_CHATS}
 - {name: discord, signs: [BOT_TOKEN], fields: {token_env: BOT_TOKEN}}

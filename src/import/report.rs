@@ -7,7 +7,7 @@ use std::path::Path;
 use habitus_config::clip;
 use serde::{Serialize, Serializer};
 
-use super::Fate;
+use super::Outcome;
 
 const NAMES_SHOWN: usize = 6;
 
@@ -25,7 +25,16 @@ pub enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        ["settings", "variables", "platforms", "files", "memories", "skills", "jobs", "sessions"][self as usize]
+        match self {
+            Self::Settings => "settings",
+            Self::Variables => "variables",
+            Self::Platforms => "platforms",
+            Self::Files => "files",
+            Self::Memories => "memories",
+            Self::Skills => "skills",
+            Self::Jobs => "jobs",
+            Self::Sessions => "sessions",
+        }
     }
 }
 
@@ -42,12 +51,12 @@ pub struct Report {
     imported: BTreeMap<Kind, Vec<String>>,
     already_here: BTreeMap<Kind, Vec<String>>,
     pub(super) messages: usize,
-    left_behind: Vec<Left>,
+    left_behind: Vec<LeftBehind>,
     warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Left {
+struct LeftBehind {
     kind: Kind,
     name: String,
     reason: String,
@@ -58,10 +67,10 @@ impl Report {
         Self { source: source.display().to_string(), dry_run, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, kind: Kind, name: &str, fate: Fate) {
-        let lists = match fate {
-            Fate::Brought => &mut self.imported,
-            Fate::AlreadyHere => &mut self.already_here,
+    pub(super) fn add(&mut self, kind: Kind, name: &str, outcome: Outcome) {
+        let lists = match outcome {
+            Outcome::Brought => &mut self.imported,
+            Outcome::AlreadyHere => &mut self.already_here,
         };
         lists.entry(kind).or_default().push(name.to_owned());
     }
@@ -70,14 +79,14 @@ impl Report {
         self.imported.contains_key(&kind)
     }
 
-    pub(super) fn leave(&mut self, kind: Kind, name: &str, reason: impl Into<String>) {
-        self.left_behind.push(Left { kind, name: name.to_owned(), reason: reason.into() });
+    pub(super) fn leave_behind(&mut self, kind: Kind, name: &str, reason: impl Into<String>) {
+        self.left_behind.push(LeftBehind { kind, name: name.to_owned(), reason: reason.into() });
     }
 
     /// One entry for several things with one reason, or none if there are none.
-    pub(super) fn leave_all(&mut self, kind: Kind, names: &[String], reason: &str) {
+    pub(super) fn leave_all_behind(&mut self, kind: Kind, names: &[String], reason: &str) {
         if !names.is_empty() {
-            self.leave(kind, &names.join(", "), reason);
+            self.leave_behind(kind, &names.join(", "), reason);
         }
     }
 
@@ -88,18 +97,22 @@ impl Report {
     /// Errors can quote a value from the settings.
     pub(super) fn mask(&mut self, mask: impl Fn(&str) -> String) {
         let reasons = self.left_behind.iter_mut().map(|left| &mut left.reason);
-        reasons.chain(&mut self.warnings).for_each(|text| *text = mask(text));
+        for text in reasons.chain(&mut self.warnings) {
+            *text = mask(text);
+        }
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let lead = match (self.imported.is_empty(), self.dry_run) {
-            (true, _) => "Nothing new in",
-            (false, true) => "A dry run, which changed nothing. This would come from",
-            (false, false) => "Imported from",
-        };
-        writeln!(out, "{lead} {}{}", self.source, if self.imported.is_empty() { "." } else { ":" })?;
+        let source = &self.source;
+        if self.imported.is_empty() {
+            writeln!(out, "Nothing new in {source}.")?;
+        } else if self.dry_run {
+            writeln!(out, "A dry run, which changed nothing. This would come from {source}:")?;
+        } else {
+            writeln!(out, "Imported from {source}:")?;
+        }
         for (kind, names) in &self.imported {
             let shown: Vec<_> = names.iter().take(NAMES_SHOWN).map(|name| clip::line(name, 40)).collect();
             let detail = match kind {
@@ -117,7 +130,7 @@ impl fmt::Display for Report {
         if !self.left_behind.is_empty() {
             writeln!(out, "\nLeft behind:")?;
         }
-        for Left { kind, name, reason } in &self.left_behind {
+        for LeftBehind { kind, name, reason } in &self.left_behind {
             writeln!(out, "  {:<10} {name}: {reason}", kind.name())?;
         }
         self.warnings.iter().try_for_each(|warning| write!(out, "\n- {warning}"))

@@ -1,165 +1,129 @@
 //! Sessions, from Hermes's `state.db`. They keep their ids, and a later run adds what has been said since.
 
 use std::collections::HashMap;
-use std::io::{BufWriter, Seek, Write};
-use std::path::Path;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use habitus_config::clip;
-use habitus_memory::journal::Kind as SessionKind;
-use habitus_memory::search::Search;
-use habitus_memory::transfer::Importer;
+use habitus_memory::journal::{Kind as SessionKind, TITLE_CHARS};
+use habitus_memory::transfer::{Importer, LONGEST_NAME};
 use habitus_memory::{OWNER, Role};
-use rusqlite::types::ValueRef;
-use rusqlite::{Connection, OpenFlags, OptionalExtension};
 use serde_json::{Value, json};
 
 use super::history::{self, Row};
-use super::{Fate, Import, Kind};
+use super::store::Record;
+use super::store::hermes::{Columns, Database};
+use super::{Import, Kind, Outcome};
+use crate::tools::memory;
 
 pub const FILE: &str = "state.db";
-const LONGEST_ID: usize = 200;
 
-/// Older files lack columns, so every row is read by name, and what it lacks is empty.
-struct Columns(HashMap<String, String>);
-
-impl Columns {
-    fn of(row: &rusqlite::Row) -> Self {
-        let names = row.as_ref().column_names().enumerate();
-        let read = |(at, name): (usize, &str)| {
-            let value = match row.get_ref(at).ok()? {
-                ValueRef::Null => return None,
-                ValueRef::Integer(number) => number.to_string(),
-                ValueRef::Real(number) => number.to_string(),
-                ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).into_owned(),
-            };
-            Some((name.to_owned(), value))
-        };
-        Self(names.filter(|(_, name)| *name != "system_prompt").filter_map(read).collect())
-    }
-
-    fn text(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    fn filled(&self, name: &str) -> Option<&str> {
-        Some(self.text(name)).filter(|text| !text.is_empty())
-    }
-
-    fn time(&self, name: &str) -> Option<f64> {
-        self.text(name).parse().ok().filter(|seconds| (0.0..1e11).contains(seconds))
-    }
+/// How far this run has read a session.
+struct Progress<'a> {
+    session: &'a str,
+    /// The id in Hermes of its last message.
+    last_read: String,
+    new_messages: usize,
 }
 
-/// SQLite writes beside a database even to read it. So one with a log is copied, and one without is opened as fixed.
-fn open(file: &Path, scratch: &Path) -> Result<Connection> {
-    let log = file.with_extension("db-wal");
-    if log.metadata().is_ok_and(|log| log.len() > 0) {
-        for (from, name) in [(file, "copy.db"), (&log, "copy.db-wal")] {
-            std::io::copy(&mut std::fs::File::open(from)?, &mut std::fs::File::create(scratch.join(name))?)?;
-        }
-        return Ok(Connection::open(scratch.join("copy.db"))?);
-    }
-    let address = url::Url::from_file_path(file).map_err(|()| anyhow!("its path is not absolute"))?;
-    Ok(Connection::open_with_flags(
-        format!("{address}?immutable=1"),
-        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
-    )?)
-}
-
-fn rows_of(database: &Connection, session: &Columns) -> Result<Vec<Row>> {
-    let mut query = database.prepare_cached("SELECT * FROM messages WHERE session_id = ? ORDER BY id")?;
+fn read_rows(database: &Database, session: &Columns) -> Result<Vec<Row>> {
+    let id = session.text("id");
+    ensure!((1..=LONGEST_NAME).contains(&id.len()) && !id.contains(char::is_control), "its id is not valid");
     let mut rows = Vec::new();
-    for columns in query.query_map([session.text("id")], |row| Ok(Columns::of(row)))? {
-        let row = columns?;
-        let [call_id, tool] = ["tool_call_id", "tool_name"].map(|name| row.text(name).to_owned());
-        let Some(message) =
-            history::message(row.text("role"), row.text("content"), row.text("tool_calls"), call_id, tool)
-        else {
-            continue;
-        };
-        let at = row.time("timestamp").or(session.time("started_at")).unwrap_or(0.0);
-        let undone = row.text("active") == "0" && row.text("compacted") != "1";
-        rows.push(Row { id: row.text("id").parse()?, at, message, undone });
+    for columns in database.messages(id)? {
+        let Some(message) = history::message(&columns) else { continue };
+        let at = columns.time("timestamp").or(session.time("started_at")).unwrap_or(0.0);
+        let undone = columns.text("active") == "0" && columns.text("compacted") != "1";
+        rows.push(Row { id: columns.text("id").parse()?, at, message, undone });
     }
     Ok(history::without_copies(rows))
 }
 
+fn kind_of(session: &Columns) -> SessionKind {
+    let model_config = session.text("model_config").parse::<Value>().unwrap_or_default();
+    match session.text("source") {
+        "cron" => SessionKind::Job,
+        "subagent" => SessionKind::Subagent,
+        _ if !model_config["_delegate_from"].is_null() => SessionKind::Subagent,
+        _ => SessionKind::Conversation,
+    }
+}
+
 impl Import {
     pub(super) fn sessions(&mut self) -> Result<()> {
-        let file = self.from.root.join(FILE);
+        let file = self.hermes.root.join(FILE);
         if !file.exists() {
             return Ok(());
         }
         let scratch = tempfile::Builder::new().prefix(".habitus-").tempdir_in(self.home.config.paths.root())?;
-        let database = open(&file, scratch.path()).context("cannot open it")?;
-        // Parents come before their children.
-        let sessions = database.prepare("SELECT * FROM sessions ORDER BY started_at, rowid");
-        let mut sessions = sessions.context("cannot read it; if Hermes is running, stop it and try again")?;
-        let sessions: Vec<_> = sessions.query_map([], |row| Ok(Columns::of(row)))?.collect::<Result<_, _>>()?;
+        let database = Database::open(&file, scratch.path()).context("cannot open it")?;
+        let sessions = database.sessions()?;
 
         let mut lines = BufWriter::new(tempfile::tempfile_in(scratch.path())?);
-        let mut read = Vec::new();
+        let mut progress = Vec::new();
         let mut people = HashMap::new();
         for session in &sessions {
             let id = session.text("id");
-            let rows = self.part(Kind::Sessions, &clip::line(id, 80), |_| {
-                ensure!((1..=LONGEST_ID).contains(&id.len()) && !id.contains(char::is_control), "its id is not valid");
-                rows_of(&database, session)
-            });
+            let rows = self.attempt(Kind::Sessions, &clip::line(id, 80), |_| read_rows(&database, session));
             let Some(mut rows) = rows else { continue };
             let person = self.person_of(session, &people)?;
             people.insert(id, person.clone());
             let Some(last) = rows.last().map(|row| row.id) else { continue };
-            let known = self.became(Kind::Sessions, id)?.and_then(|last| last.parse().ok()).unwrap_or(0);
-            rows.retain(|row| row.id > known);
+            let read_before = self.became(Kind::Sessions, id)?.and_then(|last| last.parse().ok()).unwrap_or(0);
+            rows.retain(|row| row.id > read_before);
             let rows = history::paired(rows);
             self.unless_dry(|| self.write_lines(&mut lines, session, &person, &rows))?;
-            read.push((session, last.max(known).to_string(), rows.len()));
+            progress.push(Progress {
+                session: id,
+                last_read: last.max(read_before).to_string(),
+                new_messages: rows.len(),
+            });
         }
 
-        let mut messages = read.iter().map(|(_, _, count)| count).sum();
-        if !self.options.dry_run {
-            let mut lines = lines.into_inner()?;
-            lines.rewind()?;
-            messages = self.store(&lines, &sessions)?;
-            self.remember(Kind::Sessions, read.iter().map(|(session, last, _)| (session.text("id"), last.as_str())))?;
-        }
+        let messages = if self.options.dry_run {
+            progress.iter().map(|read| read.new_messages).sum()
+        } else {
+            self.add_to_journal(&lines.into_inner()?, &sessions)?
+        };
+        let records: Vec<_> =
+            progress.iter().map(|read| Record { key: read.session, became: &read.last_read }).collect();
+        self.record(Kind::Sessions, &records)?;
         self.report.messages = messages;
-        for (session, _, count) in read {
-            let fate = if count.min(messages) > 0 { Fate::Brought } else { Fate::AlreadyHere };
-            self.report.add(Kind::Sessions, session.text("id"), fate);
+        for read in progress {
+            // The journal may have had them all from an import that was cut off before it was recorded.
+            let outcome = if read.new_messages > 0 && messages > 0 { Outcome::Brought } else { Outcome::AlreadyHere };
+            self.report.add(Kind::Sessions, read.session, outcome);
         }
         Ok(())
     }
 
     /// Whose it is here already, else its parent's, else that of its chat.
     fn person_of(&self, session: &Columns, people: &HashMap<&str, String>) -> Result<String> {
-        let sql = "SELECT person FROM sessions WHERE id = ?";
-        let here = self.home.db.read(|connection| {
-            Ok(connection.prepare_cached(sql)?.query_row([session.text("id")], |row| row.get(0)).optional()?)
-        })?;
-        let group = session.filled("chat_id").filter(|_| !["", "dm", "private"].contains(&session.text("chat_type")));
-        let of_chat = || self.person(session.text("source"), session.filled("user_id"), group);
-        Ok(here.or(people.get(session.text("parent_session_id")).cloned()).unwrap_or_else(of_chat))
+        if let Some(person) = self.home.journal.person_of(session.text("id"))? {
+            return Ok(person);
+        }
+        if let Some(person) = people.get(session.text("parent_session_id")) {
+            return Ok(person.clone());
+        }
+        let is_private = ["", "dm", "private"].contains(&session.text("chat_type"));
+        let group = if is_private { None } else { session.non_empty("chat_id") };
+        Ok(self.person(session.text("source"), session.non_empty("user_id"), group))
     }
 
     /// In the form that `session import` reads.
     fn write_lines(&self, out: &mut impl Write, session: &Columns, person: &str, rows: &[Row]) -> Result<()> {
-        let is_delegated =
-            session.text("model_config").parse::<Value>().is_ok_and(|it| !it["_delegate_from"].is_null());
-        let kind = match session.text("source") {
-            "cron" => SessionKind::Job,
-            source if is_delegated || source == "subagent" => SessionKind::Subagent,
-            _ => SessionKind::Conversation,
-        };
-        let asked = rows.iter().map(|row| &row.message).find(|message| message.role == Role::User);
-        let title = session.filled("title").or(asked.map(|message| message.text.as_str()));
-        let mask = |text: &str| self.from.secrets.mask(text).into_owned();
-        let title = title.map(|title| clip::line(&self.home.config.secrets.mask(&mask(title)), 60));
+        let kind = kind_of(session);
+        let first_request = rows.iter().map(|row| &row.message).find(|message| message.role == Role::User);
+        let title = session.non_empty("title").or(first_request.map(|message| message.text.as_str()));
+        let title = title.map(|title| clip::line(&self.mask(title), TITLE_CHARS));
+        // Our own secrets are masked as the lines are read.
+        let mask = |text: &str| self.hermes.secrets.mask(text).into_owned();
         for Row { at, message, undone, .. } in rows {
             let mut details = message.clone();
-            details.calls.iter_mut().for_each(|call| call.arguments = mask(&call.arguments));
+            for call in &mut details.calls {
+                call.arguments = mask(&call.arguments);
+            }
             let line = json!({
                 "session": session.text("id"),
                 "at": at,
@@ -170,7 +134,7 @@ impl Import {
                 "source": "hermes",
                 "person": person,
                 "shared": person.starts_with('#'),
-                "parent": session.filled("parent_session_id"),
+                "parent": session.non_empty("parent_session_id"),
                 "undone": undone,
                 "details": details,
             });
@@ -180,7 +144,7 @@ impl Import {
     }
 
     /// Gives the number of new messages.
-    fn store(&mut self, lines: &std::fs::File, sessions: &[Columns]) -> Result<usize> {
+    fn add_to_journal(&mut self, lines: &File, sessions: &[Columns]) -> Result<usize> {
         let home = &self.home;
         let importer = Importer {
             db: &home.db,
@@ -190,12 +154,8 @@ impl Import {
         };
         let imported =
             importer.import(lines).context("not all sessions were imported; run it again to add the rest")?;
-        home.db.write(|transaction| {
-            let mut place =
-                transaction.prepare("UPDATE sessions SET workdir = ? WHERE id = ? AND workdir = '' AND person = ?")?;
-            sessions.iter().try_for_each(|it| Ok(place.execute([it.text("cwd"), it.text("id"), OWNER]).map(drop)?))
-        })?;
-        if let Err(error) = Search::new(&home.config.paths, &home.db).update(false) {
+        home.journal.fill_in_workdirs(sessions.iter().map(|session| (session.text("id"), session.text("cwd"))))?;
+        if let Err(error) = memory::search_index(home).update() {
             self.report.warn(format!("The sessions are not indexed yet ({error:#}); run `habitus index`."));
         }
         Ok(imported.messages.try_into()?)

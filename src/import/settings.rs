@@ -5,7 +5,7 @@ use habitus_config::{Env, Settings, expand_tilde, yaml};
 use serde_json::{Value, json};
 
 use super::source::{is_blank, is_off, list_of, names_in, text_of};
-use super::{Fate, Import, Kind, platforms};
+use super::{Import, Kind, Outcome, platforms};
 
 /// Keys that mean the same under another name.
 const RENAMED: [(&str, &str); 4] = [
@@ -16,28 +16,28 @@ const RENAMED: [(&str, &str); 4] = [
 ];
 const MCP_KEYS: [&str; 8] = ["command", "args", "env", "cwd", "url", "headers", "timeout", "connect_timeout"];
 /// Variables that start so steer Hermes itself.
-const ITS_OWN: [&str; 5] = ["HERMES_", "API_SERVER_", "GATEWAY_", "TERMINAL_", "HABITUS_"];
-/// What the import reads, and what is only derived or passing.
+const HERMES_OWN_PREFIXES: [&str; 5] = ["HERMES_", "API_SERVER_", "GATEWAY_", "TERMINAL_", "HABITUS_"];
+/// What the import reads, and what is only derived or temporary.
 const ACCOUNTED_FOR: &str = "config.yaml gateway.json SOUL.md memories skills cron scripts platforms pairing profiles \
     active_profile auth.json logs bin node hermes-agent";
 
 impl Import {
-    /// Sets one key of `config.yaml`, given as its steps.
-    pub(super) fn set(&mut self, kind: Kind, steps: &[&str], value: Value) -> bool {
+    /// Sets one key of `config.yaml`, given as its steps, and says whether it now has that value.
+    pub(super) fn bring_setting(&mut self, kind: Kind, steps: &[&str], value: Value) -> bool {
         let quoted = |step: &&str| if step.contains('.') { format!("\"{step}\"") } else { (*step).to_owned() };
         let key = steps.iter().map(quoted).collect::<Vec<_>>().join(".");
         let name = if kind == Kind::Platforms { steps[steps.len() - 1] } else { &key };
-        self.carry(kind, name, &key, |import| {
+        self.bring_once(kind, name, &key, |import| {
             let alone = steps.iter().rev().fold(value.clone(), |inner, step| json!({*step: inner}));
             let wanted = yaml::parse::<Settings>(&serde_yaml::to_string(&alone)?)?.get(&key)?;
             let ours = import.home.config.settings.get(&key).ok();
             if ours.as_ref() == Some(&wanted) {
-                return Ok(Fate::AlreadyHere);
+                return Ok(Outcome::AlreadyHere);
             }
             ensure!(ours == Settings::default().get(&key).ok(), "you have set it differently here, and yours stays");
             let written = text_of(&value).unwrap_or_else(|| value.to_string());
             import.unless_dry(|| Settings::store(&import.home.config.paths, &[(&key, &written)]))?;
-            Ok(Fate::Brought)
+            Ok(Outcome::Brought)
         })
     }
 
@@ -45,22 +45,23 @@ impl Import {
         self.home.config.env.in_file().any(|(ours, held)| ours == name && !held.is_empty() && held != value)
     }
 
-    fn store_variable(&mut self, name: &str, key: &str, value: &str) {
-        self.carry(Kind::Variables, name, key, |import| {
+    fn store_variable(&mut self, name: &str, name_in_hermes: &str, value: &str) {
+        self.bring_once(Kind::Variables, name, name_in_hermes, |import| {
             ensure!(!import.has_other_value(name, value), "it has another value here, and yours stays");
             if import.home.config.env.in_file().any(|held| held == (name, value)) {
-                return Ok(Fate::AlreadyHere);
+                return Ok(Outcome::AlreadyHere);
             }
-            import.unless_dry(|| Env::store(&import.home.config.paths, name, value)).map(|()| Fate::Brought)
+            import.unless_dry(|| Env::store(&import.home.config.paths, name, value))?;
+            Ok(Outcome::Brought)
         });
     }
 
     /// Puts a key in `.env`, and gives its name there. If the name is taken it gets another, so that the owner's own key
     /// is never sent where this one belongs.
-    pub(super) fn secret(&mut self, name: &str, value: &str) -> String {
+    pub(super) fn store_secret(&mut self, name: &str, value: &str) -> String {
         let ours = if self.has_other_value(name, value) { format!("{name}_FROM_HERMES") } else { name.to_owned() };
-        if !self.from.is_taken(name) {
-            self.from.take_variable(name);
+        if !self.hermes.is_taken(name) {
+            self.hermes.take_variable(name);
             self.store_variable(&ours, name, value);
         }
         ours
@@ -68,44 +69,48 @@ impl Import {
 
     pub(super) fn variables(&mut self) {
         let mut unused = Vec::new();
-        for name in self.from.variable_names() {
-            let Some(value) = self.from.variable(&name).filter(|_| !self.from.is_taken(&name)) else { continue };
+        for name in self.hermes.variable_names() {
+            let Some(value) = self.hermes.variable(&name).filter(|_| !self.hermes.is_taken(&name)) else { continue };
             // An address beside a key redirects that key, and the owner may have one of their own here.
             let key = name.strip_suffix("_BASE_URL").map(|provider| format!("{provider}_API_KEY"));
             let redirects = key.is_some_and(|key| {
-                self.home.config.env.get(&key).is_some_and(|ours| Some(ours) != self.from.variable(&key))
+                self.home.config.env.get(&key).is_some_and(|ours| Some(ours) != self.hermes.variable(&key))
             });
-            if redirects || ITS_OWN.iter().any(|start| name.starts_with(start)) || platforms::is_setting(&name) {
+            if redirects
+                || HERMES_OWN_PREFIXES.iter().any(|start| name.starts_with(start))
+                || platforms::is_setting(&name)
+            {
                 unused.push(name);
             } else {
                 let ours = if name == "BRAVE_SEARCH_API_KEY" { "BRAVE_API_KEY" } else { &name };
                 self.store_variable(ours, &name, &value);
             }
         }
-        self.report.leave_all(Kind::Variables, &unused, "these steer Hermes, and would do nothing or harm here");
+        self.report.leave_all_behind(Kind::Variables, &unused, "these steer Hermes, and would do nothing or harm here");
     }
 
     pub(super) fn general_settings(&mut self) {
         for (theirs, ours) in RENAMED {
-            let value = self.from.take(theirs);
-            if let Some(text) = self.from.expanded(&value) {
+            let value = self.hermes.take(theirs);
+            if let Some(text) = self.hermes.expanded(&value) {
                 let value = text.parse::<u64>().map_or(json!(text), Value::from);
-                self.set(Kind::Settings, &ours.split('.').collect::<Vec<_>>(), value);
+                self.bring_setting(Kind::Settings, &ours.split('.').collect::<Vec<_>>(), value);
             }
         }
-        let folders = list_of(&self.from.take("skills.external_dirs"));
-        let place = |folder: &String| self.from.root.join(expand_tilde(self.from.expand(folder).as_ref()));
+        let folders = list_of(&self.hermes.take("skills.external_dirs"));
+        let place = |folder: &String| self.hermes.root.join(expand_tilde(self.hermes.expand(folder).as_ref()));
         let folders: Vec<_> = folders.iter().map(|folder| place(folder).display().to_string()).collect();
         if !folders.is_empty() {
-            self.set(Kind::Settings, &["skills", "folders"], json!(folders));
+            self.bring_setting(Kind::Settings, &["skills", "folders"], json!(folders));
         }
-        for (name, server) in self.from.take("mcp_servers").as_object().into_iter().flatten() {
+        for (name, server) in self.hermes.take("mcp_servers").as_object().into_iter().flatten() {
             let key = format!("mcp.{name}");
-            if let Some(server) = self.part(Kind::Settings, &key, |import| import.mcp_server(name, server)) {
-                self.set(Kind::Settings, &["mcp", name], server);
+            if let Some(server) = self.attempt(Kind::Settings, &key, |import| import.mcp_server(name, server)) {
+                self.bring_setting(Kind::Settings, &["mcp", name], server);
             }
         }
-        if let Some(backend) = text_of(&self.from.config["terminal"]["backend"]).filter(|backend| backend != "local") {
+        if let Some(backend) = text_of(&self.hermes.config["terminal"]["backend"]).filter(|backend| backend != "local")
+        {
             self.report.warn(format!("Hermes ran commands on {backend}. Here they run on this machine, in a sandbox."));
         }
     }
@@ -127,54 +132,69 @@ impl Import {
         }
         // The server is to get the values that it got before, under whichever names they have here.
         let mut text = ours.to_string();
-        for variable in self.from.variable_names() {
+        for variable in self.hermes.variable_names() {
             let reference = format!("${{{variable}}}");
-            if let Some(value) = self.from.variable(&variable).filter(|_| text.contains(&reference)) {
-                text = text.replace(&reference, &format!("${{{}}}", self.secret(&variable, &value)));
+            if let Some(value) = self.hermes.variable(&variable).filter(|_| text.contains(&reference)) {
+                text = text.replace(&reference, &format!("${{{}}}", self.store_secret(&variable, &value)));
             }
         }
         let keys = theirs.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)).map(|(key, _)| key);
         let is_known = |key: &str| MCP_KEYS.contains(&key) || ["tools", "enabled", "transport"].contains(&key);
         let rest: Vec<_> = keys.filter(|key| !is_known(key)).map(|key| format!("mcp_servers.{name}.{key}")).collect();
-        self.report.leave_all(Kind::Settings, &rest, "not carried over");
+        self.report.leave_all_behind(Kind::Settings, &rest, "not carried over");
         Ok(text.parse()?)
     }
 
-    /// Names every setting and file that no part has taken.
-    pub(super) fn list_the_rest(&mut self) {
-        self.from.take("_config_version");
+    /// Names every setting that nothing has taken.
+    pub(super) fn list_unused_settings(&mut self) {
+        self.hermes.take("_config_version");
         let mut keys = Vec::new();
-        for (key, value) in self.from.config.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)) {
+        for (key, value) in self.hermes.config.as_object().into_iter().flatten().filter(|(_, value)| !is_blank(value)) {
             let inner = value.as_object().into_iter().flatten();
-            match inner.clone().any(|(_, value)| value.is_null()) {
-                true => {
-                    keys.extend(inner.filter(|entry| !is_blank(entry.1)).map(|(inner, _)| format!("{key}.{inner}")))
-                }
-                false => keys.push(key.clone()),
+            // A value that was taken has left a null behind.
+            let is_partly_taken = inner.clone().any(|(_, value)| value.is_null());
+            if is_partly_taken {
+                keys.extend(inner.filter(|(_, value)| !is_blank(value)).map(|(inner, _)| format!("{key}.{inner}")));
+            } else {
+                keys.push(key.clone());
             }
         }
-        self.report.leave_all(Kind::Settings, &keys, "not carried over; `habitus config get` shows what can be set");
+        self.report.leave_all_behind(
+            Kind::Settings,
+            &keys,
+            "not carried over; `habitus config get` shows what can be set",
+        );
+    }
 
-        let root = self.from.root.clone();
+    pub(super) fn list_unused_files(&mut self) {
+        let root = self.hermes.root.clone();
         if root.join("auth.json").exists() {
-            self.report.leave(Kind::Files, "auth.json", "logins cannot be moved; `habitus setup` takes an API key");
+            self.report.leave_behind(
+                Kind::Files,
+                "auth.json",
+                "logins cannot be moved; `habitus setup` takes an API key",
+            );
         }
         for profile in names_in(&root.join("profiles")) {
             let how = format!(
                 "HABITUS_HOME=~/.habitus-{profile} habitus import hermes {}/profiles/{profile}",
                 root.display()
             );
-            self.report.leave(Kind::Files, &format!("profiles/{profile}"), format!("it is a home of its own: {how}"));
+            self.report.leave_behind(
+                Kind::Files,
+                &format!("profiles/{profile}"),
+                format!("it is a home of its own: {how}"),
+            );
         }
-        let is_passing = |name: &str| {
+        let is_temporary = |name: &str| {
             name.starts_with('.')
                 || name.starts_with("state.db")
                 || ["cache", ".lock", ".pid"].iter().any(|end| name.contains(end))
         };
         let mut files = names_in(&root);
-        files.retain(|name| !is_passing(name) && !ACCOUNTED_FOR.split_whitespace().any(|known| known == name));
+        files.retain(|name| !is_temporary(name) && !ACCOUNTED_FOR.split_whitespace().any(|known| known == name));
         files.extend(["cron/output", "cron/executions.db"].map(String::from));
         files.retain(|name| root.join(name).is_file() || !names_in(&root.join(name)).is_empty());
-        self.report.leave_all(Kind::Files, &files, "not carried over");
+        self.report.leave_all_behind(Kind::Files, &files, "not carried over");
     }
 }

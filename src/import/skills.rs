@@ -1,4 +1,4 @@
-//! Skills, with their standing and their usage. Their files are copied as they are.
+//! Skills, with their state and their usage. Their files are copied as they are.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use habitus_config::hex;
 use habitus_skills::format::{MAIN_FILE, slug};
-use habitus_skills::{Author, Change, Document, Files, Library, Origin, Skill, Source, State};
+use habitus_skills::{Author, Change, Document, Files, ImportedUsage, Library, Origin, Source, State};
 use jiff::Timestamp;
 use md5::{Digest, Md5};
-use rusqlite::params;
 use serde_json::{Value, json};
 
 use super::source::{list_of, names_in, text_of};
-use super::{Fate, Import, Kind, jobs};
+use super::{Import, Kind, Outcome, jobs};
 use crate::tools::skills::{self, foreign};
 
 const DEEPEST: usize = 8;
@@ -21,7 +20,7 @@ const MOST_FOLDERS: usize = 100_000;
 const CATEGORY_DEPTH: usize = 3;
 const NOT_SEARCHED: [&str; 4] = ["node_modules", "venv", "site-packages", "__pycache__"];
 
-struct Found {
+struct SkillFolder {
     folder: PathBuf,
     category: String,
     is_archived: bool,
@@ -38,15 +37,19 @@ struct Records {
     used_by_jobs: Vec<String>,
 }
 
-fn find(folder: &Path, above: &[String], seen: &mut HashSet<PathBuf>, found: &mut Vec<Found>) -> Result<()> {
+/// Adds the skills below `folder` to `found`. `above` holds the names of the folders on the way there.
+fn find(folder: &Path, above: &[String], seen: &mut HashSet<PathBuf>, found: &mut Vec<SkillFolder>) -> Result<()> {
     for name in names_in(folder).into_iter().filter(|name| !name.starts_with('.') && !NOT_SEARCHED.contains(&&**name)) {
         // Links are followed, but none twice.
-        let real = folder.join(&name).canonicalize().ok().filter(|real| real.is_dir() && seen.insert(real.clone()));
-        let Some(real) = real else { continue };
+        let Ok(real) = folder.join(&name).canonicalize() else { continue };
+        if !real.is_dir() || seen.contains(&real) {
+            continue;
+        }
+        seen.insert(real.clone());
         ensure!(seen.len() <= MOST_FOLDERS, "it has more than {MOST_FOLDERS} folders; remove any link to a large one");
         if names_in(&real).iter().any(|file| file.eq_ignore_ascii_case(MAIN_FILE)) {
             let category = above[..above.len().min(CATEGORY_DEPTH)].join("/");
-            found.push(Found { folder: real, category, is_archived: false });
+            found.push(SkillFolder { folder: real, category, is_archived: false });
         } else if above.len() < DEEPEST {
             find(&real, &[above, &[name]].concat(), seen, found)?;
         }
@@ -63,6 +66,21 @@ fn digest(files: &Files) -> String {
     hex(&digest.finalize())
 }
 
+/// With these its idle days go on counting, and the skills that were used last come first in the prompt.
+fn read_usage(usage: &Value) -> ImportedUsage {
+    let time = |key: &str| usage[key].as_str()?.parse::<Timestamp>().ok();
+    ImportedUsage {
+        created: time("created_at"),
+        state_since: ["created_at", "last_used_at", "last_patched_at", "archived_at"]
+            .into_iter()
+            .filter_map(time)
+            .max(),
+        last_used: time("last_used_at"),
+        pinned: usage["pinned"] == true,
+        uses: usage["use_count"].as_u64().and_then(|uses| u32::try_from(uses).ok()).unwrap_or(0),
+    }
+}
+
 impl Records {
     /// Whether it came with Hermes, and the user has neither changed nor used it.
     fn is_only_shipped(&self, name: &str, files: &Files) -> bool {
@@ -76,7 +94,7 @@ impl Records {
 impl Import {
     /// Gives the names that jobs can now use.
     pub(super) fn skills(&mut self) -> Result<HashSet<String>> {
-        let root = self.from.root.join("skills");
+        let root = self.hermes.root.join("skills");
         let library = skills::library(&self.home, None);
         library.refresh()?;
         let mut found = Vec::new();
@@ -85,18 +103,18 @@ impl Import {
         find(&root, &[], &mut seen, &mut found)?;
         find(&root.join(".archive"), &[], &mut seen, &mut archived)?;
         // Of archived copies with one name, the latest has a time after it, and so sorts last.
-        found.extend(archived.into_iter().rev().map(|found| Found { is_archived: true, ..found }));
+        found.extend(archived.into_iter().rev().map(|found| SkillFolder { is_archived: true, ..found }));
 
         let records = self.records();
         let mut names = HashSet::new();
         let mut shipped = Vec::new();
         for found in &found {
-            let place = found.folder.strip_prefix(&self.from.root).unwrap_or(&found.folder).display().to_string();
+            let place = found.folder.strip_prefix(&self.hermes.root).unwrap_or(&found.folder).display().to_string();
             let read = |_: &mut Self| {
                 let files = Files::read(&found.folder)?;
                 Ok((files.document().context(MAIN_FILE)?, files))
             };
-            let Some((mut document, files)) = self.part(Kind::Skills, &place, read) else { continue };
+            let Some((mut document, files)) = self.attempt(Kind::Skills, &place, read) else { continue };
             if slug(&document.name).is_empty() {
                 document.name = found.folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             }
@@ -104,15 +122,16 @@ impl Import {
             if records.is_only_shipped(&document.name, &files) {
                 shipped.push(name);
             } else if !names.insert(name.clone()) {
-                self.report.leave(Kind::Skills, &place, format!("another skill there is named {name} too"));
+                self.report.leave_behind(Kind::Skills, &place, format!("another skill there is named {name} too"));
             } else {
-                self.carry(Kind::Skills, &name, &name, |import| {
+                self.bring_once(Kind::Skills, &name, &name, |import| {
                     import.skill(&library, found, &document, files, &records)
                 });
             }
         }
         let reason = "these came with Hermes, and you never changed or used them; `habitus skill add FOLDER` takes one";
-        self.report.leave_all(Kind::Skills, &shipped, reason);
+        self.report.leave_all_behind(Kind::Skills, &shipped, reason);
+        // In a dry run the library lacks the new ones. Otherwise it has those that really came over.
         if !self.options.dry_run {
             names.clear();
         }
@@ -121,33 +140,33 @@ impl Import {
 
     fn records(&mut self) -> Records {
         let mut read =
-            |path: &str| self.part(Kind::Skills, path, |import| import.from.read_json(path)).unwrap_or_default();
+            |path: &str| self.attempt(Kind::Skills, path, |import| import.hermes.read_json(path)).unwrap_or_default();
         let usage = read("skills/.usage.json");
         let hub = read("skills/.hub/lock.json");
-        let manifest = self.from.read("skills/.bundled_manifest").ok().flatten().unwrap_or_default();
+        let manifest = self.hermes.read("skills/.bundled_manifest").ok().flatten().unwrap_or_default();
         let entries = manifest.lines().map(|line| line.split_once(':').unwrap_or((line, "")));
         Records {
             usage,
             installed: hub["installed"].clone(),
             shipped: entries.map(|(name, digest)| (name.trim().to_owned(), digest.trim().to_owned())).collect(),
-            disabled: list_of(&self.from.take("skills.disabled")),
-            settings: self.from.take("skills.config"),
-            used_by_jobs: jobs::read(&self.from).unwrap_or_default().iter().flat_map(jobs::skills_of).collect(),
+            disabled: list_of(&self.hermes.take("skills.disabled")),
+            settings: self.hermes.take("skills.config"),
+            used_by_jobs: jobs::read(&self.hermes).unwrap_or_default().iter().flat_map(jobs::skills_of).collect(),
         }
     }
 
     fn skill(
         &mut self,
         library: &Library,
-        found: &Found,
+        found: &SkillFolder,
         document: &Document,
         mut files: Files,
         records: &Records,
-    ) -> Result<Fate> {
+    ) -> Result<Outcome> {
         let name = slug(&document.name);
         let usage = &records.usage[&document.name];
         let value_of =
-            |key: &str| self.from.expanded(key.split('.').fold(&records.settings, |inner, step| &inner[step]));
+            |key: &str| self.hermes.expanded(key.split('.').fold(&records.settings, |inner, step| &inner[step]));
         let values: BTreeMap<_, _> =
             document.settings().into_iter().filter_map(|(key, _)| Some((key.clone(), value_of(&key)?))).collect();
         if !values.is_empty() && files.get(foreign::SETTINGS_FILE).is_none() {
@@ -156,17 +175,21 @@ impl Import {
         if let Some(ours) = library.get_exact(&name)?.filter(|ours| !ours.removed && ours.origin != Origin::Bundled) {
             let is_same = library.files_at(ours.revision)? == files;
             ensure!(is_same, "you have another skill of that name here, and yours stays");
-            return Ok(Fate::AlreadyHere);
+            return Ok(Outcome::AlreadyHere);
         }
-        let (origin, author) = match usage["created_by"] == "agent" {
-            _ if !records.installed[&document.name].is_null() => (Origin::Installed, Author::Upstream),
-            true => (Origin::Learned, Author::Review),
-            false => (Origin::Owner, Author::Owner),
+        let (origin, author) = if !records.installed[&document.name].is_null() {
+            (Origin::Installed, Author::Upstream)
+        } else if usage["created_by"] == "agent" {
+            (Origin::Learned, Author::Review)
+        } else {
+            (Origin::Owner, Author::Owner)
         };
-        let state = match text_of(&usage["state"]).as_deref() {
-            _ if found.is_archived || records.disabled.contains(&document.name) => State::Archived,
-            Some("stale") => State::Stale,
-            _ => State::Active,
+        let state = if found.is_archived || records.disabled.contains(&document.name) {
+            State::Archived
+        } else if text_of(&usage["state"]).as_deref() == Some("stale") {
+            State::Stale
+        } else {
+            State::Active
         };
         let change = Change {
             files,
@@ -178,37 +201,31 @@ impl Import {
         self.unless_dry(|| {
             let skill = library.create(&name, &found.category, origin, &change)?;
             library.set_state(&skill, state, "as it was in Hermes")?;
-            self.keep_usage(&skill, usage)
+            library.set_imported_usage(&skill, &read_usage(usage))
         })?;
         if state != State::Archived {
-            self.meet_needs(&name, document);
+            self.grant_variables(&name, document);
+            self.warn_of_gaps(&name, document);
         }
-        Ok(Fate::Brought)
+        Ok(Outcome::Brought)
     }
 
-    /// Its idle days go on counting, and the skills that were used last come first in the prompt.
-    fn keep_usage(&self, skill: &Skill, usage: &Value) -> Result<()> {
-        let time = |key: &str| Some(usage[key].as_str()?.parse::<Timestamp>().ok()?.as_millisecond());
-        let since = ["created_at", "last_used_at", "last_patched_at", "archived_at"].into_iter().filter_map(time).max();
-        let sql =
-            "UPDATE skills SET created = coalesce(?, created), state_since = coalesce(?, state_since), last_used = ?,
-                                     pinned = ?, imported_uses = ? WHERE id = ?";
-        let uses = usage["use_count"].as_u64().and_then(|uses| u32::try_from(uses).ok()).unwrap_or(0);
-        let values = params![time("created_at"), since, time("last_used_at"), usage["pinned"] == true, uses, skill.id];
-        self.home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
-    }
-
-    /// Grants it the variables that it got in Hermes, and says what it will miss.
-    fn meet_needs(&mut self, name: &str, document: &Document) {
+    /// Grants it the variables that it got in Hermes.
+    fn grant_variables(&mut self, name: &str, document: &Document) {
         let needs = document.needs();
         let is_ours_too = |variable: &&String| {
-            let theirs = self.from.variable(variable);
+            let theirs = self.hermes.variable(variable);
             theirs.is_some() && (self.options.dry_run || theirs == self.home.config.env.get(variable))
         };
         let variables: Vec<_> = needs.variables.iter().filter(is_ours_too).collect();
         if !variables.is_empty() {
-            self.set(Kind::Settings, &["sandbox", "grants", name], json!(variables));
+            self.bring_setting(Kind::Settings, &["sandbox", "grants", name], json!(variables));
         }
+    }
+
+    /// Says what it calls for and will not find here.
+    fn warn_of_gaps(&mut self, name: &str, document: &Document) {
+        let needs = document.needs();
         let named = foreign::named_in(&document.body).into_iter().chain(needs.tools.iter().map(String::as_str));
         let lacking: std::collections::BTreeSet<_> = named.filter(|tool| foreign::is_lacking(tool)).collect();
         if !lacking.is_empty() {

@@ -168,7 +168,7 @@ pub fn is_blank(value: &Value) -> bool {
 }
 
 /// The first of these keys that has a value.
-pub fn first<'a>(entry: &'a Value, keys: &[&str]) -> &'a Value {
+pub fn first_of<'a>(entry: &'a Value, keys: &[&str]) -> &'a Value {
     keys.iter().map(|key| &entry[key]).find(|value| !is_blank(value)).unwrap_or(&Value::Null)
 }
 

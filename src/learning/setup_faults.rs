@@ -93,7 +93,7 @@ impl Curator {
         let source = facts::Source::by(facts::Author::Agent, &format!("{program} is installed now"));
         for fact in &all {
             let removal = Edit::Remove { name: format!("#{}", fact.id) };
-            memory.write(&scope, &[removal], &source, &Trust { hold: self.hold(), ..Trust::default() })?;
+            memory.write(&scope, &[removal], &source, &Trust { reason_to_wait: self.hold(), ..Trust::default() })?;
         }
         Ok(!all.is_empty())
     }

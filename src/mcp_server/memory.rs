@@ -4,7 +4,8 @@ use anyhow::{Context, Result, bail};
 use habitus_config::clip;
 use habitus_config::settings::Approval;
 use habitus_memory::facts::{Author, Edit, Source, Target, Trust};
-use habitus_memory::search::{self, Around, Query, Request};
+use habitus_memory::journal::MessageId;
+use habitus_memory::search::{Around, Passage, Query, Request};
 use habitus_memory::{OWNER, Scope};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -22,7 +23,7 @@ const MESSAGE_BYTES: usize = 8 << 10;
 struct Find {
     query: Option<String>,
     limit: Option<usize>,
-    around_message_id: Option<i64>,
+    around_message_id: Option<MessageId>,
 }
 
 #[derive(Deserialize)]
@@ -46,9 +47,9 @@ impl Server {
         let Find { query, limit, around_message_id } = arguments(given)?;
         let home = &self.host.home;
         let scope = Scope::person(OWNER);
-        if let Some(id) = around_message_id.filter(|id| *id > 0) {
-            let (session, said) = search::read(&home.db, &scope, Around::Message(id), WINDOW)?;
-            let messages = said.iter().map(|said| {
+        if let Some(id) = around_message_id.filter(|id| id.0 > 0) {
+            let Passage { session, messages } = self.search.read(&scope, Around::Message(id), WINDOW)?;
+            let messages = messages.iter().map(|said| {
                 let text = home.config.secrets.mask(&said.text);
                 json!({"message": said.id, "role": said.role, "at": said.at, "text": clip::head(&text, MESSAGE_BYTES)})
             });
@@ -80,7 +81,7 @@ impl Server {
         };
         let hold = (home.config.settings.learning.approval == Approval::All).then_some("learning.approval is `all`");
         let source = Source::by(Author::Agent, "from another agent, over MCP");
-        let trust = Trust { hold, ..Trust::default() };
+        let trust = Trust { reason_to_wait: hold, ..Trust::default() };
         let written = memory::facts(home).write(&Scope::person(OWNER), &[edit], &source, &trust)?;
         Ok(json!(written.outcomes.first()))
     }

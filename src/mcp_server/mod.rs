@@ -46,7 +46,7 @@ struct Server {
 /// Serves one client on stdin and stdout, until it leaves.
 pub async fn serve(host: Host, allowed: Allowed) -> Result<()> {
     let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
-    let search = Arc::new(Search::new(&host.home.config.paths, &host.home.db));
+    let search = Arc::new(crate::tools::memory::search_index(&host.home));
     let transport =
         AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()).with_max_line_length(LONGEST_REQUEST);
     match (Server { host, allowed, workdir, search }).serve(transport).await {

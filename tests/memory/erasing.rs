@@ -65,6 +65,43 @@ fn forgetting_takes_other_wordings_and_older_values_and_names_what_it_cannot_edi
 }
 
 #[test]
+fn forgetting_reaches_approvals_copies_of_files_and_the_history_of_skills() {
+    let world = World::new();
+    let skill = |body: &str| format!("---\nname: safe\ndescription: Open the safe\n---\n{body}\n");
+    for body in ["Type quokka77.", "Ask the owner for the code."] {
+        world.write_home("skills/safe/SKILL.md", skill(body));
+        world.json(&["skill", "list"]);
+    }
+    world.write("notes.txt", "The code is quokka77\n");
+    world.model.script([
+        Step::call("read_file", json!({"path": "notes.txt"})),
+        Step::call("write_file", json!({"path": "notes.txt", "content": "Nothing here\n"})),
+        Step::text("Done."),
+    ]);
+    world.ask("Clear my notes");
+    let database = rusqlite::Connection::open(world.home().join("state.db")).unwrap();
+    let approve = "INSERT INTO approvals (key, what) VALUES ('run open quokka77', 'open it'), ('run ls', 'list')";
+    database.execute(approve, []).unwrap();
+    let number = |sql: &str| database.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    let counts =
+        || (number("SELECT count(*) FROM approvals"), number("SELECT sum(length(before) > 0) FROM file_edits"));
+    let history_holds_it = || {
+        let mut query = database.prepare("SELECT data FROM skill_blobs").unwrap();
+        query.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap().any(|packed| {
+            let text = std::io::read_to_string(flate2::read::DeflateDecoder::new(&*packed.unwrap()));
+            text.is_ok_and(|text| text.contains("quokka77"))
+        })
+    };
+
+    world.json(&["memory", "forget", "quokka77", "--dry-run"]);
+    assert_eq!(counts(), (2, 1));
+    assert!(history_holds_it());
+    world.json(&["memory", "forget", "quokka77"]);
+    assert_eq!(counts(), (1, 0));
+    assert!(!history_holds_it());
+}
+
+#[test]
 fn forgetting_a_word_that_the_program_also_uses_breaks_nothing() {
     let world = World::new();
     world.call("memory", save("Owns a kayak"));

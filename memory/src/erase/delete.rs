@@ -1,71 +1,63 @@
 //! `session delete`.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io::ErrorKind;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use habitus_config::Home;
 use habitus_config::atomic::Lock;
+use rusqlite::Transaction;
 
+use super::{Eraser, files};
 use crate::Scope;
-use crate::facts::Facts;
+use crate::facts::store::erasing as facts;
 use crate::journal::Session;
+use crate::journal::store::erasing::{self as journal, FamilyMember};
 
-/// Deletes each session's whole line, with its subagents, reviews, files and prompts. Gives the ids that went.
-pub fn delete_sessions(facts: &Facts, sessions: &[Session]) -> Result<Vec<String>> {
-    let home = &facts.home;
-    let db = &facts.db;
-    let mut locks = Vec::new();
-    for root in sessions.iter().map(|session| session.lineage).collect::<BTreeSet<_>>() {
-        let lock = Lock::try_acquire(&home.locks().join(format!("session-{root}")))?;
-        locks.push(lock.context("the session is in use; close it, or wait for its turn to end")?);
-    }
-    let mut folders = Vec::new();
-    let deleted = db.write_synced(|transaction| {
-        let mut family = transaction.prepare(
-            "WITH RECURSIVE family (key, id, shared) AS (
-                 SELECT key, id, shared FROM sessions WHERE key = ?1 OR root = ?1
-                 UNION SELECT s.key, s.id, s.shared FROM sessions s JOIN family ON s.parent = family.id)
-             SELECT * FROM family ORDER BY key DESC",
-        )?;
+impl Eraser {
+    /// Deletes each session's whole lineage, with its subagents, reviews, files and prompts. Gives the ids that went.
+    pub fn delete_sessions(&self, sessions: &[Session]) -> Result<Vec<String>> {
+        let home = &self.facts.home;
+        let _locks = lock_lineages(home, sessions)?;
         let mut deleted = Vec::new();
-        for session in sessions {
-            let members: Vec<(i64, String, bool)> =
-                family.query_map([session.lineage], |row| row.try_into())?.collect::<Result<_, _>>()?;
-            for (key, id, shared) in members {
-                transaction.execute("DELETE FROM sessions WHERE key = ?", [key])?;
-                transaction.execute("DELETE FROM fact_proposals WHERE session = ?", [&id])?;
-                if shared {
-                    // Nothing else can reach a group chat's memory.
-                    let scope = Scope::group(transaction, &id)?;
-                    for table in ["facts", "fact_changes", "fact_proposals"] {
-                        transaction.execute(&format!("DELETE FROM {table} WHERE scope = ?"), [scope.name()])?;
-                    }
-                    folders.push(scope.folder(home));
+        let mut folders = Vec::new();
+        self.facts.db.write_synced(|transaction| {
+            for session in sessions {
+                for member in journal::family(transaction, session.lineage)? {
+                    folders.extend(delete_rows(transaction, home, &member)?);
+                    deleted.push(member.id);
                 }
-                folders.push(home.session_files().join(key.to_string()));
-                deleted.push(id);
             }
+            journal::delete_unused_prompt_parts(transaction)
+        })?;
+        for folder in &folders {
+            files::remove_folder(folder)?;
         }
-        transaction.execute(
-            "DELETE FROM prompt_parts WHERE id NOT IN (
-                 SELECT coalesce(value, 0) FROM sessions, json_each(json_array(tools, stable, context, volatile)))",
-            [],
-        )?;
+        self.remove_traces()?;
+        deleted.reverse();
         Ok(deleted)
-    })?;
-    folders.push(super::forget::prompt_cache(home));
-    folders.iter().try_for_each(|folder| remove_folder(folder))?;
-    super::remove_traces(facts)?;
-    Ok(deleted.into_iter().rev().collect())
+    }
 }
 
-pub(super) fn remove_folder(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() != ErrorKind::NotFound => {
-            Err(error).with_context(|| format!("cannot remove {}", folder.display()))
-        }
-        _ => Ok(()),
+fn lock_lineages(home: &Home, sessions: &[Session]) -> Result<Vec<Lock>> {
+    let lineages: BTreeSet<_> = sessions.iter().map(|session| session.lineage).collect();
+    let lock = |lineage| {
+        let lock = Lock::try_acquire(&home.locks().join(format!("session-{lineage}")))?;
+        lock.context("the session is in use; close it, or wait for its turn to end")
+    };
+    lineages.into_iter().map(lock).collect()
+}
+
+/// Gives the folders that go with them.
+fn delete_rows(transaction: &Transaction, home: &Home, session: &FamilyMember) -> Result<Vec<PathBuf>> {
+    journal::delete_session(transaction, session.key)?;
+    facts::delete_proposals_of_session(transaction, &session.id)?;
+    let mut folders = vec![home.session_files().join(session.key.to_string())];
+    if session.shared {
+        // Nothing else can reach the memory that is named after this session.
+        let scope = Scope::named_after_session(&session.id);
+        facts::delete_scope(transaction, &scope)?;
+        folders.push(scope.folder(home));
     }
+    Ok(folders)
 }

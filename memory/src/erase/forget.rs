@@ -1,22 +1,26 @@
 //! `memory forget`.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use habitus_config::{Home, text};
-use rusqlite::Connection;
+use anyhow::Result;
+use rusqlite::{Connection, Transaction};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::scrubber::Scrubber;
-use super::tables;
-use crate::Scope;
-use crate::facts::likeness::{self, Relation};
-use crate::facts::{Fact, Facts, store};
+use super::{Eraser, Scrubber, files, store};
+use crate::facts::likeness::{self, Gist, Relation};
+use crate::facts::store::{erasing, facts};
+use crate::facts::{Fact, FactId};
+use crate::journal::MessageId;
+use crate::journal::store::erasing as journal;
+use crate::{OWNER, Scope, search};
 
-const LARGEST_FILE: u64 = 256 << 20;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Erase,
+    /// Only say what would go.
+    DryRun,
+}
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Forgotten {
@@ -31,123 +35,106 @@ pub struct Forgotten {
     pub still_in: Vec<PathBuf>,
 }
 
+impl Forgotten {
+    fn fact_ids(&self) -> Vec<FactId> {
+        self.facts.iter().map(|fact| fact.id).collect()
+    }
+}
+
 /// Whether `text` says enough to be removed everywhere: not just `the`, `user` or a digit.
 pub fn is_specific(text: &str) -> bool {
-    text.trim().len() >= 3 && !likeness::Gist::of(text).terms.is_empty()
+    text.trim().len() >= 3 && !Gist::of(text).terms.is_empty()
 }
 
-/// The facts that forgetting `text` would remove.
-pub fn facts_holding(facts: &Facts, text: &str) -> Result<Vec<Fact>> {
-    Ok(facts.db.read(|connection| matching(connection, text))?.0)
-}
-
-/// Removes every fact that holds `text`, and every mention of those facts or that text, whoever they belong to.
-pub fn forget(facts: &Facts, text: &str, dry_run: bool) -> Result<Forgotten> {
-    let home = &facts.home;
-    let db = &facts.db;
-    let _lock = facts.lock()?;
-    let mut scopes: Vec<Scope> = db.read(|connection| {
-        let mut query = connection.prepare("SELECT DISTINCT scope FROM facts WHERE scope != ?")?;
-        Ok(query.query_map([crate::OWNER], |row| row.get(0).map(Scope))?.collect::<Result<_, _>>()?)
-    })?;
-    scopes.push(Scope::person(crate::OWNER));
-    scopes.iter().try_for_each(|scope| facts.bring_both_in_step(scope))?;
-
-    let (doomed, wordings) = db.read(|connection| matching(connection, text))?;
-    let scrubber = Scrubber::new(text, &wordings)?;
-    let mut forgotten = Forgotten { facts: doomed, ..Forgotten::default() };
-    let written_by_people = [home.soul_file(), home.config_file(), home.skills(), home.roles()];
-    forgotten.still_in = written_by_people.iter().flat_map(|path| files_under(path)).collect();
-    forgotten.still_in.retain(|path| text::read(path, LARGEST_FILE).is_ok_and(|text| scrubber.scrub(&text).is_some()));
-
-    // The facts go last, so that running the command again after a crash still knows their wordings.
-    for path in
-        [home.logs(), home.session_files(), home.root().join("history")].iter().flat_map(|path| files_under(path))
-    {
-        forgotten.files += usize::from(scrub_file(&path, &scrubber, dry_run)?);
+impl Eraser {
+    /// The facts that forgetting `text` would remove.
+    pub fn facts_holding(&self, text: &str) -> Result<Vec<Fact>> {
+        let (facts, _) = self.facts.db.read(|connection| find_facts(connection, text))?;
+        Ok(facts)
     }
-    let mut ids: Vec<i64> = forgotten.facts.iter().map(|fact| fact.id).collect();
-    if !dry_run {
-        let remove =
-            |id| db.write(|t| Ok(t.execute("UPDATE facts SET state = 'removed' WHERE id = ?", [id]).map(drop)?));
-        ids.iter().try_for_each(remove)?;
-        scopes.iter().try_for_each(|scope| facts.bring_both_in_step(scope))?;
-    }
-    db.write_synced(|transaction| {
-        transaction.execute_batch("SAVEPOINT forgetting")?;
-        ids.drain(..).try_for_each(|id| transaction.execute("DELETE FROM facts WHERE id = ?", [id]).map(drop))?;
-        drop_proposals(transaction, &scrubber)?;
-        transaction.execute("DELETE FROM fact_changes WHERE id NOT IN (SELECT change FROM fact_revisions)", [])?;
-        (forgotten.messages, forgotten.records) = tables::scrub_all(transaction, &scrubber)?;
-        // A skill that still holds it would otherwise differ from its own newest revision.
-        if !forgotten.still_in.iter().any(|path| path.starts_with(home.skills())) {
-            forgotten.records += tables::scrub_skill_history(transaction, &scrubber)?;
+
+    /// Removes every fact that holds `text`, and every mention of those facts or that text, whoever they belong to.
+    pub fn forget(&self, text: &str, mode: Mode) -> Result<Forgotten> {
+        let home = &self.facts.home;
+        let db = &self.facts.db;
+        let lock = self.facts.lock()?;
+        let mut scopes = db.read(facts::scopes)?;
+        // The owner's files may hold entries that have no rows yet.
+        scopes.retain(|scope| !scope.is_owner());
+        scopes.push(Scope::person(OWNER));
+        let sync_files = || scopes.iter().try_for_each(|scope| self.facts.sync_files(scope, &lock));
+        sync_files()?;
+
+        let (facts, scrubber) = db.read(|connection| find_facts(connection, text))?;
+        let mut forgotten = Forgotten { facts, ..Forgotten::default() };
+        forgotten.still_in = files::hand_written_holding(home, &scrubber);
+        // The facts go last, so that running the command again after a crash still knows their wordings.
+        forgotten.files = files::scrub_generated(home, &scrubber, mode)?;
+        match mode {
+            Mode::DryRun => db.write(|transaction| {
+                store::without_effect(transaction, || self.scrub_database(transaction, &scrubber, &mut forgotten))
+            })?,
+            Mode::Erase => {
+                db.write(|transaction| erasing::mark_removed(transaction, &forgotten.fact_ids()))?;
+                sync_files()?;
+                db.write_synced(|transaction| self.scrub_database(transaction, &scrubber, &mut forgotten))?;
+                self.remove_traces()?;
+            }
         }
-        Ok(if dry_run { transaction.execute_batch("ROLLBACK TO forgetting") } else { Ok(()) }?)
-    })?;
-    if !dry_run {
-        super::delete::remove_folder(&prompt_cache(home))?;
-        super::remove_traces(facts)?;
+        Ok(forgotten)
     }
-    Ok(forgotten)
+
+    /// Deletes the facts of `forgotten`, and adds to it the numbers of rows that mentioned them.
+    fn scrub_database(&self, transaction: &Transaction, scrubber: &Scrubber, forgotten: &mut Forgotten) -> Result<()> {
+        erasing::delete_facts(transaction, &forgotten.fact_ids())?;
+        erasing::delete_proposals_by_text(transaction, |text| scrubber.finds(text))?;
+        for scrub_rows in self.other_stores.before_scrubbing {
+            forgotten.records += scrub_rows(transaction, scrubber)?;
+        }
+        for table in store::table_names(transaction)? {
+            match table.as_str() {
+                journal::MESSAGES_TABLE => forgotten.messages += scrub_messages(transaction, scrubber)?,
+                journal::PROMPT_PARTS_TABLE => forgotten.records += scrub_prompts(transaction, scrubber)?,
+                table => forgotten.records += store::scrub_table(transaction, scrubber, table, None)?.len(),
+            }
+        }
+        let skills_folder = self.facts.home.skills();
+        if !forgotten.still_in.iter().any(|path| path.starts_with(&skills_folder)) {
+            forgotten.records += (self.other_stores.skill_history)(transaction, scrubber)?;
+        }
+        Ok(())
+    }
 }
 
-/// The embedded model's state after reading a prompt.
-pub(super) fn prompt_cache(home: &Home) -> PathBuf {
-    home.cache().join("prompts")
+fn scrub_messages(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize> {
+    let changed = store::scrub_table(transaction, scrubber, journal::MESSAGES_TABLE, None)?;
+    for row in &changed {
+        let id = MessageId(row.id()?);
+        journal::after_scrubbing_message(transaction, id)?;
+        search::note_changed_message(transaction, id)?;
+    }
+    Ok(changed.len())
 }
 
-/// The facts that hold or restate `text`, and every wording that they ever had.
-fn matching(connection: &Connection, text: &str) -> Result<(Vec<Fact>, Vec<String>)> {
+fn scrub_prompts(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize> {
+    let changed = store::scrub_table(transaction, scrubber, journal::PROMPT_PARTS_TABLE, Some(journal::IS_PROSE_PART))?;
+    for row in &changed {
+        journal::after_scrubbing_prompt_part(transaction, row.id()?)?;
+    }
+    Ok(changed.len())
+}
+
+/// The facts that hold or restate `text`, and a scrubber for every wording that they ever had.
+fn find_facts(connection: &Connection, text: &str) -> Result<(Vec<Fact>, Scrubber)> {
     let exact = Scrubber::exact(text)?;
-    let all = store::select(connection, "1 ORDER BY id", [])?;
-    let is_meant =
-        |fact: &&Fact| exact.scrub(&fact.text).is_some() || likeness::relation(text, &fact.text) == Relation::Restates;
-    let mut query = connection.prepare("SELECT DISTINCT text FROM fact_revisions WHERE fact = ?")?;
+    let is_meant = |fact: &Fact| exact.finds(&fact.text) || likeness::relation(text, &fact.text) == Relation::Restates;
+    let mut found = facts::all(connection)?;
     let mut wordings = vec![text.to_owned()];
-    for fact in all.iter().filter(is_meant) {
-        wordings.extend(query.query_map([fact.id], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?);
+    for fact in found.iter().filter(|fact| is_meant(fact)) {
+        wordings.extend(erasing::wordings(connection, fact.id)?);
     }
-    // Another fact that says one of those things goes as well.
     let scrubber = Scrubber::new(text, &wordings)?;
-    Ok((all.iter().filter(|fact| is_meant(fact) || scrubber.scrub(&fact.text).is_some()).cloned().collect(), wordings))
-}
-
-fn drop_proposals(connection: &Connection, scrubber: &Scrubber) -> Result<()> {
-    let mut query = connection.prepare("SELECT id, text FROM fact_proposals WHERE text IS NOT NULL")?;
-    let all: Vec<(i64, String)> = query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
-    let mut holding = all.iter().filter(|(_, text)| scrubber.scrub(text).is_some());
-    holding.try_for_each(|(id, _)| Ok(connection.execute("DELETE FROM fact_proposals WHERE id = ?", [id]).map(drop)?))
-}
-
-/// Regular files only: a link may lead out of the home.
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => {
-            path.read_dir().into_iter().flatten().flatten().flat_map(|entry| files_under(&entry.path())).collect()
-        }
-        Ok(found) if found.is_file() => vec![path.to_owned()],
-        _ => Vec::new(),
-    }
-}
-
-/// Rewrites the file in place, since a running process may be appending to it. Says whether it held the fact.
-fn scrub_file(path: &Path, scrubber: &Scrubber, dry_run: bool) -> Result<bool> {
-    let scrub = || -> Result<bool> {
-        let bytes = fs::read(path)?;
-        let text = String::from_utf8_lossy(&bytes);
-        // Line by line first, so that a file of JSON lines stays one.
-        let by_line: Vec<_> =
-            text.split('\n').map(|line| scrubber.scrub(line).unwrap_or_else(|| line.to_owned())).collect();
-        let by_line = by_line.join("\n");
-        let clean = scrubber.scrub(&by_line).unwrap_or(by_line);
-        if clean != text && !dry_run {
-            let mut file = File::options().write(true).open(path)?;
-            file.write_all(clean.as_bytes())?;
-            file.set_len(clean.len() as u64)?;
-            file.sync_data()?;
-        }
-        Ok(clean != text)
-    };
-    scrub().with_context(|| format!("cannot scrub {}", path.display()))
+    // Another fact that says one of those things goes as well.
+    found.retain(|fact| is_meant(fact) || scrubber.finds(&fact.text));
+    Ok((found, scrubber))
 }

@@ -11,25 +11,27 @@ use crate::words::lexicon::COMMON;
 
 const MARK: &str = "[forgotten]";
 /// Fields of stored JSON that the program reads rather than shows.
-const STRUCTURE: [&str; 10] =
+const STRUCTURAL_FIELDS: [&str; 10] =
     ["id", "call_id", "tool", "type", "role", "status", "origin", "media_type", "base64", "signature"];
 
-pub(super) struct Scrubber {
+pub struct Scrubber {
     exact: Regex,
     /// The telling words of each fact that has at least two.
     gists: Vec<BTreeSet<String>>,
     /// Matches wherever one of those might be, far faster than cutting the text into words.
-    hint: Option<Regex>,
+    maybe_gist: Option<Regex>,
 }
 
 /// The text in any letter case and spacing, and not inside a longer word.
 fn pattern(text: &str) -> String {
-    let text = Some(text.trim().trim_end_matches(['.', '。', '!'])).filter(|rest| !rest.is_empty()).unwrap_or(text);
-    let edge =
-        |c: Option<char>| if c.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b|(?:\\[ntr]))" } else { "" };
+    let without_stop = text.trim().trim_end_matches(['.', '。', '!']);
+    let text = if without_stop.is_empty() { text } else { without_stop };
+    let is_in_word = |c: char| c.is_ascii_alphanumeric();
+    // In JSON that is not parsed, a word may follow an escape such as `\n` directly.
+    let start = if text.starts_with(is_in_word) { r"(?-u:\b|(?:\\[ntr]))" } else { "" };
+    let end = if text.ends_with(is_in_word) { r"(?-u:\b)" } else { "" };
     let words: Vec<_> = text.split_whitespace().map(regex::escape).collect();
-    let end = if edge(text.chars().last()).is_empty() { "" } else { r"(?-u:\b)" };
-    format!("{}{}{end}", edge(text.chars().next()), words.join(r"(?:\s|\\n)+"))
+    format!("{start}{}{end}", words.join(r"(?:\s|\\n)+"))
 }
 
 fn any_of(patterns: Vec<String>) -> Result<Regex> {
@@ -37,64 +39,93 @@ fn any_of(patterns: Vec<String>) -> Result<Regex> {
 }
 
 impl Scrubber {
-    pub fn exact(text: &str) -> Result<Self> {
-        Ok(Self { exact: any_of(vec![pattern(text)])?, gists: Vec::new(), hint: None })
+    pub(super) fn exact(text: &str) -> Result<Self> {
+        Ok(Self { exact: any_of(vec![pattern(text)])?, gists: Vec::new(), maybe_gist: None })
     }
 
     /// `text` goes word for word; `facts` go in other wordings too.
-    pub fn new(text: &str, facts: &[String]) -> Result<Self> {
+    pub(super) fn new(text: &str, facts: &[String]) -> Result<Self> {
         let mut texts: Vec<&str> = facts.iter().map(String::as_str).chain([text]).collect();
         texts.sort_by_key(|text| std::cmp::Reverse(text.len()));
         let telling = |fact: &String| Gist::of(fact).terms.into_iter().filter(|term| !COMMON.contains(term)).collect();
         let gists: Vec<BTreeSet<String>> =
             facts.iter().map(telling).filter(|gist: &BTreeSet<_>| gist.len() >= 2).collect();
         let starts = gists.iter().flatten().map(|term| regex::escape(&term.chars().take(4).collect::<String>()));
-        let hint = (!gists.is_empty()).then(|| any_of(starts.collect())).transpose()?;
-        Ok(Self { exact: any_of(texts.into_iter().map(pattern).collect())?, gists, hint })
+        let maybe_gist = (!gists.is_empty()).then(|| any_of(starts.collect())).transpose()?;
+        Ok(Self { exact: any_of(texts.into_iter().map(pattern).collect())?, gists, maybe_gist })
+    }
+
+    pub fn finds(&self, text: &str) -> bool {
+        self.scrub(text).is_some()
     }
 
     /// The text without the fact, or `None` if it does not hold it. JSON stays JSON.
     pub fn scrub(&self, text: &str) -> Option<String> {
-        let is_escaped = text.contains('\\');
-        if !is_escaped && !self.exact.is_match(text) && !self.hint.as_ref().is_some_and(|hint| hint.is_match(text)) {
+        // An escape may hide the text from both patterns.
+        let has_escape = text.contains('\\');
+        if !has_escape && !self.exact.is_match(text) && !self.may_hold_gist(text) {
             return None;
         }
-        match text.starts_with(['{', '[', '"']).then(|| text.parse::<Value>().ok()).flatten() {
-            Some(mut value) => self.scrub_json(&mut value).then(|| value.to_string()),
-            None => self.scrub_prose(text),
+        if text.starts_with(['{', '[', '"'])
+            && let Ok(mut value) = text.parse::<Value>()
+        {
+            let changed = self.scrub_json(&mut value);
+            return changed.then(|| value.to_string());
         }
+        self.scrub_prose(text)
     }
 
+    fn may_hold_gist(&self, text: &str) -> bool {
+        self.maybe_gist.as_ref().is_some_and(|pattern| pattern.is_match(text))
+    }
+
+    /// Says whether it changed anything.
     fn scrub_json(&self, value: &mut Value) -> bool {
+        let mut changed = false;
         match value {
-            Value::String(text) => self.scrub(text).map(|clean| *text = clean).is_some(),
+            Value::String(text) => {
+                if let Some(clean) = self.scrub(text) {
+                    *text = clean;
+                    changed = true;
+                }
+            }
             Value::Number(number) if self.exact.is_match(&number.to_string()) => {
                 *value = 0.into();
-                true
+                changed = true;
             }
-            Value::Array(items) => items.iter_mut().fold(false, |changed, item| self.scrub_json(item) | changed),
+            Value::Array(items) => {
+                for item in items {
+                    changed |= self.scrub_json(item);
+                }
+            }
             Value::Object(fields) => {
                 let is_call = fields.contains_key("arguments");
-                let is_content = |name: &str, value: &Value| {
-                    let is_plain = value.as_str().is_some_and(|text| !text.contains(' '));
-                    !(is_plain && (STRUCTURE.contains(&name) || (is_call && name == "name")))
-                };
-                let content = fields.iter_mut().filter(|(name, value)| is_content(name, value));
-                content.fold(false, |changed, (_, value)| self.scrub_json(value) | changed)
+                for (name, field) in fields {
+                    let is_structural = STRUCTURAL_FIELDS.contains(&name.as_str()) || (is_call && name == "name");
+                    let is_one_word = field.as_str().is_some_and(|text| !text.contains(' '));
+                    if !(is_structural && is_one_word) {
+                        changed |= self.scrub_json(field);
+                    }
+                }
             }
-            _ => false,
+            _ => {}
         }
+        changed
     }
 
     fn scrub_prose(&self, text: &str) -> Option<String> {
         let mut clean = String::with_capacity(text.len());
         // An earlier mark must not be scrubbed in its turn.
         for (number, part) in text.split(MARK).enumerate() {
-            clean += if number > 0 { MARK } else { "" };
+            if number > 0 {
+                clean += MARK;
+            }
             for sentence in sentences(&self.exact.replace_all(part, MARK)) {
-                match self.restates(sentence) {
-                    true => clean.extend([MARK, &sentence[sentence.trim_end().len()..]]),
-                    false => clean += sentence,
+                if self.restates(sentence) {
+                    let trailing_space = &sentence[sentence.trim_end().len()..];
+                    clean.extend([MARK, trailing_space]);
+                } else {
+                    clean += sentence;
                 }
             }
         }
@@ -103,12 +134,15 @@ impl Scrubber {
 
     /// A long passage that merely has all the words somewhere is left alone.
     fn restates(&self, sentence: &str) -> bool {
-        if !self.hint.as_ref().is_some_and(|hint| hint.is_match(sentence)) {
+        if !self.may_hold_gist(sentence) {
             return false;
         }
         let said = Gist::of(sentence);
         let said = said.set();
-        self.gists.iter().any(|gist| said.len() <= 3 * gist.len() + 6 && gist.iter().all(|term| said.contains(&**term)))
+        self.gists.iter().any(|gist| {
+            let is_short_enough = said.len() <= 3 * gist.len() + 6;
+            is_short_enough && gist.iter().all(|term| said.contains(term.as_str()))
+        })
     }
 }
 
@@ -116,7 +150,8 @@ impl Scrubber {
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let mut previous = ' ';
     text.split_inclusive(move |c: char| {
-        let after_stop = matches!(std::mem::replace(&mut previous, c), '.' | '!' | '?');
+        let after_stop = matches!(previous, '.' | '!' | '?');
+        previous = c;
         matches!(c, '\n' | '。' | '！' | '？') || (c == ' ' && after_stop)
     })
 }

@@ -9,8 +9,15 @@ use anyhow::{Context, Result, ensure};
 use habitus_config::atomic;
 use habitus_config::text::{self, Form};
 
-pub(super) const DELIMITER: &str = "\n§\n";
+const DELIMITER: &str = "\n§\n";
+pub(super) const DELIMITER_CHARS: usize = 3;
+const MOST_LINES_OF_KNOWN_ENTRY: usize = 200;
+pub(super) const LONGEST_ENTRY: usize = 10_000;
 const LARGEST_FILE: u64 = 16 << 20;
+
+pub(super) fn size_with_delimiter(entry: &str) -> usize {
+    entry.chars().count() + DELIMITER_CHARS
+}
 
 /// The entries of a file. `known` ones are kept whole, whatever they look like.
 pub(super) fn parse(text: &str, known: &HashSet<&str>) -> Vec<String> {
@@ -21,9 +28,13 @@ pub(super) fn parse(text: &str, known: &HashSet<&str>) -> Vec<String> {
         let chunk = chunk.join("\n");
         let chunk = chunk.trim();
         // Lines added below an entry, as by `echo >>`, are entries of their own.
-        let line_ends = chunk.match_indices('\n').map(|(at, _)| at).take(200);
-        match line_ends.chain([chunk.len()]).filter(|end| known.contains(&chunk[..*end])).last() {
-            Some(end) => entries.extend([chunk[..end].to_owned()].into_iter().chain(loose_entries(&chunk[end..]))),
+        let line_ends = chunk.match_indices('\n').map(|(at, _)| at).take(MOST_LINES_OF_KNOWN_ENTRY);
+        let end_of_known = line_ends.chain([chunk.len()]).filter(|end| known.contains(&chunk[..*end])).last();
+        match end_of_known {
+            Some(end) => {
+                entries.push(chunk[..end].to_owned());
+                entries.extend(loose_entries(&chunk[end..]));
+            }
             None if chunks.len() == 1 || bulleted(chunk).is_some() => entries.extend(loose_entries(chunk)),
             None => entries.push(chunk.to_owned()),
         }
@@ -45,6 +56,7 @@ fn loose_entries(text: &str) -> Vec<String> {
     entries.iter().map(|entry| entry.trim().to_owned()).collect()
 }
 
+/// The text after the bullet or number, if the line starts with one.
 fn bulleted(line: &str) -> Option<&str> {
     let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let rest = match line.len() - unnumbered.len() {

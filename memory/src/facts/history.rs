@@ -1,24 +1,31 @@
 //! What happened to each fact, and taking it back.
 
 use anyhow::{Context, Result, bail, ensure};
+use habitus_config::clip;
 use habitus_config::clock::TimestampSchema;
-use habitus_config::{clip, clock};
 use jiff::Timestamp;
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::store::{self, Change};
-use super::{Action, Author, Facts, Source, State, Target};
+use super::store::changes::{self, Change};
+use super::store::{self, revisions};
+use super::{Action, Author, FactId, Facts, Source, State, Target};
 use crate::Scope;
 use crate::journal::TurnId;
 
+habitus_store::id_type! {
+    /// One write, which is undone as a whole.
+    ChangeId
+}
+
+/// What one change did to one fact.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "FactRevision")]
 pub struct Revision {
     /// The write that it was part of, which is what `undo` takes.
-    pub change: i64,
-    pub fact: i64,
+    pub change: ChangeId,
+    pub fact: FactId,
     pub target: Target,
     pub action: Action,
     pub text: String,
@@ -31,7 +38,11 @@ pub struct Revision {
     pub reason: String,
     pub undone: bool,
     #[serde(skip)]
-    before: (State, Author, bool),
+    pub(super) old_state: State,
+    #[serde(skip)]
+    pub(super) old_author: Author,
+    #[serde(skip)]
+    pub(super) old_pinned: bool,
 }
 
 /// A fact that a model wrote, and that still stands as it was written.
@@ -45,86 +56,34 @@ pub struct Learned {
     pub session: Option<String>,
 }
 
-fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Revision>> {
-    let read = |row: &Row| {
-        let text: String = row.get("text")?;
-        Ok(Revision {
-            change: row.get("change")?,
-            fact: row.get("fact")?,
-            target: row.get("target")?,
-            action: row.get("action")?,
-            old_text: Some(row.get("old_text")?).filter(|old| *old != text),
-            text,
-            at: clock::from_ms(row.get("at")?),
-            author: row.get("author")?,
-            session: row.get("session")?,
-            reason: row.get("reason")?,
-            undone: row.get("undone")?,
-            before: (row.get("old_state")?, row.get("old_author")?, row.get("old_pinned")?),
-        })
-    };
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT r.*, f.target, c.at, c.author, c.session, c.reason, c.undone
-         FROM fact_changes c JOIN fact_revisions r ON r.change = c.id JOIN facts f ON f.id = r.fact WHERE {condition}"
-    ))?;
-    Ok(query.query_map(values, read)?.collect::<Result<_, _>>()?)
-}
-
 impl Facts {
     /// Newest first. With `about`, only for facts that held that text at some time.
     pub fn history(&self, scope: &Scope, about: Option<&str>, limit: u32) -> Result<Vec<Revision>> {
-        Target::BOTH.into_iter().try_for_each(|target| self.take_in_edits(scope, target))?;
-        let condition = "c.scope = ?1 AND (?2 IS NULL OR ?2 = '#' || r.fact
-             OR r.fact IN (SELECT fact FROM fact_revisions WHERE instr(lower(text), lower(?2))))
-             ORDER BY r.id DESC LIMIT ?3";
-        self.db.read(|connection| select(connection, condition, params![scope.0, about, limit]))
+        self.take_in_all_edits(scope)?;
+        self.db.read(|connection| revisions::recent(connection, scope, about, limit))
     }
 
     /// Newest first.
     pub fn learned_since(&self, scope: &Scope, since: Timestamp, limit: u32) -> Result<Vec<Learned>> {
-        let sql = "SELECT c.at, f.target, f.text, c.session
-            FROM fact_changes c CROSS JOIN fact_revisions r ON r.change = c.id CROSS JOIN facts f ON f.id = r.fact
-            WHERE c.at >= ? AND c.scope = ? AND c.author IN ('review', 'agent') AND r.action IN ('added', 'replaced')
-              AND f.state != 'removed' AND f.text = r.text ORDER BY c.at DESC LIMIT ?";
-        let read = |row: &Row| {
-            Ok(Learned {
-                at: clock::from_ms(row.get(0)?),
-                target: row.get(1)?,
-                text: row.get(2)?,
-                session: row.get(3)?,
-            })
-        };
-        let values = params![since.as_millisecond(), scope.0, limit];
-        self.db.read(|connection| {
-            Ok(connection.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
-        })
+        self.db.read(|connection| revisions::learned_since(connection, scope, since, limit))
     }
 
     /// Differs from an earlier one if anyone's facts have changed.
     pub fn fingerprint(&self) -> Result<String> {
-        let sql = "SELECT json_array(max(id), count(*)) FROM fact_revisions";
-        self.db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
-    }
-
-    /// Differs from an earlier one if a proposal was made or decided.
-    pub fn proposals_fingerprint(&self) -> Result<String> {
-        let sql = "SELECT json_group_array(id) FROM fact_proposals WHERE NOT rejected";
-        self.db.read(|connection| Ok(connection.prepare_cached(sql)?.query_row([], |row| row.get(0))?))
+        self.db.read(revisions::fingerprint)
     }
 
     /// What a turn added, replaced or removed, in order.
     pub fn changed_in(&self, turn: TurnId) -> Result<Vec<Revision>> {
-        let condition = "c.turn = ? AND NOT c.undone AND action IN ('added', 'replaced', 'removed') ORDER BY r.id";
-        self.db.read(|connection| select(connection, condition, [turn]))
+        self.db.read(|connection| revisions::of_turn(connection, turn))
     }
 
     /// Takes back a change, by default the latest that still stands, and gives what that did.
-    pub fn undo(&self, scope: &Scope, change: Option<i64>) -> Result<Vec<Revision>> {
+    pub fn undo(&self, scope: &Scope, change: Option<ChangeId>) -> Result<Vec<Revision>> {
         self.change(scope, |connection| {
-            let latest = "c.scope = ? AND NOT c.undone AND c.undoes IS NULL ORDER BY r.id DESC LIMIT 1";
             let id = match change {
                 Some(id) => id,
-                None => select(connection, latest, [&scope.0])?.pop().context("there is nothing to undo")?.change,
+                None => revisions::last_undoable(connection, scope)?.context("there is nothing to undo")?,
             };
             self.revert(connection, scope, id)
         })
@@ -132,46 +91,63 @@ impl Facts {
 
     /// Takes back what a turn wrote or proposed, and gives the number of writes.
     pub fn undo_turn(&self, scope: &Scope, turn: TurnId) -> Result<usize> {
-        let sql = "DELETE FROM fact_proposals WHERE turn = ? AND NOT rejected";
-        let proposed = self.db.write(|transaction| Ok(transaction.execute(sql, [turn])?))?;
-        let mut changes: Vec<i64> = self.changed_in(turn)?.iter().map(|revision| revision.change).collect();
+        let proposed = self.db.write(|transaction| store::proposals::delete_waiting_from_turn(transaction, turn))?;
+        let mut changes: Vec<ChangeId> = self.changed_in(turn)?.iter().map(|revision| revision.change).collect();
         changes.dedup();
-        changes.iter().rev().try_for_each(|id| self.undo(scope, Some(*id)).map(drop))?;
+        for id in changes.iter().rev() {
+            self.undo(scope, Some(*id))?;
+        }
         Ok(proposed + changes.len())
     }
 
-    fn revert(&self, connection: &Connection, scope: &Scope, id: i64) -> Result<Vec<Revision>> {
-        let revisions = select(connection, "c.id = ? AND c.scope = ? ORDER BY r.id DESC", params![id, scope.0])?;
-        let Some(last) = revisions.first() else {
-            bail!("there is no change {id}; `habitus memory history` lists them")
-        };
+    fn revert(&self, connection: &Connection, scope: &Scope, id: ChangeId) -> Result<Vec<Revision>> {
+        let made = revisions::of_change(connection, scope, id)?;
+        let Some(last) = made.last() else { bail!("there is no change {id}; `habitus memory history` lists them") };
         ensure!(!last.undone, "change {id} has already been undone");
         let source = Source::by(Author::Owner, &format!("undoes {id}"));
-        let mut change = Change::new(connection, scope, &source);
-        change.undoes = Some(id);
-        for revision in revisions {
-            let now = store::by_id(connection, revision.fact)?;
-            let (state, author, pinned) = revision.before;
-            let text = revision.old_text.unwrap_or_else(|| revision.text.clone());
-            let twins = "scope = ? AND state != 'removed' AND text = ? AND id != ?";
-            let known_again = !store::select(connection, twins, params![scope.0, text, now.id])?.is_empty();
-            let state = if known_again { State::Removed } else { state };
-            let action = match revision.action {
-                Action::Archived if now.state != State::Archived || now.text != text => continue,
-                _ if now.text != revision.text => {
-                    bail!("`{}` has been changed since; undo that change first", clip::line(&revision.text, 80))
-                }
-                _ if state == State::Removed => Action::Removed,
-                Action::Replaced => Action::Replaced,
-                Action::Pinned => Action::Unpinned,
-                Action::Unpinned => Action::Pinned,
-                _ if state == State::Archived => Action::Archived,
-                _ => Action::Restored,
-            };
-            change.revise(&now, action, |f| (f.text, f.state, f.author, f.pinned) = (text, state, author, pinned))?;
+        let mut undo = Change::new(connection, scope, &source);
+        undo.undoes = Some(id);
+        for revision in made.iter().rev() {
+            revert_revision(&mut undo, revision)?;
         }
-        connection.execute("UPDATE fact_changes SET undone = 1 WHERE id = ?", [id])?;
-        self.make_room(&mut change)?;
-        select(connection, "c.id = ? ORDER BY r.id", [change.id])
+        changes::mark_undone(connection, id)?;
+        self.make_room(&mut undo)?;
+        match undo.id {
+            Some(undo) => revisions::of_change(connection, scope, undo),
+            None => Ok(Vec::new()),
+        }
     }
+}
+
+fn revert_revision(undo: &mut Change, revision: &Revision) -> Result<()> {
+    let fact = store::facts::by_id(undo.connection, revision.fact)?;
+    let old_text = revision.old_text.as_ref().unwrap_or(&revision.text);
+    // Archiving only made room. If the fact has changed since, there is nothing left to take back.
+    if revision.action == Action::Archived && (fact.state != State::Archived || fact.text != *old_text) {
+        return Ok(());
+    }
+    ensure!(
+        fact.text == revision.text,
+        "`{}` has been changed since; undo that change first",
+        clip::line(&revision.text, 80)
+    );
+
+    let same_text = store::facts::with_text(undo.connection, undo.scope, old_text)?;
+    let would_be_duplicate = same_text.iter().any(|other| other.id != fact.id);
+    let state = if would_be_duplicate { State::Removed } else { revision.old_state };
+    let action = match (state, revision.action) {
+        (State::Removed, _) => Action::Removed,
+        (_, Action::Replaced) => Action::Replaced,
+        (_, Action::Pinned) => Action::Unpinned,
+        (_, Action::Unpinned) => Action::Pinned,
+        (State::Archived, _) => Action::Archived,
+        (State::Live, _) => Action::Restored,
+    };
+    undo.revise(&fact, action, |fact| {
+        fact.text = old_text.clone();
+        fact.state = state;
+        fact.author = revision.old_author;
+        fact.pinned = revision.old_pinned;
+    })?;
+    Ok(())
 }

@@ -42,8 +42,9 @@ impl Gist {
             let synonym = SYNONYMS.get(token.term);
             let negates = NEGATION.contains(token.term);
             gist.negated |= negates;
-            let empty = STOP.contains(token.term) || FILLER.contains(token.term) || (negates && synonym.is_none());
-            if !matches!(token.shape, Shape::Character | Shape::Part) && (!empty || is_label) {
+            let says_nothing =
+                STOP.contains(token.term) || FILLER.contains(token.term) || (negates && synonym.is_none());
+            if !matches!(token.shape, Shape::Character | Shape::Part) && (!says_nothing || is_label) {
                 let term = synonym.map_or(token.term, String::as_str);
                 gist.terms.push(format!("{term}{}", &text[token.span.end..token.span.end + suffix]));
             }
@@ -54,11 +55,19 @@ impl Gist {
     pub fn set(&self) -> BTreeSet<&str> {
         self.terms.iter().map(String::as_str).collect()
     }
+
+    /// Whether this says all of `shorter` and then goes on, other than with a figure.
+    fn extends(&self, shorter: &Self) -> bool {
+        let Some([first_added, ..]) = self.terms.strip_prefix(&shorter.terms[..]) else { return false };
+        let adds_figure = first_added.starts_with(|c: char| c.is_ascii_digit());
+        self.negated == shorter.negated && shorter.terms.len() >= 2 && !adds_figure
+    }
 }
 
 /// How much a shared term shows that two texts are about one thing.
 pub(super) fn weight(term: &str) -> f64 {
-    if COMMON.contains(term) || (term.len() < 3 && term.bytes().all(|byte| byte.is_ascii_digit())) { 0.3 } else { 1.0 }
+    let is_small_number = term.len() < 3 && term.bytes().all(|byte| byte.is_ascii_digit());
+    if COMMON.contains(term) || is_small_number { 0.3 } else { 1.0 }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +95,7 @@ pub(crate) fn relation(new: &str, old: &str) -> Relation {
     }
 }
 
-pub(super) fn sentences(text: &str) -> impl Iterator<Item = &str> {
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let clauses = text.split(['\n', ';', '；', '。', '！', '？']).flat_map(|part| part.split(". "));
     clauses.map(str::trim).filter(|sentence| !sentence.is_empty())
 }
@@ -99,13 +108,6 @@ fn between_sentences(new_text: &str, old_text: &str) -> Relation {
     if new_set.is_empty() || old_set.is_empty() {
         return Relation::Different;
     }
-    let extends = |long: &Gist, short: &Gist| {
-        let adds_figure = || long.terms[short.terms.len()].starts_with(|c: char| c.is_ascii_digit());
-        long.negated == short.negated
-            && (2..long.terms.len()).contains(&short.terms.len())
-            && long.terms.starts_with(&short.terms)
-            && !adds_figure()
-    };
     if new_set == old_set {
         // In `tea over coffee` the order is the meaning, so the newer wording wins whenever it may matter.
         let figures = |text: &str| text.chars().filter(|c| c.is_numeric() || "<>$€£%".contains(*c)).collect::<String>();
@@ -115,14 +117,15 @@ fn between_sentences(new_text: &str, old_text: &str) -> Relation {
             && directions(new_text) == directions(old_text);
         return if same { Relation::Restates } else { Relation::Supersedes };
     }
-    if extends(&old, &new) {
+    if old.extends(&new) {
         return Relation::Restates;
     }
     let only_new: Vec<_> = new_set.difference(&old_set).map(|term| ALTERNATIVES.get(*term)).collect();
     let only_old: Vec<_> = old_set.difference(&new_set).map(|term| ALTERNATIVES.get(*term)).collect();
     let swaps_alternative = matches!((&*only_new, &*only_old), ([Some(a)], [Some(b)]) if a == b);
-    let same_slot = matches!((Slot::of(new_text), Slot::of(old_text)), (Some(a), Some(b)) if a.changes(&b));
-    if extends(&new, &old) || (swaps_alternative && new.negated == old.negated) || same_slot {
+    let gives_new_value =
+        matches!((Statement::of(new_text), Statement::of(old_text)), (Some(a), Some(b)) if a.changes(&b));
+    if new.extends(&old) || (swaps_alternative && new.negated == old.negated) || gives_new_value {
         Relation::Supersedes
     } else {
         Relation::Different
@@ -137,15 +140,15 @@ fn directions(text: &str) -> Vec<String> {
 }
 
 /// A statement of the form "subject is value".
-struct Slot {
+struct Statement {
     subject: Vec<String>,
     value: Gist,
-    /// The value as a path or link, if it is one.
+    /// The value is a path or a link.
     is_path: bool,
     single_valued: bool,
 }
 
-impl Slot {
+impl Statement {
     fn of(text: &str) -> Option<Self> {
         let text = format!(" {}", text.replace(" now ", " "));
         let lower = text.to_ascii_lowercase();
@@ -156,18 +159,22 @@ impl Slot {
         let before = &text[..at];
         let after = &text[at + link.len()..];
         let mut subject = Gist::of(before).terms;
-        let ends = [subject.first().filter(|term| ["favorit", "default"].contains(&term.as_str())), subject.last()];
+        // `favorit` is the stem of `favourite`.
+        let qualifier = subject.first().filter(|term| ["favorit", "default"].contains(&term.as_str()));
         let single_valued = attribute.is_some()
-            || ends.into_iter().flatten().any(|term| ATTRIBUTES.contains(term))
+            || [qualifier, subject.last()].into_iter().flatten().any(|term| ATTRIBUTES.contains(term))
             || ["最", "名字", "地址", "生日"].iter().any(|sign| before.contains(sign));
         subject.extend(attribute.map(str::to_owned));
         let is_path = after.split_whitespace().count() <= 2 && after.contains('/');
         (!subject.is_empty()).then(|| Self { subject, value: Gist::of(after), is_path, single_valued })
     }
 
+    /// Whether this gives the subject of `old` a value in place of the one that it had.
     fn changes(&self, old: &Self) -> bool {
         let has_figure = |term: &&String| term.contains(|c: char| c.is_ascii_digit());
-        let prose = |slot: &Self| slot.value.terms.iter().filter(|term| !has_figure(term)).cloned().collect::<Vec<_>>();
+        let prose = |statement: &Self| {
+            statement.value.terms.iter().filter(|term| !has_figure(term)).cloned().collect::<Vec<_>>()
+        };
         let only_figures_differ = prose(self) == prose(old) && prose(old).len() <= 3;
         // A long value may hold a second fact.
         let replaces_value = self.single_valued && old.value.terms.len() <= 4;
@@ -189,7 +196,9 @@ pub(super) fn resemblance(name: &str, entry: &str) -> f64 {
     let extends = |long: &str, short: &str| short.len() > 4 && long.starts_with(short);
     let close = |a: &str, b: &str| is_word(a) && (strsim::osa_distance(a, b) <= 1 || extends(a, b) || extends(b, a));
     let found = name.iter().filter(|term| entry.contains(**term) || entry.iter().any(|other| close(term, other)));
-    found.map(|term| weight(term)).sum::<f64>() / name.iter().map(|term| weight(term)).sum::<f64>().max(f64::EPSILON)
+    let found_weight: f64 = found.map(|term| weight(term)).sum();
+    let whole_weight: f64 = name.iter().map(|term| weight(term)).sum();
+    found_weight / whole_weight.max(f64::EPSILON)
 }
 
 /// Whether `said` holds every telling word of `fact` and most of the others, and does not say the opposite.

@@ -1,30 +1,32 @@
 //! Writes that wait for the owner.
 
-use anyhow::{Context, Result, ensure};
-use habitus_config::clock;
+use anyhow::{Result, ensure};
 use habitus_config::clock::TimestampSchema;
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
+use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::edit::Editor;
-use super::store::Change;
-use super::{Author, Edit, Fact, Facts, Outcome, Source, Target, Trust, Written};
+use super::editor::Editor;
+use super::store::changes::Change;
+use super::store::proposals::{self as store, NewProposal, Status};
+use super::{Author, Edit, FactId, Facts, Outcome, Source, Target, Trust, Written};
 use crate::Scope;
 use crate::journal::TurnId;
 
 const MOST_WAITING: u32 = 500;
 
+habitus_store::id_type!(FactProposalId);
+
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "FactProposal")]
 pub struct Proposal {
-    pub id: i64,
+    pub id: FactProposalId,
     /// Whose memory it would change.
     pub person: Scope,
     pub target: Target,
     #[serde(skip)]
-    fact: Option<i64>,
+    pub(super) fact: Option<FactId>,
     /// `None` for an addition.
     pub old_text: Option<String>,
     /// `None` for a removal.
@@ -36,77 +38,46 @@ pub struct Proposal {
     pub at: Timestamp,
 }
 
-fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Proposal>> {
-    let read = |row: &Row| {
-        Ok(Proposal {
-            id: row.get("id")?,
-            person: Scope(row.get("scope")?),
-            target: row.get("target")?,
-            fact: row.get("fact")?,
-            old_text: row.get("old_text")?,
-            text: row.get("text")?,
-            author: row.get("author")?,
-            session: row.get("session")?,
-            why: row.get("why")?,
-            at: clock::from_ms(row.get("at")?),
-        })
-    };
-    let mut query = connection.prepare_cached(&format!(
-        "SELECT p.*, f.text AS old_text FROM fact_proposals p LEFT JOIN facts f ON f.id = p.fact
-         WHERE NOT rejected AND f.state IS NOT 'removed' AND {condition} ORDER BY p.id"
-    ))?;
-    Ok(query.query_map(values, read)?.collect::<Result<_, _>>()?)
-}
-
-pub(super) fn propose(
-    change: &Change,
-    target: Target,
-    old: Option<&Fact>,
-    text: Option<&str>,
-    why: &str,
-) -> Result<Outcome> {
-    let connection = change.connection;
-    let scope = &change.scope.0;
-    let fact = old.map(|fact| fact.id);
-    let same = "SELECT rejected FROM fact_proposals WHERE scope = ? AND fact IS ? AND lower(text) IS lower(?)";
-    match connection.query_row(same, params![scope, fact, text], |row| row.get(0)).optional()? {
-        Some(true) => return Ok(Outcome::Declined),
-        Some(false) => {}
+pub(super) fn propose(connection: &Connection, new: &NewProposal) -> Result<Outcome> {
+    match store::status_of_same(connection, new)? {
+        Some(Status::Rejected) => return Ok(Outcome::Declined),
+        Some(Status::Waiting) => {}
         None => {
-            let count = "SELECT count(*) FROM fact_proposals WHERE scope = ? AND NOT rejected";
-            let waiting: u32 = connection.query_row(count, [scope], |row| row.get(0))?;
+            let waiting = store::count_waiting(connection, new.scope)?;
             ensure!(waiting < MOST_WAITING, "{MOST_WAITING} memories already wait for the owner in `habitus review`");
-            let Source { author, session, turn, .. } = change.source;
-            connection.execute(
-                "INSERT INTO fact_proposals VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-                params![scope, target, fact, text, author, session, turn, why, clock::now_ms()],
-            )?;
+            store::insert(connection, new)?;
         }
     }
-    Ok(Outcome::Waiting { why: why.to_owned() })
+    Ok(Outcome::Waiting { why: new.why.to_owned() })
 }
 
 impl Facts {
     /// Everyone's, oldest first.
     pub fn proposals(&self) -> Result<Vec<Proposal>> {
-        self.db.read(|connection| select(connection, "1", []))
+        self.db.read(store::all_waiting)
     }
 
     pub fn proposed_in(&self, turn: TurnId) -> Result<Vec<Proposal>> {
-        self.db.read(|connection| select(connection, "turn = ?", [turn]))
+        self.db.read(|connection| store::waiting_from_turn(connection, turn))
+    }
+
+    /// Differs from an earlier one if a proposal was made or decided.
+    pub fn proposals_fingerprint(&self) -> Result<String> {
+        self.db.read(store::fingerprint)
     }
 
     /// Carries a proposal out, with `edited` in place of its text if that is given.
-    pub fn approve(&self, id: i64, edited: Option<&str>) -> Result<Written> {
-        let scope = self.db.read(|connection| waiting(connection, id))?.person;
+    pub fn approve(&self, id: FactProposalId, edited: Option<&str>) -> Result<Written> {
+        let scope = self.db.read(|connection| store::waiting_by_id(connection, id))?.person;
         self.change(&scope, |connection| {
-            let Proposal { target, fact, text, session, .. } = waiting(connection, id)?;
-            let edit = match (fact.map(|id| format!("#{id}")), edited.map(str::to_owned).or(text)) {
+            let Proposal { target, fact, text, session, .. } = store::waiting_by_id(connection, id)?;
+            let text = edited.map(str::to_owned).or(text);
+            let edit = match (fact.map(FactId::as_name), text) {
                 (Some(name), Some(text)) => Edit::Replace { name, text },
                 (Some(name), None) => Edit::Remove { name },
                 (None, text) => Edit::Add { target, text: text.unwrap_or_default() },
             };
-            connection.execute("DELETE FROM fact_proposals WHERE id = ?", [id])?;
+            store::delete(connection, id)?;
             let source = Source { session, ..Source::by(Author::Owner, "approved") };
             let mut editor = Editor { change: Change::new(connection, &scope, &source), trust: &Trust::default() };
             let outcome = editor.apply(&edit)?;
@@ -115,15 +86,11 @@ impl Facts {
     }
 
     /// Turns a proposal down. The same one will not be made again.
-    pub fn reject(&self, id: i64) -> Result<Proposal> {
+    pub fn reject(&self, id: FactProposalId) -> Result<Proposal> {
         self.db.write_synced(|transaction| {
-            let proposal = waiting(transaction, id)?;
-            transaction.execute("UPDATE fact_proposals SET rejected = 1 WHERE id = ?", [id])?;
+            let proposal = store::waiting_by_id(transaction, id)?;
+            store::reject(transaction, id)?;
             Ok(proposal)
         })
     }
-}
-
-fn waiting(connection: &Connection, id: i64) -> Result<Proposal> {
-    select(connection, "p.id = ?", [id])?.pop().context("no such memory is waiting; `habitus review` lists them")
 }

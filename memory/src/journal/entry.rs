@@ -13,6 +13,16 @@ habitus_store::id_type! {
     MessageId
 }
 
+impl MessageId {
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0 - 1)
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
 /// A message, with where and when it was said.
 #[derive(Clone, Debug)]
 pub struct Entry {

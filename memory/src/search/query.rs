@@ -4,14 +4,30 @@ use habitus_config::{clip, clock};
 use jiff::tz::TimeZone;
 
 use super::dates::{Period, span_of};
-use crate::Role;
+use crate::journal::{LineageId, MessageId};
 use crate::words::lexicon::{COMMON, STOP};
 use crate::words::{self, Shape};
+use crate::{Role, Scope};
 
 const BYTES_READ: usize = 4_096;
 const COMMON_WEIGHT: f32 = 0.5;
 const CHARACTER_WEIGHT: f32 = 0.3;
 const PARTICLES: &str = "的了是我你他她它们很吗呢吧啊请在和也都么什这那个有不はがをのにでとす";
+
+pub struct Request {
+    pub query: Query,
+    pub scope: Scope,
+    pub limit: usize,
+    /// These messages are left out.
+    pub in_view: Option<InView>,
+}
+
+/// The messages that the asker already has: those of one lineage, from one on.
+#[derive(Clone, Copy, Debug)]
+pub struct InView {
+    pub lineage: LineageId,
+    pub first: MessageId,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -46,6 +62,12 @@ pub(super) struct Clause {
     pub need: Need,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum StopWords {
+    Skip,
+    Keep,
+}
+
 pub struct Query {
     pub(super) clauses: Vec<Clause>,
     pub(super) period: Option<Period>,
@@ -59,9 +81,17 @@ impl Query {
         let mut quoted = Vec::new();
         let mut loose = Vec::new();
         for (at, part) in parts.iter().enumerate() {
-            match at % 2 == 1 && at + 1 < parts.len() {
-                true => quoted.push(*part),
-                false => loose.extend(part.split_whitespace().filter(|word| !query.filter.take(word, zone))),
+            // A quotation that is never closed is loose words.
+            let is_quoted = at % 2 == 1 && at + 1 < parts.len();
+            if is_quoted {
+                quoted.push(*part);
+                continue;
+            }
+            for word in part.split_whitespace() {
+                let is_filter = query.filter.take(word, zone);
+                if !is_filter {
+                    loose.push(word);
+                }
             }
         }
         let need = if loose.is_empty() { Need::Required } else { Need::IfFound };
@@ -77,12 +107,12 @@ impl Query {
         }
         let words = [loose.join(" "), quoted.join(" ")].join(" ");
         let before = query.clauses.len();
-        query.add_words(&words, false);
+        query.add_words(&words, StopWords::Skip);
         if query.clauses.len() == before {
-            query.add_words(&words, true);
+            query.add_words(&words, StopWords::Keep);
         }
-        query.period =
-            Period::mentioned_in(&loose.join(" "), clock::now().to_zoned_datetime(zone.clone()).date(), zone);
+        let today = clock::now().to_zoned_datetime(zone.clone()).date();
+        query.period = Period::mentioned_in(&loose.join(" "), today, zone);
         query
     }
 
@@ -93,10 +123,13 @@ impl Query {
     }
 
     fn add_exact(&mut self, text: &str, need: Need) {
-        exact_patterns(text).into_iter().for_each(|pattern| self.add(pattern, 1.0, need));
+        for pattern in exact_patterns(text) {
+            self.add(pattern, 1.0, need);
+        }
     }
 
-    fn add_words(&mut self, text: &str, with_stop_words: bool) {
+    fn add_words(&mut self, text: &str, stop_words: StopWords) {
+        // The bytes of each stretch without spaces that is long enough to be a sentence.
         let mut long_runs = Vec::new();
         for run in text.split(|c| !words::is_unspaced(c)).filter(|run| run.chars().count() > 3) {
             let start = run.as_ptr().addr() - text.as_ptr().addr();
@@ -106,11 +139,13 @@ impl Query {
             let term = token.term.to_owned();
             let particles = term.chars().filter(|c| PARTICLES.contains(*c)).count();
             let (pattern, weight) = match token.shape {
-                Shape::Word | Shape::Part if STOP.contains(&term) && !with_stop_words => return,
+                Shape::Word | Shape::Part if STOP.contains(&term) && stop_words == StopWords::Skip => return,
                 Shape::Word if COMMON.contains(&term) => (Pattern::Term(term), COMMON_WEIGHT),
                 Shape::Word => (Pattern::Term(term), 1.0),
                 Shape::Part => (Pattern::Term(term), CHARACTER_WEIGHT),
-                Shape::Pair => (Pattern::Term(term), [1.0, COMMON_WEIGHT, CHARACTER_WEIGHT][particles.min(2)]),
+                Shape::Pair if particles == 0 => (Pattern::Term(term), 1.0),
+                Shape::Pair if particles == 1 => (Pattern::Term(term), COMMON_WEIGHT),
+                Shape::Pair => (Pattern::Term(term), CHARACTER_WEIGHT),
                 Shape::Lone => (Pattern::Character(term), 1.0),
                 // A sentence may have words of one character in it. Only ideographs mean enough to be one.
                 Shape::Character => {

@@ -1,35 +1,42 @@
-//! Ranking sessions. A session scores by BM25 as a whole, plus by its best passage of three messages.
+//! Ranking sessions and facts. A session scores by BM25 as a whole, plus by its best passage of three messages.
 //!
 //! The first pass scores every session as a whole. The second looks inside the best of them.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::documents::line_slot;
-use super::query::{Need, Pattern, Query};
-use super::view::{Extent, Owner, View};
+use super::best_passage::{Occurrence, PassageScorer, UsualLengths};
+use super::owners::Owner;
+use super::query::{Clause, Need, Pattern};
+use super::scoring::{per_length, rarity, saturate};
+use super::slots::{Item, Subject};
+use super::snippet::TermWeights;
+use super::view::{Extent, Segment, View};
 use super::{Request, matches};
 use crate::words;
 
-const SATURATION: f32 = 1.2;
-const LENGTH_PENALTY: f32 = 0.6;
-const PASSAGE_MESSAGES: i64 = 3;
-/// For two neighbouring words of the query that occur in one message.
-const TOGETHER_WEIGHT: f32 = 0.7;
 const DATE_WEIGHT: f32 = 2.0;
 const MACHINE_DISCOUNT: f32 = 0.7;
 /// This many matching sessions that open with the same words are taken to be a machine's.
-const SERIES: u32 = 8;
+const MACHINE_SERIES: usize = 8;
 /// For each session of a machine's series after the best.
 const REPEAT_DISCOUNT: f32 = 0.3;
 const CANDIDATES: usize = 100;
+
+pub(super) struct Ranking {
+    /// Best first.
+    pub best: Vec<Ranked>,
+    pub terms: TermWeights,
+}
 
 pub(super) struct Ranked {
     pub slot: usize,
     pub score: f32,
     /// The best message or fact. `None` for a session that matched by its date alone.
-    pub item: Option<i64>,
+    pub item: Option<Item>,
+    is_machine_made: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,166 +47,183 @@ enum Access {
     Partly,
 }
 
-/// What the index holds for one clause.
-struct Found {
+/// For each segment: the documents that match a clause, and how often.
+type MatchingDocuments = Vec<Vec<(u32, f32)>>;
+
+/// A clause that something visible matches.
+struct FoundClause {
     /// Its weight in the query times its rarity.
-    worth: f32,
-    /// For each segment: documents, and how often they match.
-    documents: Vec<Vec<(u32, f32)>>,
+    weight: f32,
+    documents: MatchingDocuments,
 }
 
-/// One message of a candidate that matches one clause.
-struct Occurrence {
-    place: i64,
-    item: i64,
-    at: i64,
-    clause: usize,
-    count: f32,
-    words: f32,
+/// A slot that is worth the second pass.
+struct Candidate {
+    slot: usize,
+    is_machine_made: bool,
 }
 
 struct Ranker<'a> {
     view: &'a View,
     owners: &'a [Option<Owner>],
     request: &'a Request,
+    visible_slots: f32,
+    usual: UsualLengths,
+    found: Vec<FoundClause>,
+    terms: TermWeights,
+    /// For each clause that is required: which slots match it.
+    required: Vec<Vec<bool>>,
+    // The rest are by slot.
     access: Vec<Access>,
-    visible: f32,
-    session_words: f32,
-    message_words: f32,
-    /// By slot: its score as a whole, and the worth of the clauses that it matches at all.
-    whole: Vec<f32>,
-    covered: Vec<f32>,
+    whole_score: Vec<f32>,
+    /// The weight of the clauses that it matches at all.
+    matched_weight: Vec<f32>,
+    /// How often it matches the clause that is being read. All zero between clauses.
+    counts: Vec<f32>,
 }
 
-fn saturate(count: f32) -> f32 {
-    count * (SATURATION + 1.0) / (count + SATURATION)
-}
-
-fn per_length(count: f32, words: f32, usual: f32) -> f32 {
-    count / (1.0 - LENGTH_PENALTY + LENGTH_PENALTY * words / usual)
-}
-
-/// The best sessions and facts, and each term that was looked for with its worth.
-pub(super) fn rank(
-    view: &View,
-    owners: &[Option<Owner>],
-    request: &Request,
-) -> Result<(Vec<Ranked>, HashMap<String, f32>)> {
+pub(super) fn rank(view: &View, owners: &[Option<Owner>], request: &Request) -> Result<Ranking> {
     let mut ranker = Ranker::new(view, owners, request);
-    let mut found = Vec::new();
-    let mut terms = HashMap::new();
-    let mut needed = Vec::new();
-    let mut counts = vec![0.0; view.extents.len()];
     for clause in matches::choose(view, &request.query.clauses)? {
-        let variants = matches::variants(view, clause)?;
-        let documents = ranker.read(&variants, &mut counts)?;
-        let holders: f32 = counts.iter().map(|count| count.min(1.0)).sum();
-        if clause.need == Need::Required || (clause.need == Need::IfFound && holders > 0.0) {
-            needed.push(counts.iter().map(|count| *count > 0.0).collect::<Vec<_>>());
-        }
-        if holders == 0.0 {
-            continue;
-        }
-        let worth = clause.weight * ranker.rarity(holders);
-        ranker.add_clause(worth, &mut counts);
-        for (pattern, weight) in variants {
-            let texts = match pattern {
-                Pattern::Term(text) | Pattern::Character(text) => vec![text],
-                Pattern::Phrase(parts) => parts.into_iter().map(|(_, text)| text).collect(),
-            };
-            texts.into_iter().for_each(|text| *terms.entry(text).or_default() += worth * weight);
-        }
-        found.push(Found { worth, documents });
+        ranker.add_clause(clause)?;
     }
-    let date_worth = ranker.add_date();
-    let mut slots: Vec<usize> = (1..counts.len()).filter(|slot| ranker.covered[*slot] > 0.0).collect();
-    slots.retain(|slot| needed.iter().all(|holds| holds[*slot]));
-    let candidates = ranker.candidates(slots);
+    let date_weight = ranker.add_date();
+    let candidates = ranker.candidates();
+    let mut best = ranker.look_inside(&candidates, date_weight);
+    ranker.sort(&mut best);
+    ranker.discount_repeats(&mut best);
+    ranker.sort(&mut best);
+    Ok(Ranking { best, terms: ranker.terms })
+}
 
-    let mut ranked = Vec::new();
-    for ((slot, discount), occurrences) in candidates.iter().zip(ranker.occurrences(&candidates, &found)) {
-        let (inside, item) = ranker.look_inside(*slot, occurrences, &found, date_worth);
-        ranked.push(Ranked { slot: *slot, score: (ranker.whole[*slot] + inside) * discount, item });
-    }
-    let order = |a: &Ranked, b: &Ranked| b.score.total_cmp(&a.score).then(ranker.newer_first(a.slot, b.slot));
-    ranked.sort_by(order);
-    let mut seen = std::collections::HashSet::new();
-    let is_machines: HashMap<usize, bool> =
-        candidates.iter().map(|(slot, discount)| (*slot, *discount < 1.0)).collect();
-    for one in ranked.iter_mut().filter(|one| is_machines[&one.slot] && !seen.insert(ranker.owner(one.slot).series)) {
-        one.score *= REPEAT_DISCOUNT;
-    }
-    ranked.sort_by(order);
-    Ok((ranked, terms))
+/// How much of each slot a request may find.
+fn access_by_slot(view: &View, owners: &[Option<Owner>], request: &Request) -> Vec<Access> {
+    let filter = &request.query.filter;
+    let scope = words::hash(request.scope.name());
+    let source = filter.source.as_deref().map(words::hash);
+    let since = filter.since.unwrap_or(i64::MIN);
+    let until = filter.until.unwrap_or(i64::MAX);
+    let slot_in_view = request.in_view.map(|in_view| Subject::Lineage(in_view.lineage).slot());
+    let access = |(slot, (extent, owner)): (usize, (&Extent, &Option<Owner>))| {
+        let Some(owner) = owner else { return Access::Hidden };
+        let is_askers = owner.person == scope || owner.scope == scope;
+        let is_from_source = source.is_none_or(|source| source == owner.source || source == owner.kind);
+        let overlaps_period = extent.last >= since && extent.first < until;
+        let is_within_period = extent.first >= since && extent.last < until;
+        if extent.documents == 0 || !is_askers || !is_from_source || !overlaps_period {
+            Access::Hidden
+        } else if is_within_period && filter.role.is_none() && slot_in_view != Some(slot) {
+            Access::Whole
+        } else {
+            Access::Partly
+        }
+    };
+    view.extents.iter().zip(owners).enumerate().map(access).collect()
+}
+
+/// Whether one document of a slot with [`Access::Partly`] may be found.
+fn passes_filter(request: &Request, segment: &Segment, doc: u32, slot: usize) -> bool {
+    let filter = &request.query.filter;
+    let at = segment.times.get_val(doc);
+    let is_in_view = request.in_view.is_some_and(|in_view| {
+        Subject::Lineage(in_view.lineage).slot() == slot
+            && segment.items.get_val(doc) >= Item::Message(in_view.first).number()
+    });
+    filter.since.is_none_or(|since| at >= since)
+        && filter.until.is_none_or(|until| at < until)
+        && filter.role.is_none_or(|role| segment.roles.get_val(doc) == role as i64)
+        && !is_in_view
 }
 
 impl<'a> Ranker<'a> {
     /// All statistics are taken over what the asker may see, so a score tells nothing of anyone else's history.
     fn new(view: &'a View, owners: &'a [Option<Owner>], request: &'a Request) -> Self {
-        let Query { filter, .. } = &request.query;
-        let scope = words::hash(request.scope.name());
-        let source = filter.source.as_deref().map(words::hash);
-        let since = filter.since.unwrap_or(i64::MIN);
-        let until = filter.until.unwrap_or(i64::MAX);
-        let in_view = request.in_view.map(|(root, _)| line_slot(root));
-        let mut visible = 0.0;
-        let mut messages = 0.0;
-        let mut words = 0.0;
-        let mut access = vec![Access::Hidden; view.extents.len()];
-        for (slot, (extent, owner)) in view.extents.iter().zip(owners).enumerate() {
-            let Some(owner) = owner.as_ref().filter(|owner| owner.person == scope || owner.scope == scope) else {
-                continue;
-            };
-            let is_from_source = source.is_none_or(|source| source == owner.source || source == owner.kind);
-            if extent.messages == 0 || !is_from_source || extent.last < since || extent.first >= until {
-                continue;
-            }
-            let partly = filter.role.is_some() || extent.first < since || extent.last >= until || in_view == Some(slot);
-            access[slot] = if partly { Access::Partly } else { Access::Whole };
-            visible = visible + 1.0;
-            messages = messages + extent.messages as f32;
-            words = words + extent.words;
+        let access = access_by_slot(view, owners, request);
+        let mut visible_slots = 0.0;
+        let mut documents = 0.0;
+        let mut words: f32 = 0.0;
+        for (extent, _) in view.extents.iter().zip(&access).filter(|(_, access)| **access != Access::Hidden) {
+            visible_slots += 1.0;
+            documents += extent.documents as f32;
+            words += extent.words;
         }
-        let session_words = (words / visible).max(1.0);
-        let message_words = (words / messages).max(1.0);
-        let whole = vec![0.0; access.len()];
-        let covered = vec![0.0; access.len()];
-        Self { view, owners, request, access, visible, session_words, message_words, whole, covered }
+        let slots = access.len();
+        Self {
+            view,
+            owners,
+            request,
+            visible_slots,
+            usual: UsualLengths { session: (words / visible_slots).max(1.0), message: (words / documents).max(1.0) },
+            found: Vec::new(),
+            terms: TermWeights::new(),
+            required: Vec::new(),
+            access,
+            whole_score: vec![0.0; slots],
+            matched_weight: vec![0.0; slots],
+            counts: vec![0.0; slots],
+        }
     }
 
     fn owner(&self, slot: usize) -> Owner {
         self.owners[slot].unwrap_or_default()
     }
 
-    fn newer_first(&self, a: usize, b: usize) -> std::cmp::Ordering {
+    fn newer_first(&self, a: usize, b: usize) -> Ordering {
         (self.view.extents[b].last, b).cmp(&(self.view.extents[a].last, a))
     }
 
-    fn rarity(&self, holders: f32) -> f32 {
-        (1.0 + (self.visible - holders + 0.5).max(0.5) / (holders + 0.5)).ln()
+    fn sort(&self, ranked: &mut [Ranked]) {
+        ranked.sort_by(|a, b| b.score.total_cmp(&a.score).then(self.newer_first(a.slot, b.slot)));
     }
 
-    /// Reads the visible matches of a clause, and adds them to `counts` by slot.
-    fn read(&self, variants: &matches::Variants, counts: &mut [f32]) -> Result<Vec<Vec<(u32, f32)>>> {
-        let filter = &self.request.query.filter;
+    fn add_clause(&mut self, clause: &Clause) -> Result<()> {
+        let variants = matches::variants(self.view, clause)?;
+        let documents = self.count_matches(&variants)?;
+        let holders: f32 = self.counts.iter().map(|count| count.min(1.0)).sum();
+        if clause.need == Need::Required || (clause.need == Need::IfFound && holders > 0.0) {
+            self.required.push(self.counts.iter().map(|count| *count > 0.0).collect());
+        }
+        if holders == 0.0 {
+            return Ok(());
+        }
+
+        let weight = clause.weight * rarity(holders, self.visible_slots);
+        for (slot, count) in self.counts.iter_mut().enumerate().filter(|(_, count)| **count > 0.0) {
+            let words = self.view.extents[slot].words;
+            self.whole_score[slot] += weight * saturate(per_length(*count, words, self.usual.session));
+            self.matched_weight[slot] += weight * count.min(1.0);
+            *count = 0.0;
+        }
+        for (pattern, variant_weight) in variants {
+            let terms = match pattern {
+                Pattern::Term(term) | Pattern::Character(term) => vec![term],
+                Pattern::Phrase(parts) => parts.into_iter().map(|(_, term)| term).collect(),
+            };
+            for term in terms {
+                *self.terms.entry(term).or_default() += weight * variant_weight;
+            }
+        }
+        self.found.push(FoundClause { weight, documents });
+        Ok(())
+    }
+
+    /// Reads the visible matches of a clause, and adds them to `counts`.
+    fn count_matches(&mut self, variants: &matches::Variants) -> Result<MatchingDocuments> {
         let mut by_segment = Vec::new();
         for segment in &self.view.segments {
-            let passes = |doc: u32, slot: usize| {
-                let at = segment.times.get_val(doc);
-                let is_in_view = |(root, from)| line_slot(root) == slot && segment.items.get_val(doc) >= from;
-                filter.since.is_none_or(|since| at >= since)
-                    && filter.until.is_none_or(|until| at < until)
-                    && filter.role.is_none_or(|role| segment.roles.get_val(doc) == role as i64)
-                    && !self.request.in_view.is_some_and(is_in_view)
-            };
             let mut documents = Vec::new();
             for (pattern, weight) in variants {
                 matches::each(&segment.reader, pattern, |doc, count| {
                     let slot = segment.slots[doc as usize] as usize;
-                    let access = self.access[slot];
-                    if access == Access::Whole || (access == Access::Partly && passes(doc, slot)) {
-                        counts[slot] += count as f32 * weight;
-                        documents.push((doc, count as f32 * weight));
+                    let is_visible = match self.access[slot] {
+                        Access::Hidden => false,
+                        Access::Whole => true,
+                        Access::Partly => passes_filter(self.request, segment, doc, slot),
+                    };
+                    if is_visible {
+                        let count = count as f32 * weight;
+                        self.counts[slot] += count;
+                        documents.push((doc, count));
                     }
                 })?;
             }
@@ -208,41 +232,38 @@ impl<'a> Ranker<'a> {
         Ok(by_segment)
     }
 
-    /// Scores a clause's `counts`, and clears them for the next.
-    fn add_clause(&mut self, worth: f32, counts: &mut [f32]) {
-        for (slot, count) in counts.iter_mut().enumerate().filter(|(_, count)| **count > 0.0) {
-            self.whole[slot] += worth * saturate(per_length(*count, self.view.extents[slot].words, self.session_words));
-            self.covered[slot] += worth * std::mem::take(count).min(1.0);
-        }
-    }
-
-    /// Scores nearness to a date that the query mentions, and gives that date's worth.
+    /// Scores nearness to a date that the query mentions, and gives that date's weight.
     fn add_date(&mut self) -> f32 {
         let Some(period) = &self.request.query.period else { return 0.0 };
-        let nearness = |(Extent { first, last, .. }, access): (&Extent, &Access)| match access {
+        let nearness = |(extent, access): (&Extent, &Access)| match access {
             Access::Hidden => 0.0,
-            _ => period.nearness(*first, *last),
+            Access::Whole | Access::Partly => period.nearness(extent.first, extent.last),
         };
-        let nearness: Vec<f32> = self.view.extents.iter().zip(&self.access).map(nearness).collect();
-        let worth = DATE_WEIGHT * self.rarity(nearness.iter().sum());
+        let nearness_by_slot: Vec<f32> = self.view.extents.iter().zip(&self.access).map(nearness).collect();
+        let weight = DATE_WEIGHT * rarity(nearness_by_slot.iter().sum(), self.visible_slots);
         let is_short = period.is_short();
-        for (slot, near) in nearness.into_iter().enumerate() {
-            let answers_alone = is_short && near == 1.0 && slot % 2 == 0 && self.access[slot] == Access::Whole;
-            if self.covered[slot] > 0.0 || answers_alone {
-                self.whole[slot] += worth * near;
-                self.covered[slot] += worth * near;
+        for (slot, nearness) in nearness_by_slot.into_iter().enumerate() {
+            let is_session = matches!(Subject::in_slot(slot), Subject::Lineage(_));
+            let date_is_enough = is_short && nearness == 1.0 && is_session && self.access[slot] == Access::Whole;
+            if self.matched_weight[slot] > 0.0 || date_is_enough {
+                self.whole_score[slot] += weight * nearness;
+                self.matched_weight[slot] += weight * nearness;
             }
         }
-        worth
+        weight
     }
 
-    /// The slots worth a closer look, each with its discount. No series may take every place.
-    fn candidates(&self, mut slots: Vec<usize>) -> Vec<(usize, f32)> {
-        let limit = self.request.limit;
+    /// The most promising slots. No series may take every place.
+    fn candidates(&self) -> Vec<Candidate> {
+        let is_match = |slot: &usize| self.matched_weight[*slot] > 0.0 && self.required.iter().all(|has| has[*slot]);
+        let mut slots: Vec<usize> = (1..self.access.len()).filter(is_match).collect();
         let wanted = CANDIDATES + 2 * self.request.limit;
-        let promise = |slot: usize| self.whole[slot] + self.covered[slot];
+        let most_of_one_series = self.request.limit + 2;
+        let promise = |slot: usize| self.whole_score[slot] + self.matched_weight[slot];
         let order = |a: &usize, b: &usize| promise(*b).total_cmp(&promise(*a)).then_with(|| self.newer_first(*a, *b));
-        let mut series: HashMap<u64, u32> = HashMap::new();
+
+        // Sorting every match would be slow, so they are taken in growing batches until there are enough.
+        let mut series_sizes: HashMap<u64, usize> = HashMap::new();
         let mut chosen = Vec::new();
         let mut rest = &mut slots[..];
         let mut batch_size = 4 * wanted;
@@ -252,86 +273,69 @@ impl<'a> Ranker<'a> {
             let (batch, after) = rest.split_at_mut(size);
             batch.sort_unstable_by(order);
             for slot in batch.iter() {
-                let members = series.entry(self.owner(*slot).series).or_default();
-                *members += 1;
-                if *members as usize <= limit + 2 && chosen.len() < wanted {
+                let series_size = series_sizes.entry(self.owner(*slot).series).or_default();
+                *series_size += 1;
+                if *series_size <= most_of_one_series && chosen.len() < wanted {
                     chosen.push(*slot);
                 }
             }
             rest = after;
-            batch_size = batch_size * 4;
+            batch_size *= 4;
         }
-        let is_machines = |owner: Owner| owner.machine_made || series[&owner.series] >= SERIES;
-        chosen
-            .into_iter()
-            .map(|slot| (slot, if is_machines(self.owner(slot)) { MACHINE_DISCOUNT } else { 1.0 }))
-            .collect()
+
+        let candidate = |slot: usize| {
+            let owner = self.owner(slot);
+            Candidate { slot, is_machine_made: owner.machine_made || series_sizes[&owner.series] >= MACHINE_SERIES }
+        };
+        chosen.into_iter().map(candidate).collect()
     }
 
-    fn occurrences(&self, candidates: &[(usize, f32)], found: &[Found]) -> Vec<Vec<Occurrence>> {
-        let mut numbers = vec![u16::MAX; self.access.len()];
-        candidates.iter().zip(0..).for_each(|((slot, _), number)| numbers[*slot] = number);
+    /// For each candidate, in their order.
+    fn occurrences(&self, candidates: &[Candidate]) -> Vec<Vec<Occurrence>> {
+        let mut index_by_slot: Vec<Option<u16>> = vec![None; self.access.len()];
+        for (candidate, index) in candidates.iter().zip(0..) {
+            index_by_slot[candidate.slot] = Some(index);
+        }
         let mut all: Vec<Vec<Occurrence>> = candidates.iter().map(|_| Vec::new()).collect();
-        for (clause, found) in found.iter().enumerate() {
+        for (clause, found) in self.found.iter().enumerate() {
             for (segment, documents) in self.view.segments.iter().zip(&found.documents) {
                 for &(doc, count) in documents {
-                    if let Some(list) = all.get_mut(usize::from(numbers[segment.slots[doc as usize] as usize])) {
-                        let place = segment.places.get_val(doc);
-                        let item = segment.items.get_val(doc);
-                        let at = segment.times.get_val(doc);
-                        let words = segment.lengths.fieldnorm(doc) as f32;
-                        list.push(Occurrence { place, item, at, clause, count, words });
-                    }
+                    let Some(index) = index_by_slot[segment.slots[doc as usize] as usize] else { continue };
+                    all[usize::from(index)].push(Occurrence {
+                        place: segment.places.get_val(doc),
+                        item: segment.items.get_val(doc),
+                        at: segment.times.get_val(doc),
+                        clause,
+                        count,
+                        words: segment.lengths.fieldnorm(doc) as f32,
+                    });
                 }
             }
         }
         all
     }
 
-    /// What a session's best passage and its words that occur together add, and that passage's best message.
-    fn look_inside(
-        &self,
-        slot: usize,
-        mut occurrences: Vec<Occurrence>,
-        found: &[Found],
-        date_worth: f32,
-    ) -> (f32, Option<i64>) {
-        occurrences.sort_unstable_by_key(|one| (one.place, one.item, one.clause));
-        let messages: Vec<&[Occurrence]> = occurrences.chunk_by(|a, b| a.item == b.item).collect();
-        // Counts for each clause, then for each clause together with the next.
-        let worths: Vec<f32> = (found.iter().map(|one| one.worth))
-            .chain(found.windows(2).map(|pair| TOGETHER_WEIGHT * pair[0].worth.min(pair[1].worth)))
-            .collect();
-        let mut counts = vec![0.0; worths.len()];
-        let mut score = |messages: &[&[Occurrence]], from: usize, scale: &dyn Fn(f32, f32) -> f32| {
-            counts.fill(0.0);
-            for message in messages {
-                message.iter().for_each(|one| counts[one.clause] += scale(one.count, one.words));
-                for pair in message.windows(2).filter(|pair| pair[0].clause + 1 == pair[1].clause) {
-                    counts[found.len() + pair[0].clause] += scale(1.0, pair[0].words);
-                }
-            }
-            counts.iter().zip(&worths).skip(from).map(|(count, worth)| worth * saturate(*count)).sum::<f32>()
-        };
-        let by_message =
-            |count, words: f32| per_length(count, (words + 2.0 * self.message_words) / 3.0, self.message_words);
-        let nearness =
-            |first, last| self.request.query.period.as_ref().map_or(0.0, |period| period.nearness(first, last));
-        let extent = &self.view.extents[slot];
-        let mut best: (f32, &[&[Occurrence]]) = (0.0, &[]);
-        for (at, first) in messages.iter().enumerate() {
-            let length =
-                messages[at..].iter().take_while(|one| one[0].place < first[0].place + PASSAGE_MESSAGES).count();
-            let passage = &messages[at..at + length];
-            let total = score(passage, 0, &by_message) + date_worth * nearness(first[0].at, first[0].at);
-            if total > best.0 {
-                best = (total, passage);
+    fn look_inside(&self, candidates: &[Candidate], date_weight: f32) -> Vec<Ranked> {
+        let clause_weights: Vec<f32> = self.found.iter().map(|found| found.weight).collect();
+        let period = self.request.query.period.as_ref();
+        let mut scorer = PassageScorer::new(&clause_weights, self.usual, period, date_weight);
+        let mut ranked = Vec::new();
+        for (&Candidate { slot, is_machine_made }, occurrences) in candidates.iter().zip(self.occurrences(candidates)) {
+            let inside = scorer.look_inside(&self.view.extents[slot], occurrences);
+            let discount = if is_machine_made { MACHINE_DISCOUNT } else { 1.0 };
+            let score = (self.whole_score[slot] + inside.score) * discount;
+            ranked.push(Ranked { slot, score, item: inside.item, is_machine_made });
+        }
+        ranked
+    }
+
+    fn discount_repeats(&self, best_first: &mut [Ranked]) {
+        let mut series_seen = HashSet::new();
+        for ranked in best_first.iter_mut().filter(|ranked| ranked.is_machine_made) {
+            let is_best_of_series = series_seen.insert(self.owner(ranked.slot).series);
+            if !is_best_of_series {
+                ranked.score *= REPEAT_DISCOUNT;
             }
         }
-        let scored = best.1.iter().rev().map(|message| (score(&[message], 0, &by_message), message[0].item));
-        let item = scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, item)| item);
-        let together = score(&messages, found.len(), &|count, _| per_length(count, extent.words, self.session_words));
-        let passage = if messages.is_empty() { date_worth * nearness(extent.first, extent.last) } else { best.0 };
-        (passage + together, item)
     }
 }

@@ -1,38 +1,38 @@
-//! The index as one search sees it: the segments on disk, the unindexed tail in memory, and who owns each slot.
+//! The index as one search sees it: the segments on disk, and the unindexed tail in memory.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use habitus_config::clip;
 use habitus_store::Db;
-use rusqlite::Connection;
 use tantivy::columnar::ColumnValues;
-use tantivy::directory::META_LOCK;
+use tantivy::directory::{META_LOCK, RamDirectory};
 use tantivy::fieldnorm::FieldNormReader;
 use tantivy::index::SegmentId;
-use tantivy::{Directory, Index, SegmentReader};
+use tantivy::{Directory, Index, SegmentReader, TantivyDocument};
 
-use super::documents::{self, MessageReader, WORDS, fact_slot, line_slot};
-use super::follow::{self, Mark};
-use crate::{Scope, words};
+use super::documents::{self, Document, WORDS};
+use super::source::{MessageReader, Position, Source};
+use super::{disk, tokenizer};
 
-/// How much a slot holds, and when it was written.
+const TAIL_WRITER_MEMORY: usize = 1 << 20;
+
+/// How much a slot holds, and when that was written, in seconds since 1970.
 #[derive(Clone, Copy)]
 pub(super) struct Extent {
-    pub messages: u32,
+    pub documents: u32,
     pub words: f32,
     pub first: i64,
     pub last: i64,
 }
 
 impl Extent {
-    const EMPTY: Self = Self { messages: 0, words: 0.0, first: i64::MAX, last: i64::MIN };
+    const EMPTY: Self = Self { documents: 0, words: 0.0, first: i64::MAX, last: i64::MIN };
 
     fn add(&mut self, other: &Self) {
-        self.messages = self.messages + other.messages;
-        self.words = self.words + other.words;
+        self.documents += other.documents;
+        self.words += other.words;
         self.first = self.first.min(other.first);
         self.last = self.last.max(other.last);
     }
@@ -51,6 +51,7 @@ pub(super) struct Segment {
 }
 
 impl Segment {
+    /// `stale` holds the numbers of the items whose documents are out of date.
     fn load(reader: SegmentReader, stale: &HashSet<i64>) -> Result<Arc<Self>> {
         // tantivy notices a missing file of positions only here.
         reader.inverted_index(WORDS)?;
@@ -67,7 +68,7 @@ impl Segment {
             let slot = stored_slots.get_val(doc) as u32;
             let at = times.get_val(doc);
             slots[doc as usize] = slot;
-            let extent = Extent { messages: 1, words: lengths.fieldnorm(doc) as f32, first: at, last: at };
+            let extent = Extent { documents: 1, words: lengths.fieldnorm(doc) as f32, first: at, last: at };
             match extents.last_mut() {
                 Some((last, sum)) if *last == slot => sum.add(&extent),
                 _ => extents.push((slot, extent)),
@@ -79,138 +80,90 @@ impl Segment {
 
 /// The index on disk, as of one commit.
 #[derive(Clone)]
-pub(super) struct Stored {
-    pub mark: Mark,
+pub(super) struct OnDisk {
+    pub position: Position,
     segments: Vec<Arc<Segment>>,
 }
 
-impl Stored {
+impl OnDisk {
     /// Checks and loads the segments that `earlier` does not have. An error means that the index cannot be used.
     pub fn open(folder: &Path, db: &Db, earlier: Option<&Self>) -> Result<Self> {
-        let index = follow::open(folder)?;
+        let index = disk::open(folder)?;
         // Keeps a writer from removing files between our reading the list and opening them.
         let _lock = index.directory().acquire_lock(&META_LOCK)?;
         let metas = index.load_metas()?;
-        let mark = Mark::of_index(metas.payload.as_deref(), db)?;
-        let known: HashMap<SegmentId, &Arc<Segment>> =
-            earlier.iter().flat_map(|stored| &stored.segments).map(|one| (one.reader.segment_id(), one)).collect();
+        let position = Position::of_index(metas.payload.as_deref(), db)?;
+        let known = earlier.iter().flat_map(|earlier| &earlier.segments);
+        let known: HashMap<SegmentId, _> = known.map(|segment| (segment.reader.segment_id(), segment)).collect();
         let files = metas.list_segment_files();
         let mut segments = Vec::new();
         for meta in metas.segments {
-            if let Some(same) = known.get(&meta.id()).filter(|old| old.reader.delete_opstamp() == meta.delete_opstamp())
+            if let Some(loaded) = known.get(&meta.id())
+                && loaded.reader.delete_opstamp() == meta.delete_opstamp()
             {
-                segments.push(Arc::clone(same));
+                segments.push(Arc::clone(loaded));
                 continue;
             }
             let name = meta.id().uuid_string();
-            for file in
-                files.iter().filter(|file| file.to_string_lossy().starts_with(&name) && folder.join(file).exists())
-            {
+            let own_files = files.iter().filter(|file| file.to_string_lossy().starts_with(&name));
+            for file in own_files.filter(|file| folder.join(file).exists()) {
                 ensure!(index.directory().validate_checksum(file)?, "{} is damaged", file.display());
             }
             segments.push(Segment::load(SegmentReader::open(&index.segment(meta))?, &HashSet::new())?);
         }
-        Ok(Self { mark, segments })
-    }
-}
-
-/// Names are kept as hashes. Each result is checked against its row before it is shown.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Owner {
-    pub person: u64,
-    /// Its group chat, or else the same as `person`.
-    pub scope: u64,
-    pub source: u64,
-    pub kind: u64,
-    /// The same for sessions that open with the same words, figures aside.
-    pub series: u64,
-    pub machine_made: bool,
-}
-
-/// Sessions and facts never change hands, so each is read once.
-#[derive(Default)]
-pub(super) struct Owners {
-    pub by_slot: Vec<Option<Owner>>,
-}
-
-impl Owners {
-    fn read_missing(&mut self, connection: &Connection, extents: &[Extent]) -> Result<()> {
-        self.by_slot.resize(extents.len().max(self.by_slot.len()), None);
-        let first_missing = |parity: usize| {
-            let mut slots = (parity..extents.len()).step_by(2);
-            slots.find(|slot| extents[*slot].messages > 0 && self.by_slot[*slot].is_none()).map(|slot| slot as i64 / 2)
-        };
-        let first_line = first_missing(0);
-        let first_fact = first_missing(1);
-        // A session with no message yet has no title yet, so it is left for later.
-        let mut keep = |slot: usize, owner: Owner| {
-            if extents.get(slot).is_some_and(|extent| extent.messages > 0) {
-                self.by_slot[slot] = Some(owner);
-            }
-        };
-        let sql = "SELECT key, person, source, kind, title, shared, id FROM sessions WHERE key >= ?";
-        let mut query = connection.prepare_cached(sql)?;
-        let mut rows = query.query([first_line])?;
-        while let Some(row) = rows.next()? {
-            let text = |column| -> Result<&str> { Ok(row.get_ref(column)?.as_str()?) };
-            let person = words::hash(Scope::person(text(1)?).name());
-            let scope = if row.get(5)? { words::hash(Scope::group(connection, text(6)?)?.name()) } else { person };
-            let opening: String = text(4)?.chars().filter(|c| c.is_alphabetic()).take(40).collect();
-            let source = words::hash(&clip::head(text(2)?, 200).to_lowercase());
-            let kind = words::hash(text(3)?);
-            let series = words::hash(&opening);
-            let machine_made = text(3)? != "conversation";
-            keep(line_slot(row.get(0)?), Owner { person, scope, source, kind, series, machine_made });
-        }
-        let mut query = connection.prepare_cached("SELECT id, scope FROM facts WHERE id >= ?")?;
-        let mut rows = query.query([first_fact])?;
-        while let Some(row) = rows.next()? {
-            let slot = fact_slot(row.get(0)?);
-            let scope = words::hash(row.get_ref(1)?.as_str()?);
-            let source = words::hash("memory");
-            keep(slot, Owner { person: scope, scope, source, kind: source, series: slot as u64, machine_made: false });
-        }
-        Ok(())
+        Ok(Self { position, segments })
     }
 }
 
 pub(super) struct View {
-    pub mark: Mark,
+    pub position: Position,
     pub segments: Vec<Arc<Segment>>,
     /// By slot.
     pub extents: Vec<Extent>,
 }
 
 impl View {
-    /// `stored`, and in memory whatever it lacks of `head`.
-    pub fn new(stored: &Stored, head: Mark, db: &Db, owners: &mut Owners) -> Result<Self> {
-        let mut mark = stored.mark;
-        let mut segments = stored.segments.clone();
-        if !mark.reaches(&head) {
-            let (stale, mut batch) = follow::changes(db, &mark, &head)?;
-            let stale: HashSet<i64> = stale.into_iter().collect();
-            for segment in segments.iter_mut().filter(|_| !stale.is_empty()) {
-                *segment = Segment::load(segment.reader.clone(), &stale)?;
+    /// What is on disk, and in memory whatever that lacks of the journal up to `end`.
+    pub fn new(on_disk: &OnDisk, end: Position, source: &Source) -> Result<Self> {
+        let mut position = on_disk.position;
+        let mut segments = on_disk.segments.clone();
+        if !position.reaches(&end) {
+            let changes = source.changes(&position, &end)?;
+            let stale: HashSet<i64> = changes.stale.iter().map(|item| item.number()).collect();
+            if !stale.is_empty() {
+                for segment in &mut segments {
+                    *segment = Segment::load(segment.reader.clone(), &stale)?;
+                }
             }
-            let builder = Index::builder().schema(documents::schema()).tokenizers(documents::tokenizers());
-            let mut tail = builder.single_segment_index_writer(tantivy::directory::RamDirectory::create(), 1 << 20)?;
-            let mut reader = MessageReader::default();
-            let mut ids = mark.message + 1..head.message + 1;
-            while !(batch.is_empty() && ids.is_empty()) {
-                batch
-                    .into_iter()
-                    .try_for_each(|document| tail.add_document(tantivy::TantivyDocument::from(document)))?;
-                batch = db.read(|connection| reader.batch(connection, &mut ids))?;
-            }
-            for segment in tail.finalize()?.searchable_segments()?.iter().filter(|one| one.meta().max_doc() > 0) {
-                segments.push(Segment::load(SegmentReader::open(segment)?, &HashSet::new())?);
-            }
-            mark = head;
+            segments.extend(index_in_memory(changes.documents, source.messages(position.message, end.message))?);
+            position = end;
         }
-        let all = || segments.iter().flat_map(|segment| &segment.extents);
-        let mut extents = vec![Extent::EMPTY; all().map(|(slot, _)| *slot as usize).max().unwrap_or(0) + 1];
-        all().for_each(|(slot, extent)| extents[*slot as usize].add(extent));
-        db.read(|connection| owners.read_missing(connection, &extents))?;
-        Ok(Self { mark, segments, extents })
+        Ok(Self { position, extents: sum_extents(&segments), segments })
     }
+}
+
+fn index_in_memory(changed: Vec<Document>, mut messages: MessageReader) -> Result<Vec<Arc<Segment>>> {
+    let builder = Index::builder().schema(documents::schema()).tokenizers(tokenizer::tokenizers());
+    let mut writer = builder.single_segment_index_writer(RamDirectory::create(), TAIL_WRITER_MEMORY)?;
+    for document in changed {
+        writer.add_document(TantivyDocument::from(document))?;
+    }
+    while !messages.is_finished() {
+        for document in messages.next_batch()? {
+            writer.add_document(TantivyDocument::from(document))?;
+        }
+    }
+    let segments = writer.finalize()?.searchable_segments()?;
+    let filled = segments.iter().filter(|segment| segment.meta().max_doc() > 0);
+    filled.map(|segment| Segment::load(SegmentReader::open(segment)?, &HashSet::new())).collect()
+}
+
+fn sum_extents(segments: &[Arc<Segment>]) -> Vec<Extent> {
+    let all = || segments.iter().flat_map(|segment| &segment.extents);
+    let last_slot = all().map(|(slot, _)| *slot as usize).max().unwrap_or(0);
+    let mut sums = vec![Extent::EMPTY; last_slot + 1];
+    for (slot, extent) in all() {
+        sums[*slot as usize].add(extent);
+    }
+    sums
 }

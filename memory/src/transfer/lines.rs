@@ -1,5 +1,6 @@
 //! Reading a text file of any size line by line, in whatever encoding it was saved.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
@@ -7,10 +8,27 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use habitus_config::{Home, text};
 
-use super::BadLine;
-
 const CHUNK: u64 = 1 << 20;
+const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
 const LONGEST_LINE: usize = 64 << 20;
+
+/// A line that makes its file unusable.
+#[derive(Debug)]
+pub struct BadLine(String);
+
+impl BadLine {
+    pub(super) fn at(number: u64, problem: impl fmt::Display) -> anyhow::Error {
+        Self(format!("line {number}: {problem:#}")).into()
+    }
+}
+
+impl fmt::Display for BadLine {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadLine {}
 
 /// `-` is standard input. A pipe is copied to a file with no name, which can be read from its start again.
 pub fn open(path: &Path, home: &Home) -> Result<File> {
@@ -42,31 +60,23 @@ pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) ->
     file.rewind()?;
     let mut bytes = Vec::new();
     file.take(CHUNK).read_to_end(&mut bytes)?;
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        return Err(BadLine::at(
-            1,
-            "the file is compressed; unpack it, or pipe it in from `zcat` and give - as the file",
-        ));
+    if bytes.starts_with(&GZIP_SIGNATURE) {
+        let problem = "the file is compressed; unpack it, or pipe it in from `zcat` and give - as the file";
+        return Err(BadLine::at(1, problem));
     }
-    // A character that the chunk cuts in two says nothing of the encoding.
-    let whole = match std::str::from_utf8(&bytes) {
-        Err(fault) if fault.error_len().is_none() => fault.valid_up_to(),
-        _ => bytes.len(),
-    };
-    let (encoding, _) = text::detect(&bytes[..whole]);
+    let (encoding, _) = text::detect(without_cut_character(&bytes));
     let mut decoder = encoding.new_decoder_with_bom_removal();
     let mut pending = String::new();
     let mut number = 0;
     let mut damaged = false;
     loop {
-        let last = bytes.is_empty();
-        let searched = pending.len().saturating_sub(1);
+        let at_end = bytes.is_empty();
+        let already_searched = pending.floor_char_boundary(pending.len().saturating_sub(1));
+        // The decoder writes only into spare capacity.
         pending.reserve(4 * bytes.len() + 16);
-        damaged |= decoder.decode_to_string(&bytes, &mut pending, last).2;
-        let from = pending.floor_char_boundary(searched);
-        // A carriage return at the very end may be the first half of a line end.
-        let ends = pending[from..].trim_end_matches('\r').rfind(['\n', '\r']).map_or(0, |at| from + at + 1);
-        let complete = if last { pending.len() } else { ends };
+        let (_, _, had_errors) = decoder.decode_to_string(&bytes, &mut pending, at_end);
+        damaged |= had_errors;
+        let complete = if at_end { pending.len() } else { end_of_last_line(&pending, already_searched) };
         for line in pending[..complete].lines().flat_map(|line| line.strip_suffix('\r').unwrap_or(line).split('\r')) {
             number += 1;
             // Files that were joined together have a BOM in the middle.
@@ -81,12 +91,27 @@ pub fn each_or_fault(mut file: &File, mut give: impl FnMut(u64, Result<&str>) ->
         if pending.len() > LONGEST_LINE {
             bail!(BadLine::at(number + 1, "it is longer than the limit of 64 MB"));
         }
-        if last {
+        if at_end {
             return Ok(());
         }
         bytes.clear();
         file.take(CHUNK).read_to_end(&mut bytes)?;
     }
+}
+
+/// A character that a chunk cuts in two says nothing of the encoding.
+fn without_cut_character(bytes: &[u8]) -> &[u8] {
+    match std::str::from_utf8(bytes) {
+        Err(error) if error.error_len().is_none() => &bytes[..error.valid_up_to()],
+        _ => bytes,
+    }
+}
+
+/// Just past the last line end from `start` on, or 0 if there is none.
+fn end_of_last_line(text: &str, start: usize) -> usize {
+    // A carriage return at the very end may be the first half of a line end.
+    let searched = text[start..].trim_end_matches('\r');
+    searched.rfind(['\n', '\r']).map_or(0, |at| start + at + 1)
 }
 
 #[cfg(test)]

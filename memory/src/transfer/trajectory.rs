@@ -23,30 +23,35 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
-    /// The session's whole line, unshortened, without the turns that were undone.
+    /// The session's whole lineage, unshortened, without the turns that were undone.
     pub fn of(db: &Db, session: &Session) -> Result<Self> {
         let journal = Journal::new(db.clone());
         let first = journal.first_in_lineage(session.lineage)?;
         let prompt = journal.prompt(&first)?.unwrap_or_default();
         let tiers: Vec<_> = prompt.tiers.into_iter().filter(|tier| !tier.is_empty()).collect();
-        let said =
-            super::export::entries(db, &first)?.into_iter().filter(|entry| !entry.undone).map(|entry| entry.message);
-        let messages = said.map(|mut message| (message.role, std::mem::take(&mut message.text), message)).collect();
+        let mut messages = Vec::new();
+        for entry in journal.lineage_transcript(session.lineage)?.into_iter().filter(|entry| !entry.undone) {
+            let mut details = entry.message;
+            let text = std::mem::take(&mut details.text);
+            messages.push((details.role, text, details));
+        }
         Ok(Self { system: tiers.join("\n\n"), tools: prompt.tools, messages })
     }
 
     /// Every call has its result and every result its call, even if the session was cut off or imported.
     pub fn messages(&self) -> Vec<Message> {
         let mut messages: Vec<Message> = Vec::new();
-        let mut open = HashSet::new();
+        let mut awaited_calls = HashSet::new();
         for (at, (role, text, details)) in self.messages.iter().enumerate() {
             let mut message = Message { role: *role, text: text.clone(), ..details.clone() };
             if *role != Role::Tool {
-                let results = self.messages[at + 1..].iter().take_while(|next| next.0 == Role::Tool);
-                let answered: HashSet<_> = results.map(|next| &next.2.call_id).collect();
+                let results = self.messages[at + 1..].iter().take_while(|(role, ..)| *role == Role::Tool);
+                let answered: HashSet<_> = results.map(|(.., result)| &result.call_id).collect();
                 message.calls.retain(|call| answered.contains(&call.id));
-                open = message.calls.iter().map(|call| call.id.clone()).collect();
-            } else if !open.remove(&message.call_id) {
+                awaited_calls = message.calls.iter().map(|call| call.id.clone()).collect();
+            } else if awaited_calls.contains(&message.call_id) {
+                awaited_calls.remove(&message.call_id);
+            } else {
                 message.role = Role::Note;
             }
             if *role != Role::Assistant || !message.calls.is_empty() || !message.text.is_empty() {
@@ -75,7 +80,10 @@ impl Trajectory {
     pub fn sharegpt(&self) -> Value {
         let tools = (!self.tools.is_empty()).then(|| tagged("tools", json!(self.tool_schemas())));
         let system = format!("{}\n\n{}", self.system, tools.unwrap_or_default());
-        let mut turns = Vec::from_iter((!system.trim().is_empty()).then(|| ("system", system.trim().to_owned())));
+        let mut turns = Vec::new();
+        if !system.trim().is_empty() {
+            turns.push(("system", system.trim().to_owned()));
+        }
         for (from, value) in self.messages().iter().map(sharegpt_turn) {
             match turns.last_mut() {
                 // Readers of this form expect the model to have every other turn.
@@ -94,6 +102,10 @@ fn thought(message: &Message) -> Option<&str> {
     message.reasoning.as_ref().map(|reasoning| reasoning.text.trim()).filter(|text| !text.is_empty())
 }
 
+fn openai_call(ToolCall { id, name, arguments }: &ToolCall) -> Value {
+    json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
+}
+
 fn openai_message(message: &Message) -> Value {
     let content = message.content();
     match message.role {
@@ -104,8 +116,7 @@ fn openai_message(message: &Message) -> Value {
                 shown["reasoning_content"] = thought.into();
             }
             if !message.calls.is_empty() {
-                let call = |ToolCall { id, name, arguments }: &ToolCall| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
-                shown["tool_calls"] = message.calls.iter().map(call).collect();
+                shown["tool_calls"] = message.calls.iter().map(openai_call).collect();
             }
             shown
         }

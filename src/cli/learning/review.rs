@@ -40,7 +40,7 @@ pub enum Decision {
 #[derive(Clone, Copy)]
 enum Id {
     Skill(SkillProposalId),
-    Memory(i64),
+    Memory(facts::FactProposalId),
 }
 
 impl Id {

@@ -5,13 +5,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use habitus_config::clip;
-use habitus_memory::erase::{self, Forgotten};
-use habitus_memory::facts::{self, Author, Edit, Fact, Facts, Outcome, Revision, Source, State, Target, Trust};
+use habitus_memory::erase::{self, Forgotten, Mode};
+use habitus_memory::facts::{
+    self, Author, ChangeId, Edit, Fact, Facts, Outcome, Revision, Source, State, Target, Trust, Written,
+};
 use habitus_memory::{OWNER, Scope};
-use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{count, person};
+use super::{count, json_name, parse_person};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
@@ -23,7 +24,7 @@ pub struct Arguments {
     command: Option<Command>,
     /// Whose memory [default: the owner's]
     // Its id differs from that of the chat's --person, which a global option would fill too.
-    #[arg(id = "whose", long = "person", global = true, value_name = "NAME", value_parser = person)]
+    #[arg(id = "whose", long = "person", global = true, value_name = "NAME", value_parser = parse_person)]
     person: Option<String>,
 }
 
@@ -69,7 +70,7 @@ enum Command {
     /// Take back a change
     Undo {
         /// Its number in the history; by default, the latest
-        change: Option<i64>,
+        change: Option<ChangeId>,
     },
     /// Remove a fact from memory, history, journal and index, for everyone and for good
     Forget {
@@ -104,12 +105,13 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
         Command::Show { archive } => return memory.show(archive),
         Command::Add { text, user, pin } => {
             let target = if user { Target::User } else { Target::Memory };
-            memory.write(Edit::Add { target, text: masked(&text.join(" ")) }, pin)
+            let edit = Edit::Add { target, text: masked(&text.join(" ")) };
+            if pin { memory.write_pinned(&edit) } else { memory.write(edit) }
         }
-        Command::Replace { entry, text } => memory.write(Edit::Replace { name: entry, text: masked(&text) }, false),
-        Command::Remove(Entry { entry }) => memory.write(Edit::Remove { name: entry.join(" ") }, false),
-        Command::Pin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: true }, false),
-        Command::Unpin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: false }, false),
+        Command::Replace { entry, text } => memory.write(Edit::Replace { name: entry, text: masked(&text) }),
+        Command::Remove(Entry { entry }) => memory.write(Edit::Remove { name: entry.join(" ") }),
+        Command::Pin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: true }),
+        Command::Unpin(Entry { entry }) => memory.write(Edit::Pin { name: entry.join(" "), pinned: false }),
         Command::History { entry, limit } => {
             let limit = limit.unwrap_or(if global.json { u32::MAX } else { 50 });
             return memory.print_revisions(&memory.facts.history(&memory.scope, entry.as_deref(), limit)?);
@@ -118,7 +120,10 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
         Command::Forget { .. } if person.is_some() => {
             Err(BadCall::new("`memory forget` works on everyone's memory and history; leave out --person"))
         }
-        Command::Forget { text, dry_run } => return memory.forget(text.join(" ").trim(), dry_run).await,
+        Command::Forget { text, dry_run } => {
+            let mode = if dry_run { Mode::DryRun } else { Mode::Erase };
+            return memory.forget(text.join(" ").trim(), mode).await;
+        }
     }?;
     if let Some(provider) = Provider::configured(&memory.home)
         && let Err(error) = provider.send_changes().await
@@ -128,9 +133,8 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
     Ok(status)
 }
 
-/// An enum by the name that its JSON has.
-fn name(value: impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().to_owned()
+fn by_command() -> Source {
+    Source::by(Author::Owner, "by command")
 }
 
 impl Memory {
@@ -150,7 +154,7 @@ impl Memory {
                 ));
             }
             text += &format!("{}  {size} of {limit} characters\n{}\n", target.file_name(), self.list(&live));
-            report[name(target)] = json!({"path": path, "chars": size, "limit": limit, "entries": live});
+            report[json_name(target)] = json!({"path": path, "chars": size, "limit": limit, "entries": live});
         }
         let archived = self.facts.archived(&self.scope)?;
         if with_archive {
@@ -170,17 +174,20 @@ impl Memory {
             let pinned = if fact.pinned { ", pinned" } else { "" };
             let id = format!("#{}", fact.id);
             let text = fact.text.replace('\n', "\n       ");
-            format!("{id:>5}  {text}  ({}{source}, {}{pinned})\n", name(fact.author), clip::head(&day, 10))
+            format!("{id:>5}  {text}  ({}{source}, {}{pinned})\n", json_name(fact.author), clip::head(&day, 10))
         };
         facts.iter().map(line).collect()
     }
 
-    fn write(&self, edit: Edit, pin: bool) -> Result<ExitCode> {
-        let source = Source::by(Author::Owner, "by command");
-        let written = match pin {
-            true => self.facts.write_pinned(&self.scope, &edit, &source)?,
-            false => self.facts.write(&self.scope, &[edit], &source, &Trust::default())?,
-        };
+    fn write(&self, edit: Edit) -> Result<ExitCode> {
+        self.print_written(&self.facts.write(&self.scope, &[edit], &by_command(), &Trust::default())?)
+    }
+
+    fn write_pinned(&self, edit: &Edit) -> Result<ExitCode> {
+        self.print_written(&self.facts.write_pinned(&self.scope, edit, &by_command())?)
+    }
+
+    fn print_written(&self, written: &Written) -> Result<ExitCode> {
         let quote = |fact: &Fact| format!("#{}: {}", fact.id, clip::line(&fact.text, 100));
         let describe = |outcome: &Outcome| match outcome {
             Outcome::Added { fact, .. } => format!("Saved {}\n", quote(fact)),
@@ -203,49 +210,53 @@ impl Memory {
     }
 
     fn print_revisions(&self, revisions: &[Revision]) -> Result<ExitCode> {
-        let line = |one: &Revision| {
-            let was = one.old_text.as_ref().map(|old| format!(" (was: {})", clip::line(old, 100))).unwrap_or_default();
-            let when = self.home.config.local_time(one.at);
-            let undone = if one.undone { " (undone)" } else { "" };
-            let author = name(one.author);
-            let action = name(one.action);
-            let text = clip::line(&one.text, 100);
-            format!("{:>4}  {when}  {author:<6}  {action} #{}: {text}{was}{undone}\n", one.change, one.fact)
+        let line = |revision: &Revision| {
+            let was =
+                revision.old_text.as_ref().map(|old| format!(" (was: {})", clip::line(old, 100))).unwrap_or_default();
+            let when = self.home.config.local_time(revision.at);
+            let undone = if revision.undone { " (undone)" } else { "" };
+            let author = json_name(revision.author);
+            let action = json_name(revision.action);
+            let text = clip::line(&revision.text, 100);
+            format!("{:>4}  {when}  {author:<6}  {action} #{}: {text}{was}{undone}\n", revision.change, revision.fact)
         };
-        self.global.output().print(&revisions, || match revisions.is_empty() {
-            true => "No changes.".to_owned(),
-            false => revisions.iter().map(line).collect(),
+        self.global.output().print(&revisions, || {
+            if revisions.is_empty() {
+                return "No changes.".to_owned();
+            }
+            revisions.iter().map(line).collect()
         })
     }
 
-    async fn forget(&self, text: &str, dry_run: bool) -> Result<ExitCode> {
+    async fn forget(&self, text: &str, mode: Mode) -> Result<ExitCode> {
         if !erase::is_specific(text) {
             return Err(BadCall::new("that would match far too much; give the fact itself, or a telling part of it"));
         }
-        if let Some(provider) = Provider::configured(&self.home).filter(|_| !dry_run)
-            && let Err(error) = provider.withdraw(&erase::facts_holding(&self.facts, text)?).await
+        let eraser = memory::eraser(&self.home);
+        if let Some(provider) = Provider::configured(&self.home).filter(|_| mode == Mode::Erase)
+            && let Err(error) = provider.withdraw(&eraser.facts_holding(text)?).await
         {
             progress(format!("{error:#}"));
         }
-        let forgotten = erase::forget(&self.facts, text, dry_run)?;
-        self.global.output().print(&forgotten, || describe_forgotten(&forgotten, dry_run))
+        let forgotten = eraser.forget(text, mode)?;
+        self.global.output().print(&forgotten, || describe_forgotten(&forgotten, mode))
     }
 }
 
-fn describe_forgotten(Forgotten { facts, messages, records, files, still_in }: &Forgotten, dry_run: bool) -> String {
-    let mut text = match (facts.len() + messages + records + files, dry_run) {
-        (0, _) => "Nothing in memory or history holds that text.\n".to_owned(),
-        (_, dry_run) => format!(
+fn describe_forgotten(Forgotten { facts, messages, records, files, still_in }: &Forgotten, mode: Mode) -> String {
+    let mut text = match facts.len() + messages + records + files {
+        0 => "Nothing in memory or history holds that text.\n".to_owned(),
+        _ => format!(
             "{} {}, and the mentions in {}, {} and {}.\n",
-            if dry_run { "Would remove" } else { "Removed" },
+            if mode == Mode::DryRun { "Would remove" } else { "Removed" },
             count(facts.len(), "fact"),
             count(*messages, "message"),
             count(*records, "other record"),
             count(*files, "file")
         ),
     };
-    let standing = facts.iter().filter(|fact| fact.state != State::Removed);
-    text.extend(standing.map(|fact| format!("  {}\n", clip::line(&fact.text, 200))));
+    let remembered = facts.iter().filter(|fact| fact.state != State::Removed);
+    text.extend(remembered.map(|fact| format!("  {}\n", clip::line(&fact.text, 200))));
     text.extend(
         still_in.iter().map(|path| format!("It is also in {}: edit that, then run this again.\n", path.display())),
     );

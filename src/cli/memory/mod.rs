@@ -1,15 +1,15 @@
-//! `memory`, `search` and `index`, and the `session` commands that also concern the index.
+//! `memory`, `search` and `index`.
 
 mod facts;
 mod search;
-mod sessions;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Subcommand;
+use habitus_memory::search::Search;
+use habitus_memory::transfer::LONGEST_NAME;
 
-pub use self::sessions::SessionCommand;
 use super::Global;
 
 #[derive(Subcommand)]
@@ -30,22 +30,28 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     match command {
         Command::Memory(arguments) => facts::run(arguments, global).await,
         Command::Search(arguments) => search::search(&arguments, global),
-        Command::Index { rebuild } => search::index(rebuild, global),
+        Command::Index { rebuild } => {
+            let update = if rebuild { Search::rebuild } else { Search::update };
+            search::index(update, global)
+        }
     }
 }
 
-pub(super) async fn run_session(command: SessionCommand, global: Global) -> Result<ExitCode> {
-    sessions::run(command, global)
-}
-
-fn person(name: &str) -> Result<String, &'static str> {
-    let fits = (1..=200).contains(&name.trim().len()) && !name.contains(char::is_control);
+/// Checks the value of a `--person` option.
+pub(super) fn parse_person(name: &str) -> Result<String, &'static str> {
+    let fits = (1..=LONGEST_NAME).contains(&name.trim().len()) && !name.contains(char::is_control);
     fits.then(|| name.trim().to_owned()).ok_or("a person's name is 1 to 200 bytes on one line")
 }
 
-fn count(number: usize, one: &str) -> String {
+/// Such as `1 fact` or `2 facts`.
+pub(super) fn count(number: usize, noun: &str) -> String {
     match number {
-        1 => format!("1 {one}"),
-        number => format!("{number} {one}s"),
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
     }
+}
+
+/// An enum by the name that its JSON has.
+pub(super) fn json_name(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 use habitus_config::{Config, clip};
-use habitus_memory::facts::Target;
-use habitus_memory::search::{Hit, MOST_RESULTS, Query, Request, Search};
+use habitus_memory::search::{Hit, IndexStatus, MOST_RESULTS, Query, Request, Search};
 use habitus_memory::{OWNER, Scope};
+use jiff::tz::TimeZone;
 
-use super::{count, person};
+use super::{count, parse_person};
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
 use crate::tools::memory;
@@ -34,39 +34,48 @@ pub struct Arguments {
     /// Only up to the end of this day, month or year
     #[arg(long, value_name = "DATE")]
     until: Option<String>,
-    /// Only from this way in or kind of session, such as chat, import or job; `memory` for facts
+    /// Only from this front end or kind of session, such as chat, import or job; `memory` for facts
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
     /// Only messages in this role
     #[arg(long, value_parser = ["user", "assistant", "tool"])]
     role: Option<String>,
     /// Search this person's sessions and memory
-    #[arg(long, value_name = "NAME", default_value = OWNER, value_parser = person)]
+    #[arg(long, value_name = "NAME", default_value = OWNER, value_parser = parse_person)]
     person: String,
     /// Answer one query for each line of standard input
     #[arg(long, conflicts_with = "query")]
     stdin: bool,
 }
 
-pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
-    let home = OpenHome::open()?;
-    let search = Search::new(&home.config.paths, &home.db);
-    let zone = home.config.settings.time_zone();
-    let answer = |text: &str| {
-        let mut query = Query::parse(text, &zone);
-        let Arguments { since, until, source, role, .. } = arguments;
-        for (name, value) in [("since", since), ("until", until), ("source", source), ("role", role)] {
-            if let Some(value) = value.as_ref().filter(|value| !query.filter.take(&format!("{name}:{value}"), &zone)) {
+impl Arguments {
+    /// An option overrides the same filter in the text.
+    fn request(&self, text: &str, zone: &TimeZone) -> Result<Request> {
+        let mut query = Query::parse(text, zone);
+        let options = [("since", &self.since), ("until", &self.until), ("source", &self.source), ("role", &self.role)];
+        for (name, value) in options {
+            let Some(value) = value else { continue };
+            let is_valid = query.filter.take(&format!("{name}:{value}"), zone);
+            if !is_valid {
                 let form = if name == "source" { "chat" } else { "2026-03-09, 2026-03 or 2026" };
                 return Err(BadCall::new(format!("--{name} cannot be `{value}`; write it like {form}")));
             }
         }
-        let request =
-            Request { query, scope: Scope::person(&arguments.person), limit: arguments.limit as usize, in_view: None };
-        let hits = memory::find(&home, &search, &request)?;
-        global.output().print(&hits, || match hits.is_empty() {
-            true => "Nothing found.".to_owned(),
-            false => hits.iter().map(|hit| describe(&home.config, hit)).collect(),
+        Ok(Request { query, scope: Scope::person(&self.person), limit: self.limit as usize, in_view: None })
+    }
+}
+
+pub fn search(arguments: &Arguments, global: Global) -> Result<ExitCode> {
+    let home = OpenHome::open()?;
+    let search = memory::search_index(&home);
+    let zone = home.config.settings.time_zone();
+    let answer = |text: &str| {
+        let hits = memory::find(&home, &search, &arguments.request(text, &zone)?)?;
+        global.output().print(&hits, || {
+            if hits.is_empty() {
+                return "Nothing found.".to_owned();
+            }
+            hits.iter().map(|hit| describe(&home.config, hit)).collect()
         })
     };
     if let Some(first) = &arguments.query {
@@ -92,11 +101,10 @@ fn describe(config: &Config, hit: &Hit) -> String {
     format!("{}\n    {role}{}\n", heading.trim_end(), hit.snippet)
 }
 
-pub fn index(rebuild: bool, global: Global) -> Result<ExitCode> {
+pub fn index(update: fn(&Search) -> Result<IndexStatus>, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let owner = Scope::person(OWNER);
-    Target::BOTH.into_iter().try_for_each(|target| memory::facts(&home).take_in_edits(&owner, target))?;
-    let status = Search::new(&home.config.paths, &home.db).update(rebuild)?;
+    memory::facts(&home).take_in_all_edits(&Scope::person(OWNER))?;
+    let status = update(&memory::search_index(&home))?;
     global.output().print(&status, || {
         let messages = count(status.messages as usize, "message");
         let facts = count(status.facts as usize, "fact");

@@ -25,6 +25,7 @@ use habitus_memory::journal::{Session, TurnId};
 use habitus_model::ModelInfo;
 use habitus_sandbox::Mode;
 
+pub use self::undo::forget_file_copies;
 use super::{Registry, ToolContext};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
 use crate::protocol::SlashCommand;

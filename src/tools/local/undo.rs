@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
 use habitus_config::Secrets;
 use habitus_config::text::{self, Form};
+use habitus_memory::erase::Scrubber;
 use habitus_memory::journal::TurnId;
-use rusqlite::params;
+use rusqlite::{Transaction, params};
 use sha2::{Digest, Sha256};
 
 use super::disk;
@@ -74,6 +75,22 @@ pub fn record(files: &Files, change: &Change, turn: TurnId) -> Result<()> {
         )?;
         Ok(())
     })
+}
+
+/// Empties the copies that hold the text, since a scrubbed one would be restored as the file. Gives their number.
+pub fn forget_file_copies(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize> {
+    let mut query = transaction.prepare("SELECT id, before FROM file_edits WHERE length(before) > 0")?;
+    let mut rows = query.query([])?;
+    let mut holding: Vec<i64> = Vec::new();
+    while let Some(row) = rows.next()? {
+        if scrubber.finds(&String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?)) {
+            holding.push(row.get(0)?);
+        }
+    }
+    for id in &holding {
+        transaction.execute("UPDATE file_edits SET before = x'' WHERE id = ?", [id])?;
+    }
+    Ok(holding.len())
 }
 
 /// Takes back a turn's edits, newest first, and says what became of each file.

@@ -8,7 +8,7 @@ use habitus_memory::facts::{Fact, Facts, Target};
 use habitus_memory::journal::{Session, TurnId};
 use habitus_model::ModelInfo;
 
-use super::{blocking, facts, wording};
+use super::{facts, on_other_thread, wording};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
 use crate::home::OpenHome;
 use crate::link::Link;
@@ -33,7 +33,7 @@ impl MemoryHook {
     async fn live(&self, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
         let facts = self.facts.clone();
         let scope = scope.clone();
-        blocking(move || facts.live(&scope, target)).await
+        on_other_thread(move || facts.live(&scope, target)).await
     }
 
     async fn file_section(&self, scope: &Scope, target: Target, model: &ModelInfo) -> Result<Option<String>> {
@@ -43,8 +43,13 @@ impl MemoryHook {
         }
         // About an eighth of the window at most.
         let mut room = self.facts.limit(target).max(MOST_SHOWN.min(model.context_length as usize / 2));
-        let fits = |fact: &&Fact| room.checked_sub(fact.text.chars().count()).map(|left| room = left).is_some();
-        let mut lines: Vec<String> = live.iter().filter(fits).map(|fact| format!("- {}", fact.text)).collect();
+        let mut lines = Vec::new();
+        for fact in &live {
+            if let Some(left) = room.checked_sub(fact.text.chars().count()) {
+                room = left;
+                lines.push(format!("- {}", fact.text));
+            }
+        }
         let left_out = live.len() - lines.len();
         if left_out > 0 {
             lines.push(wording("overflow", &[("count", &left_out.to_string())]));
@@ -62,14 +67,16 @@ impl MemoryHook {
     /// The facts that the model does not have in view yet.
     fn unseen<'a>(&self, turn: &TurnContext, matching: &'a [Fact]) -> Result<Vec<&'a Fact>> {
         let journal = &self.home.journal;
-        let volatile = journal.prompt(&turn.session)?.map(|prompt| prompt.tiers[2].clone()).unwrap_or_default();
-        let mut unseen: Vec<_> =
-            matching.iter().filter(|fact| !volatile.contains(&*self.home.config.secrets.mask(&fact.text))).collect();
-        if !unseen.is_empty() {
-            for message in journal.history(&turn.session)?.iter().map(|entry| &entry.message) {
-                let saved = |text: &str| message.calls.iter().any(|call| call.arguments.contains(text));
-                unseen.retain(|fact| !message.appended.contains(&clip::line(&fact.text, 2_000)) && !saved(&fact.text));
-            }
+        let [_, _, volatile_tier] = journal.prompt(&turn.session)?.unwrap_or_default().tiers;
+        let is_in_prompt = |fact: &Fact| volatile_tier.contains(&*self.home.config.secrets.mask(&fact.text));
+        let mut unseen: Vec<_> = matching.iter().filter(|fact| !is_in_prompt(fact)).collect();
+        if unseen.is_empty() {
+            return Ok(unseen);
+        }
+        for message in journal.history(&turn.session)?.iter().map(|entry| &entry.message) {
+            let recalled = |fact: &Fact| message.appended.contains(&clip::line(&fact.text, 2_000));
+            let saved = |fact: &Fact| message.calls.iter().any(|call| call.arguments.contains(&fact.text));
+            unseen.retain(|fact| !recalled(fact) && !saved(fact));
         }
         Ok(unseen)
     }
@@ -104,7 +111,9 @@ impl Hook for MemoryHook {
             if fact.text.chars().count() <= room || (lines.is_empty() && room > 0) {
                 let text = clip::line(&fact.text, room);
                 room -= text.chars().count();
-                lines.push(format!("- {text} ({})", clip::head(&self.home.config.local_time(fact.updated), 10)));
+                let time = self.home.config.local_time(fact.updated);
+                let day = clip::head(&time, "YYYY-MM-DD".len());
+                lines.push(format!("- {text} ({day})"));
                 ids.push(fact.id);
             }
         }
@@ -118,7 +127,7 @@ impl Hook for MemoryHook {
     async fn on_undo(&self, session: &Session, turn: TurnId) -> Result<Option<String>> {
         let facts = self.facts.clone();
         let scope = Scope::of(&self.home.db, session)?;
-        let writes = blocking(move || facts.undo_turn(&scope, turn)).await?;
+        let writes = on_other_thread(move || facts.undo_turn(&scope, turn)).await?;
         Ok((writes > 0).then(|| "Its changes to memory were taken back.".to_owned()))
     }
 

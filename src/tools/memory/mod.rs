@@ -1,29 +1,39 @@
-//! Facts and past sessions.
+//! The `memory` and `session_search` tools, recall, and an outside memory server. It knows no front end.
 
 mod hook;
 mod provider;
 mod search;
 mod tool;
+mod writing;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use habitus_config::template::{fill, section};
+use habitus_memory::erase::{Eraser, OtherStores};
 use habitus_memory::facts::Facts;
+use habitus_memory::search::Search;
 
 pub use self::provider::Provider;
 pub use self::search::{diagnose_index, find};
-pub use self::tool::{MemoryTool, write_for};
+pub use self::tool::MemoryTool;
+pub use self::writing::{A_GUEST_SPOKE, write_for};
 use super::{Registry, ToolContext};
 use crate::home::OpenHome;
 
-/// The name under which a group chat's session keeps whether anyone but the owner has spoken in it.
-pub const A_GUEST_SPOKE: &str = "a_guest_spoke";
+/// These repeat what the index already has, and would find themselves.
+const UNINDEXED_TOOLS: &[&str] = &[tool::NAME, search::NAME];
+
+const OTHER_STORES: OtherStores = OtherStores {
+    before_scrubbing: &[habitus_sandbox::forget_approvals, super::local::forget_file_copies],
+    skill_history: |transaction, scrubber| habitus_skills::scrub_history(transaction, &|text| scrubber.scrub(text)),
+};
 
 pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
-    match context.learn {
-        true => registry.tools.add(tool::WithLastCall),
-        false => registry.tools.add(MemoryTool),
+    if context.learn {
+        registry.tools.add(tool::WithLastCall);
+    } else {
+        registry.tools.add(MemoryTool);
     }
     registry.tools.add(search::SessionSearch::new(&context.home));
     registry.hooks.push(Arc::new(hook::MemoryHook::new(context)));
@@ -38,11 +48,20 @@ pub fn facts(home: &OpenHome) -> Facts {
     Facts::new(&home.config.paths, &home.db, &home.config.settings.memory)
 }
 
+/// It keeps what it loads of the index, so one that is reused answers sooner.
+pub fn search_index(home: &OpenHome) -> Search {
+    Search::new(&home.config.paths, &home.db, UNINDEXED_TOOLS)
+}
+
+pub fn eraser(home: &OpenHome) -> Eraser {
+    Eraser::new(facts(home), search_index(home), OTHER_STORES)
+}
+
 fn wording(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("prompts/notes.md"), name), values)
 }
 
-/// Runs work that may wait for a lock or the disk.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+/// For work that may wait for a lock or the disk. The turn can be interrupted meanwhile.
+async fn on_other_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use habitus_config::atomic::Lock;
-use habitus_config::clip;
-use habitus_config::settings::ProviderCall;
+use habitus_config::settings::{MemoryProviderSettings, ProviderCall};
 use habitus_config::template::fill;
+use habitus_config::{Config, clip};
 use habitus_memory::Scope;
-use habitus_memory::facts::{Difference, Fact};
+use habitus_memory::facts::{Difference, Fact, Facts};
 use habitus_memory::journal::Session;
 use habitus_model::ModelInfo;
+use habitus_store::Db;
 use serde_json::{Value, json};
 
 use super::{facts, wording};
@@ -22,7 +23,9 @@ use crate::protocol::Report;
 use crate::tools::mcp::Servers;
 
 pub struct Provider {
-    home: OpenHome,
+    config: Config,
+    db: Db,
+    facts: Facts,
     name: String,
     pub(super) servers: Servers,
 }
@@ -31,26 +34,32 @@ impl Provider {
     /// Starts nothing.
     pub fn configured(home: &OpenHome) -> Option<Self> {
         let name = home.config.settings.memory.provider.server.clone()?;
-        Some(Self { home: home.clone(), name, servers: Servers::new(home) })
+        Some(Self {
+            config: home.config.clone(),
+            db: home.db.clone(),
+            facts: facts(home),
+            name,
+            servers: Servers::new(home),
+        })
     }
 
     /// Sends whatever it has not received, whichever process made the change. What fails is sent next time.
     pub async fn send_changes(&self) -> Result<()> {
         let send = async {
-            let Some(_lock) = Lock::try_acquire(&self.home.config.paths.locks().join("provider.lock"))? else {
+            let Some(_lock) = Lock::try_acquire(&self.config.paths.locks().join("provider.lock"))? else {
                 return Ok(());
             };
-            self.send(facts(&self.home).differences(&self.name, None)?).await
+            self.send(self.facts.differences(&self.name)?).await
         };
         self.in_time(send).await.context("the memory provider is not up to date, and will be tried again")
     }
 
     /// Takes back facts that are about to be forgotten.
-    pub async fn withdraw(&self, doomed: &[Fact]) -> Result<()> {
-        let ids: Vec<i64> = doomed.iter().map(|fact| fact.id).collect();
+    pub async fn withdraw(&self, facts: &[Fact]) -> Result<()> {
+        let ids: Vec<_> = facts.iter().map(|fact| fact.id).collect();
         let send = async {
-            let differences = facts(&self.home).differences(&self.name, Some(&ids))?;
-            let can_remove = self.home.config.settings.memory.provider.remove.tool.is_some();
+            let differences = self.facts.differences_if_removed(&self.name, &ids)?;
+            let can_remove = self.settings().remove.tool.is_some();
             ensure!(can_remove || differences.is_empty(), "memory.provider.remove names no tool");
             self.send(differences).await
         };
@@ -58,15 +67,14 @@ impl Provider {
     }
 
     async fn send(&self, differences: Vec<Difference>) -> Result<()> {
-        let settings = &self.home.config.settings.memory.provider;
-        let facts = facts(&self.home);
-        for Difference { fact, target, sent, text } in differences {
+        let settings = self.settings();
+        for Difference { fact, target, to_remove, to_add } in differences {
             let target = json!(target);
-            for (call, text) in [(&settings.remove, &sent), (&settings.add, &text)] {
-                let Some(text) = text.as_deref().map(|text| self.home.config.secrets.mask(text)) else { continue };
+            for (call, text) in [(&settings.remove, &to_remove), (&settings.add, &to_add)] {
+                let Some(text) = text.as_deref().map(|text| self.config.secrets.mask(text)) else { continue };
                 self.call(call, &[("text", &text), ("target", target.as_str().unwrap_or_default())]).await?;
             }
-            facts.record_sent(&self.name, fact, text.as_deref())?;
+            self.facts.record_sent(&self.name, fact, to_add.as_deref())?;
         }
         Ok(())
     }
@@ -74,18 +82,22 @@ impl Provider {
     async fn call(&self, call: &ProviderCall, values: &[(&str, &str)]) -> Result<String> {
         let Some(tool) = &call.tool else { return Ok(String::new()) };
         let arguments = if call.arguments.is_null() { json!({}) } else { filled(&call.arguments, values) };
-        let reply = self.servers.call(&self.name, tool, arguments, self.patience()).await?;
+        let reply = self.servers.call(&self.name, tool, arguments, self.timeout()).await?;
         ensure!(!reply.failed, "`{tool}` failed: {}", clip::line(&reply.text, 200));
         Ok(reply.text)
     }
 
-    fn patience(&self) -> Duration {
-        Duration::from_secs(self.home.config.settings.memory.provider.seconds.get().into())
+    fn settings(&self) -> &MemoryProviderSettings {
+        &self.config.settings.memory.provider
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.settings().seconds.get().into())
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| anyhow!("`{}` took more than {:?} (memory.provider.seconds)", self.name, self.patience());
-        tokio::time::timeout(self.patience(), work).await.map_err(late)?
+        let late = |_| anyhow!("`{}` took more than {:?} (memory.provider.seconds)", self.name, self.timeout());
+        tokio::time::timeout(self.timeout(), work).await.map_err(late)?
     }
 }
 
@@ -115,29 +127,31 @@ fn records(reply: &str) -> Vec<Vec<String>> {
             other => vec![texts(other)],
         }
     }
-    let by_line = |_| reply.lines().map(|line| vec![line.trim_start_matches("- ").to_owned()]).collect();
-    reply.parse().map_or_else(by_line, |json| listed(&json))
+    match reply.parse() {
+        Ok(json) => listed(&json),
+        Err(_) => reply.lines().map(|line| vec![line.trim_start_matches("- ").to_owned()]).collect(),
+    }
 }
 
 #[async_trait]
 impl Hook for Provider {
     async fn prompt_section(&self, session: &Session, _model: &ModelInfo) -> Result<Option<String>> {
-        if !Scope::of(&self.home.db, session)?.is_owner() {
+        if !Scope::of(&self.db, session)?.is_owner() {
             return Ok(None);
         }
-        let settings = &self.home.config.settings.memory.provider;
+        let settings = self.settings();
         let reply =
             self.in_time(self.call(&settings.read, &[])).await.context("going on without the memory provider")?;
         // What it has from us is in the prompt or the archive already.
-        let ours: HashSet<String> = facts(&self.home).sent_to(&self.name)?.into_iter().collect();
-        let mut theirs = records(&self.home.config.secrets.mask(&reply));
+        let ours: HashSet<String> = self.facts.sent_to(&self.name)?.into_iter().collect();
+        let mut theirs = records(&self.config.secrets.mask(&reply));
         theirs.retain(|record| !record.iter().any(|text| ours.contains(text)));
         let mut room = settings.chars as usize;
         let mut block = String::new();
         for record in theirs {
             let line = clip::line(&record.join("; "), room);
             if !line.is_empty() {
-                room = room.saturating_sub(line.chars().count() + 3);
+                room = room.saturating_sub(line.chars().count() + "- \n".len());
                 block += &format!("- {line}\n");
             }
         }
@@ -145,6 +159,6 @@ impl Hook for Provider {
     }
 
     async fn on_end(&self, turn: &TurnContext, _report: &Report) -> Result<()> {
-        if Scope::of(&self.home.db, &turn.session)?.is_owner() { self.send_changes().await } else { Ok(()) }
+        if Scope::of(&self.db, &turn.session)?.is_owner() { self.send_changes().await } else { Ok(()) }
     }
 }

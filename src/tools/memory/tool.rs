@@ -3,21 +3,19 @@
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use habitus_config::clip;
-use habitus_config::settings::Approval;
-use habitus_memory::facts::{Author, Edit, Fact, Outcome, Source, State, Target, Trust, Written};
-use habitus_memory::journal::{Kind, Session, TurnId};
-use habitus_memory::{OWNER, Role, Scope, ToolSpec};
+use habitus_memory::ToolSpec;
+use habitus_memory::facts::{Edit, Fact, Outcome, State, Target, Written};
+use habitus_memory::journal::Kind;
 use habitus_model::{BasicAction, BasicUse};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{blocking, facts, wording};
+use super::{on_other_thread, wording, write_for};
 use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
-use crate::home::OpenHome;
 use crate::protocol::Activity;
 
-/// How much of what the person said lately can ground a fact.
-const SAID_BYTES: usize = 32 * 1024;
+pub(super) const NAME: &str = "memory";
+const MOST_ARCHIVED_NAMED: usize = 5;
 
 /// It takes all it needs from the turn, so a review can use it as it is.
 pub struct MemoryTool;
@@ -58,56 +56,17 @@ impl Operation {
     }
 }
 
-/// Makes a model's edits in a session, under the rules for what must wait for the owner.
-pub fn write_for(
-    home: &OpenHome,
-    session: &Session,
-    turn: Option<TurnId>,
-    saw_outside_text: bool,
-    mut edits: Vec<Edit>,
-) -> Result<Written> {
-    // In a review or a subagent, what stands in the user's role was not written by the person.
-    let mut spoken_in = session.clone();
-    while let (Kind::Review | Kind::Subagent, Some(parent)) = (spoken_in.kind, &spoken_in.parent) {
-        spoken_in = home.journal.find_session(parent)?;
-    }
-    let mut said = String::new();
-    for part in home.journal.lineage(spoken_in.lineage)?.iter().rev().take(2).rev() {
-        let history = home.journal.transcript(part)?;
-        let own = history.iter().filter(|entry| entry.message.role == Role::User && !entry.undone);
-        said.extend(own.flat_map(|entry| [&entry.message.text, "\n"]));
-    }
-    let hold = if home.config.settings.learning.approval == Approval::All {
-        Some("learning.approval is `all`")
-    } else {
-        let only_the_owner_spoke = home.journal.state(&spoken_in, super::A_GUEST_SPOKE)? == Some(false);
-        (session.shared && session.person != OWNER && !only_the_owner_spoke)
-            .then_some("it comes from a guest in a group chat")
-    };
-    for edit in &mut edits {
-        if let Edit::Add { text, .. } | Edit::Replace { text, .. } = edit {
-            *text = home.config.secrets.mask(text).into_owned();
-        }
-    }
-    let (author, reason) = match session.kind {
-        Kind::Review => (Author::Review, "drawn from finished work"),
-        _ => (Author::Agent, "saved during a turn"),
-    };
-    let source = Source { session: Some(spoken_in.id), turn, ..Source::by(author, reason) };
-    let trust = Trust { said: clip::tail(&said, SAID_BYTES).to_owned(), saw_outside_text, hold };
-    facts(home).write(&Scope::of(&home.db, session)?, &edits, &source, &trust)
-}
-
 fn describe(outcome: &Outcome) -> String {
     let quoting = |name: &str, text: &str| wording(name, &[("text", &clip::line(text, 200))]);
     match outcome {
         Outcome::Added { fact, similar } => {
             let saved = wording(if fact.state == State::Archived { "added to archive" } else { "added" }, &[]);
             let line = |fact: &Fact| format!("#{} {}", fact.id, clip::line(&fact.text, 200));
-            match similar.iter().map(line).collect::<Vec<_>>().join("\n") {
-                entries if entries.is_empty() => saved,
-                entries => format!("{saved} {}", wording("similar", &[("entries", &entries)])),
+            if similar.is_empty() {
+                return saved;
             }
+            let entries: Vec<_> = similar.iter().map(line).collect();
+            format!("{saved} {}", wording("similar", &[("entries", &entries.join("\n"))]))
         }
         Outcome::Known { fact } | Outcome::Pinned { fact } => quoting("known", &fact.text),
         Outcome::Replaced { old_text, .. } => quoting("replaced", old_text),
@@ -117,10 +76,19 @@ fn describe(outcome: &Outcome) -> String {
     }
 }
 
+/// Names the older entries that made room. A new one that went straight to the archive is described by its outcome.
+fn describe_archived(written: &Written) -> Option<String> {
+    let is_new =
+        |id| written.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Added { fact, .. } if fact.id == id));
+    let older = written.archived.iter().filter(|fact| !is_new(fact.id));
+    let texts: Vec<_> = older.take(MOST_ARCHIVED_NAMED).map(|fact| clip::line(&fact.text, 60)).collect();
+    (!texts.is_empty()).then(|| wording("archived", &[("text", &texts.join("; "))]))
+}
+
 #[async_trait]
 impl Tool for MemoryTool {
     fn spec(&self) -> ToolSpec {
-        spec_from_markdown("memory", include_str!("prompts/memory.md"))
+        spec_from_markdown(NAME, include_str!("prompts/memory.md"))
     }
 
     fn traits(&self) -> Traits {
@@ -155,21 +123,16 @@ impl Tool for MemoryTool {
         let edits = arguments::<Operation>(given)?.edits()?;
         let home = turn.agent.home.clone();
         let session = turn.session.clone();
-        let outside = turn.saw_outside_text();
-        let id = turn.top_turn;
-        let written = blocking(move || write_for(&home, &session, Some(id), outside, edits)).await?;
+        let saw_outside_text = turn.saw_outside_text();
+        let top_turn = turn.top_turn;
+        let written =
+            on_other_thread(move || write_for(&home, &session, Some(top_turn), saw_outside_text, edits)).await?;
         let waits = written.outcomes.iter().any(|outcome| matches!(outcome, Outcome::Waiting { .. }));
         if waits && turn.session.kind != Kind::Review {
             turn.link.notice("A change to memory waits for the owner in `habitus review`.");
         }
         let mut lines: Vec<_> = written.outcomes.iter().map(describe).collect();
-        let is_new =
-            |id| written.outcomes.iter().any(|one| matches!(one, Outcome::Added { fact, .. } if fact.id == id));
-        let displaced = written.archived.iter().filter(|fact| !is_new(fact.id));
-        let displaced: Vec<_> = displaced.take(5).map(|fact| clip::line(&fact.text, 60)).collect();
-        if !displaced.is_empty() {
-            lines.push(wording("archived", &[("text", &displaced.join("; "))]));
-        }
+        lines.extend(describe_archived(&written));
         Ok(ToolOutput::text(lines.join("\n")))
     }
 }

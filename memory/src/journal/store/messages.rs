@@ -76,6 +76,17 @@ impl Journal {
         self.db.read(|connection| select(connection, "session = ? ORDER BY id", [session.key]))
     }
 
+    /// Everything said in a lineage, without the summaries and copies that join its sessions.
+    pub(crate) fn lineage_transcript(&self, lineage: LineageId) -> Result<Vec<Entry>> {
+        let condition = format!("{IN_LINEAGE} AND NOT copied ORDER BY id");
+        let mut entries = self.db.read(|connection| select(connection, &condition, [lineage]))?;
+        let is_summary = |entry: &Entry| {
+            entry.session != lineage.first_session() && entry.turn.is_none() && entry.message.role == Role::Note
+        };
+        entries.retain(|entry| !is_summary(entry));
+        Ok(entries)
+    }
+
     /// One turn's messages, whole and once each, even if it was compacted on the way.
     pub fn turn_messages(&self, session: &Session, turn: TurnId) -> Result<Vec<Entry>> {
         let condition = format!("{IN_LINEAGE} AND turn = ?2 AND NOT copied ORDER BY id");

@@ -1,9 +1,12 @@
 //! All SQL about the journal's tables.
 
+pub(crate) mod erasing;
+pub(crate) mod importing;
 mod inbox;
 mod messages;
 mod prompts;
-mod sessions;
+pub(crate) mod searching;
+pub(crate) mod sessions;
 mod spending;
 mod state;
 mod trace;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use habitus_config::clock;
-use rusqlite::{Connection, Params, Row, params};
+use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use crate::journal::{Journal, LineageId, NewSession, Session, SessionKey};
 
@@ -34,8 +34,32 @@ fn select(connection: &Connection, condition: &str, values: impl Params) -> Resu
     Ok(query.query_map(values, from_row)?.collect::<Result<_, _>>()?)
 }
 
+pub fn find_by_key(connection: &Connection, key: SessionKey) -> Result<Option<Session>> {
+    Ok(select(connection, "key = ?", [key])?.pop())
+}
+
+pub fn find_by_id(connection: &Connection, id: &str) -> Result<Option<Session>> {
+    Ok(select(connection, "id = ?", [id])?.pop())
+}
+
+pub fn person_of(connection: &Connection, id: &str) -> Result<Option<String>> {
+    let mut query = connection.prepare_cached("SELECT person FROM sessions WHERE id = ?")?;
+    Ok(query.query_row([id], |row| row.get(0)).optional()?)
+}
+
+/// The id of the oldest session that this one descends from through shared sessions. That may be its own.
+pub fn first_shared_ancestor(connection: &Connection, id: &str) -> Result<String> {
+    let mut query = connection.prepare_cached(
+        "WITH RECURSIVE above (key, id, parent) AS (
+             SELECT key, id, parent FROM sessions WHERE id = ?1
+             UNION SELECT s.key, s.id, s.parent FROM sessions s JOIN above ON s.id = above.parent WHERE s.shared)
+         SELECT coalesce((SELECT id FROM above ORDER BY key LIMIT 1), ?1)",
+    )?;
+    Ok(query.query_row([id], |row| row.get(0))?)
+}
+
 pub(super) fn by_key(connection: &Connection, key: SessionKey) -> Result<Session> {
-    select(connection, "key = ?", [key])?.pop().context("the session has been deleted; start a new one")
+    find_by_key(connection, key)?.context("the session has been deleted; start a new one")
 }
 
 pub(super) fn insert(connection: &Connection, new: &NewSession) -> Result<SessionKey> {
@@ -50,7 +74,7 @@ pub(super) fn insert(connection: &Connection, new: &NewSession) -> Result<Sessio
     Ok(SessionKey(insert.insert(values)?))
 }
 
-pub(super) fn newest_key(connection: &Connection, lineage: LineageId) -> Result<SessionKey> {
+pub fn newest_key(connection: &Connection, lineage: LineageId) -> Result<SessionKey> {
     let mut query = connection.prepare_cached("SELECT coalesce(max(key), ?1) FROM sessions WHERE root = ?1")?;
     Ok(query.query_row([lineage], |row| row.get(0))?)
 }
@@ -78,6 +102,11 @@ impl Journal {
             [first, _] if first.id != id => bail!("more than one session starts with `{id}`; give more of the id"),
             _ => Ok(found.swap_remove(0)),
         }
+    }
+
+    /// Whose the session with exactly this id is, if there is one.
+    pub fn person_of(&self, id: &str) -> Result<Option<String>> {
+        self.db.read(|connection| person_of(connection, id))
     }
 
     /// Every session of a lineage, oldest first.

@@ -1,0 +1,118 @@
+//! The rows of facts. What a fact says, and where it stands, changes only through [`super::changes::Change`].
+
+use anyhow::{Context, Result};
+use habitus_config::clock;
+use rusqlite::{Connection, Params, Row, params};
+
+use crate::Scope;
+use crate::facts::{Fact, FactId, Target};
+
+fn from_row(row: &Row) -> rusqlite::Result<Fact> {
+    Ok(Fact {
+        id: row.get(0)?,
+        scope: row.get(1)?,
+        target: row.get(2)?,
+        text: row.get(3)?,
+        state: row.get(4)?,
+        author: row.get(5)?,
+        pinned: row.get(6)?,
+        session: row.get(7)?,
+        created: clock::from_ms(row.get(8)?),
+        updated: clock::from_ms(row.get(9)?),
+        last_used_ms: row.get(10)?,
+        uses: row.get(11)?,
+        text_in_file: row.get(13)?,
+    })
+}
+
+fn select(connection: &Connection, condition: &str, values: impl Params) -> Result<Vec<Fact>> {
+    let mut query = connection.prepare_cached(&format!("SELECT * FROM facts WHERE {condition}"))?;
+    Ok(query.query_map(values, from_row)?.collect::<Result<_, _>>()?)
+}
+
+pub fn by_id(connection: &Connection, id: FactId) -> Result<Fact> {
+    select(connection, "id = ?", [id])?.pop().context("that entry has been forgotten")
+}
+
+/// Everyone's, removed ones included, oldest first.
+pub fn all(connection: &Connection) -> Result<Vec<Fact>> {
+    select(connection, "1 ORDER BY id", [])
+}
+
+/// Everyone's live and archived facts.
+pub fn all_remembered(connection: &Connection) -> Result<Vec<Fact>> {
+    select(connection, "state != 'removed'", [])
+}
+
+/// `None` unless it is live or archived.
+pub fn remembered_by_id(connection: &Connection, id: FactId) -> Result<Option<Fact>> {
+    Ok(select(connection, "id = ? AND state != 'removed'", [id])?.pop())
+}
+
+/// A scope's live facts, and then its archived ones.
+pub fn remembered(connection: &Connection, scope: &Scope) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND state != 'removed' ORDER BY state DESC, id", [scope])
+}
+
+/// The live or archived facts that have exactly this text.
+pub fn with_text(connection: &Connection, scope: &Scope, text: &str) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND state != 'removed' AND text = ?", params![scope, text])
+}
+
+/// A file's entries, in order.
+pub fn live(connection: &Connection, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND state = 'live' AND target = ? ORDER BY position, id", params![scope, target])
+}
+
+/// The archived and removed facts of a file.
+pub fn not_live(connection: &Connection, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND state != 'live' AND target = ?", params![scope, target])
+}
+
+/// Newest first.
+pub fn archived(connection: &Connection, scope: &Scope) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND state = 'archived' ORDER BY id DESC", [scope])
+}
+
+pub fn has_any(connection: &Connection, scope: &Scope) -> Result<bool> {
+    Ok(connection.prepare_cached("SELECT 1 FROM facts WHERE scope = ?")?.exists([scope])?)
+}
+
+/// Every scope that has a fact.
+pub fn scopes(connection: &Connection) -> Result<Vec<Scope>> {
+    let mut query = connection.prepare("SELECT DISTINCT scope FROM facts")?;
+    Ok(query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+}
+
+/// The scope of each fact from `first` on.
+pub fn scopes_from(connection: &Connection, first: FactId) -> Result<Vec<(FactId, Scope)>> {
+    let mut query = connection.prepare_cached("SELECT id, scope FROM facts WHERE id >= ?")?;
+    Ok(query.query_map([first], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}
+
+pub fn mark_used(connection: &Connection, id: FactId) -> Result<()> {
+    let mut update = connection.prepare_cached("UPDATE facts SET used = ?, uses = uses + 1 WHERE id = ?")?;
+    update.execute(params![clock::now_ms(), id])?;
+    Ok(())
+}
+
+/// The facts that stood in a file when it was last seen.
+pub fn last_seen_in_file(connection: &Connection, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
+    select(connection, "scope = ? AND target = ? AND filed IS NOT NULL", params![scope, target])
+}
+
+pub fn clear_seen_in_file(connection: &Connection, scope: &Scope, target: Target) -> Result<()> {
+    let sql = "UPDATE facts SET filed = NULL WHERE scope = ? AND target = ? AND filed IS NOT NULL";
+    connection.prepare_cached(sql)?.execute(params![scope, target])?;
+    Ok(())
+}
+
+pub fn set_seen_in_file(connection: &Connection, id: FactId, text: &str) -> Result<()> {
+    connection.prepare_cached("UPDATE facts SET filed = ? WHERE id = ?")?.execute(params![text, id])?;
+    Ok(())
+}
+
+pub fn set_position(connection: &Connection, id: FactId, position: i64) -> Result<()> {
+    connection.prepare_cached("UPDATE facts SET position = ? WHERE id = ?")?.execute(params![position, id])?;
+    Ok(())
+}

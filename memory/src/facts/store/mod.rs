@@ -1,0 +1,9 @@
+//! All SQL about facts, their history, and the proposals that wait.
+
+pub(super) mod changes;
+pub(crate) mod erasing;
+pub(crate) mod facts;
+pub(super) mod mirror;
+pub(super) mod proposals;
+pub(super) mod revisions;
+pub(super) mod terms;
