@@ -9,13 +9,13 @@ use habitus_config::settings::GatewaySettings;
 use url::Url;
 
 use crate::transport::Transport;
-use crate::{Fault, Gateway, Incoming, Outcome};
+use crate::{Gateway, GatewayError, GatewayResult, Incoming};
 
 /// The daemon's side of one gateway.
 #[async_trait]
-pub trait Post: Send + Sync {
+pub trait GatewayHost: Send + Sync {
     /// Once this returns, the message is on disk and may be acknowledged. A duplicate is dropped.
-    async fn receive(&self, incoming: Incoming) -> Outcome<()>;
+    async fn receive(&self, incoming: Incoming) -> GatewayResult<()>;
 
     /// The connection works: call it once connected, and on every poll's answer, frame or pong.
     fn alive(&self);
@@ -24,9 +24,9 @@ pub trait Post: Send + Sync {
     fn warn(&self, subject: &str, message: Option<&str>);
 
     /// Stores a small value across restarts, such as a cursor. An empty one removes the key.
-    async fn keep(&self, key: &str, value: &str) -> Outcome<()>;
+    async fn save(&self, key: &str, value: &str) -> GatewayResult<()>;
 
-    async fn recall(&self, key: &str) -> Outcome<Option<String>>;
+    async fn load(&self, key: &str) -> GatewayResult<Option<String>>;
 }
 
 #[derive(Clone)]
@@ -36,21 +36,21 @@ pub struct Context {
     pub settings: GatewaySettings,
     pub env: Env,
     pub transport: Transport,
-    pub post: Arc<dyn Post>,
+    pub host: Arc<dyn GatewayHost>,
 }
 
 impl Context {
     /// A setting that the platform cannot do without.
-    pub fn required(&self, key: &str, value: &Option<String>) -> Outcome<String> {
+    pub fn required(&self, key: &str, value: &Option<String>) -> GatewayResult<String> {
         let given = value.as_deref().map(str::trim).filter(|value| !value.is_empty());
-        let missing = || Fault::Setup(format!("set gateways.{}.{key}, or run `habitus setup`", self.name));
+        let missing = || GatewayError::Setup(format!("set gateways.{}.{key}, or run `habitus setup`", self.name));
         given.map(str::to_owned).ok_or_else(missing)
     }
 
     /// The value of the variable that a setting names, or else of the `usual` one.
-    pub fn secret(&self, named: &Option<String>, usual: &str) -> Outcome<String> {
+    pub fn secret(&self, named: &Option<String>, usual: &str) -> GatewayResult<String> {
         let variable = named.as_deref().unwrap_or(usual);
-        let missing = || Fault::Setup(format!("{variable} is not set; add it to .env, or run `habitus setup`"));
+        let missing = || GatewayError::Setup(format!("{variable} is not set; add it to .env, or run `habitus setup`"));
         self.env.get(variable).map(|value| value.trim().to_owned()).ok_or_else(missing)
     }
 
@@ -61,9 +61,9 @@ impl Context {
 
     /// For platforms that may hide a phone number: the number if the settings name it, now or when it was last
     /// shown, and else the lasting id.
-    pub async fn sender_id(&self, gateway: &dyn Gateway, id: &str, number: Option<&str>) -> Outcome<String> {
+    pub async fn sender_id(&self, gateway: &dyn Gateway, id: &str, number: Option<&str>) -> GatewayResult<String> {
         let key = format!("number:{id}");
-        let known = self.post.recall(&key).await?;
+        let known = self.host.load(&key).await?;
         let number = number.map(|number| gateway.canonical_person(number)).or_else(|| known.clone());
         let Some(number) = number else { return Ok(id.to_owned()) };
         let mut listed = self.settings.owner.iter().chain(&self.settings.allow);
@@ -71,17 +71,17 @@ impl Context {
             return Ok(id.to_owned());
         }
         if known.as_ref() != Some(&number) {
-            self.post.keep(&key, &number).await?;
+            self.host.save(&key, &number).await?;
         }
         Ok(number)
     }
 
     /// The configured `base_url` or the platform's own, without a closing slash.
-    pub fn base_url(&self, usual: &str) -> Outcome<String> {
+    pub fn base_url(&self, usual: &str) -> GatewayResult<String> {
         let text = self.settings.base_url.as_deref().unwrap_or(usual).trim().trim_end_matches('/');
         match Url::parse(text) {
             Ok(url) if matches!(url.scheme(), "http" | "https" | "ws" | "wss") => Ok(text.to_owned()),
-            _ => Err(Fault::Setup(format!(
+            _ => Err(GatewayError::Setup(format!(
                 "set gateways.{}.base_url to an address that starts with https://",
                 self.name
             ))),

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
 use crate::format::Layout;
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 /// One connection to one platform. Each call tries once: waiting, retrying and deciding who may talk are the daemon's.
 #[async_trait]
@@ -15,36 +15,37 @@ pub trait Gateway: Send + Sync {
     fn abilities(&self) -> Abilities;
 
     /// Proves the settings and credentials without taking any message, and names the bot.
-    async fn identify(&self) -> Outcome<String>;
+    async fn identify(&self) -> GatewayResult<String>;
 
-    /// Connects, and hands everything that arrives to the [`Post`](crate::Post) before acknowledging it. `Ok` means
-    /// that the platform asked for a new connection. The future is dropped when the connection has gone silent.
-    async fn listen(&self) -> Outcome<()>;
+    /// Connects, and hands everything that arrives to the [`GatewayHost`](crate::GatewayHost) before acknowledging it.
+    /// `Ok` means that the platform asked for a new connection. The future is dropped when the connection has gone
+    /// silent.
+    async fn listen(&self) -> GatewayResult<()>;
 
     /// Sends one piece that fits the layout, and gives the platform's id for it.
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String>;
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String>;
 
-    async fn send_file(&self, _to: &Address, _file: &Upload) -> Outcome<String> {
-        Err(Fault::Refused("this platform cannot carry files".into()))
+    async fn send_file(&self, _to: &Address, _file: &Upload) -> GatewayResult<String> {
+        Err(GatewayError::Refused("this platform cannot carry files".into()))
     }
 
     /// Replaces a sent message's text and buttons. Called only if [`Abilities::edits`] is set.
-    async fn edit(&self, _at: &Address, _id: &str, _text: &Text) -> Outcome<()> {
-        Err(Fault::Refused("this platform cannot edit a message".into()))
+    async fn edit(&self, _at: &Address, _id: &str, _text: &Text) -> GatewayResult<()> {
+        Err(GatewayError::Refused("this platform cannot edit a message".into()))
     }
 
     /// Shows that an answer is coming. Called only if [`Abilities::typing`] is set.
-    async fn typing(&self, _at: &Address) -> Outcome<()> {
+    async fn typing(&self, _at: &Address) -> GatewayResult<()> {
         Ok(())
     }
 
     /// Fetches an attachment, and refuses one of over `limit` bytes. Never called for a stranger's.
-    async fn download(&self, _file: &RemoteFile, _limit: u64) -> Outcome<Vec<u8>> {
-        Err(Fault::Refused("this platform cannot carry files".into()))
+    async fn download(&self, _file: &RemoteFile, _limit: u64) -> GatewayResult<Vec<u8>> {
+        Err(GatewayError::Refused("this platform cannot carry files".into()))
     }
 
     /// The id of the private chat with a person, which is opened if need be.
-    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+    async fn direct_chat(&self, person: &str) -> GatewayResult<String> {
         Ok(person.to_owned())
     }
 

@@ -6,12 +6,12 @@
 
 mod context;
 mod contract;
-mod fault;
+mod error;
 pub mod format;
 mod platforms;
 pub mod transport;
 
-pub use context::{Context, Post};
+pub use context::{Context, GatewayHost};
 pub use contract::*;
-pub use fault::{Fault, Outcome};
+pub use error::{GatewayError, GatewayResult};
 pub use platforms::{Field, PLATFORMS, Platform, platform_of};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use futures_util::FutureExt;
-use habitus_gateways::{Fault, Incoming, Outcome, Post};
+use habitus_gateways::{GatewayError, GatewayHost, GatewayResult, Incoming};
 use habitus_store::Db;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
@@ -55,7 +55,7 @@ struct Liveness {
 /// Something for `status` to show.
 enum Change {
     Connected,
-    Disconnected(Outcome<()>),
+    Disconnected(GatewayResult<()>),
     /// No message withdraws it.
     Warning {
         subject: String,
@@ -65,7 +65,7 @@ enum Change {
 
 impl Connection {
     /// Connects to nothing yet, but from now on those who would send wait for the first attempt.
-    pub fn open(router: &Arc<Router>, name: &str, inputs: GatewayInputs) -> Outcome<Self> {
+    pub fn open(router: &Arc<Router>, name: &str, inputs: GatewayInputs) -> GatewayResult<Self> {
         let db = router.home().db;
         let (changes, to_record) = mpsc::unbounded_channel();
         let endpoint = Arc::new(Endpoint {
@@ -108,10 +108,10 @@ async fn stay_connected(gateway: Arc<OpenGateway>, endpoint: Arc<Endpoint>) {
         gateway.set_state(ConnectionState::Connecting);
         let outcome = tokio::select! {
             outcome = AssertUnwindSafe(gateway.adapter.listen()).catch_unwind() => {
-                outcome.unwrap_or_else(|_| Err(Fault::Passing("the adapter crashed, which is a bug".to_owned())))
+                outcome.unwrap_or_else(|_| Err(GatewayError::Temporary("the adapter crashed, which is a bug".to_owned())))
             }
             limit = until_silent(&gateway, endpoint.liveness.subscribe(), started) => {
-                Err(Fault::Passing(format!("the connection was silent for {} s", limit.as_secs())))
+                Err(GatewayError::Temporary(format!("the connection was silent for {} s", limit.as_secs())))
             }
         };
         gateway.set_state(ConnectionState::Disconnected);
@@ -121,8 +121,8 @@ async fn stay_connected(gateway: Arc<OpenGateway>, endpoint: Arc<Endpoint>) {
         failures = if was_stable { 0 } else { failures + 1 };
         let backoff = (FIRST_WAIT * 2u32.pow(failures.min(10)) / 2).min(LONGEST_WAIT);
         let wait = match &outcome {
-            Err(Fault::RateLimited(wait)) => backoff.max(*wait),
-            Err(Fault::Setup(_)) => WAIT_FOR_THE_OWNER,
+            Err(GatewayError::RateLimited(wait)) => backoff.max(*wait),
+            Err(GatewayError::Setup(_)) => WAIT_FOR_THE_OWNER,
             _ => backoff,
         };
         let _ = endpoint.changes.send(Change::Disconnected(outcome));
@@ -163,7 +163,7 @@ async fn record_changes(server: SessionServer, gateway: String, mut changes: mps
             }
             Change::Disconnected(outcome) => {
                 let outcome = outcome.map_err(|fault| match fault {
-                    Fault::Setup(cause) => anyhow!(cause),
+                    GatewayError::Setup(cause) => anyhow!(cause),
                     other => anyhow!("{other}; it is being connected again"),
                 });
                 faults::track(&home, &subject, connections::remove(&home.db, &gateway).and(outcome));
@@ -202,9 +202,9 @@ impl Endpoint {
 }
 
 #[async_trait]
-impl Post for Endpoint {
-    async fn receive(&self, incoming: Incoming) -> Outcome<()> {
-        let gateway = self.gateway().ok_or_else(|| Fault::Passing("the gateway is closed".to_owned()))?;
+impl GatewayHost for Endpoint {
+    async fn receive(&self, incoming: Incoming) -> GatewayResult<()> {
+        let gateway = self.gateway().ok_or_else(|| GatewayError::Temporary("the gateway is closed".to_owned()))?;
         let router = self.router.clone();
         let _waiting = WaitingWrite::begin(&self.liveness);
         // This runs to its end even if the connection is dropped, so what is stored is also passed on.
@@ -228,12 +228,12 @@ impl Post for Endpoint {
         let _ = self.changes.send(Change::Warning { subject: subject.to_owned(), message: message.map(str::to_owned) });
     }
 
-    async fn keep(&self, key: &str, value: &str) -> Outcome<()> {
+    async fn save(&self, key: &str, value: &str) -> GatewayResult<()> {
         let _waiting = WaitingWrite::begin(&self.liveness);
-        self.values.keep(key, value).await
+        self.values.save(key, value).await
     }
 
-    async fn recall(&self, key: &str) -> Outcome<Option<String>> {
-        self.values.recall(key).await
+    async fn load(&self, key: &str) -> GatewayResult<Option<String>> {
+        self.values.load(key).await
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use habitus_config::{Config, Secrets};
-use habitus_gateways::{Fault, Incoming, Outcome, Post, Text};
+use habitus_gateways::{GatewayError, GatewayHost, GatewayResult, Incoming, Text};
 use habitus_store::Db;
 use tokio::time::{sleep, timeout};
 
@@ -91,9 +91,9 @@ impl HoldForDaemon {
 }
 
 #[async_trait]
-impl Post for HoldForDaemon {
-    async fn receive(&self, incoming: Incoming) -> Outcome<()> {
-        let gateway = self.gateway().ok_or_else(|| Fault::Passing("it is closed".to_owned()))?;
+impl GatewayHost for HoldForDaemon {
+    async fn receive(&self, incoming: Incoming) -> GatewayResult<()> {
+        let gateway = self.gateway().ok_or_else(|| GatewayError::Temporary("it is closed".to_owned()))?;
         if let Admission::Admitted(_) = admission::judge(&self.db, &gateway, &incoming).map_err(local_fault)? {
             inbox::store(&self.db, &self.secrets, &gateway.name, &incoming).map_err(local_fault)?;
         }
@@ -110,11 +110,11 @@ impl Post for HoldForDaemon {
         self.values.warn(subject, message);
     }
 
-    async fn keep(&self, key: &str, value: &str) -> Outcome<()> {
-        self.values.keep(key, value).await
+    async fn save(&self, key: &str, value: &str) -> GatewayResult<()> {
+        self.values.save(key, value).await
     }
 
-    async fn recall(&self, key: &str) -> Outcome<Option<String>> {
-        self.values.recall(key).await
+    async fn load(&self, key: &str) -> GatewayResult<Option<String>> {
+        self.values.load(key).await
     }
 }

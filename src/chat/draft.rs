@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use habitus_config::{Secrets, clip};
 use habitus_gateways::format::split;
-use habitus_gateways::{Edits, Fault, Text};
+use habitus_gateways::{Edits, GatewayError, Text};
 use habitus_store::Db;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -82,7 +82,8 @@ async fn keep_typing(gateway: &OpenGateway, chat: &Chat) {
         let is_free = gateway.can_send() && gateway.time_until_free(&chat.at.chat) <= gateway.adapter.abilities().pace;
         let mut pause = every;
         if is_free
-            && let Ok(Err(Fault::RateLimited(wait))) = timeout(CALL_TIMEOUT, gateway.adapter.typing(&chat.at)).await
+            && let Ok(Err(GatewayError::RateLimited(wait))) =
+                timeout(CALL_TIMEOUT, gateway.adapter.typing(&chat.at)).await
         {
             pause = pause.max(wait);
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use habitus_config::template::{fill, section};
 use habitus_config::{Config, atomic, clip, clock, text};
-use habitus_gateways::{Content, Fault, Message, RemoteFile};
+use habitus_gateways::{Content, GatewayError, Message, RemoteFile};
 use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
 use habitus_store::{Db, blocking};
@@ -59,7 +59,7 @@ pub async fn prepare(
             let what = if file.voice { "the voice note".to_owned() } else { format!("`{name}`") };
             tracing::warn!(gateway = gateway.name, "cannot take a file: {error:#}");
             // The cause may name the owner's servers.
-            let may_say_why = chat.is_owners() || error.is::<Fault>();
+            let may_say_why = chat.is_owners() || error.is::<GatewayError>();
             let why = if may_say_why { format!(": {error:#}") } else { String::new() };
             intake.problems.push(format!("⚠ I could not take {what}{why}."));
         }
@@ -160,7 +160,7 @@ fn still_in_mind(db: &Db, chat: &Chat) -> Result<Option<SentMessage>> {
 
 async fn download(gateway: &OpenGateway, file: &RemoteFile) -> Result<Vec<u8>> {
     if file.size.is_some_and(|size| size > LARGEST_FILE) {
-        return Err(Fault::Refused(format!("it is over the limit of {} MB", LARGEST_FILE >> 20)).into());
+        return Err(GatewayError::Refused(format!("it is over the limit of {} MB", LARGEST_FILE >> 20)).into());
     }
     let mut tries = 0;
     loop {
@@ -169,8 +169,8 @@ async fn download(gateway: &OpenGateway, file: &RemoteFile) -> Result<Vec<u8>> {
         gateway.wait_while_connecting().await;
         let fetched = tokio::time::timeout(DOWNLOAD_TIMEOUT, gateway.adapter.download(file, LARGEST_FILE)).await;
         let wait = match fetched.map_err(|_| anyhow!("the download timed out"))? {
-            Err(Fault::RateLimited(wait)) if tries < DOWNLOAD_TRIES && wait <= LONGEST_PAUSE => wait,
-            Err(Fault::Passing(_)) if tries < DOWNLOAD_TRIES => Duration::from_secs(2) * tries,
+            Err(GatewayError::RateLimited(wait)) if tries < DOWNLOAD_TRIES && wait <= LONGEST_PAUSE => wait,
+            Err(GatewayError::Temporary(_)) if tries < DOWNLOAD_TRIES => Duration::from_secs(2) * tries,
             outcome => return Ok(outcome?),
         };
         tokio::time::sleep(wait).await;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use habitus_config::Config;
-use habitus_gateways::Outcome;
+use habitus_gateways::GatewayResult;
 
 use super::connection::{self, Connection};
 use super::{Router, fault_subject};
@@ -23,7 +23,7 @@ pub struct Connections {
 struct Configured {
     /// `None` if its settings are faulty.
     inputs: Option<GatewayInputs>,
-    connection: Outcome<Connection>,
+    connection: GatewayResult<Connection>,
 }
 
 /// What is left to do once the senders have been given the new gateways.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
-use habitus_gateways::{Address, Incoming, Outcome};
+use habitus_gateways::{Address, GatewayResult, Incoming};
 use tokio::sync::mpsc;
 
 use super::admission::{self, Admission};
@@ -44,7 +44,7 @@ impl Router {
         self.server.home()
     }
 
-    pub(super) fn gateway(&self, name: &str) -> Outcome<Arc<OpenGateway>> {
+    pub(super) fn gateway(&self, name: &str) -> GatewayResult<Arc<OpenGateway>> {
         let home = self.home();
         self.gateways.get(&home.config, &home.db, name)
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use habitus_gateways::format::split;
-use habitus_gateways::{Address, Button, Fault, Outcome, Text, Upload};
+use habitus_gateways::{Address, Button, GatewayError, GatewayResult, Text, Upload};
 
 use super::delivery::until_stored;
 use super::message::DueMessage;
@@ -20,10 +20,12 @@ enum Piece<'a> {
     File(&'a Attachment),
 }
 
-pub async fn post(gateway: &OpenGateway, place: Option<&str>, message: &DueMessage) -> Outcome<()> {
+pub async fn post(gateway: &OpenGateway, place: Option<&str>, message: &DueMessage) -> GatewayResult<()> {
     if !gateway.can_send() {
         let title = gateway.platform.title;
-        return Err(Fault::Passing(format!("{title} takes messages only while the daemon is connected to it")));
+        return Err(GatewayError::Temporary(format!(
+            "{title} takes messages only while the daemon is connected to it"
+        )));
     }
     let to = guarded(gateway.resolve(place)).await?;
     for (number, piece) in pieces(gateway, message).iter().enumerate().skip(message.pieces_sent) {
@@ -35,11 +37,11 @@ pub async fn post(gateway: &OpenGateway, place: Option<&str>, message: &DueMessa
 }
 
 /// An adapter that hangs or panics must not take the other deliveries with it.
-async fn guarded<T>(call: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+async fn guarded<T>(call: impl Future<Output = GatewayResult<T>>) -> GatewayResult<T> {
     match tokio::time::timeout(CALL_TIMEOUT, AssertUnwindSafe(call).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Err(Fault::Passing("the adapter crashed, which is a bug".to_owned())),
-        Err(_) => Err(Fault::Passing("timed out".to_owned())),
+        Ok(Err(_)) => Err(GatewayError::Temporary("the adapter crashed, which is a bug".to_owned())),
+        Err(_) => Err(GatewayError::Temporary("timed out".to_owned())),
     }
 }
 
@@ -82,7 +84,7 @@ async fn send(
     message: &DueMessage,
     number: usize,
     piece: &Piece<'_>,
-) -> Outcome<String> {
+) -> GatewayResult<String> {
     let key = format!("{}-{number}", message.key);
     let answers = message.framing.answers.clone();
     let text = match piece {
@@ -92,7 +94,7 @@ async fn send(
         Piece::File(file) => {
             let upload = Upload { name: file.name.clone(), data: file.data.clone(), key, answers };
             match gateway.paced(&to.chat, gateway.adapter.send_file(to, &upload)).await {
-                Err(Fault::Refused(why)) => {
+                Err(GatewayError::Refused(why)) => {
                     let note = split(&left_out_note(file, &why), &gateway.adapter.abilities().layout).swap_remove(0);
                     Text { markdown: note, key: upload.key + "-note", answers: upload.answers, ..Text::default() }
                 }
@@ -105,7 +107,7 @@ async fn send(
     {
         match gateway.paced(&to.chat, gateway.adapter.edit(to, draft, &text)).await {
             // It may have been deleted, or be too old to edit.
-            Err(Fault::Refused(_)) => {}
+            Err(GatewayError::Refused(_)) => {}
             outcome => return outcome.map(|()| draft.clone()),
         }
     }

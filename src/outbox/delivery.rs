@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use habitus_config::atomic::Lock;
 use habitus_config::clock;
-use habitus_gateways::Fault;
+use habitus_gateways::GatewayError;
 use habitus_net as net;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
@@ -46,12 +46,12 @@ pub enum Refusal {
     Rejected(String),
 }
 
-impl From<Fault> for Refusal {
-    fn from(fault: Fault) -> Self {
+impl From<GatewayError> for Refusal {
+    fn from(fault: GatewayError) -> Self {
         match fault {
-            Fault::RateLimited(wait) => Self::Pause(wait),
-            Fault::Refused(cause) => Self::Rejected(cause),
-            Fault::Passing(cause) | Fault::Setup(cause) => Self::Failed { cause, requested_wait: None },
+            GatewayError::RateLimited(wait) => Self::Pause(wait),
+            GatewayError::Refused(cause) => Self::Rejected(cause),
+            GatewayError::Temporary(cause) | GatewayError::Setup(cause) => Self::Failed { cause, requested_wait: None },
         }
     }
 }
@@ -210,7 +210,9 @@ fn postpone(home: &OpenHome, message: &DueMessage, refusal: &Refusal) -> Result<
             retry_after(backoff.max(requested), attempts, cause)
         }
         // No attempt counts, so that a new connection does not cut the pause short.
-        Refusal::Pause(wait) => retry_after(SHORTEST_PAUSE.max(*wait), 0, &Fault::RateLimited(*wait).to_string()),
+        Refusal::Pause(wait) => {
+            retry_after(SHORTEST_PAUSE.max(*wait), 0, &GatewayError::RateLimited(*wait).to_string())
+        }
         Refusal::Rejected(cause) if clock::now_ms() - message.created.as_millisecond() > GIVE_UP_MS => {
             tracing::warn!(job = message.sender, "a delivery was given up: {}", secrets.mask(cause));
             messages::cancel(&home.db, message.id)

@@ -1,7 +1,7 @@
 //! Who is who on a gateway, and which chat a target means.
 
 use anyhow::Result;
-use habitus_gateways::{Address, Fault, Outcome, Post};
+use habitus_gateways::{Address, GatewayError, GatewayHost, GatewayResult};
 use habitus_memory::OWNER;
 
 use super::store::{accounts, chats};
@@ -46,7 +46,7 @@ impl OpenGateway {
     }
 
     /// `None` if this gateway has no owner.
-    pub async fn owners_chat(&self) -> Outcome<Option<Address>> {
+    pub async fn owners_chat(&self) -> GatewayResult<Option<Address>> {
         let owner = match self.owners_latest_chat().map_err(local_fault)? {
             Some(known) if self.has_rooms() => Some(known.last_sender),
             Some(known) => return Ok(Some(Address { thread: None, ..known.chat.at })),
@@ -80,29 +80,29 @@ impl OpenGateway {
     }
 
     /// Remembered where it cannot change, which saves a call for each message.
-    async fn private_chat(&self, account: &str) -> Outcome<Address> {
+    async fn private_chat(&self, account: &str) -> GatewayResult<Address> {
         if self.has_rooms() {
             return Ok(Address { chat: self.adapter.direct_chat(account).await?, thread: None });
         }
         let values = GatewayValues::of(&self.db, &self.name);
         let key = format!("private chat with {account}");
-        if let Some(chat) = values.recall(&key).await? {
+        if let Some(chat) = values.load(&key).await? {
             return Ok(Address { chat, thread: None });
         }
         // Without its connection an adapter can only guess, and a guess must not be remembered.
         let is_certain = self.can_send();
         let chat = self.adapter.direct_chat(account).await?;
         if is_certain {
-            values.keep(&key, &chat).await?;
+            values.save(&key, &chat).await?;
         }
         Ok(Address { chat, thread: None })
     }
 
     /// The chat that a target's place means.
-    pub async fn resolve(&self, place: Option<&str>) -> Outcome<Address> {
+    pub async fn resolve(&self, place: Option<&str>) -> GatewayResult<Address> {
         let Some(place) = place.or(self.home_chat()) else {
             let nobody = format!("it has no chat to deliver to; set gateways.{}.owner or home_chat", self.name);
-            return self.owners_chat().await?.ok_or(Fault::Setup(nobody));
+            return self.owners_chat().await?.ok_or(GatewayError::Setup(nobody));
         };
         let known = chats::at_place(&self.db, &self.name, place).map_err(local_fault)?;
         if let Some(chat) = known.into_iter().map(|known| known.chat.at.chat).max_by_key(String::len) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use habitus_config::settings::{GatewaySettings, is_gateway_name};
 use habitus_config::{Config, Env};
 use habitus_gateways::transport::Transport;
-use habitus_gateways::{Context, Fault, Gateway, Outcome, Platform, Post, platform_of};
+use habitus_gateways::{Context, Gateway, GatewayError, GatewayHost, GatewayResult, Platform, platform_of};
 use habitus_net::Proxies;
 use habitus_store::Db;
 use serde_json::{Value, json};
@@ -31,12 +31,12 @@ pub struct GatewayInputs {
 }
 
 impl GatewayInputs {
-    pub fn from_config(config: &Config, name: &str) -> Outcome<Self> {
+    pub fn from_config(config: &Config, name: &str) -> GatewayResult<Self> {
         let Some(settings) = config.settings.gateways.get(name) else {
-            return Err(Fault::Refused(format!("there is no gateway `{name}`; `habitus setup` connects one")));
+            return Err(GatewayError::Refused(format!("there is no gateway `{name}`; `habitus setup` connects one")));
         };
         if !is_gateway_name(name) {
-            return Err(Fault::Setup(format!(
+            return Err(GatewayError::Setup(format!(
                 "`{name}` cannot name a gateway; rename it with lower-case letters, digits and hyphens, as in my-bot"
             )));
         }
@@ -47,7 +47,7 @@ impl GatewayInputs {
             platform,
             settings: settings.clone(),
             env: variables_for(&config.env, platform, settings),
-            proxies: proxies.map_err(|error| Fault::Setup(error.to_string()))?,
+            proxies: proxies.map_err(|error| GatewayError::Setup(error.to_string()))?,
         })
     }
 }
@@ -109,10 +109,10 @@ pub struct OpenGateway {
 
 impl OpenGateway {
     /// Checks the settings, and connects to nothing.
-    pub fn new(inputs: GatewayInputs, db: &Db, post: Arc<dyn Post>) -> Outcome<Self> {
+    pub fn new(inputs: GatewayInputs, db: &Db, host: Arc<dyn GatewayHost>) -> GatewayResult<Self> {
         let GatewayInputs { name, platform, settings, env, proxies } = inputs;
         let transport = Transport::new(move |url| proxies.for_url(url).cloned());
-        let context = Context { name: name.clone(), settings: settings.clone(), env, transport, post };
+        let context = Context { name: name.clone(), settings: settings.clone(), env, transport, host };
         Ok(Self {
             name,
             platform,
@@ -125,7 +125,7 @@ impl OpenGateway {
     }
 
     /// For a process that only sends.
-    pub fn for_sending(config: &Config, db: &Db, name: &str) -> Outcome<Self> {
+    pub fn for_sending(config: &Config, db: &Db, name: &str) -> GatewayResult<Self> {
         Self::new(GatewayInputs::from_config(config, name)?, db, Arc::new(GatewayValues::of(db, name)))
     }
 
@@ -149,11 +149,11 @@ impl OpenGateway {
     }
 
     /// Makes one call to a chat, no sooner than the platform's pace and its requests for a pause allow.
-    pub async fn paced<T>(&self, chat: &str, call: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    pub async fn paced<T>(&self, chat: &str, call: impl Future<Output = GatewayResult<T>>) -> GatewayResult<T> {
         loop {
             match self.time_until_free(chat) {
                 Duration::ZERO => break,
-                wait if wait > LONGEST_PACING_WAIT => return Err(Fault::RateLimited(wait)),
+                wait if wait > LONGEST_PACING_WAIT => return Err(GatewayError::RateLimited(wait)),
                 wait => tokio::time::sleep(wait).await,
             }
         }
@@ -162,7 +162,7 @@ impl OpenGateway {
         let outcome = call.await;
         // The platform counts from when the call reached it.
         match outcome {
-            Err(Fault::RateLimited(wait)) => self.keep_quiet(chat, wait),
+            Err(GatewayError::RateLimited(wait)) => self.keep_quiet(chat, wait),
             _ => self.keep_quiet(chat, pace),
         }
         outcome
@@ -192,7 +192,7 @@ pub struct OpenGateways(Arc<Mutex<HashMap<String, Arc<OpenGateway>>>>);
 
 impl OpenGateways {
     /// The daemon's own, else one that is opened for the purpose.
-    pub fn get(&self, config: &Config, db: &Db, name: &str) -> Outcome<Arc<OpenGateway>> {
+    pub fn get(&self, config: &Config, db: &Db, name: &str) -> GatewayResult<Arc<OpenGateway>> {
         let open = self.all().get(name).cloned();
         match open {
             Some(gateway) => Ok(gateway),
@@ -201,7 +201,7 @@ impl OpenGateways {
     }
 
     /// Like `get`, but for a caller that is about to use it: a gateway that is still connecting has not failed.
-    pub async fn get_when_ready(&self, config: &Config, db: &Db, name: &str) -> Outcome<Arc<OpenGateway>> {
+    pub async fn get_when_ready(&self, config: &Config, db: &Db, name: &str) -> GatewayResult<Arc<OpenGateway>> {
         loop {
             let gateway = self.get(config, db, name)?;
             gateway.wait_while_connecting().await;

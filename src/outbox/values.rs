@@ -1,13 +1,13 @@
 //! What one gateway keeps across restarts, such as a cursor.
 
 use async_trait::async_trait;
-use habitus_gateways::{Fault, Incoming, Outcome, Post};
+use habitus_gateways::{GatewayError, GatewayHost, GatewayResult, Incoming};
 use habitus_store::Db;
 use tokio::task::spawn_blocking;
 
 use super::store::values;
 
-/// As a `Post` it serves a process that only sends: it takes no message, which so stays with the platform.
+/// As a `GatewayHost` it serves a process that only sends: it takes no message, which so stays with the platform.
 #[derive(Clone)]
 pub struct GatewayValues {
     db: Db,
@@ -21,9 +21,9 @@ impl GatewayValues {
 }
 
 #[async_trait]
-impl Post for GatewayValues {
-    async fn receive(&self, _: Incoming) -> Outcome<()> {
-        Err(Fault::Passing("only the daemon takes messages".to_owned()))
+impl GatewayHost for GatewayValues {
+    async fn receive(&self, _: Incoming) -> GatewayResult<()> {
+        Err(GatewayError::Temporary("only the daemon takes messages".to_owned()))
     }
 
     fn alive(&self) {}
@@ -34,7 +34,7 @@ impl Post for GatewayValues {
         }
     }
 
-    async fn keep(&self, key: &str, value: &str) -> Outcome<()> {
+    async fn save(&self, key: &str, value: &str) -> GatewayResult<()> {
         let Self { db, gateway } = self.clone();
         let key = key.to_owned();
         let value = value.to_owned();
@@ -43,12 +43,12 @@ impl Post for GatewayValues {
         write.await.map_err(local_fault)?.map_err(local_fault)
     }
 
-    async fn recall(&self, key: &str) -> Outcome<Option<String>> {
+    async fn load(&self, key: &str) -> GatewayResult<Option<String>> {
         values::get(&self.db, &self.gateway, key).map_err(local_fault)
     }
 }
 
 /// Trouble on this machine, such as a full disk.
-pub fn local_fault(error: impl std::fmt::Display) -> Fault {
-    Fault::Passing(format!("{error:#}"))
+pub fn local_fault(error: impl std::fmt::Display) -> GatewayError {
+    GatewayError::Temporary(format!("{error:#}"))
 }

@@ -17,7 +17,7 @@ mod whatsapp;
 
 use habitus_config::settings::GatewaySettings;
 
-use crate::{Context, Fault, Gateway, Outcome};
+use crate::{Context, Gateway, GatewayError, GatewayResult};
 
 pub const PLATFORMS: &[Platform] = &[
     telegram::PLATFORM,
@@ -45,7 +45,7 @@ pub struct Platform {
     /// What the owner's id looks like there, and where to find it.
     pub owner_hint: &'static str,
     /// Checks the settings. It makes no connection.
-    pub open: fn(Context) -> Outcome<Box<dyn Gateway>>,
+    pub open: fn(Context) -> GatewayResult<Box<dyn Gateway>>,
 }
 
 pub struct Field {
@@ -73,11 +73,11 @@ impl Field {
 }
 
 /// The platform of the entry `name` under `gateways`.
-pub fn platform_of(name: &str, settings: &GatewaySettings) -> Outcome<&'static Platform> {
+pub fn platform_of(name: &str, settings: &GatewaySettings) -> GatewayResult<&'static Platform> {
     let wanted = settings.platform.as_deref().unwrap_or(name).trim();
     PLATFORMS.iter().find(|platform| platform.name.eq_ignore_ascii_case(wanted)).ok_or_else(|| {
         let names: Vec<&str> = PLATFORMS.iter().map(|platform| platform.name).collect();
-        Fault::Setup(format!(
+        GatewayError::Setup(format!(
             "`{wanted}` is not a platform; set gateways.{name}.platform to one of {}",
             names.join(", ")
         ))

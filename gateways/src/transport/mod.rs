@@ -20,7 +20,7 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use url::Url;
 
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Longer than any long poll.
@@ -49,7 +49,7 @@ impl Transport {
     }
 
     /// A redirect to another host drops the `Authorization` header, and no `Referer` is sent.
-    pub fn http(&self) -> Outcome<&Client> {
+    pub fn http(&self) -> GatewayResult<&Client> {
         if let Some(client) = self.http.get() {
             return Ok(client);
         }
@@ -58,18 +58,18 @@ impl Transport {
             .referer(false)
             .connect_timeout(CONNECT_TIMEOUT)
             .read_timeout(READ_TIMEOUT);
-        let client = builder.build().map_err(|_| Fault::Setup(NO_ROOTS.into()))?;
+        let client = builder.build().map_err(|_| GatewayError::Setup(NO_ROOTS.into()))?;
         Ok(self.http.get_or_init(|| client))
     }
 
     /// A connection without TLS. It takes the proxy that HTTPS to the same host would.
-    pub async fn connect(&self, host: &str, port: u16) -> Outcome<Stream> {
+    pub async fn connect(&self, host: &str, port: u16) -> GatewayResult<Stream> {
         self.connect_as("https", host, port).await
     }
 
-    pub async fn secure(&self, stream: Stream, host: &str) -> Outcome<Stream> {
+    pub async fn secure(&self, stream: Stream, host: &str) -> GatewayResult<Stream> {
         if self.tls.get().is_none() {
-            let config = ClientConfig::with_platform_verifier().map_err(|_| Fault::Setup(NO_ROOTS.into()))?;
+            let config = ClientConfig::with_platform_verifier().map_err(|_| GatewayError::Setup(NO_ROOTS.into()))?;
             let _ = self.tls.set(Arc::new(config).into());
         }
         let name = ServerName::try_from(without_brackets(host).to_owned()).map_err(|_| not_a_host(host))?;
@@ -79,7 +79,7 @@ impl Transport {
     }
 
     /// Takes a `ws` or `wss` address, or a request with headers of its own.
-    pub async fn websocket(&self, request: impl IntoClientRequest) -> Outcome<Socket> {
+    pub async fn websocket(&self, request: impl IntoClientRequest) -> GatewayResult<Socket> {
         let request = request.into_client_request()?;
         let host = request.uri().host().unwrap_or_default().to_owned();
         let secure = request.uri().scheme_str() == Some("wss");
@@ -93,7 +93,7 @@ impl Transport {
         with_timeout(async { Ok(handshake.await?.0) }).await
     }
 
-    async fn connect_as(&self, scheme: &str, host: &str, port: u16) -> Outcome<Stream> {
+    async fn connect_as(&self, scheme: &str, host: &str, port: u16) -> GatewayResult<Stream> {
         let host = without_brackets(host);
         let authority = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let url = Url::parse(&format!("{scheme}://{authority}")).map_err(|_| not_a_host(host))?;
@@ -103,7 +103,7 @@ impl Transport {
         }
     }
 
-    async fn connect_through(&self, proxy: &Url, authority: &str) -> Outcome<Stream> {
+    async fn connect_through(&self, proxy: &Url, authority: &str) -> GatewayResult<Stream> {
         let mut stream = connect_directly(&tunnel::proxy_address(proxy)).await?;
         if proxy.scheme() == "https" {
             stream = self.secure(stream, proxy.host_str().unwrap_or_default()).await?;
@@ -113,8 +113,8 @@ impl Transport {
     }
 }
 
-async fn connect_directly(authority: &str) -> Outcome<Stream> {
-    let failed = |error| Fault::Passing(format!("cannot reach {authority}: {error}"));
+async fn connect_directly(authority: &str) -> GatewayResult<Stream> {
+    let failed = |error| GatewayError::Temporary(format!("cannot reach {authority}: {error}"));
     let stream = TcpStream::connect(authority).await.map_err(failed)?;
     stream.set_nodelay(true)?;
     Ok(Box::new(stream))
@@ -124,11 +124,11 @@ fn without_brackets(host: &str) -> &str {
     host.trim_matches(['[', ']'])
 }
 
-fn not_a_host(host: &str) -> Fault {
-    Fault::Setup(format!("`{host}` is not a host's name; correct it in config.yaml"))
+fn not_a_host(host: &str) -> GatewayError {
+    GatewayError::Setup(format!("`{host}` is not a host's name; correct it in config.yaml"))
 }
 
-async fn with_timeout<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-    let late = |_| Fault::Passing("timed out while connecting".into());
+async fn with_timeout<T>(work: impl Future<Output = GatewayResult<T>>) -> GatewayResult<T> {
+    let late = |_| GatewayError::Temporary("timed out while connecting".into());
     tokio::time::timeout(CONNECT_TIMEOUT, work).await.map_err(late)?
 }

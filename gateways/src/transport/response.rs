@@ -5,7 +5,7 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 
 use super::FRAME_LIMIT;
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 /// A response of any status.
 pub struct JsonResponse {
@@ -16,7 +16,7 @@ pub struct JsonResponse {
 }
 
 impl JsonResponse {
-    pub async fn fetch(request: RequestBuilder) -> Outcome<Self> {
+    pub async fn fetch(request: RequestBuilder) -> GatewayResult<Self> {
         let response = request.send().await?;
         let status = response.status().as_u16();
         let headers = response.headers().clone();
@@ -34,21 +34,21 @@ impl JsonResponse {
     }
 
     /// What the status usually means, with the platform's own explanation.
-    pub fn fault(&self, detail: &str) -> Fault {
-        Fault::of_status(self.status, self.retry_after(), detail)
+    pub fn to_error(&self, detail: &str) -> GatewayError {
+        GatewayError::from_status(self.status, self.retry_after(), detail)
     }
 }
 
 /// Downloads a file of at most `limit` bytes.
-pub async fn download_within(request: RequestBuilder, limit: u64) -> Outcome<Vec<u8>> {
+pub async fn download_within(request: RequestBuilder, limit: u64) -> GatewayResult<Vec<u8>> {
     let response = request.send().await?;
     if !response.status().is_success() {
-        return Err(Fault::of_status(response.status().as_u16(), None, "for the file"));
+        return Err(GatewayError::from_status(response.status().as_u16(), None, "for the file"));
     }
     body_within(response, limit).await
 }
 
-async fn body_within(mut response: Response, limit: u64) -> Outcome<Vec<u8>> {
+async fn body_within(mut response: Response, limit: u64) -> GatewayResult<Vec<u8>> {
     check_size(response.content_length().unwrap_or(0), limit)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -59,9 +59,9 @@ async fn body_within(mut response: Response, limit: u64) -> Outcome<Vec<u8>> {
 }
 
 /// Refuses a file of over `limit` bytes.
-pub fn check_size(size: u64, limit: u64) -> Outcome<()> {
+pub fn check_size(size: u64, limit: u64) -> GatewayResult<()> {
     if size > limit {
-        return Err(Fault::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20))));
+        return Err(GatewayError::Refused(format!("it is larger than the limit of {} MiB", limit.div_ceil(1 << 20))));
     }
     Ok(())
 }

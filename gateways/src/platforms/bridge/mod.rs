@@ -12,7 +12,9 @@ use super::common::bridge_json::{self, Id, Source};
 use super::common::json_lines::{CurrentCaller, FILE_LIMIT, JsonLines};
 use super::common::lock;
 use crate::format::{Dialect, Layout, Unit};
-use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "bridge",
@@ -66,54 +68,56 @@ enum Purpose {
     Listen,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     context.required("command", &context.settings.command.first().cloned())?;
     Ok(Box::new(Bridge { context, ready: Mutex::default(), current: CurrentCaller::default() }))
 }
 
 impl Bridge {
-    async fn start(&self, purpose: Purpose) -> Outcome<(JsonLines, Ready)> {
+    async fn start(&self, purpose: Purpose) -> GatewayResult<(JsonLines, Ready)> {
         let listen = purpose == Purpose::Listen;
-        let cursor = self.context.post.recall(CURSOR).await?;
+        let cursor = self.context.host.load(CURSOR).await?;
         let mut connection = JsonLines::with_program(&self.context, &self.context.settings.command, "request")?;
         let gateway = &self.context.name;
         let hello =
             json!({"type": "hello", "protocol": PROTOCOL, "gateway": gateway, "listen": listen, "cursor": cursor});
         connection.caller.send(&hello)?;
-        let late = |_| Fault::Passing("the program did not say `ready`; it must flush each line that it prints".into());
+        let late = |_| {
+            GatewayError::Temporary("the program did not say `ready`; it must flush each line that it prints".into())
+        };
         let first = tokio::time::timeout(READY_TIMEOUT, connection.event()).await.map_err(late)??;
-        let wrong = |why: String| Fault::Setup(format!("the program's first line {why}; see docs/bridge.md"));
+        let wrong = |why: String| GatewayError::Setup(format!("the program's first line {why}; see docs/bridge.md"));
         match first["type"].as_str() {
             Some("ready") => match serde_json::from_value(first) {
                 Ok(ready) => Ok((connection, ready)),
                 Err(error) => Err(wrong(format!("cannot be read: {error}"))),
             },
-            Some("error") => Err(fault(&first)),
+            Some("error") => Err(to_error(&first)),
             _ => Err(wrong("is not `ready`, and only JSON may go to its standard output".into())),
         }
     }
 
-    async fn handle_events(&self, connection: &mut JsonLines) -> Outcome<()> {
-        let post = &self.context.post;
+    async fn handle_events(&self, connection: &mut JsonLines) -> GatewayResult<()> {
+        let host = &self.context.host;
         loop {
             let event = connection.event().await?;
-            post.alive();
+            host.alive();
             match event["type"].as_str() {
                 Some("message" | "press" | "thumb" | "unreadable") => {
                     connection.caller.send(&self.store(event).await?)?
                 }
-                Some("warning") => post.warn("program", event["message"].as_str().map(one_line).as_deref()),
-                Some("error") => return Err(fault(&event)),
+                Some("warning") => host.warn("program", event["message"].as_str().map(one_line).as_deref()),
+                Some("error") => return Err(to_error(&event)),
                 // A later version of the protocol may have more.
                 Some(_) => {}
-                None => post.warn(BAD_LINE, Some("the program printed a line that is not JSON with a `type`")),
+                None => host.warn(BAD_LINE, Some("the program printed a line that is not JSON with a `type`")),
             }
         }
     }
 
     /// Gives the answer for the program.
-    async fn store(&self, event: Value) -> Outcome<Value> {
-        let post = &self.context.post;
+    async fn store(&self, event: Value) -> GatewayResult<Value> {
+        let host = &self.context.host;
         let id = event["id"].clone();
         let chat = event["chat"].clone();
         let cursor = event[CURSOR].clone();
@@ -123,36 +127,36 @@ impl Bridge {
             Err("`cursor` must be a string".to_owned())
         };
         match incoming {
-            Ok(incoming) => post.receive(incoming).await?,
+            Ok(incoming) => host.receive(incoming).await?,
             Err(why) => {
-                post.warn(BAD_LINE, Some(&format!("an event from the program was rejected: {}", one_line(&why))));
+                host.warn(BAD_LINE, Some(&format!("an event from the program was rejected: {}", one_line(&why))));
                 return Ok(json!({"type": "rejected", "id": id, "chat": chat, "message": why}));
             }
         }
         if let Some(cursor) = cursor.as_str() {
-            post.keep(CURSOR, cursor).await?;
+            host.save(CURSOR, cursor).await?;
         }
         Ok(json!({"type": "ack", "id": id, "chat": chat}))
     }
 
-    async fn keep_alive(&self) -> Outcome<()> {
+    async fn keep_alive(&self) -> GatewayResult<()> {
         loop {
             tokio::time::sleep(self.context.heartbeat(HEARTBEAT)).await;
             match self.call(json!({"type": "ping"})).await {
                 // A program that refuses what it does not know has answered too.
-                Ok(_) | Err(Fault::Refused(_)) => self.context.post.alive(),
-                Err(fault) => return Err(fault),
+                Ok(_) | Err(GatewayError::Refused(_)) => self.context.host.alive(),
+                Err(error) => return Err(error),
             }
         }
     }
 
-    async fn call(&self, request: Value) -> Outcome<Value> {
+    async fn call(&self, request: Value) -> GatewayResult<Value> {
         let answer = self.current.call(request).await?;
-        if answer["type"] == "error" { Err(fault(&answer)) } else { Ok(answer) }
+        if answer["type"] == "error" { Err(to_error(&answer)) } else { Ok(answer) }
     }
 
     /// A message that the program gives no id is known by its key.
-    async fn deliver(&self, request: Value, key: &str) -> Outcome<String> {
+    async fn deliver(&self, request: Value, key: &str) -> GatewayResult<String> {
         let answer = self.call(request).await?;
         Ok(Id::deserialize(&answer["id"]).map_or_else(|_| key.to_owned(), |id| id.0))
     }
@@ -181,17 +185,17 @@ impl Gateway for Bridge {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         let (_, ready) = self.start(Purpose::Identify).await?;
         Ok(one_line(ready.name.as_ref().unwrap_or(&self.context.name)))
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let (mut connection, ready) = self.start(Purpose::Listen).await?;
         *lock(&self.ready) = ready;
         self.current.set(&connection);
-        self.context.post.warn(BAD_LINE, None);
-        self.context.post.alive();
+        self.context.host.warn(BAD_LINE, None);
+        self.context.host.alive();
         tokio::select! {
             biased;
             ended = self.handle_events(&mut connection) => ended,
@@ -199,25 +203,25 @@ impl Gateway for Bridge {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         self.deliver(bridge_json::text("send", to, text, self.abilities().layout.dialect), &text.key).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         self.deliver(bridge_json::file(to, file), &file.key).await
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let mut request = bridge_json::text("edit", at, text, self.abilities().layout.dialect);
         request["id"] = id.into();
         self.call(request).await.map(drop)
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         self.call(json!({"type": "typing", "chat": at.chat, "thread": at.thread})).await.map(drop)
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let limit = limit.min(FILE_LIMIT);
         match bridge_json::source(file) {
             Source::Base64(data) => bridge_json::decode_within(data, limit),
@@ -228,7 +232,7 @@ impl Gateway for Bridge {
         }
     }
 
-    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+    async fn direct_chat(&self, person: &str) -> GatewayResult<String> {
         if !lock(&self.ready).direct_chats {
             return Ok(person.to_owned());
         }
@@ -237,18 +241,18 @@ impl Gateway for Bridge {
     }
 }
 
-fn fault(error: &Value) -> Fault {
+fn to_error(error: &Value) -> GatewayError {
     let message = one_line(error["message"].as_str().unwrap_or("the program gave no reason"));
     match error["kind"].as_str() {
-        Some("rate_limited") => Fault::pause(error["retry_after"].as_f64()),
-        Some("refused") => Fault::Refused(message),
-        Some("setup") => Fault::Setup(message),
-        _ => Fault::Passing(message),
+        Some("rate_limited") => GatewayError::pause(error["retry_after"].as_f64()),
+        Some("refused") => GatewayError::Refused(message),
+        Some("setup") => GatewayError::Setup(message),
+        _ => GatewayError::Temporary(message),
     }
 }
 
-fn lacks(field: &str) -> Fault {
-    Fault::Refused(format!("the program's result has no `{field}`"))
+fn lacks(field: &str) -> GatewayError {
+    GatewayError::Refused(format!("the program's result has no `{field}`"))
 }
 
 fn one_line(text: &str) -> String {

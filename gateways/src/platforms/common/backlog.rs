@@ -7,7 +7,7 @@ use habitus_config::clock;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::{Address, Content, Fault, Incoming, Outcome, Post};
+use crate::{Address, Content, GatewayError, GatewayHost, GatewayResult, Incoming};
 
 const KEY: &str = "backlog";
 const MOST_CHATS: usize = 20;
@@ -64,21 +64,21 @@ struct ReadPosition {
 }
 
 pub struct Backlog {
-    post: Arc<dyn Post>,
+    host: Arc<dyn GatewayHost>,
     /// Turns milliseconds since 1970 into the platform's unit.
     time_of: fn(u64) -> u64,
     position: Mutex<ReadPosition>,
 }
 
 impl Backlog {
-    pub fn new(post: Arc<dyn Post>, time_of: fn(u64) -> u64) -> Self {
-        Self { post, time_of, position: Mutex::default() }
+    pub fn new(host: Arc<dyn GatewayHost>, time_of: fn(u64) -> u64) -> Self {
+        Self { host, time_of, position: Mutex::default() }
     }
 
     /// Hands a message over, and notes how far the bot has read.
-    pub async fn receive(&self, timed_message: TimedMessage) -> Outcome<()> {
+    pub async fn receive(&self, timed_message: TimedMessage) -> GatewayResult<()> {
         let relevance = timed_message.relevance();
-        self.post.receive(timed_message.incoming).await?;
+        self.host.receive(timed_message.incoming).await?;
         let mut position = self.position().await?;
         position.until = timed_message.time;
         let was_stored_lately = position.stored_at.is_some_and(|at| at.elapsed() < CHATTER_SAVED_EVERY);
@@ -91,7 +91,7 @@ impl Backlog {
     }
 
     /// Adds a chat in which an answer may come.
-    pub async fn watch(&self, chat: Chat) -> Outcome<()> {
+    pub async fn watch(&self, chat: Chat) -> GatewayResult<()> {
         let mut position = self.position().await?;
         if position.chats.contains(&chat) {
             return Ok(());
@@ -101,9 +101,9 @@ impl Backlog {
     }
 
     /// Hands over, oldest first, what `history` finds after a time in each chat.
-    pub async fn catch_up<F>(&self, history: impl Fn(Chat, u64) -> F) -> Outcome<()>
+    pub async fn catch_up<F>(&self, history: impl Fn(Chat, u64) -> F) -> GatewayResult<()>
     where
-        F: Future<Output = Outcome<Vec<TimedMessage>>>,
+        F: Future<Output = GatewayResult<Vec<TimedMessage>>>,
     {
         let (until, chats) = self.position().await.map(|position| (position.until, position.chats.clone()))?;
         let mut missed = Vec::new();
@@ -112,14 +112,14 @@ impl Backlog {
             let id = chat.at.chat.clone();
             match history(chat.clone(), until).await {
                 Ok(found) => missed.extend(found.into_iter().filter(|timed_message| timed_message.time > until)),
-                Err(Fault::Refused(why)) => {
+                Err(GatewayError::Refused(why)) => {
                     unread = Some(format!("cannot read what was said in {id} while the bot was away: {why}"));
                     self.position().await?.chats.retain(|known| *known != chat);
                 }
-                Err(fault) => return Err(fault),
+                Err(error) => return Err(error),
             }
         }
-        self.post.warn("history", unread.as_deref());
+        self.host.warn("history", unread.as_deref());
         missed.sort_by_key(|timed_message| timed_message.time);
         for timed_message in missed {
             self.receive(timed_message).await?;
@@ -130,13 +130,13 @@ impl Backlog {
     /// Says that a chat's history went on past [`MOST_PAGES`].
     pub fn warn_of_unread(&self, chat: &Chat) {
         let message = format!("too much was said in {} while the bot was away; some of it went unread", chat.at.chat);
-        self.post.warn("backlog", Some(&message));
+        self.host.warn("backlog", Some(&message));
     }
 
-    async fn position(&self) -> Outcome<MutexGuard<'_, ReadPosition>> {
+    async fn position(&self) -> GatewayResult<MutexGuard<'_, ReadPosition>> {
         let mut position = self.position.lock().await;
         if position.stored_at.is_none() {
-            let stored = self.post.recall(KEY).await?.and_then(|text| serde_json::from_str(&text).ok());
+            let stored = self.host.load(KEY).await?.and_then(|text| serde_json::from_str(&text).ok());
             let first =
                 || ReadPosition { until: (self.time_of)(clock::now_ms().unsigned_abs()), ..ReadPosition::default() };
             *position = ReadPosition { stored_at: Some(Instant::now()), ..stored.unwrap_or_else(first) };
@@ -144,10 +144,10 @@ impl Backlog {
         Ok(position)
     }
 
-    async fn store(&self, position: &mut ReadPosition) -> Outcome<()> {
+    async fn store(&self, position: &mut ReadPosition) -> GatewayResult<()> {
         position.stored_at = Some(Instant::now());
         let text = serde_json::to_string(position)?;
-        self.post.keep(KEY, &text).await
+        self.host.save(KEY, &text).await
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::format::{Dialect, render};
 use crate::transport::check_size;
-use crate::{Address, Content, Fault, Incoming, Message, Outcome, RemoteFile, Text, Upload};
+use crate::{Address, Content, GatewayError, GatewayResult, Incoming, Message, RemoteFile, Text, Upload};
 
 const LONGEST_ID: usize = 512;
 const MOST_FILES: usize = 50;
@@ -125,9 +125,9 @@ pub fn source(file: &RemoteFile) -> Source<'_> {
 }
 
 /// Takes Base64 that is wrapped in lines too, as the `base64` command writes it.
-pub fn decode_within(base64: &str, limit: u64) -> Outcome<Vec<u8>> {
+pub fn decode_within(base64: &str, limit: u64) -> GatewayResult<Vec<u8>> {
     let unwrapped: String = base64.split_ascii_whitespace().collect();
-    let data = BASE64_STANDARD.decode(unwrapped).map_err(|_| Fault::Refused("it is not valid Base64".into()))?;
+    let data = BASE64_STANDARD.decode(unwrapped).map_err(|_| GatewayError::Refused("it is not valid Base64".into()))?;
     check_size(data.len() as u64, limit)?;
     Ok(data)
 }

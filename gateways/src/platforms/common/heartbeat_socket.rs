@@ -8,13 +8,13 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
 
 use crate::transport::{Frame, Socket};
-use crate::{Context, Fault, Outcome, Post};
+use crate::{Context, GatewayError, GatewayHost, GatewayResult};
 
 const USUAL_HEARTBEAT: Duration = Duration::from_secs(30);
 
 pub struct HeartbeatSocket {
     socket: Socket,
-    post: Arc<dyn Post>,
+    host: Arc<dyn GatewayHost>,
     every: Duration,
     next_beat: Instant,
     established: bool,
@@ -32,20 +32,20 @@ impl HeartbeatSocket {
     /// A connection that shows nothing for this long has missed three heartbeats.
     pub const SILENCE: Duration = Duration::from_secs(100);
 
-    pub async fn open(context: &Context, address: &str) -> Outcome<Self> {
+    pub async fn open(context: &Context, address: &str) -> GatewayResult<Self> {
         // The address is good for one connection, so its refusal says nothing about the owner's settings.
-        let socket = context.transport.websocket(address).await.map_err(|fault| match fault {
-            Fault::Refused(text) => Fault::Passing(text),
+        let socket = context.transport.websocket(address).await.map_err(|error| match error {
+            GatewayError::Refused(text) => GatewayError::Temporary(text),
             other => other,
         })?;
         let every = context.heartbeat(USUAL_HEARTBEAT);
-        Ok(Self { socket, post: context.post.clone(), every, next_beat: Instant::now() + every, established: false })
+        Ok(Self { socket, host: context.host.clone(), every, next_beat: Instant::now() + every, established: false })
     }
 
     /// The platform has accepted the bot. From now on, every frame is a sign of life.
     pub fn mark_established(&mut self) {
         self.established = true;
-        self.post.alive();
+        self.host.alive();
     }
 
     /// The first beat comes at a random point, so that bots which reconnect together do not beat together.
@@ -58,7 +58,7 @@ impl HeartbeatSocket {
     }
 
     /// Safe to cancel.
-    pub async fn next(&mut self) -> Outcome<SocketEvent> {
+    pub async fn next(&mut self) -> GatewayResult<SocketEvent> {
         loop {
             let frame = tokio::select! {
                 // An answer to the last beat that waits unread must not count as missing.
@@ -70,7 +70,7 @@ impl HeartbeatSocket {
                 }
             };
             if self.established {
-                self.post.alive();
+                self.host.alive();
             }
             match frame {
                 None => return Ok(SocketEvent::Closed(None)),
@@ -84,7 +84,7 @@ impl HeartbeatSocket {
     }
 
     /// The next JSON message, for a platform whose heartbeat is the WebSocket's own ping.
-    pub async fn next_json(&mut self) -> Outcome<Value> {
+    pub async fn next_json(&mut self) -> GatewayResult<Value> {
         loop {
             match self.next().await? {
                 SocketEvent::Data(data) => return Ok(serde_json::from_slice(&data).unwrap_or_default()),
@@ -94,16 +94,16 @@ impl HeartbeatSocket {
         }
     }
 
-    pub async fn send(&mut self, frame: Frame) -> Outcome<()> {
+    pub async fn send(&mut self, frame: Frame) -> GatewayResult<()> {
         Ok(self.socket.send(frame).await?)
     }
 
-    pub async fn send_json(&mut self, message: Value) -> Outcome<()> {
+    pub async fn send_json(&mut self, message: Value) -> GatewayResult<()> {
         self.send(Frame::text(message.to_string())).await
     }
 
-    pub fn closed(code: Option<u16>) -> Fault {
+    pub fn closed(code: Option<u16>) -> GatewayError {
         let code = code.map(|code| format!(" (code {code})")).unwrap_or_default();
-        Fault::Passing(format!("the platform closed the connection{code}"))
+        GatewayError::Temporary(format!("the platform closed the connection{code}"))
     }
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
 use super::lock;
-use crate::{Context, Fault, Outcome};
+use crate::{Context, GatewayError, GatewayResult};
 
 /// The largest file that fits a line.
 pub const FILE_LIMIT: u64 = 50 << 20;
@@ -32,7 +32,7 @@ type PendingCalls = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 /// The receiving end. Dropping it ends the program or connection, and fails the calls in flight.
 pub struct JsonLines {
     pub caller: Caller,
-    events: mpsc::Receiver<Outcome<Value>>,
+    events: mpsc::Receiver<GatewayResult<Value>>,
     program: Option<Program>,
     _io_tasks: JoinSet<()>,
 }
@@ -71,7 +71,7 @@ impl JsonLines {
     }
 
     /// The program gets no secret but those that its gateway's settings name.
-    pub fn with_program(context: &Context, words: &[String], number_field: &'static str) -> Outcome<Self> {
+    pub fn with_program(context: &Context, words: &[String], number_field: &'static str) -> GatewayResult<Self> {
         let settings = &context.settings;
         let named = [&settings.token_env, &settings.app_token_env, &settings.secret_env, &settings.password_env];
         let mut secrets = Vec::new();
@@ -86,7 +86,10 @@ impl JsonLines {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| {
             let setting = format!("gateways.{}.command", context.name);
-            Fault::Setup(format!("cannot start {}: {error}; install it, or correct {setting}", program.display()))
+            GatewayError::Setup(format!(
+                "cannot start {}: {error}; install it, or correct {setting}",
+                program.display()
+            ))
         })?;
         let (Some(input), Some(output), Some(stderr)) = (child.stdout.take(), child.stdin.take(), child.stderr.take())
         else {
@@ -97,32 +100,32 @@ impl JsonLines {
     }
 
     /// The next line that answers no call. It is `Null` if it is not JSON.
-    pub async fn event(&mut self) -> Outcome<Value> {
+    pub async fn event(&mut self) -> GatewayResult<Value> {
         match self.events.recv().await {
             Some(event) => event,
             None => Err(self.why_it_ended().await),
         }
     }
 
-    async fn why_it_ended(&mut self) -> Fault {
+    async fn why_it_ended(&mut self) -> GatewayError {
         let Some(mut program) = self.program.take() else { return closed() };
         let ending = match timeout(EXIT_TIMEOUT, program.child.wait()).await {
             Ok(Ok(status)) => format!("the program ended ({status})"),
             _ => "the program closed its output".to_owned(),
         };
         match timeout(EXIT_TIMEOUT, program.last_stderr_line).await {
-            Ok(Ok(words)) if !words.is_empty() => Fault::Passing(format!("{ending}: {words}")),
-            _ => Fault::Passing(ending),
+            Ok(Ok(words)) if !words.is_empty() => GatewayError::Temporary(format!("{ending}: {words}")),
+            _ => GatewayError::Temporary(ending),
         }
     }
 }
 
 impl Caller {
-    pub fn send(&self, message: &Value) -> Outcome<()> {
+    pub fn send(&self, message: &Value) -> GatewayResult<()> {
         self.lines.send(format!("{message}\n")).map_err(|_| closed())
     }
 
-    pub async fn call(&self, mut request: Value) -> Outcome<Value> {
+    pub async fn call(&self, mut request: Value) -> GatewayResult<Value> {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed) + 1;
         request[self.number_field] = number.into();
         let (sender, answer) = oneshot::channel();
@@ -133,7 +136,7 @@ impl Caller {
         }
         self.send(&request)?;
         drop(request);
-        let late = |_| Fault::Passing(format!("no answer came in {} s", CALL_TIMEOUT.as_secs()));
+        let late = |_| GatewayError::Temporary(format!("no answer came in {} s", CALL_TIMEOUT.as_secs()));
         tokio::select! {
             biased;
             answer = timeout(CALL_TIMEOUT, answer) => answer.map_err(late)?.map_err(|_| closed()),
@@ -147,14 +150,14 @@ impl CurrentCaller {
         *lock(&self.0) = Some(connection.caller.clone());
     }
 
-    pub async fn call(&self, request: Value) -> Outcome<Value> {
-        let caller = lock(&self.0).clone().ok_or_else(|| Fault::Passing("not connected yet".into()))?;
+    pub async fn call(&self, request: Value) -> GatewayResult<Value> {
+        let caller = lock(&self.0).clone().ok_or_else(|| GatewayError::Temporary("not connected yet".into()))?;
         caller.call(request).await
     }
 }
 
-fn closed() -> Fault {
-    Fault::Passing("the connection was closed".into())
+fn closed() -> GatewayError {
+    GatewayError::Temporary("the connection was closed".into())
 }
 
 async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::UnboundedReceiver<String>) {
@@ -166,7 +169,7 @@ async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::Unbou
     }
 }
 
-async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc::Sender<Outcome<Value>>) {
+async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc::Sender<GatewayResult<Value>>) {
     let mut lines = FramedRead::new(input, AnyDelimiterCodec::new_with_max_length(vec![b'\n'], vec![], LINE_LIMIT));
     while let Some(line) = lines.next().await {
         let event = match line {
@@ -176,7 +179,9 @@ async fn read_lines(input: impl AsyncRead + Unpin, caller: Caller, events: mpsc:
                 Ok(serde_json::from_slice::<Value>(json).unwrap_or_default())
             }
             Err(AnyDelimiterCodecError::Io(error)) => Err(error.into()),
-            Err(_) => Err(Fault::Passing(format!("a line is longer than the limit of {} MiB", LINE_LIMIT >> 20))),
+            Err(_) => {
+                Err(GatewayError::Temporary(format!("a line is longer than the limit of {} MiB", LINE_LIMIT >> 20)))
+            }
         };
         let number = event.as_ref().ok().and_then(|event| event[caller.number_field].as_u64());
         match (number, event) {

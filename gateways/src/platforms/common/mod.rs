@@ -19,7 +19,7 @@ pub use server_address::ServerAddress;
 use sha2::{Digest, Sha256};
 
 use crate::format::{Dialect, render};
-use crate::{Content, Fault, Outcome, Upload};
+use crate::{Content, GatewayError, GatewayResult, Upload};
 
 /// Platforms leave fields out, or null, as they please.
 pub trait LenientJson {
@@ -32,8 +32,8 @@ pub trait LenientJson {
     /// The JSON that a string holds.
     fn nested_json(&self) -> Value;
     /// A string that the platform's answer cannot do without.
-    fn required(&self, what: &str) -> Outcome<String> {
-        self.non_empty().ok_or_else(|| Fault::Passing(format!("the platform's answer holds no {what}")))
+    fn required(&self, what: &str) -> GatewayResult<String> {
+        self.non_empty().ok_or_else(|| GatewayError::Temporary(format!("the platform's answer holds no {what}")))
     }
 }
 
@@ -74,15 +74,15 @@ pub fn shortened_key(key: &str, length: usize) -> String {
 }
 
 /// An id that is about to become part of a path.
-pub fn path_segment(id: &str) -> Outcome<&str> {
+pub fn path_segment(id: &str) -> GatewayResult<&str> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
     if id.is_empty() || !id.chars().all(is_plain) {
-        return Err(Fault::Refused(format!("{:?} is not an id on this platform", truncated(id, 80))));
+        return Err(GatewayError::Refused(format!("{:?} is not an id on this platform", truncated(id, 80))));
     }
     Ok(id)
 }
 
-pub fn file_part(file: &Upload) -> Outcome<Part> {
+pub fn file_part(file: &Upload) -> GatewayResult<Part> {
     Ok(Part::bytes(file.data.clone()).file_name(file.name.clone()).mime_str(&file.media_type())?)
 }
 
@@ -102,7 +102,7 @@ impl AccessToken {
     const RENEWED_EARLY_S: i64 = 600;
 
     /// `issue` gives a token and its life in seconds. It runs only if there is no fresh token.
-    pub async fn get(&self, issue: impl Future<Output = Outcome<(String, i64)>>) -> Outcome<String> {
+    pub async fn get(&self, issue: impl Future<Output = GatewayResult<(String, i64)>>) -> GatewayResult<String> {
         let mut held = self.0.lock().await;
         if let Some((token, _)) = held.as_ref().filter(|(_, until)| clock::now_ms() < *until) {
             return Ok(token.clone());

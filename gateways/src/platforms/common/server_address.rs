@@ -3,7 +3,7 @@
 use habitus_config::settings::Tls;
 
 use crate::transport::Stream;
-use crate::{Context, Fault, Outcome};
+use crate::{Context, GatewayError, GatewayResult};
 
 /// The ports of IMAP, SMTP and IRC on which a connection starts in the clear.
 const STARTTLS_PORTS: [u16; 5] = [143, 25, 587, 2525, 6667];
@@ -16,9 +16,14 @@ pub struct ServerAddress {
 
 impl ServerAddress {
     /// TLS is left out only where the settings say so.
-    pub fn from_setting(context: &Context, key: &str, setting: &Option<String>, usual_port: u16) -> Outcome<Self> {
+    pub fn from_setting(
+        context: &Context,
+        key: &str,
+        setting: &Option<String>,
+        usual_port: u16,
+    ) -> GatewayResult<Self> {
         let text = context.required(key, setting)?;
-        let wrong = || Fault::Setup(format!("set gateways.{}.{key} to HOST or HOST:PORT", context.name));
+        let wrong = || GatewayError::Setup(format!("set gateways.{}.{key} to HOST or HOST:PORT", context.name));
         let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
             Some((host, port)) => (host, port.parse().map_err(|_| wrong())?),
             None => (text.as_str(), usual_port),
@@ -29,14 +34,16 @@ impl ServerAddress {
     }
 
     /// With STARTTLS, the caller has yet to ask for it.
-    pub async fn connect(&self, context: &Context) -> Outcome<Stream> {
+    pub async fn connect(&self, context: &Context) -> GatewayResult<Stream> {
         let stream = context.transport.connect(&self.host, self.port).await?;
         if self.tls == Tls::Implicit { self.secure(context, stream).await } else { Ok(stream) }
     }
 
-    pub async fn secure(&self, context: &Context, stream: Stream) -> Outcome<Stream> {
-        context.transport.secure(stream, &self.host).await.map_err(|fault| match fault {
-            Fault::Passing(why) => Fault::Passing(format!("TLS with {}:{} failed: {why}", self.host, self.port)),
+    pub async fn secure(&self, context: &Context, stream: Stream) -> GatewayResult<Stream> {
+        context.transport.secure(stream, &self.host).await.map_err(|error| match error {
+            GatewayError::Temporary(why) => {
+                GatewayError::Temporary(format!("TLS with {}:{} failed: {why}", self.host, self.port))
+            }
             other => other,
         })
     }

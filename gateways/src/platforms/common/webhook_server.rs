@@ -15,7 +15,7 @@ use sha2::Sha256;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
-use crate::{Context, Fault, Outcome};
+use crate::{Context, GatewayError, GatewayResult};
 
 const BODIES_AT_ONCE: usize = 16;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,23 +34,23 @@ impl WebhookRequest {
     }
 }
 
-pub fn address(context: &Context, usual: &str) -> Outcome<SocketAddr> {
+pub fn address(context: &Context, usual: &str) -> GatewayResult<SocketAddr> {
     let text = context.settings.listen.as_deref().unwrap_or(usual).trim().replace("localhost", "127.0.0.1");
     text.parse()
-        .map_err(|_| Fault::Setup(format!("set gateways.{}.listen to an address such as {usual}", context.name)))
+        .map_err(|_| GatewayError::Setup(format!("set gateways.{}.listen to an address such as {usual}", context.name)))
 }
 
 /// Connections can outlive this future, but then nothing that they send is handled.
-pub async fn serve<F: Future<Output = Outcome<Reply>>>(
+pub async fn serve<F: Future<Output = GatewayResult<Reply>>>(
     context: &Context,
     address: SocketAddr,
     body_limit: usize,
     handle: impl Fn(WebhookRequest) -> F,
-) -> Outcome<()> {
+) -> GatewayResult<()> {
     let listener = TcpListener::bind(address).await.map_err(|error| {
-        Fault::Passing(format!("cannot listen on {address}: {error}; check gateways.{}.listen", context.name))
+        GatewayError::Temporary(format!("cannot listen on {address}: {error}; check gateways.{}.listen", context.name))
     })?;
-    context.post.alive();
+    context.host.alive();
     let (sender, mut requests) = mpsc::channel(1);
     let permits = Arc::new(Semaphore::new(BODIES_AT_ONCE));
     let router = Router::new().fallback(move |request: Request| {

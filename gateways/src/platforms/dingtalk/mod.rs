@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use super::common::{HeartbeatSocket, LenientJson, RecentValues, preview, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::download_within;
-use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "dingtalk",
@@ -51,12 +53,12 @@ impl Gateway for DingTalk {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         self.api.token().await?;
         Ok(self.api.client_id.clone())
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let mut socket = HeartbeatSocket::open(&self.context, &self.api.stream_address(TOPIC).await?).await?;
         socket.mark_established();
         loop {
@@ -77,21 +79,21 @@ impl Gateway for DingTalk {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let markdown = json!({"title": preview(&text.markdown), "text": markdown_body(text)});
         if let Some(webhook) = text.answers.as_deref().and_then(|id| self.webhooks.get(id)) {
             match self.api.webhook(&webhook, json!({"msgtype": "markdown", "markdown": markdown})).await {
                 // A webhook gives no id.
                 Ok(()) => return Ok(text.key.clone()),
                 // It has expired.
-                Err(Fault::Refused(_) | Fault::Setup(_)) => {}
-                Err(fault) => return Err(fault),
+                Err(GatewayError::Refused(_) | GatewayError::Setup(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         self.api.send(&to.chat, "sampleMarkdown", markdown).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         if file.is_image() && file.media_type() != "image/webp" {
             let media = self.api.upload("image", file).await?;
             return self.api.send(&to.chat, "sampleImageMsg", json!({"photoURL": media})).await;
@@ -101,19 +103,19 @@ impl Gateway for DingTalk {
         self.api.send(&to.chat, "sampleFile", json!({"mediaId": media, "fileName": file.name, "fileType": kind})).await
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let found = self.api.robot("messageFiles/download", json!({"downloadCode": file.locator})).await?;
         download_within(self.context.transport.http()?.get(found["downloadUrl"].required("address")?), limit).await
     }
 }
 
 impl DingTalk {
-    async fn receive(&self, message: &Value) -> Outcome<()> {
+    async fn receive(&self, message: &Value) -> GatewayResult<()> {
         let Some(incoming) = messages::translate(message) else { return Ok(()) };
         if let Some(webhook) = message["sessionWebhook"].as_str() {
             self.webhooks.put(&incoming.id, webhook);
         }
-        self.context.post.receive(incoming).await
+        self.context.host.receive(incoming).await
     }
 }
 

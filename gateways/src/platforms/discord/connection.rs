@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Discord;
 use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent, lock};
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 const DISPATCH: u64 = 0;
 const HEARTBEAT: u64 = 1;
@@ -43,7 +43,7 @@ struct Session {
 }
 
 impl Discord {
-    pub(super) async fn serve(&self) -> Outcome<()> {
+    pub(super) async fn serve(&self) -> GatewayResult<()> {
         // A resumed session replays newer messages at once, so the older ones go first.
         self.catch_up().await?;
         let mut socket = self.connect().await?;
@@ -53,7 +53,7 @@ impl Discord {
                 SocketEvent::Data(data) => serde_json::from_slice(&data).unwrap_or_default(),
                 SocketEvent::Closed(code) => return self.closed(code),
                 SocketEvent::HeartbeatDue if awaits_ack => {
-                    return Err(Fault::Passing("Discord did not answer a heartbeat".into()));
+                    return Err(GatewayError::Temporary("Discord did not answer a heartbeat".into()));
                 }
                 SocketEvent::HeartbeatDue => {
                     awaits_ack = true;
@@ -74,7 +74,7 @@ impl Discord {
                     if frame["d"] != true {
                         lock(&self.state).session = None;
                     }
-                    return Err(Fault::Passing("Discord ended the session".into()));
+                    return Err(GatewayError::Temporary("Discord ended the session".into()));
                 }
                 Some(DISPATCH) => self.dispatch(&mut socket, &frame).await?,
                 _ => {}
@@ -92,7 +92,7 @@ impl Discord {
         }
     }
 
-    async fn connect(&self) -> Outcome<HeartbeatSocket> {
+    async fn connect(&self) -> GatewayResult<HeartbeatSocket> {
         let versioned = |address: &str| format!("{}/?v=10&encoding=json", address.trim_end_matches('/'));
         if let Some(session) = self.session()
             && let Ok(socket) = HeartbeatSocket::open(&self.context, &versioned(&session.address)).await
@@ -102,7 +102,7 @@ impl Discord {
         let gateway = self.get("/gateway/bot").await?;
         let starts = &gateway["session_start_limit"];
         if starts["remaining"].as_u64().is_some_and(|remaining| remaining < SPARE_SESSIONS) {
-            return Err(Fault::pause(starts["reset_after"].as_f64().map(|milliseconds| milliseconds / 1000.0)));
+            return Err(GatewayError::pause(starts["reset_after"].as_f64().map(|milliseconds| milliseconds / 1000.0)));
         }
         HeartbeatSocket::open(&self.context, &versioned(&gateway["url"].required("address to connect to")?)).await
     }
@@ -120,7 +120,7 @@ impl Discord {
         json!({"op": HEARTBEAT, "d": self.session().map(|session| session.sequence)})
     }
 
-    async fn dispatch(&self, socket: &mut HeartbeatSocket, frame: &Value) -> Outcome<()> {
+    async fn dispatch(&self, socket: &mut HeartbeatSocket, frame: &Value) -> GatewayResult<()> {
         let event = &frame["d"];
         let sequence = frame["s"].as_u64().unwrap_or_default();
         match (frame["t"].text(), self.session()) {
@@ -140,32 +140,32 @@ impl Discord {
         Ok(())
     }
 
-    async fn catch_up(&self) -> Outcome<()> {
+    async fn catch_up(&self) -> GatewayResult<()> {
         let Some(session) = self.session().filter(|session| !session.caught_up) else { return Ok(()) };
         self.backlog.catch_up(|chat, after| self.history(&session.bot, chat, after)).await?;
         self.update(|session| session.caught_up = true);
         Ok(())
     }
 
-    fn closed(&self, code: Option<u16>) -> Outcome<()> {
+    fn closed(&self, code: Option<u16>) -> GatewayResult<()> {
         let mut state = lock(&self.state);
         if matches!(code, Some(4004 | 4007 | 4009..=4014)) {
             state.session = None;
         }
         match code {
             Some(4004) => {
-                Err(Fault::Setup("Discord does not know this token; reset it in the developer portal".into()))
+                Err(GatewayError::Setup("Discord does not know this token; reset it in the developer portal".into()))
             }
             Some(4014) if !state.lacks_content => {
                 state.lacks_content = true;
                 let advice = "in servers, only messages that mention the bot can be read; \
                               turn on Message Content Intent in the developer portal";
-                self.context.post.warn("intent", Some(advice));
+                self.context.host.warn("intent", Some(advice));
                 Ok(())
             }
-            Some(code @ 4010..=4014) => {
-                Err(Fault::Setup(format!("Discord refuses this bot (code {code}); check it in the developer portal")))
-            }
+            Some(code @ 4010..=4014) => Err(GatewayError::Setup(format!(
+                "Discord refuses this bot (code {code}); check it in the developer portal"
+            ))),
             _ => Err(HeartbeatSocket::closed(code)),
         }
     }

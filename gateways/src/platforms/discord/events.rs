@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Discord, messages_path};
 use crate::platforms::common::{Chat, LenientJson, MOST_PAGES, TimedMessage, non_empty, path_segment};
-use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+use crate::{Address, Content, GatewayResult, Incoming, Message, RemoteFile, thumb};
 
 /// A plain message and a reply. The other types are notices, such as a pin.
 const MESSAGE_TYPES: [u64; 2] = [0, 19];
@@ -14,7 +14,7 @@ const WILL_EDIT_LATER: u64 = 6;
 const PAGE: usize = 100;
 
 impl Discord {
-    pub(super) async fn handle(&self, bot: &str, kind: &str, sequence: u64, event: &Value) -> Outcome<()> {
+    pub(super) async fn handle(&self, bot: &str, kind: &str, sequence: u64, event: &Value) -> GatewayResult<()> {
         let group = event["guild_id"].is_string();
         match kind {
             "MESSAGE_CREATE" => {
@@ -25,13 +25,13 @@ impl Discord {
             }
             "MESSAGE_REACTION_ADD" => {
                 if let Some(reaction) = reaction(bot, sequence, event, group) {
-                    self.context.post.receive(reaction).await?;
+                    self.context.host.receive(reaction).await?;
                 }
             }
             "INTERACTION_CREATE" if event["type"] == COMPONENT_USED => {
                 let Some(press) = press(event, group) else { return Ok(()) };
                 let path = format!("/interactions/{}/{}/callback", event["id"].text(), event["token"].text());
-                self.context.post.receive(press).await?;
+                self.context.host.receive(press).await?;
                 // This only stops the button's spinner, and fails for a press that waited.
                 let _ = self.post(&path, json!({"type": WILL_EDIT_LATER})).await;
             }
@@ -52,7 +52,7 @@ impl Discord {
         self.roles.get(server).filter(|role| message["mention_roles"].items().contains(&role.as_str().into()))
     }
 
-    pub(super) async fn history(&self, bot: &str, chat: Chat, mut after: u64) -> Outcome<Vec<TimedMessage>> {
+    pub(super) async fn history(&self, bot: &str, chat: Chat, mut after: u64) -> GatewayResult<Vec<TimedMessage>> {
         let mut found = Vec::new();
         for _ in 0..MOST_PAGES {
             let page = self.get(&format!("{}?after={after}&limit={PAGE}", messages_path(&chat.at)?)).await?;

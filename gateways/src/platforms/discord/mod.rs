@@ -17,7 +17,8 @@ use super::common::{
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{JsonResponse, download_within};
 use crate::{
-    Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
+    Abilities, Address, Button, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile,
+    Text, Upload,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -29,7 +30,7 @@ pub const PLATFORM: Platform = Platform {
         Ok(Box::new(Discord {
             base: context.base_url("https://discord.com/api/v10")?,
             token: context.secret(&context.settings.token_env, TOKEN)?,
-            backlog: Backlog::new(context.post.clone(), |milliseconds| milliseconds.saturating_sub(EPOCH_MS) << 22),
+            backlog: Backlog::new(context.host.clone(), |milliseconds| milliseconds.saturating_sub(EPOCH_MS) << 22),
             roles: RecentValues::default(),
             state: Mutex::default(),
             context,
@@ -71,46 +72,46 @@ impl Gateway for Discord {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         self.get("/users/@me").await?["username"].required("name of the bot")
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         self.serve().await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let message = new_message(message_body(text), &text.key, text.answers.as_deref());
         self.call(self.request(Method::POST, &messages_path(to)?)?.json(&message)).await?["id"].required("message id")
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let message = json!({"attachments": [{"id": 0, "filename": file.name}], "allowed_mentions": {"parse": []}});
         let message = new_message(message, &file.key, file.answers.as_deref());
         let form = Form::new().text("payload_json", message.to_string()).part("files[0]", file_part(file)?);
         self.call(self.request(Method::POST, &messages_path(to)?)?.multipart(form)).await?["id"].required("message id")
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let path = format!("{}/{}", messages_path(at)?, path_segment(id)?);
         self.call(self.request(Method::PATCH, &path)?.json(&message_body(text))).await.map(drop)
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         self.post(&format!("/channels/{}/typing", path_segment(&at.chat)?), json!({})).await.map(drop)
     }
 
     /// An attachment's address expires, so a fresh one is taken from its message.
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let (path, id) = file.locator.split_once('#').unwrap_or_default();
         let message = self.get(path).await?;
         let address =
             events::attachments(&message).find(|file| file["id"] == id).and_then(|file| file["url"].non_empty());
-        let address = address.ok_or_else(|| Fault::Refused("the attachment has been removed".into()))?;
+        let address = address.ok_or_else(|| GatewayError::Refused("the attachment has been removed".into()))?;
         download_within(self.context.transport.http()?.get(address), limit).await
     }
 
-    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+    async fn direct_chat(&self, person: &str) -> GatewayResult<String> {
         let chat = self.post("/users/@me/channels", json!({"recipient_id": person})).await?["id"].required("chat")?;
         self.backlog.watch(Chat { at: Address { chat: chat.clone(), thread: None }, group: false }).await?;
         Ok(chat)
@@ -118,33 +119,33 @@ impl Gateway for Discord {
 }
 
 impl Discord {
-    async fn get(&self, path: &str) -> Outcome<Value> {
+    async fn get(&self, path: &str) -> GatewayResult<Value> {
         self.call(self.request(Method::GET, path)?).await
     }
 
-    async fn post(&self, path: &str, body: Value) -> Outcome<Value> {
+    async fn post(&self, path: &str, body: Value) -> GatewayResult<Value> {
         self.call(self.request(Method::POST, path)?.json(&body)).await
     }
 
-    fn request(&self, method: Method, path: &str) -> Outcome<RequestBuilder> {
+    fn request(&self, method: Method, path: &str) -> GatewayResult<RequestBuilder> {
         let request = self.context.transport.http()?.request(method, format!("{}{path}", self.base));
         Ok(request.header("authorization", format!("Bot {}", self.token)).header("user-agent", USER_AGENT))
     }
 
-    async fn call(&self, request: RequestBuilder) -> Outcome<Value> {
+    async fn call(&self, request: RequestBuilder) -> GatewayResult<Value> {
         let answer = JsonResponse::fetch(request).await?;
         if answer.is_success() {
             return Ok(answer.body);
         }
         let pause = answer.body["retry_after"].as_f64().or(answer.retry_after());
         Err(match answer.status {
-            429 => Fault::pause(pause.or(Some(UNEXPLAINED_PAUSE_S))),
-            _ => answer.fault(answer.body["message"].text()),
+            429 => GatewayError::pause(pause.or(Some(UNEXPLAINED_PAUSE_S))),
+            _ => answer.to_error(answer.body["message"].text()),
         })
     }
 }
 
-fn messages_path(at: &Address) -> Outcome<String> {
+fn messages_path(at: &Address) -> GatewayResult<String> {
     Ok(format!("/channels/{}/messages", path_segment(at.thread.as_deref().unwrap_or(&at.chat))?))
 }
 

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::verified_mail::{Screening, VerifiedMail, is_message_id};
 use super::{Email, HEARTBEAT};
 use crate::transport::Stream;
-use crate::{Content, Fault, Outcome};
+use crate::{Content, GatewayError, GatewayResult};
 
 type Session = async_imap::Session<Stream>;
 
@@ -45,24 +45,26 @@ struct Cursor {
 }
 
 impl Email {
-    pub(super) async fn open_inbox(&self) -> Outcome<Inbox> {
+    pub(super) async fn open_inbox(&self) -> GatewayResult<Inbox> {
         let work = async {
             let mut client = async_imap::Client::new(self.imap.connect(&self.context).await?);
             client.read_response().await?.ok_or(Error::ConnectionLost)?;
             if self.imap.tls == Tls::Starttls {
                 client.run_command_and_check_ok("STARTTLS", None).await.map_err(|error| match error {
                     Error::No(_) | Error::Bad(_) => {
-                        Fault::Setup("the IMAP server has no STARTTLS; check `host` and `tls`".into())
+                        GatewayError::Setup("the IMAP server has no STARTTLS; check `host` and `tls`".into())
                     }
                     other => other.into(),
                 })?;
                 client = async_imap::Client::new(self.imap.secure(&self.context, client.into_inner()).await?);
             }
             let mut session = client.login(&self.login, &self.password).await.map_err(|(error, _)| match error {
-                Error::No(why) if why.contains("UNAVAILABLE") => Fault::Passing("the IMAP server is busy".into()),
-                Error::No(_) | Error::Bad(_) | Error::Validate(_) => {
-                    Fault::Setup("the IMAP server refused the login; check `user` and this gateway's password".into())
+                Error::No(why) if why.contains("UNAVAILABLE") => {
+                    GatewayError::Temporary("the IMAP server is busy".into())
                 }
+                Error::No(_) | Error::Bad(_) | Error::Validate(_) => GatewayError::Setup(
+                    "the IMAP server refused the login; check `user` and this gateway's password".into(),
+                ),
                 other => other.into(),
             })?;
             let mailbox = session.examine("INBOX").await?;
@@ -72,27 +74,28 @@ impl Email {
                 next_uid: mailbox.uid_next,
             })
         };
-        let late = |_| Fault::Passing("the IMAP server did not answer in time; check its port and `tls`".into());
+        let late =
+            |_| GatewayError::Temporary("the IMAP server did not answer in time; check its port and `tls`".into());
         timeout(SIGN_IN_TIMEOUT, work).await.map_err(late)?
     }
 
-    pub(super) async fn watch_inbox(&self) -> Outcome<()> {
+    pub(super) async fn watch_inbox(&self) -> GatewayResult<()> {
         let mut inbox = self.open_inbox().await?;
-        let post = &self.context.post;
+        let host = &self.context.host;
         let can_idle = inbox.session.capabilities().await?.has_str("IDLE");
         let mut cursor = self.cursor_for(&mut inbox).await?;
         self.save_cursor(&cursor).await?;
         loop {
             while inbox.session.unsolicited_responses.try_recv().is_ok() {}
             let new = inbox.search(&format!("UID {}:*", cursor.uid.saturating_add(1))).await?;
-            post.alive();
+            host.alive();
             // `n:*` has the newest mail even if that is below `n`.
             let first = new.partition_point(|uid| *uid <= cursor.uid);
             for uid in &new[first..] {
                 self.handle_mail(&mut inbox, *uid, &mut cursor).await?;
                 cursor.uid = *uid;
                 self.save_cursor(&cursor).await?;
-                post.alive();
+                host.alive();
             }
             if first < new.len() || has_news(&inbox.session) {
                 continue;
@@ -109,13 +112,13 @@ impl Email {
         format!("cursor:{}", self.address)
     }
 
-    async fn save_cursor(&self, cursor: &Cursor) -> Outcome<()> {
-        self.context.post.keep(&self.cursor_key(), &serde_json::to_string(cursor)?).await
+    async fn save_cursor(&self, cursor: &Cursor) -> GatewayResult<()> {
+        self.context.host.save(&self.cursor_key(), &serde_json::to_string(cursor)?).await
     }
 
     /// Mail from before the first start is never answered.
-    async fn cursor_for(&self, inbox: &mut Inbox) -> Outcome<Cursor> {
-        let kept = self.context.post.recall(&self.cursor_key()).await?;
+    async fn cursor_for(&self, inbox: &mut Inbox) -> GatewayResult<Cursor> {
+        let kept = self.context.host.load(&self.cursor_key()).await?;
         let kept = kept.and_then(|kept| serde_json::from_str::<Cursor>(&kept).ok());
         let validity = inbox.validity;
         let newest = match inbox.next_uid {
@@ -135,8 +138,8 @@ impl Email {
     }
 
     /// The body is fetched only once the headers have passed.
-    async fn handle_mail(&self, inbox: &mut Inbox, uid: u32, cursor: &mut Cursor) -> Outcome<()> {
-        let post = &self.context.post;
+    async fn handle_mail(&self, inbox: &mut Inbox, uid: u32, cursor: &mut Cursor) -> GatewayResult<()> {
+        let host = &self.context.host;
         let Some(head) = inbox.fetch(uid, "(RFC822.SIZE INTERNALDATE BODY.PEEK[HEADER])", Fetch::header).await? else {
             return Ok(());
         };
@@ -155,24 +158,24 @@ impl Email {
                 // Any mailbox gets spam, which is no fault.
                 let mut listed = self.context.settings.owner.iter().chain(&self.context.settings.allow);
                 if self.context.settings.owner.is_none() || listed.any(|id| id.trim().eq_ignore_ascii_case(&from)) {
-                    post.warn(UNPROVEN, Some(&warning));
+                    host.warn(UNPROVEN, Some(&warning));
                 }
                 return Ok(());
             }
         };
-        post.warn(UNPROVEN, None);
+        host.warn(UNPROVEN, None);
         let content = if head.size.is_some_and(|size| size > LARGEST_MAIL) {
             Content::Unreadable(format!("That mail is larger than my limit of {} MiB.", LARGEST_MAIL >> 20))
         } else {
             let Some(whole) = inbox.fetch(uid, "BODY.PEEK[]", Fetch::body).await? else { return Ok(()) };
             mail.content(whole.body().unwrap_or_default(), self.address.as_ref(), &format!("{}:{uid}", inbox.validity))
         };
-        post.receive(mail.into_incoming(content)).await
+        host.receive(mail.into_incoming(content)).await
     }
 
     /// This person's mail with the id, or else their newest that follows it. It is looked up and not kept, since
     /// nothing of a stranger's may be stored.
-    pub(super) async fn find_verified_mail(&self, from: &str, id: &str) -> Outcome<Option<VerifiedMail>> {
+    pub(super) async fn find_verified_mail(&self, from: &str, id: &str) -> GatewayResult<Option<VerifiedMail>> {
         if !is_message_id(id) {
             return Ok(None);
         }
@@ -195,8 +198,8 @@ impl Email {
     }
 
     /// The locator is `VALIDITY:UID:INDEX`.
-    pub(super) async fn fetch_attachment(&self, locator: &str) -> Outcome<Vec<u8>> {
-        let gone = || Fault::Refused("its mail is no longer in the inbox".into());
+    pub(super) async fn fetch_attachment(&self, locator: &str) -> GatewayResult<Vec<u8>> {
+        let gone = || GatewayError::Refused("its mail is no longer in the inbox".into());
         let numbers: Vec<u32> = locator.split(':').filter_map(|number| number.parse().ok()).collect();
         let mut inbox = self.open_inbox().await?;
         let (uid, index) = match numbers[..] {
@@ -211,7 +214,7 @@ impl Email {
 
 impl Inbox {
     /// In order. The library takes a cut connection for an empty result, which a `NOOP` tells apart.
-    async fn search(&mut self, query: &str) -> Outcome<Vec<u32>> {
+    async fn search(&mut self, query: &str) -> GatewayResult<Vec<u32>> {
         let mut uids: Vec<u32> = self.session.uid_search(query).await?.into_iter().collect();
         self.session.noop().await?;
         uids.sort_unstable();
@@ -219,14 +222,19 @@ impl Inbox {
     }
 
     /// `None` only if the mail has been deleted.
-    async fn fetch(&mut self, uid: u32, items: &str, part: fn(&Fetch) -> Option<&[u8]>) -> Outcome<Option<Fetch>> {
+    async fn fetch(
+        &mut self,
+        uid: u32,
+        items: &str,
+        part: fn(&Fetch) -> Option<&[u8]>,
+    ) -> GatewayResult<Option<Fetch>> {
         let work = async { self.session.uid_fetch(uid.to_string(), items).await?.try_collect::<Vec<_>>().await };
         let fetched = timeout(FETCH_TIMEOUT, work).await.map_err(|_| Error::ConnectionLost)??;
         let found = fetched.into_iter().find(|fetch| fetch.uid == Some(uid) && part(fetch).is_some());
         if found.is_none() {
             self.session.noop().await?;
             if self.search(&format!("UID {uid}")).await?.contains(&uid) {
-                return Err(Fault::Passing("the IMAP server cannot give a mail just now".into()));
+                return Err(GatewayError::Temporary("the IMAP server cannot give a mail just now".into()));
             }
         }
         Ok(found)
@@ -239,7 +247,7 @@ fn has_news(session: &Session) -> bool {
     announced.any(|news| matches!(news, UnsolicitedResponse::Exists(_)))
 }
 
-async fn idle(session: Session, longest: Duration) -> Outcome<Session> {
+async fn idle(session: Session, longest: Duration) -> GatewayResult<Session> {
     let announced = session.unsolicited_responses.clone();
     let mut idle = session.idle();
     idle.init().await?;
@@ -253,9 +261,9 @@ async fn idle(session: Session, longest: Duration) -> Outcome<Session> {
     Ok(idle.done().await?)
 }
 
-impl From<Error> for Fault {
+impl From<Error> for GatewayError {
     fn from(error: Error) -> Self {
-        Self::Passing(match error {
+        Self::Temporary(match error {
             // Its text quotes what could not be parsed, which may be someone's mail.
             Error::Io(error) if error.kind() == std::io::ErrorKind::Other => "IMAP: an answer cannot be read".into(),
             other => format!("IMAP: {}", clip::line(&other.to_string(), 300)),

@@ -19,7 +19,9 @@ use lettre::message::{Attachment, Body, MessageBuilder, MultiPart};
 use super::common::{ServerAddress, lock};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::check_size;
-use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "email",
@@ -63,10 +65,10 @@ struct Thread {
     references: Vec<String>,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     let settings = &context.settings;
     let user = context.required("user", &settings.user)?;
-    let wrong = |_| Fault::Setup(format!("set gateways.{}.user to the bot's email address", context.name));
+    let wrong = |_| GatewayError::Setup(format!("set gateways.{}.user to the bot's email address", context.name));
     let (imap_port, smtp_port) =
         if matches!(settings.tls, None | Some(Tls::Implicit)) { (993, 465) } else { (143, 587) };
     Ok(Box::new(Email {
@@ -90,9 +92,9 @@ impl Email {
         answers: Option<&str>,
         title: &str,
         body: MultiPart,
-    ) -> Outcome<String> {
+    ) -> GatewayResult<String> {
         let recipient: lettre::Address =
-            to.chat.trim().parse().map_err(|_| Fault::Refused("that is not an email address".into()))?;
+            to.chat.trim().parse().map_err(|_| GatewayError::Refused("that is not an email address".into()))?;
         if to.thread.is_some() {
             self.check_for_a_loop(&to.chat)?;
         }
@@ -108,7 +110,7 @@ impl Email {
             }
             None => head.subject(clip::line(title, 70)).raw_header(header("Auto-Submitted", "auto-generated")),
         };
-        let mail = head.multipart(body).map_err(|error| Fault::Refused(error.to_string()))?;
+        let mail = head.multipart(body).map_err(|error| GatewayError::Refused(error.to_string()))?;
         self.submit(&mail).await?;
         if to.thread.is_some() {
             lock(&self.replies).push_back((clock::now_ms(), to.chat.clone()));
@@ -116,13 +118,13 @@ impl Email {
         Ok(id)
     }
 
-    fn check_for_a_loop(&self, chat: &str) -> Outcome<()> {
+    fn check_for_a_loop(&self, chat: &str) -> GatewayResult<()> {
         let mut replies = lock(&self.replies);
         let now = clock::now_ms();
         replies.retain(|(at, _)| now - at < HOUR_MS);
         match replies.iter().filter(|(_, to)| to == chat).count() {
             ..REPLIES_AN_HOUR => Ok(()),
-            _ => Err(Fault::Refused(format!(
+            _ => Err(GatewayError::Refused(format!(
                 "{REPLIES_AN_HOUR} replies to one address in an hour look like a mail loop"
             ))),
         }
@@ -136,25 +138,25 @@ impl Gateway for Email {
         Abilities { upload_limit: 17 << 20, silence: Some(3 * HEARTBEAT), ..Abilities::text_only(LAYOUT) }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         self.open_inbox().await?;
         self.open_smtp().await?.abort().await;
         Ok(self.address.to_string())
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         self.watch_inbox().await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let plain = render(&text.markdown, Dialect::Plain);
         let body = MultiPart::alternative_plain_html(plain.clone(), render(&text.markdown, LAYOUT.dialect));
         self.deliver(to, &text.key, text.answers.as_deref(), plain.lines().next().unwrap_or_default(), body).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let name = clip::line(&file.name, 200);
-        let kind = ContentType::parse(&file.media_type()).map_err(|error| Fault::Refused(error.to_string()))?;
+        let kind = ContentType::parse(&file.media_type()).map_err(|error| GatewayError::Refused(error.to_string()))?;
         // Any other encoding would change its line ends.
         let base64 = lettre::message::header::ContentTransferEncoding::Base64;
         let data = Body::new_with_encoding(file.data.clone(), base64).unwrap_or_else(Body::new);
@@ -162,7 +164,7 @@ impl Gateway for Email {
         self.deliver(to, &file.key, file.answers.as_deref(), &name, body).await
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let data = self.fetch_attachment(&file.locator).await?;
         check_size(data.len() as u64, limit)?;
         Ok(data)

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::Email;
 use crate::transport::Stream;
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(60);
 const SEND_TIMEOUT: Duration = Duration::from_secs(300);
@@ -25,15 +25,15 @@ const LONGEST_REPLY: usize = 16 << 10;
 const MECHANISMS: [Mechanism; 2] = [Mechanism::Plain, Mechanism::Login];
 
 impl Email {
-    pub(super) async fn submit(&self, mail: &lettre::Message) -> Outcome<()> {
+    pub(super) async fn submit(&self, mail: &lettre::Message) -> GatewayResult<()> {
         let mut connection = self.open_smtp().await?;
         let sent = timeout(SEND_TIMEOUT, connection.send(mail.envelope(), &mail.formatted())).await;
-        sent.map_err(|_| late())?.map_err(fault)?;
+        sent.map_err(|_| late())?.map_err(to_error)?;
         let _ = timeout(Duration::from_secs(2), connection.quit()).await;
         Ok(())
     }
 
-    pub(super) async fn open_smtp(&self) -> Outcome<AsyncSmtpConnection> {
+    pub(super) async fn open_smtp(&self) -> GatewayResult<AsyncSmtpConnection> {
         let work = async {
             let mut stream = self.smtp.connect(&self.context).await?;
             let name = ClientId::default();
@@ -44,11 +44,11 @@ impl Email {
                 stream = Box::new(tokio::io::join(Cursor::new(b"220 ready\r\n").chain(input), output));
             }
             let connection = AsyncSmtpConnection::connect_with_transport(Box::new(SmtpStream(stream)), &name).await;
-            let mut connection = connection.map_err(|error| Fault::Passing(describe(&error)))?;
+            let mut connection = connection.map_err(|error| GatewayError::Temporary(describe(&error)))?;
             // A relay on one's own network may ask for no password.
             if connection.server_info().get_auth_mechanism(&MECHANISMS).is_some() {
                 let credentials = Credentials::new(self.login.clone(), self.password.clone());
-                connection.auth(&MECHANISMS, &credentials).await.map_err(fault)?;
+                connection.auth(&MECHANISMS, &credentials).await.map_err(to_error)?;
             }
             Ok(connection)
         };
@@ -56,21 +56,25 @@ impl Email {
     }
 }
 
-async fn ask_for_tls(stream: &mut Stream, name: &ClientId) -> Outcome<()> {
+async fn ask_for_tls(stream: &mut Stream, name: &ClientId) -> GatewayResult<()> {
     for command in [String::new(), format!("EHLO {name}\r\n"), "STARTTLS\r\n".to_owned()] {
         stream.write_all(command.as_bytes()).await?;
         stream.flush().await?;
         match reply_class(stream).await? {
             b'2' => {}
-            b'4' if !command.starts_with("STARTTLS") => return Err(Fault::Passing("the SMTP server is busy".into())),
-            _ => return Err(Fault::Setup("the SMTP server has no STARTTLS; check `smtp_host` and `tls`".into())),
+            b'4' if !command.starts_with("STARTTLS") => {
+                return Err(GatewayError::Temporary("the SMTP server is busy".into()));
+            }
+            _ => {
+                return Err(GatewayError::Setup("the SMTP server has no STARTTLS; check `smtp_host` and `tls`".into()));
+            }
         }
     }
     Ok(())
 }
 
 /// Reads a byte at a time, so that nothing sent in the clear is taken as having come through TLS.
-async fn reply_class(stream: &mut Stream) -> Outcome<u8> {
+async fn reply_class(stream: &mut Stream) -> GatewayResult<u8> {
     let mut line = Vec::new();
     for _ in 0..LONGEST_REPLY {
         match (stream.read_u8().await?, line.as_slice()) {
@@ -79,14 +83,16 @@ async fn reply_class(stream: &mut Stream) -> Outcome<u8> {
             (byte, _) => line.push(byte),
         }
     }
-    Err(Fault::Setup("the server does not speak SMTP; check `smtp_host`".into()))
+    Err(GatewayError::Setup("the server does not speak SMTP; check `smtp_host`".into()))
 }
 
-fn fault(error: Error) -> Fault {
+fn to_error(error: Error) -> GatewayError {
     match error.status().map(u16::from) {
-        Some(530 | 534 | 535 | 538) => Fault::Setup(format!("{}; check this gateway's password", describe(&error))),
-        _ if error.is_permanent() || error.is_client() => Fault::Refused(describe(&error)),
-        _ => Fault::Passing(describe(&error)),
+        Some(530 | 534 | 535 | 538) => {
+            GatewayError::Setup(format!("{}; check this gateway's password", describe(&error)))
+        }
+        _ if error.is_permanent() || error.is_client() => GatewayError::Refused(describe(&error)),
+        _ => GatewayError::Temporary(describe(&error)),
     }
 }
 
@@ -94,8 +100,8 @@ fn describe(error: &Error) -> String {
     format!("SMTP: {}", clip::line(&error.to_string(), 300))
 }
 
-fn late() -> Fault {
-    Fault::Passing("the SMTP server did not answer in time; check its port and `tls`".into())
+fn late() -> GatewayError {
+    GatewayError::Temporary("the SMTP server did not answer in time; check its port and `tls`".into())
 }
 
 /// Our own connection, which may lead through a proxy, in the form that lettre takes.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::platforms::common::{AccessToken, LenientJson, truncated};
 use crate::transport::{JsonResponse, Transport, download_within};
-use crate::{Context, Fault, Outcome};
+use crate::{Context, GatewayError, GatewayResult};
 
 const STALE_TOKEN: [i64; 3] = [99991661, 99991663, 99991664];
 const RATE_LIMITED: [i64; 5] = [230020, 99991400, 99991402, 11020, 11021];
@@ -26,7 +26,7 @@ pub struct Api {
 pub struct Reply(JsonResponse);
 
 impl Api {
-    pub fn new(context: &Context) -> Outcome<Self> {
+    pub fn new(context: &Context) -> GatewayResult<Self> {
         Ok(Self {
             transport: context.transport.clone(),
             base: context.base_url("https://open.feishu.cn")?,
@@ -40,37 +40,37 @@ impl Api {
         &self.app_id
     }
 
-    pub async fn bot(&self) -> Outcome<Value> {
+    pub async fn bot(&self) -> GatewayResult<Value> {
         let reply = self.get("/open-apis/bot/v3/info", &[]).await?;
         let mut body =
-            reply.body().map_err(|fault| as_setup_error(fault, "add the Bot feature to the app, and publish it"))?;
+            reply.body().map_err(|error| as_setup_error(error, "add the Bot feature to the app, and publish it"))?;
         Ok(body["bot"].take())
     }
 
     /// The address and settings of a new long connection.
-    pub async fn endpoint(&self) -> Outcome<Value> {
+    pub async fn endpoint(&self) -> GatewayResult<Value> {
         let credentials = json!({"AppID": self.app_id, "AppSecret": self.secret});
         Ok(self.log_in("/callback/ws/endpoint", credentials).await?["data"].take())
     }
 
-    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> Outcome<Reply> {
+    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> GatewayResult<Reply> {
         self.call(|| Ok(self.request(Method::GET, path)?.query(query))).await
     }
 
-    pub async fn send(&self, method: Method, path: &str, body: &Value) -> Outcome<Reply> {
+    pub async fn send(&self, method: Method, path: &str, body: &Value) -> GatewayResult<Reply> {
         self.call(|| Ok(self.request(method.clone(), path)?.json(body))).await
     }
 
-    pub async fn upload(&self, path: &str, form: impl Fn() -> Outcome<Form>) -> Outcome<Reply> {
+    pub async fn upload(&self, path: &str, form: impl Fn() -> GatewayResult<Form>) -> GatewayResult<Reply> {
         self.call(move || Ok(self.request(Method::POST, path)?.multipart(form()?))).await
     }
 
-    pub async fn download(&self, path: &str, limit: u64) -> Outcome<Vec<u8>> {
+    pub async fn download(&self, path: &str, limit: u64) -> GatewayResult<Vec<u8>> {
         let token = self.token().await?;
         download_within(self.request(Method::GET, path)?.bearer_auth(token), limit).await
     }
 
-    async fn call(&self, request: impl Fn() -> Outcome<RequestBuilder>) -> Outcome<Reply> {
+    async fn call(&self, request: impl Fn() -> GatewayResult<RequestBuilder>) -> GatewayResult<Reply> {
         let token = self.token().await?;
         let reply = Reply(JsonResponse::fetch(request()?.bearer_auth(token)).await?);
         if !STALE_TOKEN.contains(&reply.code()) {
@@ -81,7 +81,7 @@ impl Api {
         Ok(Reply(JsonResponse::fetch(request()?.bearer_auth(token)).await?))
     }
 
-    async fn token(&self) -> Outcome<String> {
+    async fn token(&self) -> GatewayResult<String> {
         let issue = async {
             let credentials = json!({"app_id": self.app_id, "app_secret": self.secret});
             let body = self.log_in("/open-apis/auth/v3/tenant_access_token/internal", credentials).await?;
@@ -90,19 +90,19 @@ impl Api {
         self.token.get(issue).await
     }
 
-    async fn log_in(&self, path: &str, credentials: Value) -> Outcome<Value> {
+    async fn log_in(&self, path: &str, credentials: Value) -> GatewayResult<Value> {
         let reply = Reply(JsonResponse::fetch(self.request(Method::POST, path)?.json(&credentials)).await?);
-        reply.body().map_err(|fault| as_setup_error(fault, "check app_id and the app's secret, and base_url for Lark"))
+        reply.body().map_err(|error| as_setup_error(error, "check app_id and the app's secret, and base_url for Lark"))
     }
 
-    fn request(&self, method: Method, path: &str) -> Outcome<RequestBuilder> {
+    fn request(&self, method: Method, path: &str) -> GatewayResult<RequestBuilder> {
         Ok(self.transport.http()?.request(method, format!("{}{path}", self.base)))
     }
 }
 
-fn as_setup_error(fault: Fault, advice: &str) -> Fault {
-    match fault {
-        Fault::Refused(text) => Fault::Setup(format!("{text}; {advice}")),
+fn as_setup_error(error: GatewayError, advice: &str) -> GatewayError {
+    match error {
+        GatewayError::Refused(text) => GatewayError::Setup(format!("{text}; {advice}")),
         other => other,
     }
 }
@@ -112,23 +112,25 @@ impl Reply {
         self.0.body["code"].as_i64().unwrap_or(-1)
     }
 
-    pub fn data(self) -> Outcome<Value> {
+    pub fn data(self) -> GatewayResult<Value> {
         Ok(self.body()?["data"].take())
     }
 
-    fn body(self) -> Outcome<Value> {
+    fn body(self) -> GatewayResult<Value> {
         let code = self.code();
         let answer = self.0;
         let detail = format!("{} (code {code})", truncated(answer.body["msg"].text(), 250));
         let reset = answer.headers.get("x-ogw-ratelimit-reset").and_then(|value| value.to_str().ok()?.parse().ok());
         Err(match code {
             0 => return Ok(answer.body),
-            _ if RATE_LIMITED.contains(&code) || answer.status == 429 => Fault::pause(reset.or(answer.retry_after())),
-            -1 => answer.fault("with an answer that is not Feishu's"),
-            _ if answer.status >= 500 || code == BEING_SENT || BUSY.contains(&code) || STALE_TOKEN.contains(&code) => {
-                Fault::Passing(detail)
+            _ if RATE_LIMITED.contains(&code) || answer.status == 429 => {
+                GatewayError::pause(reset.or(answer.retry_after()))
             }
-            _ => Fault::Refused(detail),
+            -1 => answer.to_error("with an answer that is not Feishu's"),
+            _ if answer.status >= 500 || code == BEING_SENT || BUSY.contains(&code) || STALE_TOKEN.contains(&code) => {
+                GatewayError::Temporary(detail)
+            }
+            _ => GatewayError::Refused(detail),
         })
     }
 }

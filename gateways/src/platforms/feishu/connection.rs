@@ -8,7 +8,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Feishu;
-use crate::Outcome;
+use crate::GatewayResult;
 use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent};
 use crate::transport::{FRAME_LIMIT, Frame};
 
@@ -89,7 +89,7 @@ impl Parts {
 }
 
 impl Feishu {
-    pub(super) async fn serve(&self) -> Outcome<()> {
+    pub(super) async fn serve(&self) -> GatewayResult<()> {
         let bot = self.api.bot().await?["open_id"].required("id of the bot")?;
         let endpoint = self.api.endpoint().await?;
         let address = endpoint["URL"].required("address to connect to")?;

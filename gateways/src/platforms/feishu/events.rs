@@ -6,13 +6,13 @@ use serde_json::{Value, json};
 
 use super::{Feishu, MESSAGES};
 use crate::platforms::common::{Chat, LenientJson, MOST_PAGES, TimedMessage, non_empty, path_segment, unreadable};
-use crate::{Address, Content, Fault, Incoming, Message, Outcome, RemoteFile, thumb};
+use crate::{Address, Content, GatewayError, GatewayResult, Incoming, Message, RemoteFile, thumb};
 
 /// Feishu wants its acknowledgement within three seconds.
 const QUOTE_WAIT: Duration = Duration::from_secs(2);
 
 impl Feishu {
-    pub(super) async fn handle(&self, bot: &str, body: &Value) -> Outcome<()> {
+    pub(super) async fn handle(&self, bot: &str, body: &Value) -> GatewayResult<()> {
         let event = &body["event"];
         let id = body["header"]["event_id"].text();
         match body["header"]["event_type"].text() {
@@ -39,8 +39,8 @@ impl Feishu {
                 let on = event["message_id"].text().to_owned();
                 let message = match self.fetch_message(&on).await {
                     Ok(message) if message["sender"]["id"] == self.api.app_id() => message,
-                    Ok(_) | Err(Fault::Refused(_)) => return Ok(()),
-                    Err(fault) => return Err(fault),
+                    Ok(_) | Err(GatewayError::Refused(_)) => return Ok(()),
+                    Err(error) => return Err(error),
                 };
                 let at = Address { chat: message["chat_id"].text().to_owned(), thread: thread_of(&message) };
                 let id = format!("thumb-{on}-{}-{}", event["user_id"]["open_id"].text(), event["action_time"].text());
@@ -50,7 +50,7 @@ impl Feishu {
         }
     }
 
-    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<TimedMessage>> {
+    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> GatewayResult<Vec<TimedMessage>> {
         let start = (after / 1000).to_string();
         let mut page = String::new();
         let mut found = Vec::new();
@@ -70,16 +70,16 @@ impl Feishu {
         Ok(found)
     }
 
-    async fn press_or_thumb(&self, id: &str, mut at: Address, person: &Value, content: Content) -> Outcome<()> {
+    async fn press_or_thumb(&self, id: &str, mut at: Address, person: &Value, content: Content) -> GatewayResult<()> {
         let Some(sender) = person["open_id"].non_empty() else { return Ok(()) };
         let group = !self.is_private(&at.chat).await?;
         if !group {
             at.chat = sender.clone();
         }
-        self.context.post.receive(Incoming { id: id.to_owned(), at, group, sender, sender_name: None, content }).await
+        self.context.host.receive(Incoming { id: id.to_owned(), at, group, sender, sender_name: None, content }).await
     }
 
-    async fn fetch_message(&self, id: &str) -> Outcome<Value> {
+    async fn fetch_message(&self, id: &str) -> GatewayResult<Value> {
         Ok(self.api.get(&format!("{MESSAGES}/{}", path_segment(id)?), &[]).await?.data()?["items"][0].clone())
     }
 

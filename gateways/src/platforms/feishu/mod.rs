@@ -19,7 +19,9 @@ use super::common::{
     Backlog, Chat, HeartbeatSocket, LenientJson, file_part, path_segment, preview, shortened_key, truncated,
 };
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "feishu",
@@ -32,7 +34,7 @@ pub const PLATFORM: Platform = Platform {
     owner_hint: "your open_id for this app, which starts with ou_",
     open: |context| {
         let api = Api::new(&context)?;
-        let backlog = Backlog::new(context.post.clone(), |milliseconds| milliseconds);
+        let backlog = Backlog::new(context.host.clone(), |milliseconds| milliseconds);
         Ok(Box::new(Feishu { context, api, backlog }))
     },
 };
@@ -64,15 +66,15 @@ impl Gateway for Feishu {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         Ok(self.api.bot().await?["app_name"].text().to_owned())
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         self.serve().await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let send = |dialect| self.post(to, text.answers.as_deref(), &text.key, "interactive", card(to, text, dialect));
         let mut reply = send(Dialect::Markdown).await?;
         if reply.code() == CARD_NOT_ACCEPTED {
@@ -81,13 +83,13 @@ impl Gateway for Feishu {
         self.note_sent(to, reply.data()?).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let (kind, content) = self.upload(file).await?;
         let reply = self.post(to, file.answers.as_deref(), &file.key, kind, content).await?;
         self.note_sent(to, reply.data()?).await
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let path = format!("{MESSAGES}/{}", path_segment(id)?);
         let body = |dialect| json!({"content": card(at, text, dialect).to_string()});
         let mut reply = self.api.send(Method::PATCH, &path, &body(Dialect::Markdown)).await?;
@@ -97,7 +99,7 @@ impl Gateway for Feishu {
         reply.data().map(drop)
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         self.api.download(&format!("{MESSAGES}/{}", file.locator), limit).await
     }
 }
@@ -110,7 +112,7 @@ impl Feishu {
         key: &str,
         kind: &str,
         content: Value,
-    ) -> Outcome<api::Reply> {
+    ) -> GatewayResult<api::Reply> {
         let mut body = json!({"msg_type": kind, "content": content.to_string(), "uuid": shortened_key(key, 40)});
         let quoted = answers.filter(|id| id.starts_with("om_") && !is_person(&to.chat));
         if let Some(parent) = to.thread.as_deref().or(quoted) {
@@ -127,7 +129,7 @@ impl Feishu {
         self.api.send(Method::POST, &format!("{MESSAGES}?receive_id_type={id_type}"), &body).await
     }
 
-    async fn note_sent(&self, to: &Address, message: Value) -> Outcome<String> {
+    async fn note_sent(&self, to: &Address, message: Value) -> GatewayResult<String> {
         if let Some(chat) = message["chat_id"].non_empty().filter(|_| is_person(&to.chat)) {
             self.note_private(&chat).await?;
             self.backlog.watch(Chat { at: Address { chat, thread: None }, group: false }).await?;
@@ -136,27 +138,27 @@ impl Feishu {
     }
 
     /// Presses and reactions name only the `oc_` id, so the private ones among those are remembered.
-    async fn note_private(&self, chat: &str) -> Outcome<()> {
+    async fn note_private(&self, chat: &str) -> GatewayResult<()> {
         if self.is_private(chat).await? {
             Ok(())
         } else {
-            self.context.post.keep(&format!("private/{chat}"), "yes").await
+            self.context.host.save(&format!("private/{chat}"), "yes").await
         }
     }
 
-    async fn is_private(&self, chat: &str) -> Outcome<bool> {
-        Ok(self.context.post.recall(&format!("private/{chat}")).await?.is_some())
+    async fn is_private(&self, chat: &str) -> GatewayResult<bool> {
+        Ok(self.context.host.load(&format!("private/{chat}")).await?.is_some())
     }
 
     /// Gives the type and content of the message that shows it.
-    async fn upload(&self, file: &Upload) -> Outcome<(&'static str, Value)> {
+    async fn upload(&self, file: &Upload) -> GatewayResult<(&'static str, Value)> {
         if file.is_image() && file.data.len() <= LARGEST_IMAGE {
             let form = || Ok(Form::new().text("image_type", "message").part("image", file_part(file)?));
             match self.api.upload("/open-apis/im/v1/images", form).await?.data() {
                 Ok(image) => return Ok(("image", json!({"image_key": image["image_key"]}))),
                 // One that Feishu cannot show still goes as a file.
-                Err(Fault::Refused(_)) => {}
-                Err(fault) => return Err(fault),
+                Err(GatewayError::Refused(_)) => {}
+                Err(error) => return Err(error),
             }
         }
         let described = || Form::new().text("file_type", "stream").text("file_name", file.name.clone());

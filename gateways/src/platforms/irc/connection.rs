@@ -12,7 +12,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::Irc;
 use super::line::Line;
 use crate::transport::Stream;
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 /// Tags may take 8,191 bytes, and the rest 512.
 const LINE_LIMIT: usize = 16 << 10;
@@ -28,7 +28,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(irc: &Irc) -> Outcome<Self> {
+    pub async fn open(irc: &Irc) -> GatewayResult<Self> {
         let work = async {
             let mut connection = Self::over(irc.server.connect(&irc.context).await?);
             if irc.server.tls == Tls::Starttls {
@@ -38,7 +38,7 @@ impl Connection {
             connection.sign_in(irc).await?;
             Ok(connection)
         };
-        let late = |_| Fault::Passing("the server did not let the bot in within a minute".into());
+        let late = |_| GatewayError::Temporary("the server did not let the bot in within a minute".into());
         tokio::time::timeout(SIGN_IN_TIMEOUT, work).await.map_err(late)?
     }
 
@@ -48,23 +48,23 @@ impl Connection {
     }
 
     /// Can be cancelled without losing a line.
-    pub async fn read(&mut self) -> Outcome<Line> {
+    pub async fn read(&mut self) -> GatewayResult<Line> {
         match self.lines.next().await.map(|line| line.map(|bytes| Line::parse(&bytes))) {
             Some(Ok(line)) if line.command == "ERROR" => {
-                Err(Fault::Passing(format!("the server hung up: {}", reason(&line))))
+                Err(GatewayError::Temporary(format!("the server hung up: {}", reason(&line))))
             }
             Some(Ok(line)) => Ok(line),
-            _ => Err(Fault::Passing("the connection was closed".into())),
+            _ => Err(GatewayError::Temporary("the connection was closed".into())),
         }
     }
 
-    pub async fn write(&mut self, command: &str) -> Outcome<()> {
+    pub async fn write(&mut self, command: &str) -> GatewayResult<()> {
         let line = command.replace(['\r', '\n', '\0'], " ") + "\r\n";
         self.lines.get_mut().write_all(line.as_bytes()).await?;
         Ok(self.lines.get_mut().flush().await?)
     }
 
-    async fn ask_for_tls(mut self) -> Outcome<Stream> {
+    async fn ask_for_tls(mut self) -> GatewayResult<Stream> {
         // Asked first, since a server without it may not answer STARTTLS at all.
         self.write("CAP LS 302").await?;
         let mut is_offered = false;
@@ -76,14 +76,16 @@ impl Connection {
                 "CAP" if is_offered => self.write("STARTTLS").await?,
                 "670" => return Ok(self.lines.into_inner()),
                 "CAP" | "691" | "421" | "451" => {
-                    return Err(Fault::Setup("the server has no TLS on this port; use 6697, or set `tls: off`".into()));
+                    return Err(GatewayError::Setup(
+                        "the server has no TLS on this port; use 6697, or set `tls: off`".into(),
+                    ));
                 }
                 _ => {}
             }
         }
     }
 
-    async fn sign_in(&mut self, irc: &Irc) -> Outcome<()> {
+    async fn sign_in(&mut self, irc: &Irc) -> GatewayResult<()> {
         self.nick.clone_from(&irc.nick);
         self.write("CAP LS 302").await?;
         if let Some(password) = &irc.server_password {
@@ -127,12 +129,12 @@ impl Connection {
                     self.nick.push('_');
                     self.write(&format!("NICK {}", self.nick)).await?;
                 }
-                ("433" | "436" | "437", _) => return Err(Fault::Passing("the nick is taken".into())),
+                ("433" | "436" | "437", _) => return Err(GatewayError::Temporary("the nick is taken".into())),
                 ("001", _) => {
                     self.nick = line.param(0).to_owned();
                     let lacks_sasl = irc.password.is_some() && !is_logged_in;
                     let warning = "the server offers no SASL, so the bot is not logged in to its account";
-                    irc.context.post.warn("account", lacks_sasl.then_some(warning));
+                    irc.context.host.warn("account", lacks_sasl.then_some(warning));
                     return Ok(());
                 }
                 _ => {}
@@ -140,7 +142,7 @@ impl Connection {
         }
     }
 
-    async fn authenticate(&mut self, irc: &Irc) -> Outcome<()> {
+    async fn authenticate(&mut self, irc: &Irc) -> GatewayResult<()> {
         let Some(password) = &irc.password else { return Ok(()) };
         let login = irc.context.settings.login.as_ref().unwrap_or(&irc.nick);
         let encoded = BASE64_STANDARD.encode(format!("\0{login}\0{password}"));
@@ -155,6 +157,6 @@ pub fn reason(line: &Line) -> String {
     clip::line(line.last(), 200)
 }
 
-fn setup_error(line: &Line, fix: &str) -> Fault {
-    Fault::Setup(format!("the server says \"{}\"; {fix}", reason(line)))
+fn setup_error(line: &Line, fix: &str) -> GatewayError {
+    GatewayError::Setup(format!("the server says \"{}\"; {fix}", reason(line)))
 }

@@ -15,7 +15,10 @@ use self::connection::{Connection, reason};
 use self::line::{Line, unstyled, wrap};
 use super::common::{ServerAddress, lock};
 use crate::format::{Dialect, Layout, Unit, render};
-use crate::{Abilities, Address, Content, Context, Fault, Field, Gateway, Incoming, Message, Outcome, Platform, Text};
+use crate::{
+    Abilities, Address, Content, Context, Field, Gateway, GatewayError, GatewayResult, Incoming, Message, Platform,
+    Text,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "irc",
@@ -63,14 +66,14 @@ struct RunningBatch {
     done: oneshot::Sender<Vec<Line>>,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     let settings = &context.settings;
     let nick = context.required("user", &settings.user)?;
     if !is_name(&nick) || is_channel(&nick) {
-        return Err(Fault::Setup(format!("gateways.{}.user must be one word, the bot's nick", context.name)));
+        return Err(GatewayError::Setup(format!("gateways.{}.user must be one word, the bot's nick", context.name)));
     }
     if !settings.channels.iter().all(|entry| entry.split_whitespace().next().is_some_and(is_channel)) {
-        return Err(Fault::Setup(format!("each of gateways.{}.channels must be like \"#name\"", context.name)));
+        return Err(GatewayError::Setup(format!("each of gateways.{}.channels must be like \"#name\"", context.name)));
     }
     let named = |variable: &Option<String>| variable.as_ref().map(|name| context.secret(&None, name)).transpose();
     let usual_port = if matches!(settings.tls, Some(Tls::Off | Tls::Starttls)) { 6667 } else { 6697 };
@@ -86,22 +89,22 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
 }
 
 impl Irc {
-    async fn handle_line(&self, connection: &mut Connection, line: &Line) -> Outcome<()> {
-        let post = &self.context.post;
+    async fn handle_line(&self, connection: &mut Connection, line: &Line) -> GatewayResult<()> {
+        let host = &self.context.host;
         let is_bot = |nick: &str| nick.eq_ignore_ascii_case(&connection.nick);
         match line.command.as_str() {
             "PING" => connection.write(&format!("PONG :{}", line.last())).await?,
             "NICK" if is_bot(line.nick()) => connection.nick = line.last().to_owned(),
-            "JOIN" if is_bot(line.nick()) => post.warn(&line.param(0).to_ascii_lowercase(), None),
+            "JOIN" if is_bot(line.nick()) => host.warn(&line.param(0).to_ascii_lowercase(), None),
             "KICK" if is_bot(line.param(1)) => {
-                post.warn(&line.param(0).to_ascii_lowercase(), Some("the bot was kicked"))
+                host.warn(&line.param(0).to_ascii_lowercase(), Some("the bot was kicked"))
             }
             "403" | "405" | "471" | "473" | "474" | "475" | "477" if self.is_wanted(line.param(1)) => {
-                post.warn(&line.param(1).to_ascii_lowercase(), Some(&format!("cannot join: {}", reason(line))));
+                host.warn(&line.param(1).to_ascii_lowercase(), Some(&format!("cannot join: {}", reason(line))));
             }
             "PRIVMSG" if !is_bot(line.nick()) && line.tag("bot").is_none() => {
                 if let Some(incoming) = self.incoming(connection, line) {
-                    post.receive(incoming).await?;
+                    host.receive(incoming).await?;
                 }
             }
             _ => {}
@@ -152,8 +155,8 @@ impl Irc {
         })
     }
 
-    async fn run_commands(&self, commands: Vec<String>) -> Outcome<Vec<Line>> {
-        let closed = || Fault::Passing("not connected".into());
+    async fn run_commands(&self, commands: Vec<String>) -> GatewayResult<Vec<Line>> {
+        let closed = || GatewayError::Temporary("not connected".into());
         let batches = lock(&self.batches).clone().ok_or_else(closed)?;
         let (sender, replies) = oneshot::channel();
         batches.send(CommandBatch { commands, done: sender }).await.map_err(|_| closed())?;
@@ -161,7 +164,7 @@ impl Irc {
     }
 
     /// The nick that this person holds now. One that they have left may be someone else's.
-    async fn nick_of(&self, person: &str) -> Outcome<String> {
+    async fn nick_of(&self, person: &str) -> GatewayResult<String> {
         let remembered = lock(&self.nicks).get(person).cloned();
         let usual = person.split('!').next().unwrap_or_default();
         let other = remembered.as_deref().filter(|nick| !nick.eq_ignore_ascii_case(usual));
@@ -177,11 +180,11 @@ impl Irc {
             if replies.iter().any(is_them) {
                 return Ok(nick.to_owned());
             }
-            if let Some(fault) = replies.iter().filter(|reply| reply.command == "263").find_map(refusal) {
-                return Err(fault);
+            if let Some(error) = replies.iter().filter(|reply| reply.command == "263").find_map(refusal) {
+                return Err(error);
             }
         }
-        Err(Fault::Passing(format!("{person} is not online, or not logged in")))
+        Err(GatewayError::Temporary(format!("{person} is not online, or not logged in")))
     }
 }
 
@@ -196,30 +199,30 @@ impl Gateway for Irc {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         let mut connection = Connection::open(self).await?;
         connection.write("QUIT").await?;
         Ok(connection.nick)
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let mut connection = Connection::open(self).await?;
         let settings = &self.context.settings;
         let is_bare_nick = !connection.has_accounts && settings.owner.as_ref().is_some_and(|id| !id.contains('!'));
         let warning = "this network has no accounts, and anyone can take a nick; set `owner` to your nick!user@host";
-        self.context.post.warn("owner", is_bare_nick.then_some(warning));
+        self.context.host.warn("owner", is_bare_nick.then_some(warning));
         for channel in &settings.channels {
             connection.write(&format!("JOIN {}", channel.trim())).await?;
         }
         let (sender, mut batches) = mpsc::channel::<CommandBatch>(1);
         *lock(&self.batches) = Some(sender);
-        self.context.post.alive();
+        self.context.host.alive();
         let mut running: Option<RunningBatch> = None;
         loop {
             tokio::select! {
                 line = connection.read() => {
                     let line = line?;
-                    self.context.post.alive();
+                    self.context.host.alive();
                     self.handle_line(&mut connection, &line).await?;
                     let is_end_of_batch = line.command == "PONG" && line.last() == "done";
                     let is_numeric_reply = line.command.parse::<u16>().is_ok();
@@ -240,16 +243,16 @@ impl Gateway for Irc {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         if !is_name(&to.chat) {
-            return Err(Fault::Refused("an IRC chat is one #channel, account or nick!user@host".into()));
+            return Err(GatewayError::Refused("an IRC chat is one #channel, account or nick!user@host".into()));
         }
         let target = if is_channel(&to.chat) { to.chat.clone() } else { self.nick_of(&to.chat).await? };
         for lines in wrap(&render(&text.markdown, LAYOUT.dialect), LINE_BYTES - target.len()).chunks(LINES_AT_ONCE) {
             let replies =
                 self.run_commands(lines.iter().map(|line| format!("PRIVMSG {target} :{line}")).collect()).await?;
-            if let Some(fault) = replies.iter().find_map(refusal) {
-                return Err(fault);
+            if let Some(error) = replies.iter().find_map(refusal) {
+                return Err(error);
             }
         }
         Ok(text.key.clone())
@@ -261,13 +264,13 @@ impl Gateway for Irc {
     }
 }
 
-fn refusal(reply: &Line) -> Option<Fault> {
+fn refusal(reply: &Line) -> Option<GatewayError> {
     match reply.command.as_str() {
-        "263" | "439" | "707" => Some(Fault::pause(None)),
+        "263" | "439" | "707" => Some(GatewayError::pause(None)),
         "401" | "403" | "404" | "442" | "477" | "486" | "531" | "716" => {
-            Some(Fault::Passing(format!("{}: {}", reply.param(1), reason(reply))))
+            Some(GatewayError::Temporary(format!("{}: {}", reply.param(1), reason(reply))))
         }
-        "407" | "411" | "412" | "417" => Some(Fault::Refused(reason(reply))),
+        "407" | "411" | "412" | "417" => Some(GatewayError::Refused(reason(reply))),
         _ => None,
     }
 }

@@ -18,7 +18,9 @@ use tokio::sync::OnceCell;
 use super::common::{LenientJson, lock};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{JsonResponse, download_within};
-use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "matrix",
@@ -53,7 +55,7 @@ struct BotAccount {
     display_name: Option<String>,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     Ok(Box::new(Matrix {
         base_url: context.base_url(&context.required("base_url", &context.settings.base_url)?)?,
         token: context.secret(&context.settings.token_env, TOKEN)?,
@@ -65,25 +67,25 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
 }
 
 impl Matrix {
-    fn request_under(&self, prefix: &str, method: Method, path: &[&str]) -> Outcome<RequestBuilder> {
+    fn request_under(&self, prefix: &str, method: Method, path: &[&str]) -> GatewayResult<RequestBuilder> {
         let path: String = path.iter().map(|part| format!("/{}", encoded(part))).collect();
         let url = format!("{}/_matrix/{prefix}{path}", self.base_url);
         Ok(self.context.transport.http()?.request(method, url).bearer_auth(&self.token))
     }
 
-    fn request(&self, method: Method, path: &[&str]) -> Outcome<RequestBuilder> {
+    fn request(&self, method: Method, path: &[&str]) -> GatewayResult<RequestBuilder> {
         self.request_under("client/v3", method, path)
     }
 
-    async fn get(&self, path: &[&str]) -> Outcome<Value> {
+    async fn get(&self, path: &[&str]) -> GatewayResult<Value> {
         call(self.request(Method::GET, path)?).await
     }
 
-    async fn me(&self) -> Outcome<&BotAccount> {
+    async fn me(&self) -> GatewayResult<&BotAccount> {
         let ask = async || {
             let account = null_if_refused(self.get(&["account", "whoami"]).await)?;
             let id = account["user_id"].non_empty().ok_or_else(|| {
-                Fault::Setup(format!("gateways.{}.base_url is not a homeserver's client API", self.context.name))
+                GatewayError::Setup(format!("gateways.{}.base_url is not a homeserver's client API", self.context.name))
             })?;
             let profile = null_if_refused(self.get(&["profile", &id, "displayname"]).await)?;
             Ok(BotAccount { id, display_name: profile["displayname"].non_empty() })
@@ -92,7 +94,7 @@ impl Matrix {
     }
 
     /// The homeserver takes each transaction once.
-    async fn put_message(&self, room: &str, transaction: &str, mut content: Value) -> Outcome<String> {
+    async fn put_message(&self, room: &str, transaction: &str, mut content: Value) -> GatewayResult<String> {
         // With this field, no word in the text notifies anyone.
         content["m.mentions"] = json!({});
         let request = self.request(Method::PUT, &["rooms", room, "send", "m.room.message", transaction])?;
@@ -100,7 +102,13 @@ impl Matrix {
         sent["event_id"].required("event id")
     }
 
-    async fn deliver(&self, to: &Address, key: &str, answers: Option<&str>, mut content: Value) -> Outcome<String> {
+    async fn deliver(
+        &self,
+        to: &Address,
+        key: &str,
+        answers: Option<&str>,
+        mut content: Value,
+    ) -> GatewayResult<String> {
         let room = self.room_of(&to.chat).await?;
         let is_group = lock(&self.partners).get(&room).is_some_and(Option::is_none);
         let answers = answers.filter(|id| id.starts_with('$'));
@@ -125,7 +133,7 @@ impl Matrix {
         }
     }
 
-    async fn set_typing(&self, room: &str, state: Value) -> Outcome<()> {
+    async fn set_typing(&self, room: &str, state: Value) -> GatewayResult<()> {
         let request = self.request(Method::PUT, &["rooms", room, "typing", &self.me().await?.id])?;
         call(request.json(&state).timeout(Duration::from_secs(5))).await.map(drop)
     }
@@ -144,19 +152,19 @@ impl Gateway for Matrix {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         Ok(self.me().await?.id.clone())
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         self.follow().await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         self.deliver(to, &text.key, text.answers.as_deref(), formatted(text)).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let mime = file.media_type();
         let request = self.request_under("media/v3", Method::POST, &["upload"])?.query(&[("filename", &file.name)]);
         let uploaded = call(request.header("content-type", &mime).body(file.data.clone())).await?;
@@ -173,7 +181,7 @@ impl Gateway for Matrix {
         self.deliver(to, &file.key, file.answers.as_deref(), content).await
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let new = formatted(text);
         let fallback = format!("* {}", clip::head(new["body"].as_str().unwrap_or_default(), 1000));
         let content = json!({
@@ -186,22 +194,22 @@ impl Gateway for Matrix {
         Ok(())
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         lock(&self.typing_in).insert(at.chat.clone());
         self.set_typing(&at.chat, json!({"typing": true, "timeout": (TYPING.as_secs() + 5) * 1000})).await
     }
 
     /// Always from our own homeserver, whatever server the address names.
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let is_name = |part: &str| !part.trim_matches('.').is_empty() && !part.contains('/');
         let parts = file.locator.strip_prefix("mxc://").and_then(|rest| rest.split_once('/'));
         let Some((server, id)) = parts.filter(|(server, id)| is_name(server) && is_name(id)) else {
-            return Err(Fault::Refused("it has no mxc:// address".into()));
+            return Err(GatewayError::Refused("it has no mxc:// address".into()));
         };
         download_within(self.request_under("client/v1/media", Method::GET, &["download", server, id])?, limit).await
     }
 
-    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+    async fn direct_chat(&self, person: &str) -> GatewayResult<String> {
         self.private_room(person).await
     }
 
@@ -216,19 +224,21 @@ impl Gateway for Matrix {
     }
 }
 
-async fn call(request: RequestBuilder) -> Outcome<Value> {
+async fn call(request: RequestBuilder) -> GatewayResult<Value> {
     let answer = JsonResponse::fetch(request).await?;
     match answer.status {
         200..=299 => Ok(answer.body),
-        429 => Err(Fault::pause(answer.body["retry_after_ms"].as_f64().map(|ms| ms / 1000.0).or(answer.retry_after()))),
-        _ => Err(answer.fault(answer.body["error"].as_str().unwrap_or_default())),
+        429 => Err(GatewayError::pause(
+            answer.body["retry_after_ms"].as_f64().map(|ms| ms / 1000.0).or(answer.retry_after()),
+        )),
+        _ => Err(answer.to_error(answer.body["error"].as_str().unwrap_or_default())),
     }
 }
 
 /// For what may be missing or forbidden.
-fn null_if_refused(outcome: Outcome<Value>) -> Outcome<Value> {
-    match outcome {
-        Err(Fault::Refused(_)) => Ok(Value::Null),
+fn null_if_refused(result: GatewayResult<Value>) -> GatewayResult<Value> {
+    match result {
+        Err(GatewayError::Refused(_)) => Ok(Value::Null),
         other => other,
     }
 }

@@ -5,20 +5,20 @@ use serde_json::{Value, json};
 
 use super::{Matrix, call, lock, null_if_refused};
 use crate::platforms::common::LenientJson;
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 impl Matrix {
     /// A chat is named by a room's id, by an alias, or by a person.
-    pub(super) async fn room_of(&self, chat: &str) -> Outcome<String> {
+    pub(super) async fn room_of(&self, chat: &str) -> GatewayResult<String> {
         match chat.chars().next() {
             Some('!') => Ok(chat.to_owned()),
             Some('@') => self.private_room(chat).await,
             Some('#') => room_id(&self.get(&["directory", "room", chat]).await?),
-            _ => Err(Fault::Refused("a Matrix chat is a !room, a #alias:server or a @person:server".into())),
+            _ => Err(GatewayError::Refused("a Matrix chat is a !room, a #alias:server or a @person:server".into())),
         }
     }
 
-    pub(super) async fn partner(&self, room: &str) -> Outcome<Option<String>> {
+    pub(super) async fn partner(&self, room: &str) -> GatewayResult<Option<String>> {
         if let Some(known) = lock(&self.partners).get(room) {
             return Ok(known.clone());
         }
@@ -28,7 +28,7 @@ impl Matrix {
     }
 
     /// Two members do not make a room private if others are invited, can walk in, or can read it from outside.
-    async fn look_up_partner(&self, room: &str) -> Outcome<Option<String>> {
+    async fn look_up_partner(&self, room: &str) -> GatewayResult<Option<String>> {
         let request = self.request(Method::GET, &["rooms", room, "members"])?.query(&[("not_membership", "leave")]);
         let members = null_if_refused(call(request).await)?;
         let me = &self.me().await?.id;
@@ -43,22 +43,22 @@ impl Matrix {
         Ok(other["state_key"].non_empty().filter(|_| is_closed && history["history_visibility"] != "world_readable"))
     }
 
-    async fn state(&self, room: &str, kind: &str) -> Outcome<Value> {
+    async fn state(&self, room: &str, kind: &str) -> GatewayResult<Value> {
         null_if_refused(self.get(&["rooms", room, "state", kind]).await)
     }
 
     /// The room in which this person last could be talked to in private, or a new one, without encryption.
-    pub(super) async fn private_room(&self, person: &str) -> Outcome<String> {
-        let post = &self.context.post;
+    pub(super) async fn private_room(&self, person: &str) -> GatewayResult<String> {
+        let host = &self.context.host;
         let key = room_key(person);
         let joined = self.get(&["joined_rooms"]).await?;
         let mut rooms: Vec<String> = joined["joined_rooms"].items().iter().filter_map(Value::non_empty).collect();
-        let last = post.recall(&key).await?;
+        let last = host.load(&key).await?;
         rooms.sort_by_key(|room| Some(room) != last.as_ref());
         for room in rooms {
             let is_theirs = self.look_up_partner(&room).await?.as_deref() == Some(person);
             if is_theirs && self.state(&room, "m.room.encryption").await?.is_null() {
-                post.keep(&key, &room).await?;
+                host.save(&key, &room).await?;
                 return Ok(room);
             }
         }
@@ -67,9 +67,11 @@ impl Matrix {
         if !self.state(&room, "m.room.encryption").await?.is_null() {
             // Or else each try would leave another room behind.
             call(self.request(Method::POST, &["rooms", &room, "leave"])?.json(&json!({}))).await?;
-            return Err(Fault::Refused("this homeserver encrypts private rooms, which Habitus cannot read".into()));
+            return Err(GatewayError::Refused(
+                "this homeserver encrypts private rooms, which Habitus cannot read".into(),
+            ));
         }
-        post.keep(&key, &room).await?;
+        host.save(&key, &room).await?;
         Ok(room)
     }
 }
@@ -78,6 +80,6 @@ pub fn room_key(person: &str) -> String {
     format!("room:{person}")
 }
 
-fn room_id(answer: &Value) -> Outcome<String> {
+fn room_id(answer: &Value) -> GatewayResult<String> {
     answer["room_id"].required("room")
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::rooms::room_key;
 use super::{Matrix, POLL, call, event, lock, null_if_refused};
 use crate::platforms::common::LenientJson;
-use crate::{Address, Content, Fault, Incoming, Outcome};
+use crate::{Address, Content, GatewayError, GatewayResult, Incoming};
 
 const TIMELINE: usize = 30;
 const PAGE: usize = 100;
@@ -18,18 +18,18 @@ const JOIN_TIMEOUT: Duration = Duration::from_secs(45);
 const ENCRYPTED: &str = "encrypted room";
 
 impl Matrix {
-    pub(super) async fn follow(&self) -> Outcome<()> {
+    pub(super) async fn follow(&self) -> GatewayResult<()> {
         let me = &self.me().await?.id;
-        let post = &self.context.post;
+        let host = &self.context.host;
         // Another account's position would mean nothing.
         let key = format!("since:{me}");
-        let mut since = post.recall(&key).await?;
+        let mut since = host.load(&key).await?;
         let mut wait = Duration::ZERO;
         lock(&self.partners).clear();
         loop {
             let batch = match self.sync(since.as_deref(), wait, if since.is_some() { TIMELINE } else { 1 }).await {
                 // It may be too large. What a shorter timeline leaves out is a gap, and is read in pages.
-                Err(Fault::Refused(_)) => self.sync(since.as_deref(), wait, 1).await?,
+                Err(GatewayError::Refused(_)) => self.sync(since.as_deref(), wait, 1).await?,
                 batch => batch?,
             };
             let next = batch["next_batch"].required("position")?;
@@ -43,15 +43,15 @@ impl Matrix {
                 self.join(room).await?;
             }
             if since.as_ref() != Some(&next) {
-                post.keep(&key, &next).await?;
+                host.save(&key, &next).await?;
             }
-            post.alive();
+            host.alive();
             since = Some(next);
             wait = self.context.heartbeat(POLL);
         }
     }
 
-    async fn sync(&self, since: Option<&str>, wait: Duration, timeline: usize) -> Outcome<Value> {
+    async fn sync(&self, since: Option<&str>, wait: Duration, timeline: usize) -> GatewayResult<Value> {
         let nothing = json!({"not_types": ["*"]});
         let filter = json!({
             "presence": nothing, "account_data": nothing,
@@ -65,22 +65,22 @@ impl Matrix {
     }
 
     /// A room on a server that is down must not hold up the others.
-    async fn join(&self, room: &str) -> Outcome<()> {
-        self.context.post.alive();
+    async fn join(&self, room: &str) -> GatewayResult<()> {
+        self.context.host.alive();
         let request = self.request(Method::POST, &["rooms", room, "join"])?.json(&json!({})).timeout(JOIN_TIMEOUT);
         match call(request).await {
-            Ok(_) => self.context.post.warn("invitation", None),
-            Err(Fault::Passing(why) | Fault::Refused(why)) => {
-                self.context.post.warn("invitation", Some(&format!("cannot join {room}: {why}; invite the bot again")));
+            Ok(_) => self.context.host.warn("invitation", None),
+            Err(GatewayError::Temporary(why) | GatewayError::Refused(why)) => {
+                self.context.host.warn("invitation", Some(&format!("cannot join {room}: {why}; invite the bot again")));
             }
-            Err(fault) => return Err(fault),
+            Err(error) => return Err(error),
         }
         Ok(())
     }
 
-    async fn handle_room(&self, room: &str, updates: &Value, since: &str) -> Outcome<()> {
+    async fn handle_room(&self, room: &str, updates: &Value, since: &str) -> GatewayResult<()> {
         let me = self.me().await?;
-        let post = &self.context.post;
+        let host = &self.context.host;
         let events = self.new_events(room, &updates["timeline"], since).await?;
         if updates["timeline"]["limited"] == true || events.iter().any(|event| event["state_key"].is_string()) {
             lock(&self.partners).remove(room);
@@ -93,25 +93,25 @@ impl Matrix {
             let group = self.partner(room).await?.as_ref() != Some(&sender);
             if matches!(content, Content::Unreadable(_)) {
                 let warning = format!("{room} is encrypted, so its messages cannot be read; use a room that is not");
-                post.warn(ENCRYPTED, Some(&warning));
+                host.warn(ENCRYPTED, Some(&warning));
                 if group {
                     // Whether it mentions the bot cannot be seen, so a day's worth counts as one message.
                     id = format!("encrypted {sender} {}", clock::now().strftime("%F"));
                 }
             } else if !group {
-                post.warn(ENCRYPTED, None);
-                post.keep(&room_key(&sender), room).await?;
+                host.warn(ENCRYPTED, None);
+                host.save(&room_key(&sender), room).await?;
             }
             let sender_name = member_event(updates, &sender)["content"]["displayname"].non_empty();
             let at = Address { chat: room.to_owned(), thread: event::thread(event) };
-            post.receive(Incoming { id, at, group, sender, sender_name, content }).await?;
-            post.alive();
+            host.receive(Incoming { id, at, group, sender, sender_name, content }).await?;
+            host.alive();
         }
         Ok(())
     }
 
     /// Everything since the last sync, oldest first, but nothing from before the bot was invited.
-    async fn new_events(&self, room: &str, timeline: &Value, since: &str) -> Outcome<Vec<Value>> {
+    async fn new_events(&self, room: &str, timeline: &Value, since: &str) -> GatewayResult<Vec<Value>> {
         let me = &self.me().await?.id;
         let mut newest_first: Vec<Value> = timeline["events"].items().iter().rev().cloned().collect();
         let mut from = timeline["prev_batch"].non_empty().filter(|_| timeline["limited"] == true);
@@ -127,13 +127,13 @@ impl Matrix {
                 .query(&[("dir", "b"), ("from", &token), ("limit", &PAGE.to_string())])
                 .query(&[("to", Some(since).filter(|_| !has_joined))]);
             let page = null_if_refused(call(request).await)?;
-            self.context.post.alive();
+            self.context.host.alive();
             newest_first.extend_from_slice(page["chunk"].items());
             from = page["end"].non_empty().filter(|end| *end != token && !page["chunk"].items().is_empty());
         }
         if from.is_some() {
             let warning = format!("{room} had over {} events while away; older ones were skipped", PAGE * MOST_PAGES);
-            self.context.post.warn("backlog", Some(&warning));
+            self.context.host.warn("backlog", Some(&warning));
         }
         if let Some(arrival) = newest_first.iter().position(|event| is_bots_arrival(event, me)) {
             newest_first.truncate(arrival + 1);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{GROUP, Signal, addressed};
 use crate::platforms::common::LenientJson;
-use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+use crate::{Address, Content, GatewayResult, Incoming, Message, RemoteFile, thumb};
 
 /// Stands in the text for each mention.
 const PLACEHOLDER: char = '\u{fffc}';
@@ -13,11 +13,11 @@ const UNREADABLE: &str = "receiving";
 
 impl Signal {
     /// Receipts, typing signs, edits and the account's own messages from other devices have no `dataMessage`.
-    pub(super) async fn handle_received(&self, received: &Value) -> Outcome<()> {
+    pub(super) async fn handle_received(&self, received: &Value) -> GatewayResult<()> {
         let envelope = &received["envelope"];
-        let post = &self.context.post;
+        let host = &self.context.host;
         if let Some(why) = received["exception"]["message"].as_str() {
-            post.warn(UNREADABLE, Some(&format!("signal-cli could not read a message: {}", clip::line(why, 300))));
+            host.warn(UNREADABLE, Some(&format!("signal-cli could not read a message: {}", clip::line(why, 300))));
             return Ok(());
         }
         let data = &envelope["dataMessage"];
@@ -28,14 +28,14 @@ impl Signal {
         if number == Some(&self.account) {
             return Ok(());
         }
-        post.warn(UNREADABLE, None);
+        host.warn(UNREADABLE, None);
         let sender = self.context.sender_id(self, uuid, number).await?;
         let group = data["groupInfo"]["groupId"].as_str();
         let at = Address { chat: group.map_or_else(|| sender.clone(), |id| format!("{GROUP}{id}")), thread: None };
         let Some(content) = self.content(data, &at) else { return Ok(()) };
         let sender_name = envelope["sourceName"].as_str().map(str::to_owned);
         let id = format!("{timestamp}:{uuid}");
-        post.receive(Incoming { id, at, group: group.is_some(), sender, sender_name, content }).await
+        host.receive(Incoming { id, at, group: group.is_some(), sender, sender_name, content }).await
     }
 
     fn content(&self, data: &Value, at: &Address) -> Option<Content> {

@@ -16,7 +16,9 @@ use super::common::json_lines::{CurrentCaller, FILE_LIMIT, JsonLines};
 use super::common::{LenientJson, ServerAddress, lock};
 use crate::format::{Dialect, Layout, Span, Style, Unit, styled};
 use crate::transport::check_size;
-use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "signal",
@@ -43,16 +45,19 @@ struct Signal {
     edits: Mutex<VecDeque<(u64, u64)>>,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     let account = canonical(&context.required("user", &context.settings.user)?);
     if !account.starts_with('+') {
-        return Err(Fault::Setup(format!("set gateways.{}.user to a number such as +4915112345678", context.name)));
+        return Err(GatewayError::Setup(format!(
+            "set gateways.{}.user to a number such as +4915112345678",
+            context.name
+        )));
     }
     Ok(Box::new(Signal { context, account, current: CurrentCaller::default(), edits: Mutex::default() }))
 }
 
 impl Signal {
-    async fn connect(&self) -> Outcome<JsonLines> {
+    async fn connect(&self) -> GatewayResult<JsonLines> {
         let settings = &self.context.settings;
         if settings.host.is_some() {
             let server = ServerAddress::from_setting(&self.context, "host", &settings.host, 7583)?;
@@ -70,11 +75,11 @@ impl Signal {
         json!({"jsonrpc": "2.0", "method": method, "params": params})
     }
 
-    async fn call(&self, method: &str, params: Value) -> Outcome<Value> {
+    async fn call(&self, method: &str, params: Value) -> GatewayResult<Value> {
         result_of(self.current.call(self.request(method, params)).await?)
     }
 
-    async fn handle_events(&self, connection: &mut JsonLines) -> Outcome<()> {
+    async fn handle_events(&self, connection: &mut JsonLines) -> GatewayResult<()> {
         loop {
             let event = connection.event().await?;
             // Without manual mode, each message also comes outside the subscription.
@@ -85,22 +90,24 @@ impl Signal {
         }
     }
 
-    async fn subscribe_and_keep_alive(&self) -> Outcome<()> {
+    async fn subscribe_and_keep_alive(&self) -> GatewayResult<()> {
         self.call("subscribeReceive", json!({})).await?;
         loop {
-            self.context.post.alive();
+            self.context.host.alive();
             tokio::time::sleep(self.context.heartbeat(HEARTBEAT)).await;
             self.call("version", json!({})).await?;
         }
     }
 
-    async fn deliver(&self, to: &Address, params: Value) -> Outcome<u64> {
+    async fn deliver(&self, to: &Address, params: Value) -> GatewayResult<u64> {
         let sent = self.call("send", addressed(to, params)).await?;
         // In a group, one member who cannot be reached must not make the others get it twice.
         let results = sent["results"].items();
         match (results.first(), results.iter().any(|result| result["type"] == "SUCCESS")) {
-            (Some(first), false) => Err(failure(first).unwrap_or_else(|| Fault::Passing("it was not sent".into()))),
-            _ => sent["timestamp"].as_u64().ok_or_else(|| Fault::Refused("signal-cli gave no timestamp".into())),
+            (Some(first), false) => {
+                Err(failure(first).unwrap_or_else(|| GatewayError::Temporary("it was not sent".into())))
+            }
+            _ => sent["timestamp"].as_u64().ok_or_else(|| GatewayError::Refused("signal-cli gave no timestamp".into())),
         }
     }
 
@@ -123,7 +130,7 @@ impl Gateway for Signal {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         let mut connection = self.connect().await?;
         let caller = connection.caller.clone();
         let mut answer = std::pin::pin!(caller.call(self.request("listDevices", json!({}))));
@@ -136,7 +143,7 @@ impl Gateway for Signal {
         }
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let mut connection = self.connect().await?;
         self.current.set(&connection);
         tokio::select! {
@@ -146,20 +153,21 @@ impl Gateway for Signal {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         Ok(self.deliver(to, message(to, text)).await?.to_string())
     }
 
     /// A path would have to exist on signal-cli's machine, so the file goes as a `data:` address.
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let name = file.name.replace(|c: char| c.is_control() || ";,=%+".contains(c), "_");
         let attachment =
             format!("data:{};filename={name};base64,{}", file.media_type(), BASE64_STANDARD.encode(&file.data));
         Ok(self.deliver(to, json!({"message": "", "attachments": [attachment]})).await?.to_string())
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let original: u64 = id.parse().map_err(|_| Fault::Refused("that is not a message of the bot's".into()))?;
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
+        let original: u64 =
+            id.parse().map_err(|_| GatewayError::Refused("that is not a message of the bot's".into()))?;
         let mut params = message(at, text);
         params["editTimestamp"] = original.into();
         let edit = self.deliver(at, params).await?;
@@ -169,15 +177,18 @@ impl Gateway for Signal {
         Ok(())
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         self.call("sendTyping", addressed(at, json!({}))).await.map(drop)
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let limit = limit.min(FILE_LIMIT);
         check_size(file.size.unwrap_or_default(), limit)?;
         let attachment = self.call("getAttachment", serde_json::from_str(&file.locator)?).await?;
-        decode_within(attachment["data"].as_str().ok_or_else(|| Fault::Refused("signal-cli lacks it".into()))?, limit)
+        decode_within(
+            attachment["data"].as_str().ok_or_else(|| GatewayError::Refused("signal-cli lacks it".into()))?,
+            limit,
+        )
     }
 
     fn canonical_person(&self, id: &str) -> String {
@@ -225,25 +236,29 @@ fn text_style(plain: &str, span: &Span) -> Option<String> {
     Some(format!("{start}:{length}:{style}"))
 }
 
-fn result_of(mut answer: Value) -> Outcome<Value> {
+fn result_of(mut answer: Value) -> GatewayResult<Value> {
     let Some(error) = answer.get("error").filter(|error| !error.is_null()) else { return Ok(answer["result"].take()) };
     let detail = format!("signal-cli: {}", clip::line(error["message"].as_str().unwrap_or_default(), 300));
     Err(failure(&error["data"]["response"]["results"][0]).unwrap_or_else(|| match error["code"].as_i64() {
-        Some(-5) => Fault::pause(None),
-        Some(-32601) => Fault::Setup(format!("{detail}; upgrade signal-cli")),
-        Some(-32602) if detail.contains("account") => Fault::Setup(format!("{detail}; check this gateway's `user`")),
-        Some(-1 | -4 | -32602) => Fault::Refused(detail),
-        _ => Fault::Passing(detail),
+        Some(-5) => GatewayError::pause(None),
+        Some(-32601) => GatewayError::Setup(format!("{detail}; upgrade signal-cli")),
+        Some(-32602) if detail.contains("account") => {
+            GatewayError::Setup(format!("{detail}; check this gateway's `user`"))
+        }
+        Some(-1 | -4 | -32602) => GatewayError::Refused(detail),
+        _ => GatewayError::Temporary(detail),
     }))
 }
 
 /// From the result for one recipient.
-fn failure(result: &Value) -> Option<Fault> {
+fn failure(result: &Value) -> Option<GatewayError> {
     Some(match result["type"].as_str()? {
-        "RATE_LIMIT_FAILURE" => Fault::pause(result["retryAfterSeconds"].as_f64()),
-        "UNREGISTERED_FAILURE" => Fault::Refused("the recipient is not on Signal".into()),
-        "IDENTITY_FAILURE" => Fault::Passing("the recipient's safety number changed; run `signal-cli trust`".into()),
-        "NETWORK_FAILURE" => Fault::Passing("signal-cli cannot reach Signal".into()),
+        "RATE_LIMIT_FAILURE" => GatewayError::pause(result["retryAfterSeconds"].as_f64()),
+        "UNREGISTERED_FAILURE" => GatewayError::Refused("the recipient is not on Signal".into()),
+        "IDENTITY_FAILURE" => {
+            GatewayError::Temporary("the recipient's safety number changed; run `signal-cli trust`".into())
+        }
+        "NETWORK_FAILURE" => GatewayError::Temporary("signal-cli cannot reach Signal".into()),
         _ => return None,
     })
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Slack;
 use crate::platforms::common::{Chat, LenientJson, MOST_PAGES, TimedMessage, non_empty};
-use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+use crate::{Address, Content, GatewayResult, Incoming, Message, RemoteFile, thumb};
 
 /// The other subtypes are edits, deletions and notices.
 const MESSAGE_SUBTYPES: [&str; 4] = ["", "file_share", "thread_broadcast", "me_message"];
@@ -12,7 +12,7 @@ const MESSAGE_SUBTYPES: [&str; 4] = ["", "file_share", "thread_broadcast", "me_m
 const COMMAND: &str = "/habitus";
 
 impl Slack {
-    pub(super) async fn handle(&self, bot: &str, envelope: &Value) -> Outcome<()> {
+    pub(super) async fn handle(&self, bot: &str, envelope: &Value) -> GatewayResult<()> {
         let payload = &envelope["payload"];
         let event = &payload["event"];
         let incoming = match (envelope["type"].text(), event["type"].text()) {
@@ -27,12 +27,12 @@ impl Slack {
             _ => None,
         };
         match incoming {
-            Some(incoming) => self.context.post.receive(incoming).await,
+            Some(incoming) => self.context.host.receive(incoming).await,
             None => Ok(()),
         }
     }
 
-    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> Outcome<Vec<TimedMessage>> {
+    pub(super) async fn history(&self, bot: &str, chat: Chat, after: u64) -> GatewayResult<Vec<TimedMessage>> {
         let method = if chat.at.thread.is_some() { "conversations.replies" } else { "conversations.history" };
         let oldest = format!("{}.{:06}", after / 1_000_000, after % 1_000_000);
         let mut cursor = None;

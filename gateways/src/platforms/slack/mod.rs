@@ -12,7 +12,8 @@ use super::common::{Backlog, Chat, HeartbeatSocket, LenientJson, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{JsonResponse, download_within};
 use crate::{
-    Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
+    Abilities, Address, Button, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile,
+    Text, Upload,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -30,7 +31,7 @@ const TOKEN: &str = "SLACK_BOT_TOKEN";
 const APP_TOKEN: &str = "SLACK_APP_TOKEN";
 const BAD_TOKEN: [&str; 6] =
     ["invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired", "not_allowed_token_type"];
-const PASSING: [&str; 4] = ["internal_error", "fatal_error", "service_unavailable", "request_timeout"];
+const TEMPORARY: [&str; 4] = ["internal_error", "fatal_error", "service_unavailable", "request_timeout"];
 
 struct Slack {
     context: Context,
@@ -54,13 +55,13 @@ impl Gateway for Slack {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         let me = self.call("auth.test", json!({})).await?;
         self.socket_address().await?;
         Ok(format!("@{} in {}", me["user"].text(), me["team"].text()))
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let bot = self.call("auth.test", json!({})).await?["user_id"].required("id of the bot")?;
         let mut socket = HeartbeatSocket::open(&self.context, &self.socket_address().await?).await?;
         loop {
@@ -70,11 +71,11 @@ impl Gateway for Slack {
                     socket.mark_established();
                     let advice = "another program is connected with this app's token, and takes some of its messages";
                     let is_shared = envelope["num_connections"].as_u64() > Some(2);
-                    self.context.post.warn("connections", is_shared.then_some(advice));
+                    self.context.host.warn("connections", is_shared.then_some(advice));
                     self.backlog.catch_up(|chat, after| self.history(&bot, chat, after)).await?;
                 }
                 "disconnect" if envelope["reason"] == "link_disabled" => {
-                    return Err(Fault::Setup("turn on Socket Mode in the Slack app's settings".into()));
+                    return Err(GatewayError::Setup("turn on Socket Mode in the Slack app's settings".into()));
                 }
                 "disconnect" => return Ok(()),
                 _ => self.handle(&bot, &envelope).await?,
@@ -85,7 +86,7 @@ impl Gateway for Slack {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let mut message = message_body(to, text);
         message["thread_ts"] = json!(to.thread);
         // Fetching a preview would tell the link's host whatever the address says.
@@ -94,21 +95,21 @@ impl Gateway for Slack {
         self.call("chat.postMessage", message).await?["ts"].required("message id")
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let described = json!({"filename": file.name, "length": file.data.len()});
         let slot = self.call("files.getUploadURLExternal", described).await?;
         let address = slot["upload_url"].required("address")?;
         let id = slot["file_id"].required("file id")?;
         let stored = JsonResponse::fetch(self.context.transport.http()?.post(address).body(file.data.clone())).await?;
         if !stored.is_success() {
-            return Err(stored.fault("for the upload"));
+            return Err(stored.to_error("for the upload"));
         }
         let shared = json!({"files": [{"id": id, "title": file.name}], "channel_id": to.chat, "thread_ts": to.thread});
         self.call("files.completeUploadExternal", shared).await?;
         Ok(id)
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let mut message = message_body(at, text);
         message["ts"] = id.into();
         // Blocks that an edit does not name would stay.
@@ -118,20 +119,20 @@ impl Gateway for Slack {
         self.call("chat.update", message).await.map(drop)
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         // A file that is only linked to has the address of its own host, which must not get the token.
         let Some(address) = Url::parse(&file.locator).ok().filter(|address| self.is_slacks(address)) else {
-            return Err(Fault::Refused("it is not stored in Slack; send the file itself".into()));
+            return Err(GatewayError::Refused("it is not stored in Slack; send the file itself".into()));
         };
         let data = download_within(self.context.transport.http()?.get(address).bearer_auth(&self.token), limit).await?;
         let is_page = data.get(..14).is_some_and(|start| start.eq_ignore_ascii_case(b"<!doctype html"));
         if is_page && file.size != Some(data.len() as u64) {
-            return Err(Fault::Refused("Slack sent its login page; give the app the scope files:read".into()));
+            return Err(GatewayError::Refused("Slack sent its login page; give the app the scope files:read".into()));
         }
         Ok(data)
     }
 
-    async fn direct_chat(&self, person: &str) -> Outcome<String> {
+    async fn direct_chat(&self, person: &str) -> GatewayResult<String> {
         let chat =
             self.call("conversations.open", json!({"users": person})).await?["channel"]["id"].required("chat")?;
         self.backlog.watch(Chat { at: Address { chat: chat.clone(), thread: None }, group: false }).await?;
@@ -144,14 +145,14 @@ impl Gateway for Slack {
 }
 
 impl Slack {
-    fn new(context: Context) -> Outcome<Self> {
+    fn new(context: Context) -> GatewayResult<Self> {
         let token = context.secret(&context.settings.token_env, TOKEN)?;
         let app_token = context.secret(&context.settings.app_token_env, APP_TOKEN)?;
         if token.starts_with("xapp-") || !app_token.starts_with("xapp-") {
             let advice = format!("{TOKEN} takes the token that starts with xoxb-, and {APP_TOKEN} the one with xapp-");
-            return Err(Fault::Setup(advice));
+            return Err(GatewayError::Setup(advice));
         }
-        let backlog = Backlog::new(context.post.clone(), |milliseconds| milliseconds * 1000);
+        let backlog = Backlog::new(context.host.clone(), |milliseconds| milliseconds * 1000);
         Ok(Self { base: context.base_url("https://slack.com/api")?, token, app_token, backlog, context })
     }
 
@@ -161,20 +162,20 @@ impl Slack {
         is_public || Url::parse(&self.base).is_ok_and(|base| base.origin() == address.origin())
     }
 
-    async fn socket_address(&self) -> Outcome<String> {
+    async fn socket_address(&self) -> GatewayResult<String> {
         match self.call_as(&self.app_token, "apps.connections.open", json!({})).await {
             Ok(answer) => answer["url"].required("address to connect to"),
-            Err(Fault::Refused(why)) => Err(Fault::Setup(why)),
-            Err(fault) => Err(fault),
+            Err(GatewayError::Refused(why)) => Err(GatewayError::Setup(why)),
+            Err(error) => Err(error),
         }
     }
 
-    async fn call(&self, method: &str, arguments: Value) -> Outcome<Value> {
+    async fn call(&self, method: &str, arguments: Value) -> GatewayResult<Value> {
         self.call_as(&self.token, method, arguments).await
     }
 
     /// As a form, since only some methods take JSON. Null arguments are left out.
-    async fn call_as(&self, token: &str, method: &str, arguments: Value) -> Outcome<Value> {
+    async fn call_as(&self, token: &str, method: &str, arguments: Value) -> GatewayResult<Value> {
         let given = arguments.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let form: Vec<_> = given.map(|(name, value)| (name, as_text(value))).collect();
@@ -186,16 +187,18 @@ impl Slack {
         let error = truncated(answer.body["error"].text(), 100);
         let description = format!("Slack answered {method} with {error}");
         Err(match error.as_str() {
-            "ratelimited" | "rate_limited" => Fault::pause(answer.retry_after()),
-            _ if !answer.is_success() || error.is_empty() => answer.fault(&error),
-            "missing_scope" => Fault::Refused(format!(
+            "ratelimited" | "rate_limited" => GatewayError::pause(answer.retry_after()),
+            _ if !answer.is_success() || error.is_empty() => answer.to_error(&error),
+            "missing_scope" => GatewayError::Refused(format!(
                 "{description}; give the app the scope {}",
                 truncated(answer.body["needed"].text(), 100)
             )),
-            "not_in_channel" => Fault::Refused(format!("{description}; invite the bot to the channel")),
-            error if BAD_TOKEN.contains(&error) => Fault::Setup(format!("{description}; check this gateway's tokens")),
-            error if PASSING.contains(&error) => Fault::Passing(description),
-            _ => Fault::Refused(description),
+            "not_in_channel" => GatewayError::Refused(format!("{description}; invite the bot to the channel")),
+            error if BAD_TOKEN.contains(&error) => {
+                GatewayError::Setup(format!("{description}; check this gateway's tokens"))
+            }
+            error if TEMPORARY.contains(&error) => GatewayError::Temporary(description),
+            _ => GatewayError::Refused(description),
         })
     }
 }

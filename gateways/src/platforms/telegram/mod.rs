@@ -14,7 +14,9 @@ use updates::Bot;
 use super::common::{LenientJson, file_part, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{JsonResponse, download_within};
-use crate::{Abilities, Address, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "telegram",
@@ -52,11 +54,11 @@ impl Gateway for Telegram {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         Ok(format!("@{}", self.bot().await?.name))
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         let bot = self.bot().await?;
         // The first poll does not wait, so that its answer proves the connection.
         let mut wait = Duration::ZERO;
@@ -69,10 +71,10 @@ impl Gateway for Telegram {
             }
             let started = Instant::now();
             let updates = self.call("getUpdates", poll).await?;
-            self.context.post.alive();
+            self.context.host.alive();
             for update in updates.items() {
                 if let Some(incoming) = bot.translate(update) {
-                    self.context.post.receive(incoming).await?;
+                    self.context.host.receive(incoming).await?;
                 }
                 if let Some(press) = update["callback_query"]["id"].non_empty() {
                     // This only stops the button's spinner, and fails for a press that waited.
@@ -87,36 +89,36 @@ impl Gateway for Telegram {
         }
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         id_of(&self.send_text("sendMessage", destination(to, text.answers.as_deref()), text).await?)
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         if matches!(file.media_type().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_PHOTO {
             match self.upload("sendPhoto", "photo", to, file).await {
                 // One that is too long or too wide for a photo still goes as a document.
-                Err(Fault::Refused(_)) => {}
-                outcome => return outcome,
+                Err(GatewayError::Refused(_)) => {}
+                result => return result,
             }
         }
         self.upload("sendDocument", "document", to, file).await
     }
 
-    async fn edit(&self, at: &Address, id: &str, text: &Text) -> Outcome<()> {
+    async fn edit(&self, at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
         let message = json!({"chat_id": id_as_json(&at.chat), "message_id": id_as_json(id)});
         match self.send_text("editMessageText", message, text).await {
-            Err(Fault::Refused(why)) if why.contains("message is not modified") => Ok(()),
-            outcome => outcome.map(drop),
+            Err(GatewayError::Refused(why)) if why.contains("message is not modified") => Ok(()),
+            result => result.map(drop),
         }
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         let mut action = destination(at, None);
         action["action"] = "typing".into();
         self.call("sendChatAction", action).await.map(drop)
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         let path = self.call("getFile", json!({"file_id": file.locator})).await?["file_path"].required("file")?;
         let address = format!("{}/file/bot{}/{path}", self.base, self.token);
         download_within(self.context.transport.http()?.get(address), limit).await
@@ -124,22 +126,24 @@ impl Gateway for Telegram {
 }
 
 impl Telegram {
-    fn new(context: Context) -> Outcome<Self> {
+    fn new(context: Context) -> GatewayResult<Self> {
         let token = context.secret(&context.settings.token_env, TOKEN)?;
         if !token.contains(':') || !token.chars().all(|c| c.is_ascii_alphanumeric() || ":_-".contains(c)) {
             let variable = context.settings.token_env.as_deref().unwrap_or(TOKEN);
-            return Err(Fault::Setup(format!("{variable} must look like 123456:ABC-def; copy it from @BotFather")));
+            return Err(GatewayError::Setup(format!(
+                "{variable} must look like 123456:ABC-def; copy it from @BotFather"
+            )));
         }
         Ok(Self { base: context.base_url("https://api.telegram.org")?, token, context })
     }
 
-    async fn bot(&self) -> Outcome<Bot> {
+    async fn bot(&self) -> GatewayResult<Bot> {
         let me = self.call("getMe", json!({})).await?;
         Ok(Bot { id: me["id"].as_i64().unwrap_or_default(), name: me["username"].required("name of the bot")? })
     }
 
     /// Sends or edits a text, with its styles if Telegram takes them.
-    async fn send_text(&self, method: &str, mut message: Value, text: &Text) -> Outcome<Value> {
+    async fn send_text(&self, method: &str, mut message: Value, text: &Text) -> GatewayResult<Value> {
         // Fetching a preview would tell the link's host whatever the address says.
         message["link_preview_options"] = json!({"is_disabled": true});
         if !text.buttons.is_empty() {
@@ -153,15 +157,15 @@ impl Telegram {
             styled["text"] = html.into();
             styled["parse_mode"] = "HTML".into();
             match self.call(method, styled).await {
-                Err(Fault::Refused(why)) if why.to_lowercase().contains("entit") => {}
-                outcome => return outcome,
+                Err(GatewayError::Refused(why)) if why.to_lowercase().contains("entit") => {}
+                result => return result,
             }
         }
         message["text"] = render(&text.markdown, Dialect::Plain).into();
         self.call(method, message).await
     }
 
-    async fn upload(&self, method: &str, field: &'static str, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn upload(&self, method: &str, field: &'static str, to: &Address, file: &Upload) -> GatewayResult<String> {
         let as_form = |request: RequestBuilder, parameters: &Value| {
             let mut form = Form::new();
             for (name, value) in parameters.as_object().into_iter().flatten() {
@@ -172,7 +176,7 @@ impl Telegram {
         id_of(&self.call_with(method, destination(to, file.answers.as_deref()), as_form).await?)
     }
 
-    async fn call(&self, method: &str, parameters: Value) -> Outcome<Value> {
+    async fn call(&self, method: &str, parameters: Value) -> GatewayResult<Value> {
         self.call_with(method, parameters, |request, parameters| Ok(request.json(parameters))).await
     }
 
@@ -180,8 +184,8 @@ impl Telegram {
         &self,
         method: &str,
         mut parameters: Value,
-        fill: impl Fn(RequestBuilder, &Value) -> Outcome<RequestBuilder>,
-    ) -> Outcome<Value> {
+        fill: impl Fn(RequestBuilder, &Value) -> GatewayResult<RequestBuilder>,
+    ) -> GatewayResult<Value> {
         let http = self.context.transport.http()?;
         let address = format!("{}/bot{}/{method}", self.base, self.token);
         let mut answer = JsonResponse::fetch(fill(http.post(&address), &parameters)?).await?;
@@ -195,14 +199,18 @@ impl Telegram {
         }
         let why = answer.body["description"].text().replace(&self.token, "…");
         Err(match answer.status {
-            429 => Fault::pause(answer.body["parameters"]["retry_after"].as_f64().or(answer.retry_after())),
-            401 | 404 => Fault::Setup("Telegram does not know this token; copy it again from @BotFather".into()),
+            429 => GatewayError::pause(answer.body["parameters"]["retry_after"].as_f64().or(answer.retry_after())),
+            401 | 404 => GatewayError::Setup("Telegram does not know this token; copy it again from @BotFather".into()),
             409 if why.contains("webhook") => {
-                Fault::Setup("this bot has a webhook; remove it with deleteWebhook, or make another bot".into())
+                GatewayError::Setup("this bot has a webhook; remove it with deleteWebhook, or make another bot".into())
             }
-            409 => Fault::Passing("another program is polling with this token; stop it, or make another bot".into()),
-            403 if why.contains("initiate") => Fault::Refused("open the bot in Telegram and press Start first".into()),
-            _ => answer.fault(&why),
+            409 => GatewayError::Temporary(
+                "another program is polling with this token; stop it, or make another bot".into(),
+            ),
+            403 if why.contains("initiate") => {
+                GatewayError::Refused("open the bot in Telegram and press Start first".into())
+            }
+            _ => answer.to_error(&why),
         })
     }
 }
@@ -224,6 +232,7 @@ fn id_as_json(id: &str) -> Value {
     id.parse::<i64>().map_or_else(|_| id.into(), Value::from)
 }
 
-fn id_of(message: &Value) -> Outcome<String> {
-    updates::id(&message["message_id"]).ok_or_else(|| Fault::Passing("Telegram's answer holds no message id".into()))
+fn id_of(message: &Value) -> GatewayResult<String> {
+    updates::id(&message["message_id"])
+        .ok_or_else(|| GatewayError::Temporary("Telegram's answer holds no message id".into()))
 }

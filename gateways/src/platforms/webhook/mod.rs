@@ -14,7 +14,9 @@ use url::Url;
 use super::common::bridge_json::{self, Source};
 use super::common::webhook_server::{self, Reply, WebhookRequest, hmac_sha256};
 use crate::format::{Dialect, Layout, Unit};
-use crate::{Abilities, Address, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Context, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text, Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "webhook",
@@ -42,17 +44,18 @@ struct Webhook {
     reply_url: Url,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     let key = key_of(&context.secret(&context.settings.secret_env, SECRET)?)?;
     let reply_url = Url::parse(&context.required("reply_url", &context.settings.reply_url)?).ok();
     let reply_url = reply_url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
-        Fault::Setup(format!("set gateways.{}.reply_url to an address that starts with https://", context.name))
+        GatewayError::Setup(format!("set gateways.{}.reply_url to an address that starts with https://", context.name))
     })?;
     Ok(Box::new(Webhook { address: webhook_server::address(&context, "127.0.0.1:8644")?, context, key, reply_url }))
 }
 
-fn key_of(secret: &str) -> Outcome<Vec<u8>> {
-    let wrong = |why: &str| Fault::Setup(format!("the webhook's secret {why}; make one with `openssl rand -hex 24`"));
+fn key_of(secret: &str) -> GatewayResult<Vec<u8>> {
+    let wrong =
+        |why: &str| GatewayError::Setup(format!("the webhook's secret {why}; make one with `openssl rand -hex 24`"));
     let key = match secret.strip_prefix("whsec_") {
         Some(encoded) => BASE64_STANDARD.decode(encoded).map_err(|_| wrong("is not Base64 after `whsec_`"))?,
         None => secret.into(),
@@ -79,7 +82,7 @@ impl Webhook {
         }
     }
 
-    async fn handle_request(&self, received: WebhookRequest) -> Outcome<Reply> {
+    async fn handle_request(&self, received: WebhookRequest) -> GatewayResult<Reply> {
         if received.head.method != Method::POST {
             return Ok((StatusCode::METHOD_NOT_ALLOWED, "use POST".into()));
         }
@@ -94,12 +97,12 @@ impl Webhook {
             bridge_json::incoming(event.into())
         });
         match incoming {
-            Ok(incoming) => self.context.post.receive(incoming).await.map(|()| (StatusCode::ACCEPTED, String::new())),
+            Ok(incoming) => self.context.host.receive(incoming).await.map(|()| (StatusCode::ACCEPTED, String::new())),
             Err(why) => Ok((StatusCode::BAD_REQUEST, why)),
         }
     }
 
-    async fn post(&self, key: &str, body: Value) -> Outcome<String> {
+    async fn post(&self, key: &str, body: Value) -> GatewayResult<String> {
         let body = body.to_string();
         let timestamp = (clock::now_ms() / 1000).to_string();
         let request = (self.context.transport.http()?.post(self.reply_url.clone()))
@@ -108,7 +111,7 @@ impl Webhook {
             .header("webhook-signature", signature(&self.key, key, &timestamp, body.as_bytes()))
             .header("webhook-timestamp", timestamp);
         let response = request.timeout(Duration::from_secs(60)).body(body).send().await?;
-        let setup = |what| Err(Fault::Setup(format!("gateways.{}.reply_url {what}", self.context.name)));
+        let setup = |what| Err(GatewayError::Setup(format!("gateways.{}.reply_url {what}", self.context.name)));
         let place = |url: &Url| (url.origin(), url.path().to_owned());
         let retry_after = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse().ok());
         match response.status().as_u16() {
@@ -117,7 +120,7 @@ impl Webhook {
             200..=299 => Ok(key.to_owned()),
             401 | 403 => setup("refuses the signature; both sides need the same secret"),
             404 | 405 | 410 => setup("takes no posts; correct it"),
-            status => Err(Fault::of_status(status, retry_after, "from reply_url")),
+            status => Err(GatewayError::from_status(status, retry_after, "from reply_url")),
         }
     }
 }
@@ -128,26 +131,26 @@ impl Gateway for Webhook {
         Abilities { buttons: 10, upload_limit: 10 << 20, ..Abilities::text_only(LAYOUT) }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         Ok(format!("http://{}", self.address))
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         webhook_server::serve(&self.context, self.address, BODY_LIMIT, |received| self.handle_request(received)).await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         self.post(&text.key, bridge_json::text("send", to, text, LAYOUT.dialect)).await
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         self.post(&file.key, bridge_json::file(to, file)).await
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         match bridge_json::source(file) {
             Source::Base64(data) => bridge_json::decode_within(data, limit),
-            Source::Locator(_) => Err(Fault::Refused("a webhook's file must come as `base64`".into())),
+            Source::Locator(_) => Err(GatewayError::Refused("a webhook's file must come as `base64`".into())),
         }
     }
 }

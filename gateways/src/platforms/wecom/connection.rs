@@ -8,12 +8,12 @@ use tokio::time::timeout;
 
 use super::{WeCom, messages};
 use crate::platforms::common::{HeartbeatSocket, LenientJson, SocketEvent, truncated};
-use crate::{Fault, Outcome};
+use crate::{GatewayError, GatewayResult};
 
 const ANSWER_WAIT: Duration = Duration::from_secs(15);
 const TOO_FREQUENT: [i64; 3] = [846607, 45009, 45033];
 /// The system is busy, or does not count this connection as subscribed.
-const PASSING: [i64; 2] = [-1, 846609];
+const TEMPORARY: [i64; 2] = [-1, 846609];
 
 /// A card with this task id has been sent already.
 const CARD_ALREADY_SENT: i64 = 42014;
@@ -27,7 +27,7 @@ type Call = (Value, oneshot::Sender<Value>);
 pub type Calls = Mutex<Option<mpsc::Sender<Call>>>;
 
 impl WeCom {
-    pub(super) async fn serve(&self) -> Outcome<()> {
+    pub(super) async fn serve(&self) -> GatewayResult<()> {
         let mut socket = self.subscribe().await?;
         let (sender, mut calls) = mpsc::channel(1);
         *self.calls.lock().await = Some(sender);
@@ -62,28 +62,30 @@ impl WeCom {
         self.calls.lock().await.as_ref().is_some_and(|calls| !calls.is_closed())
     }
 
-    pub(super) async fn subscribe(&self) -> Outcome<HeartbeatSocket> {
+    pub(super) async fn subscribe(&self) -> GatewayResult<HeartbeatSocket> {
         let mut socket = HeartbeatSocket::open(&self.context, &format!("{}/", self.address)).await?;
         let credentials = json!({"bot_id": self.bot_id, "secret": self.secret});
         socket.send_json(command(&new_request("aibot_subscribe"), "aibot_subscribe", credentials)).await?;
         let answer = timeout(ANSWER_WAIT, socket.next_json()).await.map_err(|_| unanswered())??;
         match into_result(answer) {
             Ok(_) => Ok(socket),
-            Err(Fault::Refused(why)) => Err(Fault::Setup(format!("{why}; check app_id and the robot's secret"))),
-            Err(fault) => Err(fault),
+            Err(GatewayError::Refused(why)) => {
+                Err(GatewayError::Setup(format!("{why}; check app_id and the robot's secret")))
+            }
+            Err(error) => Err(error),
         }
     }
 
-    pub(super) async fn call(&self, name: &str, body: Value) -> Outcome<Value> {
+    pub(super) async fn call(&self, name: &str, body: Value) -> GatewayResult<Value> {
         self.call_on(&new_request(name), name, body).await
     }
 
-    pub(super) async fn call_on(&self, request: &str, name: &str, body: Value) -> Outcome<Value> {
+    pub(super) async fn call_on(&self, request: &str, name: &str, body: Value) -> GatewayResult<Value> {
         into_result(self.answer_to(request, name, body).await?)
     }
 
     /// Sending a card again is no error, since an earlier try may have got through unanswered.
-    pub(super) async fn push_card(&self, body: Value) -> Outcome<()> {
+    pub(super) async fn push_card(&self, body: Value) -> GatewayResult<()> {
         let answer = self.answer_to(&new_request(PUSH), PUSH, body).await?;
         if answer["errcode"] != CARD_ALREADY_SENT {
             into_result(answer)?;
@@ -92,7 +94,7 @@ impl WeCom {
     }
 
     /// The whole answer, whatever its code.
-    async fn answer_to(&self, request: &str, name: &str, body: Value) -> Outcome<Value> {
+    async fn answer_to(&self, request: &str, name: &str, body: Value) -> GatewayResult<Value> {
         let calls = self.calls.lock().await;
         let (sender, answer) = oneshot::channel();
         let exchange = async {
@@ -100,21 +102,21 @@ impl WeCom {
             answer.await.ok()
         };
         let answer = timeout(ANSWER_WAIT, exchange).await.map_err(|_| unanswered())?;
-        answer.ok_or_else(|| Fault::Passing("not connected to WeCom".into()))
+        answer.ok_or_else(|| GatewayError::Temporary("not connected to WeCom".into()))
     }
 
-    async fn receive(&self, frame: &Value) -> Outcome<()> {
+    async fn receive(&self, frame: &Value) -> GatewayResult<()> {
         if frame["body"]["event"]["eventtype"] == "disconnected_event" {
             // Coming straight back would evict the other program, and so on for ever.
             let advice = "another program has connected as this robot; stop it, or make another robot";
-            return Err(Fault::Setup(advice.into()));
+            return Err(GatewayError::Setup(advice.into()));
         }
         let name = self.context.settings.user.as_deref();
         let Some(incoming) = messages::translate(&frame["body"], name) else { return Ok(()) };
         if frame["cmd"] == "aibot_msg_callback" {
             self.requests.put(&incoming.id, frame["headers"]["req_id"].text());
         }
-        self.context.post.receive(incoming).await
+        self.context.host.receive(incoming).await
     }
 }
 
@@ -132,17 +134,17 @@ fn parsed(mut data: Vec<u8>) -> Value {
     serde_json::from_slice(&data).unwrap_or_default()
 }
 
-fn unanswered() -> Fault {
-    Fault::Passing("WeCom did not answer".into())
+fn unanswered() -> GatewayError {
+    GatewayError::Temporary("WeCom did not answer".into())
 }
 
-fn into_result(mut answer: Value) -> Outcome<Value> {
+fn into_result(mut answer: Value) -> GatewayResult<Value> {
     let code = answer["errcode"].as_i64().unwrap_or(-1);
     let detail = format!("{} (code {code})", truncated(answer["errmsg"].text(), 200));
     match code {
         0 => Ok(answer["body"].take()),
-        _ if TOO_FREQUENT.contains(&code) => Err(Fault::pause(None)),
-        _ if PASSING.contains(&code) => Err(Fault::Passing(detail)),
-        _ => Err(Fault::Refused(detail)),
+        _ if TOO_FREQUENT.contains(&code) => Err(GatewayError::pause(None)),
+        _ if TEMPORARY.contains(&code) => Err(GatewayError::Temporary(detail)),
+        _ => Err(GatewayError::Refused(detail)),
     }
 }

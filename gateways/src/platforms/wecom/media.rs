@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::WeCom;
 use crate::platforms::common::LenientJson;
 use crate::transport::{Transport, download_within};
-use crate::{Fault, Outcome, RemoteFile, Upload};
+use crate::{GatewayError, GatewayResult, RemoteFile, Upload};
 
 const CHUNK: usize = 512 << 10;
 const LARGEST_IMAGE: usize = 10 << 20;
@@ -19,7 +19,7 @@ const LONGEST_PADDING: u8 = 32;
 
 impl WeCom {
     /// Gives the type of message that shows it, and its media id.
-    pub(super) async fn upload(&self, file: &Upload) -> Outcome<(&'static str, String)> {
+    pub(super) async fn upload(&self, file: &Upload) -> GatewayResult<(&'static str, String)> {
         let is_shown =
             matches!(file.media_type().as_str(), "image/png" | "image/jpeg") && file.data.len() <= LARGEST_IMAGE;
         let kind = if is_shown { "image" } else { "file" };
@@ -48,12 +48,12 @@ pub fn remote(content: &Value, unnamed: &str) -> Option<RemoteFile> {
     Some(RemoteFile { name, locator, ..RemoteFile::default() })
 }
 
-pub async fn download(transport: &Transport, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+pub async fn download(transport: &Transport, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
     let (key, address) = file.locator.split_once(' ').unwrap_or_default();
     let data = download_within(transport.http()?.get(address), limit).await?;
     match key {
         "" => Ok(data),
-        _ => decrypt(data, key).ok_or_else(|| Fault::Refused("it cannot be decrypted; send it again".into())),
+        _ => decrypt(data, key).ok_or_else(|| GatewayError::Refused("it cannot be decrypted; send it again".into())),
     }
 }
 

@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 use super::common::{HeartbeatSocket, RecentValues, lock, preview, truncated};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::{
-    Abilities, Address, Button, Context, Edits, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload,
+    Abilities, Address, Button, Context, Edits, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile,
+    Text, Upload,
 };
 
 pub const PLATFORM: Platform = Platform {
@@ -72,19 +73,19 @@ impl Gateway for WeCom {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         if !self.is_listening().await {
             self.subscribe().await?;
         }
         Ok(self.bot_id.clone())
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         self.serve().await
     }
 
     /// Our key serves as the id of the stream, of its feedback and of the card's task.
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         if text.buttons.is_empty() {
             self.send_text(to, text).await?;
             return Ok(text.key.clone());
@@ -97,26 +98,26 @@ impl Gateway for WeCom {
         Ok(text.key.clone())
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let (kind, media) = self.upload(file).await?;
         self.push(to, kind, json!({"media_id": media})).await?;
         Ok(file.key.clone())
     }
 
-    async fn edit(&self, _at: &Address, id: &str, text: &Text) -> Outcome<()> {
-        let finished = || Fault::Refused("WeCom can change only an answer that is still being written".into());
+    async fn edit(&self, _at: &Address, id: &str, text: &Text) -> GatewayResult<()> {
+        let finished = || GatewayError::Refused("WeCom can change only an answer that is still being written".into());
         let request = self.open_streams.get(id).filter(|_| text.buttons.is_empty()).ok_or_else(finished)?;
         let content = render(&text.markdown, Dialect::Markdown);
         self.respond(&request, json!({"id": id, "content": content, "finish": !text.unfinished})).await
     }
 
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         media::download(&self.context.transport, file, limit).await
     }
 }
 
 impl WeCom {
-    async fn send_text(&self, to: &Address, text: &Text) -> Outcome<()> {
+    async fn send_text(&self, to: &Address, text: &Text) -> GatewayResult<()> {
         let content = render(&text.markdown, Dialect::Markdown);
         let feedback = json!({"id": text.key});
         if let Some(request) = text.answers.as_deref().and_then(|id| self.requests.get(id)) {
@@ -126,21 +127,21 @@ impl WeCom {
             let stream = json!({"id": text.key, "content": content, "finish": !text.unfinished, "feedback": feedback});
             match self.respond(&request, stream).await {
                 // The request has expired.
-                Err(Fault::Refused(_)) => {}
-                outcome => return outcome,
+                Err(GatewayError::Refused(_)) => {}
+                result => return result,
             }
         }
         if text.unfinished {
-            return Err(Fault::Refused("WeCom can stream only the answer to a recent message".into()));
+            return Err(GatewayError::Refused("WeCom can stream only the answer to a recent message".into()));
         }
         self.push(to, "markdown", json!({"content": content, "feedback": feedback})).await
     }
 
-    async fn respond(&self, request: &str, stream: Value) -> Outcome<()> {
+    async fn respond(&self, request: &str, stream: Value) -> GatewayResult<()> {
         self.call_on(request, "aibot_respond_msg", json!({"msgtype": "stream", "stream": stream})).await.map(drop)
     }
 
-    async fn push(&self, to: &Address, kind: &str, content: Value) -> Outcome<()> {
+    async fn push(&self, to: &Address, kind: &str, content: Value) -> GatewayResult<()> {
         self.call(connection::PUSH, push_body(to, kind, content)).await.map(drop)
     }
 }

@@ -7,13 +7,13 @@ use subtle::ConstantTimeEq;
 use super::{WhatsApp, explain};
 use crate::platforms::common::webhook_server::{Reply, WebhookRequest, hmac_sha256};
 use crate::platforms::common::{LenientJson, lock};
-use crate::{Address, Content, Incoming, Message, Outcome, RemoteFile, thumb};
+use crate::{Address, Content, GatewayResult, Incoming, Message, RemoteFile, thumb};
 
 const CHATS_REMEMBERED: usize = 1000;
 const UNDELIVERED: &str = "delivery";
 
 impl WhatsApp {
-    pub(super) async fn handle_request(&self, received: WebhookRequest) -> Outcome<Reply> {
+    pub(super) async fn handle_request(&self, received: WebhookRequest) -> GatewayResult<Reply> {
         if received.head.method == Method::GET {
             return Ok(self.answer_challenge(received.head.uri.query().unwrap_or_default()));
         }
@@ -46,16 +46,16 @@ impl WhatsApp {
         }
     }
 
-    async fn handle_change(&self, value: &Value) -> Outcome<()> {
-        let post = &self.context.post;
+    async fn handle_change(&self, value: &Value) -> GatewayResult<()> {
+        let host = &self.context.host;
         // A send succeeds at once, and its failure comes here.
         for status in value["statuses"].items() {
             match status["status"].as_str() {
                 Some("failed") => {
                     let warning = format!("a message was not delivered: {}", explain(&status["errors"][0]));
-                    post.warn(UNDELIVERED, Some(&warning));
+                    host.warn(UNDELIVERED, Some(&warning));
                 }
-                Some("delivered") => post.warn(UNDELIVERED, None),
+                Some("delivered") => host.warn(UNDELIVERED, None),
                 _ => {}
             }
         }
@@ -77,7 +77,7 @@ impl WhatsApp {
                 newest.insert(sender.clone(), id.clone());
             }
             let at = Address { chat: sender.clone(), thread: None };
-            post.receive(Incoming { id, at, group: false, sender, sender_name, content }).await?;
+            host.receive(Incoming { id, at, group: false, sender, sender_name, content }).await?;
         }
         Ok(())
     }

@@ -16,7 +16,10 @@ use serde_json::{Value, json};
 use super::common::{lock, webhook_server};
 use crate::format::{Dialect, Layout, Unit, render};
 use crate::transport::{JsonResponse, download_within};
-use crate::{Abilities, Address, Button, Context, Fault, Field, Gateway, Outcome, Platform, RemoteFile, Text, Upload};
+use crate::{
+    Abilities, Address, Button, Context, Field, Gateway, GatewayError, GatewayResult, Platform, RemoteFile, Text,
+    Upload,
+};
 
 pub const PLATFORM: Platform = Platform {
     name: "whatsapp",
@@ -52,12 +55,12 @@ struct WhatsApp {
     newest: Mutex<HashMap<String, String>>,
 }
 
-fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
+fn open(context: Context) -> GatewayResult<Box<dyn Gateway>> {
     let settings = &context.settings;
     let number_id = context.required("app_id", &settings.app_id)?;
     if !is_digits(&number_id) {
         let name = &context.name;
-        return Err(Fault::Setup(format!("gateways.{name}.app_id must be the phone number ID, not the number")));
+        return Err(GatewayError::Setup(format!("gateways.{name}.app_id must be the phone number ID, not the number")));
     }
     Ok(Box::new(WhatsApp {
         base_url: context.base_url("https://graph.facebook.com/v24.0")?,
@@ -72,15 +75,15 @@ fn open(context: Context) -> Outcome<Box<dyn Gateway>> {
 }
 
 impl WhatsApp {
-    fn get(&self, id: &str) -> Outcome<RequestBuilder> {
+    fn get(&self, id: &str) -> GatewayResult<RequestBuilder> {
         Ok(self.context.transport.http()?.get(format!("{}/{id}", self.base_url)))
     }
 
-    fn post(&self, edge: &str) -> Outcome<RequestBuilder> {
+    fn post(&self, edge: &str) -> GatewayResult<RequestBuilder> {
         Ok(self.context.transport.http()?.post(format!("{}/{}/{edge}", self.base_url, self.number_id)))
     }
 
-    async fn call(&self, request: RequestBuilder) -> Outcome<Value> {
+    async fn call(&self, request: RequestBuilder) -> GatewayResult<Value> {
         let answer = JsonResponse::fetch(request.bearer_auth(&self.token)).await?;
         if answer.is_success() {
             return Ok(answer.body);
@@ -89,16 +92,16 @@ impl WhatsApp {
         // Meta quotes a malformed token back.
         let detail = explain(error).replace(&self.token, "the token");
         Err(match error["code"].as_u64() {
-            Some(4 | 80007 | 130429 | 131056) => Fault::pause(answer.retry_after().or(Some(6.0))),
+            Some(4 | 80007 | 130429 | 131056) => GatewayError::pause(answer.retry_after().or(Some(6.0))),
             Some(0 | 3 | 10 | 190 | 200..=299 | 131005) => {
-                Fault::Setup(format!("{detail}; check this gateway's token"))
+                GatewayError::Setup(format!("{detail}; check this gateway's token"))
             }
-            Some(1 | 2 | 131000 | 131016 | 131047 | 131048 | 133004) => Fault::Passing(detail),
-            _ => answer.fault(&detail),
+            Some(1 | 2 | 131000 | 131016 | 131047 | 131048 | 133004) => GatewayError::Temporary(detail),
+            _ => answer.to_error(&detail),
         })
     }
 
-    async fn deliver(&self, to: &Address, kind: &str, content: Value) -> Outcome<String> {
+    async fn deliver(&self, to: &Address, kind: &str, content: Value) -> GatewayResult<String> {
         let mut message = json!({"messaging_product": "whatsapp", "recipient_type": "individual", "type": kind});
         message[kind] = content;
         match self.canonical_person(&to.chat) {
@@ -122,16 +125,16 @@ impl Gateway for WhatsApp {
         }
     }
 
-    async fn identify(&self) -> Outcome<String> {
+    async fn identify(&self) -> GatewayResult<String> {
         let number = self.call(self.get(&self.number_id)?.query(&[("fields", "display_phone_number")])).await?;
         Ok(clip::line(number["display_phone_number"].as_str().unwrap_or(&self.number_id), 100))
     }
 
-    async fn listen(&self) -> Outcome<()> {
+    async fn listen(&self) -> GatewayResult<()> {
         webhook_server::serve(&self.context, self.address, WEBHOOK_LIMIT, |call| self.handle_request(call)).await
     }
 
-    async fn send(&self, to: &Address, text: &Text) -> Outcome<String> {
+    async fn send(&self, to: &Address, text: &Text) -> GatewayResult<String> {
         let body = render(&text.markdown, LAYOUT.dialect);
         if text.buttons.is_empty() {
             self.deliver(to, "text", json!({"body": body, "preview_url": false})).await
@@ -140,7 +143,7 @@ impl Gateway for WhatsApp {
         }
     }
 
-    async fn send_file(&self, to: &Address, file: &Upload) -> Outcome<String> {
+    async fn send_file(&self, to: &Address, file: &Upload) -> GatewayResult<String> {
         let (kind, mime) = kind_of(file);
         let part = Part::bytes(file.data.clone()).file_name(clip::line(&file.name, 200)).mime_str(&mime)?;
         let form = Form::new().text("messaging_product", "whatsapp").text("type", mime).part("file", part);
@@ -151,7 +154,7 @@ impl Gateway for WhatsApp {
         self.deliver(to, kind, media).await
     }
 
-    async fn typing(&self, at: &Address) -> Outcome<()> {
+    async fn typing(&self, at: &Address) -> GatewayResult<()> {
         let Some(id) = lock(&self.newest).get(&at.chat).cloned() else { return Ok(()) };
         let read = json!({
             "messaging_product": "whatsapp", "status": "read", "message_id": id, "typing_indicator": {"type": "text"},
@@ -160,12 +163,13 @@ impl Gateway for WhatsApp {
     }
 
     /// A file's address lasts five minutes, so it is asked for anew on each try.
-    async fn download(&self, file: &RemoteFile, limit: u64) -> Outcome<Vec<u8>> {
+    async fn download(&self, file: &RemoteFile, limit: u64) -> GatewayResult<Vec<u8>> {
         if !is_digits(&file.locator) {
-            return Err(Fault::Refused("WhatsApp gave no id for it".into()));
+            return Err(GatewayError::Refused("WhatsApp gave no id for it".into()));
         }
         let media = self.call(self.get(&file.locator)?).await?;
-        let url = media["url"].as_str().ok_or_else(|| Fault::Refused("WhatsApp gave no address for it".into()))?;
+        let url =
+            media["url"].as_str().ok_or_else(|| GatewayError::Refused("WhatsApp gave no address for it".into()))?;
         download_within(self.context.transport.http()?.get(url).bearer_auth(&self.token), limit).await
     }
 
