@@ -242,3 +242,22 @@ impl Habit {
         self.library(home).files_at(self.revision)?.text(RUN)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::protocol::JobId;
+
+    #[test]
+    fn renamed_fields_keep_their_stored_names() {
+        let stored = json!({"commission": {"subject": "job:7"}, "awaited": "report", "current": true});
+        let habit: Habit = serde_json::from_value(stored).unwrap();
+        assert_eq!(habit.task.subject, Subject::Job(JobId(7)));
+        assert_eq!(habit.id(), "hj7");
+        assert_eq!(habit.awaited_skill.as_deref(), Some("report"));
+        assert!(habit.skill_fits_task);
+        assert_eq!(json!(habit)["commission"]["subject"], "job:7");
+    }
+}

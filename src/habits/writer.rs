@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use habitus_config::clip;
 use habitus_config::template::fill;
+use habitus_memory::Journal;
 use habitus_memory::journal::{Exit, Kind};
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Author, Files, Skill};
@@ -109,8 +110,20 @@ impl<'a> Writer<'a> {
             bail!(report.reason.unwrap_or_default());
         }
         let said = clip::line(&report.answer, 300);
-        let credit = Attribution { author: Author::Review, reason: said.clone(), source: self.evidence.source() };
-        let mut stage = StagedDrafts::of_review(&home.journal, &self.conversation.session)?;
+        let written = self.put_drafts_to_gate(&home.journal, &said).await?;
+        let Some((_, why)) = said.split_once(DECLINED_MARKER) else { return Ok(written) };
+        let why = why.trim_matches([':', ' ', ']', '.']).to_owned();
+        Ok(match written {
+            Written::Nothing => Written::Declined { why, skill: None },
+            Written::Saved(name) => Written::Declined { why, skill: Some(name) },
+            other => other,
+        })
+    }
+
+    /// Gives the verdict on the last draft that changes anything. A refused one stays staged, to be mended.
+    async fn put_drafts_to_gate(&self, journal: &Journal, reason: &str) -> Result<Written> {
+        let credit = Attribution { author: Author::Review, reason: reason.to_owned(), source: self.evidence.source() };
+        let mut stage = StagedDrafts::of_review(journal, &self.conversation.session)?;
         let mut written = Written::Nothing;
         for draft in std::mem::take(&mut stage.drafts) {
             written = match self.curator.gate(&draft, Some(self.evidence), &credit).await? {
@@ -125,14 +138,8 @@ impl<'a> Writer<'a> {
                 Verdict::Unchanged => written,
             };
         }
-        stage.save(&home.journal, &self.conversation.session)?;
-        let declined =
-            said.split_once(DECLINED_MARKER).map(|(_, why)| why.trim_matches([':', ' ', ']', '.']).to_owned());
-        Ok(match (declined, written) {
-            (Some(why), Written::Nothing) => Written::Declined { why, skill: None },
-            (Some(why), Written::Saved(name)) => Written::Declined { why, skill: Some(name) },
-            (_, written) => written,
-        })
+        stage.save(journal, &self.conversation.session)?;
+        Ok(written)
     }
 }
 

@@ -31,7 +31,7 @@ fn runs_on(world: &World, data: &[&str]) -> String {
     data.iter().map(who).collect()
 }
 
-fn doctors(world: &World, old: &str, new: &str) {
+fn model_alters(world: &World, old: &str, new: &str) {
     world.model.script_for(
         "doctor",
         [Step::text(&json!({"edits": [{"input": "data.txt", "old": old, "new": new}]}).to_string())],
@@ -51,7 +51,7 @@ fn disagreements(world: &World) -> String {
 #[test]
 fn recorded_figures_are_caught_even_when_the_data_has_not_changed() {
     let Some(world) = world("Add up data.txt", SUM, "echo Total 7", CHECK) else { return };
-    doctors(&world, "3", "30");
+    model_alters(&world, "3", "30");
     assert_eq!(runs_on(&world, &["3\n4\n"; 4]), "aaaa");
     assert!(disagreements(&world).contains("the agent has 34 where the script has 7"), "{:#}", habit(&world));
     assert_eq!(world.read("data.txt"), "3\n4\n");
@@ -74,10 +74,35 @@ fn a_changing_date_does_not_pass_for_variety() {
 }
 
 #[test]
-fn a_right_script_is_proven_on_doctored_inputs() {
+fn a_right_script_is_proven_on_altered_inputs() {
     let Some(world) = world("Add up data.txt", SUM, SUM, CHECK) else { return };
-    doctors(&world, "3", "30");
+    model_alters(&world, "3", "30");
     assert_eq!(runs_on(&world, &["3\n4\n"; 3]), "aah");
+}
+
+#[test]
+fn a_jobs_grants_hold_for_the_agent_the_rehearsal_and_the_habit() {
+    let command = "test -n \"$FEED_TOKEN\" && echo Total $(($(paste -sd+ data.txt)))";
+    let Some(mut world) = world("Add up data.txt", command, command, CHECK) else { return };
+    world.set_env("FEED_TOKEN", "a-long-token-for-the-feed");
+    world.json(&["job", "edit", "job", "--grant-env", "FEED_TOKEN"]);
+    assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aah", "{:#}", habit(&world));
+}
+
+#[test]
+fn a_download_that_the_agent_saw_only_in_part_is_not_replayed() {
+    let source = Source::start();
+    source.put("/rows", "a row of the table\n".repeat(20_000));
+    let url = format!("{}/rows", source.url());
+    let Some(world) = world_with_job("Count the rows", &[]) else { return };
+    let script = format!("echo Rows $(habitus tool web_extract '{}' | wc -l)", json!({"url": url}));
+    world.model.script_for("review", creates(&sh(&script), CHECK));
+    world
+        .model
+        .script([Step::call("terminal", json!({"command": format!("curl -s {url}")})), Step::text("Rows 20000")]);
+    run(&world);
+    assert!(habit(&world)["reason"].as_str().unwrap().contains("agreed with the agent"), "{:#}", habit(&world));
+    assert_eq!(source.hits().len(), 2);
 }
 
 #[test]
@@ -100,7 +125,7 @@ fn a_watcher_must_be_seen_to_fire() {
     let prompt = "Tell me only if the price in data.txt falls below 50";
     for (script, expected) in [("echo '[SILENT]'", "aaaa"), (WATCH, "aahh")] {
         let Some(world) = world(prompt, WATCH, script, CHECK) else { return };
-        doctors(&world, "70", "40");
+        model_alters(&world, "70", "40");
         assert_eq!(runs_on(&world, &["60", "70", "80", "45"]), expected, "{:#}", habit(&world));
         assert_eq!(world.runs("job")[3]["answer"], "Now 45");
     }

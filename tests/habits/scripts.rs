@@ -53,7 +53,9 @@ fn outside_a_script_they_act_as_the_owner() {
     assert_eq!(world.piped(&["ask", "Capital?"], "France").ok().stdout, "Paris\n");
     assert_eq!(world.model.requests_for("ask")[0].user_texts(), ["Capital?\n\nFrance"]);
     let schema = json!({"properties": {"n": {"type": "integer"}}}).to_string();
-    world.habitus(&["ask", "Count", "--schema", &schema]).status(1).says("does not fit");
+    world.habitus(&["ask", "Count", "--schema", &schema]).status(1).says("does not fit").says("at /n");
+    world.habitus(&["ask", "Count", "--schema", r#"{"type": "whole"}"#]).status(1).says("schema cannot be used");
+    assert_eq!(world.model.requests_for("ask").len(), 2);
     world.habitus(&["send", &receiver.target(), "Hello\nMEDIA:note.txt"]).ok();
     assert_eq!(receiver.accepted()[0]["files"][0]["name"], "note.txt");
 }
