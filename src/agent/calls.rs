@@ -140,6 +140,7 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
     }
     let hash = (!output.waiting).then(|| hash_of(call, resolved, &output));
     let text = if output.text.trim().is_empty() { "(no output)".to_owned() } else { output.text };
+    let shortened = output.shortened || text.len() > turn.output_limit;
     let text = long_text::fit(text, turn.output_limit, &turn.session.files_folder(&home.config.paths));
     let appended = home.config.secrets.mask(&appended.join("\n")).into_owned();
     (
@@ -147,6 +148,7 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
             appended,
             images: output.images,
             outside: output.outside,
+            shortened,
             ..Message::result(call, text, output.failed)
         },
         hash,

@@ -50,6 +50,8 @@ pub struct ToolOutput {
     pub failed: bool,
     /// Strangers may have written it.
     pub outside: bool,
+    /// The tool left out part of it, for its length.
+    pub shortened: bool,
     /// It reports on something that is still running, so the same result again is not a repeat.
     pub waiting: bool,
 }

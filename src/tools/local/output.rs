@@ -95,7 +95,7 @@ impl Output {
 
     /// Saves output that has ended under a name made from its content, so that the same output reads the same.
     pub fn name_by_content(&mut self, limit: usize) {
-        if self.length > room(limit) {
+        if self.exceeds(limit) {
             self.start_saving();
         }
         let Some(saved) = &mut self.saved else { return };
@@ -104,6 +104,11 @@ impl Output {
         if fs::rename(&saved.path, &path).is_ok() {
             saved.path = path;
         }
+    }
+
+    /// Whether an excerpt of all of it would leave some out.
+    pub fn exceeds(&self, limit: usize) -> bool {
+        self.length > room(limit)
     }
 
     /// The output from byte `from` on, within `limit` bytes.

@@ -121,6 +121,7 @@ impl Terminal {
             job.output().name_by_content(turn.output_limit);
         }
         let text = job.news(turn.output_limit);
+        let shortened = job.output().exceeds(turn.output_limit);
         let failed = cut_short.is_some() || state.status != Some(0);
         let exit = failed.then(|| cut_short.unwrap_or_else(|| format!("[Exit code {}]", state.status.unwrap_or(-1))));
         let blocked = if job.confined { self.context.sandbox.explain(&text, failed, turn)? } else { None };
@@ -130,6 +131,6 @@ impl Terminal {
         };
         let parts = [Some(text.trim_end_matches('\n').to_owned()), exit, blocked, left];
         let text = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
-        Ok(ToolOutput { failed, outside: state.used_network, ..ToolOutput::text(text) })
+        Ok(ToolOutput { failed, shortened, outside: state.used_network, ..ToolOutput::text(text) })
     }
 }
