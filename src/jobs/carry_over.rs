@@ -40,11 +40,11 @@ impl Tool for CarryOverTool {
         spec_from_markdown(crate::tools::call::CARRY_OVER, include_str!("prompts/carry_over.md"))
     }
 
+    /// A worker runs a job as it runs a task of a batch, so batches are not ruled out. Only jobs get this tool anyway.
     fn traits(&self) -> Traits {
         Traits {
             for_subagents: false,
             for_scripts: ForScripts::No,
-            for_batches: false,
             always_offered: true,
             ..Traits::new(Activity::Other)
         }
