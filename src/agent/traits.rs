@@ -22,6 +22,8 @@ pub struct Traits {
     pub asks_the_person: bool,
     /// It saves facts for later sessions, so it gets a last call before history is summarised.
     pub keeps_facts: bool,
+    /// A review can write skills with it. A session without such a tool is reviewed as on a small model.
+    pub writes_skills: bool,
     /// A role's list of tools does not take it away.
     pub always_offered: bool,
 }
@@ -61,6 +63,7 @@ impl Traits {
             basic_use: None,
             asks_the_person: false,
             keeps_facts: false,
+            writes_skills: false,
             always_offered: false,
         }
     }

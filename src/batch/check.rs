@@ -1,25 +1,31 @@
 //! Telling whether a task's work is right.
 
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use habitus_config::clip;
 use habitus_memory::journal::Session;
 use habitus_sandbox::{Confined, Sandbox, TempFolder};
 
 use crate::home::OpenHome;
-use crate::workers::{Assignment, Check, blocking};
+use crate::learning::check::CHECK;
+use crate::workers::{Assignment, Check, on_blocking_thread};
 
-pub const SKILL_CHECK: &str = "scripts/check";
 const OUTPUT_KEPT: usize = 800;
 
 /// What is wrong with the work, if anything. An error means that the check could not be run.
-pub async fn fault(home: &OpenHome, session: &Session, work: &Assignment, answer: &str) -> Result<Option<String>> {
-    if let Some(expected) = work.expect.as_ref().filter(|expected| !has_words(answer, expected)) {
+pub async fn fault(
+    home: &OpenHome,
+    session: &Session,
+    assignment: &Assignment,
+    answer: &str,
+) -> Result<Option<String>> {
+    if let Some(expected) = assignment.expect.as_ref().filter(|expected| !has_words(answer, expected)) {
         return Ok(Some(format!("the answer does not have `{}`", clip::line(expected, 200))));
     }
-    match &work.check {
+    match &assignment.check {
         Some(check) => run(home, session, check, answer).await,
         None => Ok(None),
     }
@@ -27,43 +33,54 @@ pub async fn fault(home: &OpenHome, session: &Session, work: &Assignment, answer
 
 /// In any letter case and spacing, but not as a part of a longer word or number.
 fn has_words(answer: &str, expected: &str) -> bool {
-    let [answer, expected] =
-        [answer, expected].map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
-    // Scripts from U+0E00 on are mostly written without spaces.
-    let is_in_word = |c: char| c.is_alphanumeric() && c < '\u{e00}';
-    let runs_on = |edge: Option<char>, next: Option<char>, beyond: Option<char>| match (edge, next) {
-        (Some(edge), Some('.' | ',')) => edge.is_ascii_digit() && beyond.is_some_and(|c| c.is_ascii_digit()),
-        (Some(edge), Some(next)) => is_in_word(edge) && is_in_word(next),
-        _ => false,
-    };
+    let answer = normalised(answer);
+    let expected = normalised(expected);
+    let (Some(first), Some(last)) = (expected.chars().next(), expected.chars().next_back()) else { return true };
     answer.match_indices(&expected).any(|(at, _)| {
-        let mut before = answer[..at].chars().rev();
-        let mut after = answer[at + expected.len()..].chars();
-        let first = expected.chars().next();
-        let previous = before.next();
-        let earlier = before.next();
-        let is_negated =
-            previous == Some('-') && first.is_some_and(|c| c.is_ascii_digit()) && !earlier.is_some_and(is_in_word);
-        !is_negated
-            && !runs_on(first, previous, earlier)
-            && !runs_on(expected.chars().next_back(), after.next(), after.next())
+        let before = &answer[..at];
+        let after = &answer[at + expected.len()..];
+        let has_minus_sign = before.strip_suffix('-').is_some_and(|rest| !rest.ends_with(is_in_word));
+        let is_negated = first.is_ascii_digit() && has_minus_sign;
+        !is_negated && !runs_on(first, before.chars().rev()) && !runs_on(last, after.chars())
     })
+}
+
+fn normalised(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+}
+
+/// Scripts from U+0E00 on are mostly written without spaces.
+fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() && c < '\u{e00}'
+}
+
+/// Whether the word or number that ends in `edge` goes on into the characters `beyond` it.
+fn runs_on(edge: char, mut beyond: impl Iterator<Item = char>) -> bool {
+    match beyond.next() {
+        Some('.' | ',') => edge.is_ascii_digit() && beyond.next().is_some_and(|c| c.is_ascii_digit()),
+        Some(next) => is_in_word(edge) && is_in_word(next),
+        None => false,
+    }
+}
+
+/// Writes the check into `folder`, among the files of its skill if it has one.
+fn lay_out(check: &Check, folder: &Path) -> Result<()> {
+    if let Some(skill) = &check.skill {
+        skill.unpack(folder)?;
+    }
+    fs::create_dir_all(folder.join("scripts"))?;
+    // What came in the tarball may be a link, which must not be written through.
+    ensure!(!folder.join("scripts").is_symlink(), "the skill's scripts are a link");
+    let _ = fs::remove_file(folder.join(CHECK));
+    Ok(fs::write(folder.join(CHECK), &check.script)?)
 }
 
 async fn run(home: &OpenHome, session: &Session, check: &Check, answer: &str) -> Result<Option<String>> {
     let scratch = TempFolder::new(&home.config.paths)?;
-    let script = scratch.path().join(SKILL_CHECK);
-    let place = scratch.path().to_owned();
-    let own = check.clone();
-    blocking(move || {
-        own.skill.map_or(Ok(()), |skill| skill.unpack(&place))?;
-        fs::create_dir_all(place.join("scripts"))?;
-        // What came in the pack may be a link, which must not be written through.
-        let _ = fs::remove_file(place.join(SKILL_CHECK));
-        anyhow::ensure!(!place.join("scripts").is_symlink(), "the skill's scripts are a link");
-        Ok(fs::write(place.join(SKILL_CHECK), own.script)?)
-    })
-    .await?;
+    let script = scratch.path().join(CHECK);
+    let folder = scratch.path().to_owned();
+    let to_lay_out = check.clone();
+    on_blocking_thread(move || lay_out(&to_lay_out, &folder)).await?;
     // Running the file itself can fail with "text file busy" while other tasks start processes.
     let interpreter = check.script.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or("/bin/sh");
     let seconds = home.config.settings.learning.check_seconds.get();

@@ -1,21 +1,28 @@
-//! Batches, paired trials, trajectories and the worker process. They drive the one loop, as every front end does.
+//! Batches of tasks, paired trials of a skill, the export of trajectories, and the worker process.
+//!
+//! A [`Plan`] turns a tasks file into the runs of a [`Batch`]. A [`Runner`] does them, in this process or on workers,
+//! and [`report`] sums them up. Each run is an ordinary session, driven by commands and events as in any front end.
+//! Nothing here prints, or knows how a turn works inside.
 
-mod allowance;
-mod bench;
+mod budget;
 mod check;
 pub mod export;
-mod folder;
+mod location;
 mod plan;
 mod report;
+mod run;
 mod runner;
 mod store;
 mod task;
+mod task_folder;
+mod task_home;
 mod turn;
 pub mod worker;
 
-pub use allowance::Total;
-pub use bench::Workshop;
+pub use budget::TotalBudget;
+pub use location::Batch;
 pub use plan::{Plan, Planned};
 pub use report::{Report, report};
-pub use runner::{Halt, Progress, Runner, Site};
-pub use store::{Batch, Counts};
+pub use run::Counts;
+pub use runner::{Awaited, Executor, Progress, Runner, StopReason};
+pub use task_home::TaskHomes;

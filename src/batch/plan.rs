@@ -1,28 +1,29 @@
-//! Bringing a batch's rows into line with its tasks file, which is read once and never held whole.
+//! Bringing a batch's runs into line with its tasks file, which is read once and never held whole.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use habitus_config::clip;
+use habitus_config::{Secrets, clip};
 use habitus_memory::transfer::lines;
-use habitus_skills::{Library, Skill};
-use rusqlite::{Connection, OptionalExtension, params};
+use habitus_skills::{Library, RevisionId, Skill};
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::check::SKILL_CHECK;
+use super::run::Arm;
+use super::store::runs::{PlannedRun, RunWriter};
 use super::task::Task;
-use super::{Batch, folder};
-use crate::workers::{Assignment, Check, Pack, PackedSkill};
+use super::{Batch, task_folder};
+use crate::learning::check::CHECK;
+use crate::workers::{Assignment, Check, PackedSkill, Tarball};
 
 const MOST_RUNS: i64 = 1_000_000;
 const BAD_LINES_KEPT: usize = 100;
-/// Other processes can write between two such lots.
-const LOT_RUNS: usize = 2_000;
-const LOT_BYTES: usize = 4 << 20;
+/// Runs are saved in chunks of about this size, so that other processes can write in between.
+const CHUNK_RUNS: usize = 2_000;
+const CHUNK_BYTES: usize = 4 << 20;
 
 /// What holds for every line.
 pub struct Plan {
@@ -34,6 +35,7 @@ pub struct Plan {
     pub check: Option<String>,
     pub model: Option<String>,
     pub rounds: u32,
+    /// The skill on trial.
     pub compare: Option<Skill>,
 }
 
@@ -43,22 +45,34 @@ pub struct BadLine {
     pub error: String,
 }
 
+/// What came of reading the tasks file.
 #[derive(Default)]
 pub struct Planned {
     /// The first of them.
     pub bad_lines: Vec<BadLine>,
     pub bad_line_count: u32,
-    pub compared: Option<Compared>,
-    /// As they were when the file was read.
+    pub compared: Option<ComparedSkill>,
+    /// By name, as they were when the file was read.
     skills: HashMap<String, PackedSkill>,
-    runs: i64,
 }
 
-/// The skill on trial.
-pub struct Compared {
+/// The skill on trial, as it was when the file was read.
+pub struct ComparedSkill {
     pub skill: Skill,
-    carried: PackedSkill,
+    packed: PackedSkill,
     check: Option<Check>,
+}
+
+impl ComparedSkill {
+    fn load(library: &Library, skill: &Skill) -> Result<Self> {
+        let (skill, files) = library.load(skill)?;
+        let tarball = Tarball::of_files(&files)?;
+        let check = match files.get(CHECK) {
+            Some(_) => Some(Check { script: files.text(CHECK)?, skill: Some(tarball.clone()) }),
+            None => None,
+        };
+        Ok(Self { packed: PackedSkill { name: skill.name.clone(), files: tarball }, skill, check })
+    }
 }
 
 struct Line {
@@ -68,171 +82,195 @@ struct Line {
 }
 
 impl Plan {
-    pub fn apply(&self, batch: &Batch, file: &File) -> Result<Planned> {
-        let compared = self.compare.as_ref().map(|skill| self.load_compared(skill)).transpose()?;
-        let mut planned = Planned { compared, ..Planned::default() };
-        self.skills.iter().try_for_each(|name| self.carry(name, &mut planned).map(drop))?;
-        let home = &batch.home;
-        home.db.write(|transaction| {
-            Ok(transaction.execute("UPDATE batch_tasks SET position = NULL WHERE batch = ?", [&batch.id])?)
-        })?;
-        let mut lot = Vec::new();
-        let mut bytes = 0;
-        let mut repeats = HashMap::new();
-        let mut store = |lot: &mut Vec<Line>, planned: &mut Planned| {
-            home.db.write(|transaction| {
-                lot.drain(..).try_for_each(|line| self.store(transaction, batch, line, &mut repeats, planned))
-            })
-        };
+    /// Secrets in the file are masked before anything is stored.
+    pub fn apply(&self, batch: &Batch, file: &File, secrets: &Secrets) -> Result<Planned> {
+        let mut planner = Planner::new(self)?;
+        batch.clear_positions()?;
+        let mut chunk = Vec::new();
+        let mut chunk_bytes = 0;
         lines::each_or_fault(file, |number, text| {
-            if text.as_ref().is_ok_and(|text| text.starts_with('#') || text.starts_with("//")) {
-                return Ok(());
+            let line = match text {
+                Ok(text) if text.starts_with('#') || text.starts_with("//") => return Ok(()),
+                Ok(text) => {
+                    chunk_bytes += text.len();
+                    planner.read_line(number, &secrets.mask(text))
+                }
+                Err(error) => Err(error),
+            };
+            match line {
+                Ok(line) => chunk.push(line),
+                Err(error) => planner.refuse(number, format!("{error:#}")),
             }
-            bytes += text.as_ref().map_or(0, |text| text.len());
-            match text.and_then(|text| self.read(&home.config.secrets.mask(text), &mut planned)) {
-                Ok((id, task)) => lot.push(Line { number, id, task }),
-                Err(error) => planned.refuse(number, format!("{error:#}")),
-            }
-            if lot.len() * self.rounds as usize >= LOT_RUNS || bytes >= LOT_BYTES {
-                bytes = 0;
-                store(&mut lot, &mut planned)?;
+            if chunk.len() * self.rounds as usize >= CHUNK_RUNS || chunk_bytes >= CHUNK_BYTES {
+                planner.save_chunk(batch, &chunk)?;
+                chunk.clear();
+                chunk_bytes = 0;
             }
             Ok(())
         })?;
-        store(&mut lot, &mut planned)?;
-        planned.bad_lines.sort_by_key(|bad| bad.line);
-        Ok(planned)
+        planner.save_chunk(batch, &chunk)?;
+        planner.planned.bad_lines.sort_by_key(|bad| bad.line);
+        Ok(planner.planned)
     }
 
-    fn load_compared(&self, skill: &Skill) -> Result<Compared> {
-        let (skill, files) = self.library.load(skill)?;
-        let pack = Pack::of_files(&files)?;
-        let script = files.get(SKILL_CHECK).map(|_| files.text(SKILL_CHECK)).transpose()?;
-        let check = script.map(|script| Check { script, skill: Some(pack.clone()) });
-        Ok(Compared { carried: PackedSkill { name: skill.name.clone(), files: pack }, skill, check })
+    fn arms(&self) -> &'static [Option<Arm>] {
+        if self.compare.is_some() { &[Some(Arm::WithSkill), Some(Arm::WithoutSkill)] } else { &[None] }
+    }
+}
+
+/// The state of one reading of the file.
+struct Planner<'a> {
+    plan: &'a Plan,
+    planned: Planned,
+    runs: i64,
+    /// For each id that was made up for several equal lines, how many have had it.
+    repeats: HashMap<String, u32>,
+}
+
+impl<'a> Planner<'a> {
+    fn new(plan: &'a Plan) -> Result<Self> {
+        let mut planner = Self { plan, planned: Planned::default(), runs: 0, repeats: HashMap::new() };
+        if let Some(skill) = &plan.compare {
+            planner.planned.compared = Some(ComparedSkill::load(&plan.library, skill)?);
+        }
+        for name in &plan.skills {
+            planner.pack_skill(name)?;
+        }
+        Ok(planner)
     }
 
-    /// Gives the skill's own name.
-    fn carry(&self, name: &str, planned: &mut Planned) -> Result<String> {
-        if planned.skills.contains_key(name) {
+    fn refuse(&mut self, line: u64, error: String) {
+        self.planned.bad_line_count += 1;
+        if self.planned.bad_lines.len() < BAD_LINES_KEPT {
+            self.planned.bad_lines.push(BadLine { line, error });
+        }
+    }
+
+    /// Packs a skill unless that has been done, and gives its exact name.
+    fn pack_skill(&mut self, name: &str) -> Result<String> {
+        let packed = &mut self.planned.skills;
+        if packed.contains_key(name) {
             return Ok(name.to_owned());
         }
-        let name = self.library.require(name)?.name;
-        let is_compared = self.compare.as_ref().is_some_and(|skill| skill.name == name);
+        let name = self.plan.library.require(name)?.name;
+        let is_compared = self.plan.compare.as_ref().is_some_and(|skill| skill.name == name);
         ensure!(!is_compared, "{name} is the skill on trial, so it cannot be given to both sides");
-        if !planned.skills.contains_key(&name) {
-            planned.skills.insert(name.clone(), PackedSkill::load(&self.library, &name)?);
+        if !packed.contains_key(&name) {
+            packed.insert(name.clone(), PackedSkill::load(&self.plan.library, &name)?);
         }
         Ok(name)
     }
 
-    fn read(&self, text: &str, planned: &mut Planned) -> Result<(Option<String>, Task)> {
-        let (id, mut task) = Task::parse(text, &self.base)?;
-        let names = task.skills.iter().chain(&self.skills).map(|name| self.carry(name, planned));
-        task.skills = names.collect::<Result<_>>()?;
-        task.skills.sort();
-        task.skills.dedup();
-        task.check = task.check.or_else(|| self.check.clone());
-        task.model = task.model.or_else(|| self.model.clone());
-        if let Some(Compared { skill, check: None, .. }) = &planned.compared {
-            let fix = "give it a `check` or an `expect`, or use --check";
-            ensure!(is_judged(&task), "a trial must tell right from wrong, and {} has no check; {fix}", skill.name);
+    fn read_line(&mut self, number: u64, text: &str) -> Result<Line> {
+        let plan = self.plan;
+        let (id, mut task) = Task::parse(text, &plan.base)?;
+        let mut skills = Vec::new();
+        for name in task.skills.iter().chain(&plan.skills) {
+            skills.push(self.pack_skill(name)?);
         }
-        Ok((id, task))
+        skills.sort();
+        skills.dedup();
+        task.skills = skills;
+        task.check = task.check.or_else(|| plan.check.clone());
+        task.model = task.model.or_else(|| plan.model.clone());
+        if let Some(ComparedSkill { skill, check: None, .. }) = &self.planned.compared {
+            let fix = "give it a `check` or an `expect`, or use --check";
+            ensure!(task.can_be_judged(), "a trial must tell right from wrong, and {} has no check; {fix}", skill.name);
+        }
+        Ok(Line { number, id, task })
     }
 
-    /// `repeats` counts the lines that are the same as an earlier one, and have no id.
-    fn store(
-        &self,
-        connection: &Connection,
-        batch: &Batch,
-        Line { number, id, task }: Line,
-        repeats: &mut HashMap<String, u32>,
-        planned: &mut Planned,
-    ) -> Result<()> {
-        let arms: &[_] = if self.compare.is_some() { &[Some(true), Some(false)] } else { &[None] };
-        let taken_by = |id: &str| {
-            let sql = "SELECT line FROM batch_tasks WHERE batch = ? AND path = ? AND position IS NOT NULL";
-            let values = params![batch.id, run_name(id, 1, arms[0])];
-            connection.prepare_cached(sql)?.query_row(values, |row| row.get::<_, i64>(0)).optional()
+    fn save_chunk(&mut self, batch: &Batch, chunk: &[Line]) -> Result<()> {
+        batch.write_runs(|writer| chunk.iter().try_for_each(|line| self.save_line(writer, line)))
+    }
+
+    fn save_line(&mut self, writer: &RunWriter, line: &Line) -> Result<()> {
+        let id = match &line.id {
+            Some(id) => id.clone(),
+            None => self.make_up_id(writer, &line.task)?,
         };
-        let id = match id {
-            Some(id) => id,
-            // It comes from the task itself, so that it stays when lines are added or moved.
-            None => match habitus_config::hex(&Sha256::digest(json!([task.prompt, task.files]).to_string())[..5]) {
-                id if taken_by(&id)?.is_none() => id,
-                id => format!("{id}-{}", repeats.entry(id.clone()).and_modify(|count| *count += 1).or_insert(2)),
-            },
-        };
-        if let Some(earlier) = taken_by(&id)? {
-            planned
-                .refuse(number, format!("line {earlier} has the id `{}` too; give each its own", clip::line(&id, 80)));
+        if let Some(earlier) = self.line_with_id(writer, &id)? {
+            let error = format!("line {earlier} has the id `{}` too; give each its own", clip::line(&id, 80));
+            self.refuse(line.number, error);
             return Ok(());
         }
-        let mut upsert = connection.prepare_cached(
-            "INSERT INTO batch_tasks (batch, path, id, round, arm, position, line, digest, task)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)
-             ON CONFLICT DO UPDATE SET id = ?3, position = ?6, line = ?7, digest = ?8, task = ?9,
-                 ticket = iif(digest = ?8, ticket, NULL), outcome = iif(digest = ?8, outcome, NULL),
-                 result = iif(digest = ?8, result, NULL)",
-        )?;
-        let Task { prompt, check, expect, files, folder, skills, model, extra: _ } = &task;
+        let Task { prompt, check, expect, files, folder, skills, model, extra: _ } = &line.task;
         let content = Sha256::new_with_prefix(json!([prompt, check, expect, files, folder, skills, model]).to_string());
-        let json = serde_json::to_string(&task)?;
-        for (round, &arm) in (1..=self.rounds).flat_map(|round| arms.iter().map(move |arm| (round, arm))) {
-            planned.runs += 1;
-            ensure!(planned.runs <= MOST_RUNS, "a batch holds at most {MOST_RUNS} runs; split the file");
-            let shaping = planned.compared.as_ref().filter(|_| arm == Some(true) || !is_judged(&task));
-            let revision = shaping.map_or(0, |compared| compared.skill.revision.0);
-            let digest = content.clone().chain_update(revision.to_le_bytes()).finalize()[..16].to_vec();
-            let name = run_name(&id, round, arm);
-            upsert.execute(params![
-                batch.id,
-                name,
-                id,
-                round,
-                arm,
-                planned.runs,
-                number.cast_signed(),
-                digest,
-                json
-            ])?;
+        for round in 1..=self.plan.rounds {
+            for &arm in self.plan.arms() {
+                self.runs += 1;
+                ensure!(self.runs <= MOST_RUNS, "a batch holds at most {MOST_RUNS} runs; split the file");
+                let revision = self.revision_that_shapes(&line.task, arm);
+                let digest = content.clone().chain_update(revision.0.to_le_bytes()).finalize();
+                writer.save(&PlannedRun {
+                    position: self.runs,
+                    folder_name: &folder_name(&id, round, arm),
+                    task_id: &id,
+                    line: line.number,
+                    round,
+                    arm,
+                    task: &line.task,
+                    digest: &digest[..16],
+                })?;
+            }
         }
         Ok(())
     }
+
+    /// It comes from the task itself, so that it stays when lines are added or moved.
+    fn make_up_id(&mut self, writer: &RunWriter, task: &Task) -> Result<String> {
+        let id = habitus_config::hex(&Sha256::digest(json!([task.prompt, task.files]).to_string())[..5]);
+        if self.line_with_id(writer, &id)?.is_none() {
+            return Ok(id);
+        }
+        let count = self.repeats.entry(id.clone()).or_insert(1);
+        *count += 1;
+        Ok(format!("{id}-{count}"))
+    }
+
+    fn line_with_id(&self, writer: &RunWriter, id: &str) -> Result<Option<i64>> {
+        writer.line_using(&folder_name(id, 1, self.plan.arms()[0]))
+    }
+
+    /// The skill on trial shapes a run that gets it, or that its check judges. A new revision has those done again.
+    fn revision_that_shapes(&self, task: &Task, arm: Option<Arm>) -> RevisionId {
+        match &self.planned.compared {
+            Some(compared) if arm == Some(Arm::WithSkill) || !task.can_be_judged() => compared.skill.revision,
+            _ => RevisionId::NONE,
+        }
+    }
 }
 
-fn is_judged(task: &Task) -> bool {
-    task.check.is_some() || task.expect.is_some()
-}
-
-fn run_name(id: &str, round: u32, arm: Option<bool>) -> String {
+fn folder_name(id: &str, round: u32, arm: Option<Arm>) -> String {
     let round = if round > 1 { format!(".{round}") } else { String::new() };
-    let arm = arm.map_or("", |has_skill| if has_skill { ".with" } else { ".without" });
-    format!("{}{round}{arm}", folder::name_for(id))
+    let arm = match arm {
+        Some(Arm::WithSkill) => ".with",
+        Some(Arm::WithoutSkill) => ".without",
+        None => "",
+    };
+    format!("{}{round}{arm}", task_folder::name_for(id))
 }
 
 impl Planned {
-    fn refuse(&mut self, line: u64, error: String) {
-        self.bad_line_count += 1;
-        if self.bad_lines.len() < BAD_LINES_KEPT {
-            self.bad_lines.push(BadLine { line, error });
+    /// It has no limits yet.
+    pub(super) fn assignment(&self, task: &Task, arm: Option<Arm>) -> Assignment {
+        let mut skills: Vec<_> = task.skills.iter().filter_map(|name| self.skills.get(name)).cloned().collect();
+        let mut check = task.check.clone().map(|script| Check { script, skill: None });
+        if let Some(compared) = &self.compared {
+            if arm == Some(Arm::WithSkill) {
+                skills.push(compared.packed.clone());
+            }
+            // The skill's own check judges both arms.
+            if !task.can_be_judged() {
+                check = compared.check.clone();
+            }
         }
-    }
-
-    /// `has_compared` says whether it gets the skill on trial. That skill's check judges both sides.
-    pub(super) fn work(&self, task: Task, has_compared: bool) -> Assignment {
-        let compared = self.compared.as_ref();
-        let own = task.skills.iter().filter_map(|name| self.skills.get(name));
-        let skills = own.chain(compared.filter(|_| has_compared).map(|it| &it.carried)).cloned().collect();
-        let fallback = compared.filter(|_| !is_judged(&task)).and_then(|it| it.check.clone());
-        let check = task.check.map(|script| Check { script, skill: None }).or(fallback);
         Assignment {
-            prompt: task.prompt,
+            prompt: task.prompt.clone(),
             skills,
-            model: task.model,
+            model: task.model.clone(),
             check,
-            expect: task.expect,
+            expect: task.expect.clone(),
             ..Assignment::default()
         }
     }

@@ -1,17 +1,17 @@
 //! What a batch came to: `results.jsonl`, its totals and, for a trial, the verdict.
 
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use habitus_memory::journal::Usage;
 use habitus_skills::ledger::{Pairs, Sample, Trial};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use super::plan::BadLine;
-use super::store::Row;
-use super::{Batch, Counts, Halt, Planned};
+use super::run::{Arm, Label, Run};
+use super::{Batch, Counts, Planned, StopReason};
 use crate::learning::Curator;
 use crate::workers::{Outcome, TaskResult};
 
@@ -23,14 +23,14 @@ pub struct Report {
     #[serde(flatten)]
     pub counts: Counts,
     pub bad_lines: Vec<BadLine>,
-    pub stopped: Option<Halt>,
+    pub stopped: Option<StopReason>,
     /// Of the runs that have a result.
     pub usage: Usage,
-    pub trial: Option<Tried>,
+    pub trial: Option<TrialReport>,
 }
 
 #[derive(Serialize)]
-pub struct Tried {
+pub struct TrialReport {
     pub skill: String,
     /// It is in the ledger. Stopping when the figures look good would bias them, so an unfinished trial is not.
     pub recorded: bool,
@@ -40,68 +40,81 @@ pub struct Tried {
     pub figures: Trial,
 }
 
-/// What tells one run from the others.
-pub(super) fn label(row: &Row) -> Value {
-    let mut label = json!({"id": row.id, "line": row.line, "round": row.round});
-    if let Some(has_skill) = row.arm {
-        label["with_skill"] = has_skill.into();
-    }
-    if !row.task.extra.is_empty() {
-        label["extra"] = row.task.extra.clone().into();
-    }
-    label
+/// A line of `results.jsonl`.
+#[derive(Serialize)]
+struct ResultLine<'a> {
+    #[serde(flatten)]
+    label: Label<'a>,
+    #[serde(flatten)]
+    result: &'a TaskResult,
+    folder: String,
 }
 
-/// Writes `results.jsonl` anew, in the order of the tasks file, and concludes a trial that is complete.
-pub fn report(batch: &Batch, planned: &Planned, stopped: Option<Halt>) -> Result<Report> {
+/// Writes `results.jsonl` anew, in the order of the tasks file, and has the curator conclude a trial that is complete.
+pub fn report(batch: &Batch, planned: &Planned, stopped: Option<StopReason>, curator: &Curator) -> Result<Report> {
     let results = batch.folder.join("results.jsonl");
-    let mut usage = Usage::default();
-    let mut pairs = Pairs::default();
-    let mut with = None;
-    let mut write = || {
-        // Beside the results, and as readable as any other new file.
-        let draft = batch.folder.join(".results");
-        let mut out = BufWriter::new(std::fs::File::create(&draft)?);
-        batch.each_finished(|row, done| {
-            usage.add(&done.usage);
-            match (row.arm, sample(done), with.take()) {
-                (Some(true), Some(sample), _) => with = Some((row.position, sample)),
-                (Some(false), Some(without), Some((at, with))) if at + 1 == row.position => pairs.add(with, without),
-                _ => {}
-            }
-            let mut line = label(row);
-            if let (Some(line), Value::Object(result)) = (line.as_object_mut(), json!(done)) {
-                line.extend(result);
-            }
-            line["folder"] = format!("work/{}", row.name).into();
-            Ok(writeln!(out, "{line}")?)
-        })?;
-        out.flush()?;
-        anyhow::Ok(std::fs::rename(draft, &results)?)
-    };
-    write().with_context(|| format!("cannot write {}", results.display()))?;
-
+    let totals = write_results(batch, &results).with_context(|| format!("cannot write {}", results.display()))?;
     let counts = batch.counts()?;
-    let conclude = |(compared, figures): (&super::plan::Compared, Trial)| {
-        let skill = &compared.skill;
+    let mut trial = None;
+    if let (Some(compared), Some(figures)) = (&planned.compared, totals.pairs.trial()) {
         let recorded = counts.pending == 0;
-        let curator = Curator::new(&batch.home, std::env::current_dir().ok().as_deref());
-        let action = if recorded { curator.conclude_trial(skill, &batch.id, &figures)? } else { None };
-        anyhow::Ok(Tried {
-            skill: skill.name.clone(),
-            recorded,
-            action: action.filter(|news| !news.is_empty()),
-            figures,
-        })
-    };
-    let trial = planned.compared.as_ref().zip(pairs.trial()).map(conclude).transpose()?;
-    let folder = batch.folder.clone();
-    let bad_lines = planned.bad_lines.clone();
-    Ok(Report { batch: batch.id.clone(), folder, results, counts, bad_lines, stopped, usage, trial })
+        let action = if recorded { curator.conclude_trial(&compared.skill, &batch.id, &figures)? } else { None };
+        trial = Some(TrialReport { skill: compared.skill.name.clone(), recorded, action, figures });
+    }
+    Ok(Report {
+        batch: batch.id.clone(),
+        folder: batch.folder.clone(),
+        results,
+        counts,
+        bad_lines: planned.bad_lines.clone(),
+        stopped,
+        usage: totals.usage,
+        trial,
+    })
 }
 
-/// An error says nothing of the skill, so its pair is left out.
-fn sample(done: &TaskResult) -> Option<Sample> {
-    let success = done.outcome == Outcome::Success;
-    (done.outcome != Outcome::Error).then_some(Sample { success, steps: done.steps, tokens: done.usage.tokens() })
+fn write_results(batch: &Batch, path: &Path) -> Result<Totals> {
+    let mut totals = Totals::default();
+    // Beside the results, and as readable as any other new file.
+    let unfinished = batch.folder.join(".results");
+    let mut out = BufWriter::new(File::create(&unfinished)?);
+    batch.each_finished(|run, result| {
+        totals.add(run, result);
+        serde_json::to_writer(&mut out, &ResultLine { label: run.label(), result, folder: run.relative_folder() })?;
+        Ok(writeln!(out)?)
+    })?;
+    out.flush()?;
+    fs::rename(unfinished, path)?;
+    Ok(totals)
+}
+
+#[derive(Default)]
+struct Totals {
+    usage: Usage,
+    pairs: Pairs,
+    /// The position and sample of the last run that had the skill. Its partner is the run at the next position.
+    last_with_skill: Option<(i64, Sample)>,
+}
+
+impl Totals {
+    fn add(&mut self, run: &Run, result: &TaskResult) {
+        self.usage.add(&result.usage);
+        // An error says nothing of the skill, so its pair is left out.
+        if result.outcome == Outcome::Error {
+            return;
+        }
+        let success = result.outcome == Outcome::Success;
+        let sample = Sample { success, steps: result.steps, tokens: result.usage.tokens() };
+        match run.arm {
+            Some(Arm::WithSkill) => self.last_with_skill = Some((run.position, sample)),
+            Some(Arm::WithoutSkill) => {
+                if let Some((position, with_skill)) = self.last_with_skill.take()
+                    && position + 1 == run.position
+                {
+                    self.pairs.add(with_skill, sample);
+                }
+            }
+            None => {}
+        }
+    }
 }

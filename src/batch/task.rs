@@ -31,6 +31,10 @@ pub struct Task {
 }
 
 impl Task {
+    pub fn can_be_judged(&self) -> bool {
+        self.check.is_some() || self.expect.is_some()
+    }
+
     /// Gives the line's id too, if it has one. A relative folder starts at `base`.
     pub fn parse(line: &str, base: &Path) -> Result<(Option<String>, Self)> {
         ensure!(!line.starts_with('['), "it opens a JSON list; put one task on each line, as `jq -c '.[]'` does");
@@ -62,10 +66,12 @@ impl Task {
                     let form = r#"`files` must be like {"notes.txt": "its text"}"#;
                     task.files = serde_json::from_value(value).ok().context(form)?;
                 }
-                _ => match FIELDS.iter().find(|field| strsim::osa_distance(clip::head(&name, 20), field) == 1) {
-                    Some(field) => bail!("`{}` is not a field; did you mean `{field}`?", clip::line(&given, 40)),
-                    None => drop(task.extra.insert(given, value)),
-                },
+                _ => {
+                    if let Some(field) = field_one_slip_from(&name) {
+                        bail!("`{}` is not a field; did you mean `{field}`?", clip::line(&given, 40));
+                    }
+                    task.extra.insert(given, value);
+                }
             }
         }
         ensure!(!task.prompt.is_empty(), "it has no `prompt`; {FORM}");
@@ -79,6 +85,10 @@ impl Task {
         }
         Ok((id, task))
     }
+}
+
+fn field_one_slip_from(name: &str) -> Option<&'static str> {
+    FIELDS.into_iter().find(|field| strsim::osa_distance(clip::head(name, 20), field) == 1)
 }
 
 fn find_folder(base: &Path, given: &str) -> Result<PathBuf> {

@@ -1,43 +1,48 @@
 //! `habitus worker`: doing what the queue hands out, with this machine's model, keys and sandbox.
 
-use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use futures_util::FutureExt;
-use habitus_sandbox as sandbox;
+use habitus_config::Config;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::Workshop;
-use super::bench::Bench;
-use crate::home::OpenHome;
-use crate::workers::{Claim, Inbox, Outcome, TaskResult, blocking};
+use super::TaskHomes;
+use super::task_home::TaskHome;
+use super::turn::catching_panics;
+use crate::workers::{Claim, Outcome, TaskConsumer, TaskResult, on_blocking_thread};
 
 pub struct Worker {
-    pub home: OpenHome,
+    pub config: Config,
     pub name: String,
-    pub workshop: Workshop,
-    pub inbox: Inbox,
-    /// It takes no more tasks.
+    pub homes: TaskHomes,
+    pub tasks: TaskConsumer,
+    /// Once this is cancelled, it takes no more tasks.
     pub closing: CancellationToken,
-    /// It gives back those that it has.
+    /// Once this is cancelled, it gives back those that it has.
     pub stop: CancellationToken,
-    pub tell: fn(String),
+    pub show_failure: fn(String),
 }
 
-/// A task's folder on this machine. It keeps the bench that it lies in.
-struct Desk {
-    folder: PathBuf,
-    bench: Arc<Bench>,
+/// A task's folder on this machine, which is removed when this is dropped.
+struct WorkingFolder {
+    path: PathBuf,
+    /// The folder lies in it, so it must not be thrown away first.
+    home: Arc<TaskHome>,
 }
 
-impl Drop for Desk {
+impl Drop for WorkingFolder {
     fn drop(&mut self) {
-        sandbox::remove_folder(&self.folder);
+        habitus_sandbox::remove_folder(&self.path);
     }
+}
+
+enum Handled {
+    HandedIn,
+    /// It was withdrawn, or another worker was first.
+    NotWanted,
 }
 
 /// 1, 2, 4… seconds, and at most about a minute.
@@ -49,15 +54,17 @@ impl Worker {
     /// Works until it is told to close, and gives the number of results that it handed in.
     pub async fn serve(self, parallel: usize) -> Result<u64> {
         let worker = Arc::new(self);
-        let slots: JoinSet<_> = (0..parallel).map(|_| worker.clone().slot()).collect();
+        let slots: JoinSet<_> = (0..parallel).map(|_| worker.clone().serve_one_at_a_time()).collect();
         slots.join_all().await.into_iter().sum()
     }
 
-    async fn slot(self: Arc<Self>) -> Result<u64> {
-        let _others_follow = self.closing.clone().drop_guard();
+    async fn serve_one_at_a_time(self: Arc<Self>) -> Result<u64> {
+        // If this loop ends with an error, the others close too.
+        let _close_on_exit = self.closing.clone().drop_guard();
         let mut handed_in = 0;
-        let mut errors = 0;
-        while let Some(claim) = self.closing.run_until_cancelled(self.inbox.next()).await.transpose()? {
+        let mut errors_in_a_row = 0;
+        while let Some(claim) = self.closing.run_until_cancelled(self.tasks.next()).await {
+            let claim = claim?;
             let unwanted = CancellationToken::new();
             let handled = tokio::select! {
                 biased;
@@ -66,72 +73,73 @@ impl Worker {
                     break;
                 }
                 handled = self.handle(&claim, &unwanted) => handled,
-                never = claim.keep(|| unwanted.cancel()) => match never {},
+                never = claim.keep_alive(&unwanted) => match never {},
             };
             match handled {
-                Ok(was_needed) => {
-                    handed_in = handed_in + u64::from(was_needed);
-                    errors = 0;
+                Ok(Handled::HandedIn) => {
+                    handed_in += 1;
+                    errors_in_a_row = 0;
                 }
+                Ok(Handled::NotWanted) => errors_in_a_row = 0,
                 // The fault may be this worker's, such as a wrong key, so it leaves the queue to the others for a while.
                 Err(error) => {
-                    (self.tell)(
-                        self.home.config.secrets.mask(&format!("Task {} failed: {error:#}", claim.ticket)).into_owned(),
-                    );
-                    errors += 1;
-                    self.closing.run_until_cancelled(tokio::time::sleep(back_off(errors))).await;
+                    let failure = format!("Task {} failed: {error:#}", claim.ticket);
+                    (self.show_failure)(self.config.secrets.mask(&failure).into_owned());
+                    errors_in_a_row += 1;
+                    self.closing.run_until_cancelled(tokio::time::sleep(back_off(errors_in_a_row))).await;
                 }
             }
         }
         Ok(handed_in)
     }
 
-    /// Says whether it handed a result in.
-    async fn handle(&self, claim: &Claim, unwanted: &CancellationToken) -> Result<bool> {
-        let attempts = u32::from(self.home.config.settings.workers.attempts.get());
+    async fn handle(&self, claim: &Claim, unwanted: &CancellationToken) -> Result<Handled> {
+        let most_attempts = u32::from(self.config.settings.workers.attempts.get());
         if !claim.is_wanted().await? {
             claim.finish().await;
-            return Ok(false);
+            return Ok(Handled::NotWanted);
         }
-        let outcome = match claim.attempt > attempts {
-            true => Err(anyhow!("its worker died, left or fell silent")),
-            false => AssertUnwindSafe(self.perform(claim, unwanted))
-                .catch_unwind()
-                .await
-                .unwrap_or_else(|_| Err(anyhow!("the task crashed, which is a bug"))),
+        let performed = if claim.attempt > most_attempts {
+            Err(anyhow!("its worker died, left or fell silent"))
+        } else {
+            catching_panics(self.perform(claim, unwanted)).await
         };
         if unwanted.is_cancelled() {
             claim.finish().await;
-            return Ok(false);
+            return Ok(Handled::NotWanted);
         }
-        let (mut done, desk) =
-            outcome.map_or_else(|error| (TaskResult::error(&error), None), |(done, desk)| (done, Some(desk)));
-        done.worker = Some(self.name.clone());
-        if done.outcome != Outcome::Error {
-            return claim.hand_in(done, desk.as_ref().map(|desk| &*desk.folder)).await.map(|()| true);
+        let (mut result, folder) = match performed {
+            Ok((result, folder)) => (result, Some(folder)),
+            Err(error) => (TaskResult::error(&error), None),
+        };
+        let files = folder.as_ref().map(|folder| folder.path.as_path());
+        result.worker = Some(self.name.clone());
+        if result.outcome != Outcome::Error {
+            claim.hand_in(result, files).await?;
+            return Ok(Handled::HandedIn);
         }
-        let reason = self.home.config.secrets.mask(&done.reason.take().unwrap_or_default()).into_owned();
-        if claim.attempt < attempts {
+        let reason = self.config.secrets.mask(result.reason.as_deref().unwrap_or_default()).into_owned();
+        if claim.attempt < most_attempts {
             claim.give_back(back_off(claim.attempt)).await;
         } else {
-            done.reason = Some(format!("set aside after attempt {attempts}: {reason}"));
-            claim.hand_in(done, desk.as_ref().map(|desk| &*desk.folder)).await?;
+            result.reason = Some(format!("set aside after attempt {most_attempts}: {reason}"));
+            claim.hand_in(result, files).await?;
         }
         Err(anyhow!(reason))
     }
 
-    async fn perform(&self, claim: &Claim, stop: &CancellationToken) -> Result<(TaskResult, Desk)> {
-        let (work, files) = claim.open().await?;
-        let bench = self.workshop.bench(&work.skills).await?;
-        let desk = Desk { folder: bench.private_folder(), bench };
-        std::fs::create_dir_all(&desk.folder)?;
+    async fn perform(&self, claim: &Claim, stop: &CancellationToken) -> Result<(TaskResult, WorkingFolder)> {
+        let (assignment, files) = claim.open().await?;
+        let home = self.homes.with_skills(&assignment.skills).await?;
+        let folder = WorkingFolder { path: home.private_folder(), home };
+        std::fs::create_dir_all(&folder.path)?;
         if let Some(files) = files {
-            let folder = desk.folder.clone();
-            blocking(move || files.unpack(&folder)).await?;
+            let path = folder.path.clone();
+            on_blocking_thread(move || files.unpack(&path)).await?;
         }
-        let mut done = desk.bench.perform(&work, &desk.folder, stop).await?;
+        let mut result = folder.home.perform(&assignment, &folder.path, stop).await?;
         // At home the folder is somewhere else, and an attachment must still be found.
-        done.answer = done.answer.replace(&format!("{}/", desk.folder.display()), "");
-        Ok((done, desk))
+        result.answer = result.answer.replace(&format!("{}/", folder.path.display()), "");
+        Ok((result, folder))
     }
 }

@@ -1,5 +1,6 @@
 //! `batch`.
 
+use std::fs::File;
 use std::io::{IsTerminal, stderr};
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
@@ -9,9 +10,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use habitus_config::{clip, text};
+use habitus_config::{Secrets, clip, text};
 use habitus_memory::transfer::lines;
+use habitus_skills::Library;
 use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
@@ -19,18 +23,21 @@ use super::output::progress;
 use super::signals::Signals;
 use super::{BadCall, Global, session};
 use crate::batch::export::{self, Format};
-use crate::batch::{self, Batch, Counts, Halt, Plan, Planned, Progress, Report, Runner, Site, Total, Workshop};
+use crate::batch::{
+    self, Awaited, Batch, Counts, Executor, Plan, Planned, Progress, Report, Runner, StopReason, TaskHomes, TotalBudget,
+};
 use crate::home::OpenHome;
 use crate::jobs::when;
+use crate::learning::Curator;
 use crate::link::Attendance;
-use crate::tools::skills;
-use crate::workers::{Limits, Outcome, Queue};
+use crate::runtime::Host;
+use crate::workers::{Limits, Outcome, Queue, TaskResult};
 
 pub const MOST_PARALLEL: i64 = 4096;
 const PARALLEL_HERE: u16 = 4;
-const OFFERED_TO_WORKERS: u16 = 256;
+const PARALLEL_ON_WORKERS: u16 = 256;
 const LARGEST_CHECK: u64 = 1 << 20;
-const FAILURES_SHOWN: u32 = 100;
+const MOST_PROBLEMS_SHOWN: u32 = 100;
 /// Between lines of progress, where there is no terminal for a bar.
 const PROGRESS_EVERY: Duration = Duration::from_secs(10);
 
@@ -125,7 +132,10 @@ fn dollars(given: &str) -> Result<f64> {
 }
 
 fn seconds(given: &str) -> Result<u64> {
-    let seconds: u32 = given.parse().or_else(|_| anyhow::Ok(when::duration(given)?.as_secs().try_into()?))?;
+    let seconds: u32 = match given.parse() {
+        Ok(seconds) => seconds,
+        Err(_) => when::duration(given)?.as_secs().try_into()?,
+    };
     ensure!(seconds > 0, "a time-out is at least one second");
     Ok(seconds.into())
 }
@@ -138,37 +148,44 @@ pub async fn run(Arguments { command, file, options }: Arguments, global: Global
     let Some(command) = command else { return start(&file.unwrap_or_default(), *options, global).await };
     let home = OpenHome::open()?;
     match command {
-        Command::List => {
-            let mut listed = Vec::new();
-            let mut lines = String::new();
-            for batch in Batch::all(&home)? {
-                let counts = batch.counts()?;
-                lines += &format!(
-                    "{}  {}  {}: {counts}\n",
-                    batch.id,
-                    home.config.local_time(batch.created),
-                    batch.folder.display()
-                );
-                let mut row = json!(counts);
-                row["batch"] = json!(batch.id);
-                row["folder"] = json!(batch.folder);
-                row["created"] = json!(batch.created);
-                listed.push(row);
-            }
-            let none = "No batches yet. Run one with `habitus batch tasks.jsonl`.";
-            global.output().print(&listed, || if lines.is_empty() { none.to_owned() } else { lines })
-        }
+        Command::List => list(&home, global),
         Command::Export { batch, format, outcome } => {
-            let batch = Batch::find(&home, &batch).map_err(BadCall::new)?;
-            session::print_lines(|out| export::batch(&batch, format, &outcome, out))
+            let batch = Batch::find(&home.db, &batch).map_err(BadCall::new)?;
+            session::print_lines(|out| export::batch(&batch, &home.config.secrets, format, &outcome, out))
         }
         Command::Remove { batch } => {
-            let batch = Batch::find(&home, &batch).map_err(BadCall::new)?;
-            batch.remove()?;
+            let batch = Batch::find(&home.db, &batch).map_err(BadCall::new)?;
+            batch.remove(&home.config.paths)?;
             let said = || format!("Removed batch {}. Its files are still in {}.", batch.id, batch.folder.display());
             global.output().print(&json!({"removed": batch.id}), said)
         }
     }
+}
+
+#[derive(Serialize)]
+struct ListedBatch {
+    #[serde(flatten)]
+    counts: Counts,
+    batch: String,
+    folder: PathBuf,
+    created: Timestamp,
+}
+
+fn list(home: &OpenHome, global: Global) -> Result<ExitCode> {
+    let mut listed = Vec::new();
+    for batch in Batch::all(&home.db)? {
+        let counts = batch.counts()?;
+        listed.push(ListedBatch { counts, batch: batch.id, folder: batch.folder, created: batch.created });
+    }
+    let line = |ListedBatch { counts, batch, folder, created }: &ListedBatch| {
+        format!("{batch}  {}  {}: {counts}\n", home.config.local_time(*created), folder.display())
+    };
+    global.output().print(&listed, || {
+        if listed.is_empty() {
+            return "No batches yet. Run one with `habitus batch tasks.jsonl`.".to_owned();
+        }
+        listed.iter().map(line).collect()
+    })
 }
 
 /// A script is read here, so that it can travel with the tasks and none of them can change it.
@@ -182,17 +199,28 @@ fn read_check(given: &str) -> Result<String> {
     Ok(if is_bare_python { format!("#!/usr/bin/env python3\n{script}") } else { script })
 }
 
-fn plan(home: &OpenHome, file: &Path, options: &Options) -> Result<Plan> {
-    let library = skills::library(home, std::env::current_dir().ok().as_deref());
+fn plan(library: Library, file: &Path, options: &Options) -> Result<Plan> {
     library.refresh()?;
+    let check = options.check.as_deref().filter(|check| !check.trim().is_empty());
     Ok(Plan {
         base: file.parent().unwrap_or(file).to_owned(),
         skills: options.skill.clone(),
-        check: options.check.as_deref().filter(|check| !check.trim().is_empty()).map(read_check).transpose()?,
+        check: check.map(read_check).transpose()?,
         model: options.model.clone(),
         rounds: options.repeat,
         compare: options.compare.as_ref().map(|name| library.require(name)).transpose()?,
         library,
+    })
+}
+
+async fn executor(host: Host, options: &Options) -> Result<Executor> {
+    let attendance = attendance(options.yes);
+    Ok(if options.workers {
+        Executor::Workers(Box::new(Queue::open(&host.home.config).await?))
+    } else if options.learn {
+        Executor::ThisProcess(TaskHomes::owners(host, attendance)?)
+    } else {
+        Executor::ThisProcess(TaskHomes::throwaway(host, attendance)?)
     })
 }
 
@@ -205,18 +233,49 @@ async fn start(file: &Path, options: Options, global: Global) -> Result<ExitCode
     if file == Path::new("-") && options.out.is_none() {
         return Err(BadCall::new("tasks from standard input need a folder; give one with --out"));
     }
-    let plan = plan(&home, file, &options).map_err(BadCall::new)?;
+    let curator = Curator::new(&home, std::env::current_dir().ok().as_deref());
+    let plan = plan(curator.library.clone(), file, &options).map_err(BadCall::new)?;
     let tasks = lines::open(file, &home.config.paths).map_err(BadCall::new)?;
-    let (site, parallel) = match options.workers {
-        true => (Site::Workers(Queue::open(&home).await?.into()), OFFERED_TO_WORKERS),
-        false => (Site::Here(Workshop::new(host, attendance(options.yes), options.learn)?.into()), PARALLEL_HERE),
+    let executor = executor(host, &options).await?;
+    let compared = plan.compare.as_ref().map(|skill| skill.name.as_str());
+    let folder = options.out.clone().unwrap_or_else(|| Batch::usual_folder(file, compared));
+    let (batch, _lock) = Batch::open(&home.config.paths, &home.db, &folder)?;
+    let planned = match read_tasks(&plan, &batch, file, &tasks, &home.config.secrets) {
+        Ok(planned) => planned,
+        Err(error) => {
+            batch.discard_if_empty()?;
+            return Err(BadCall::new(error));
+        }
     };
-    let usual = || Batch::usual_folder(file, plan.compare.as_ref().map(|skill| skill.name.as_str()));
-    let (batch, _lock) = Batch::open(&home, &options.out.clone().unwrap_or_else(usual))?;
-    let planned = plan.apply(&batch, &tasks).and_then(|planned| name_bad_lines(file, &batch, planned));
-    let planned = planned.or_else(|error| batch.discard_if_empty().and(Err(BadCall::new(error))))?;
-    options.retry.iter().try_for_each(|outcome| batch.reopen(*outcome))?;
+    for outcome in &options.retry {
+        batch.reopen(*outcome)?;
+    }
 
+    let stop = cancelled_by_signal()?;
+    let failures = if compared.is_some() { Failures::AreMeasured } else { Failures::AreNews };
+    let mut view = ProgressView::new(&batch.counts()?, failures)?;
+    let usual_parallel = if options.workers { PARALLEL_ON_WORKERS } else { PARALLEL_HERE };
+    let runner = Arc::new(Runner {
+        batch,
+        planned,
+        executor,
+        parallel: options.parallel.unwrap_or(usual_parallel).into(),
+        limits: Limits { steps: options.max_steps, seconds: Some(options.timeout), ..Limits::default() },
+        budget: TotalBudget { tokens: options.max_tokens.map(NonZeroU64::get), usd: options.max_usd },
+        secrets: home.config.secrets.clone(),
+        stop,
+    });
+    let stopped = runner.run(|event| view.show(event)).await;
+    view.bar.finish_and_clear();
+    let report = batch::report(&runner.batch, &runner.planned, stopped?, &curator)?;
+    global.output().print(&report, || describe(&report))?;
+    if report.counts.error > 0 {
+        progress("To run the tasks that were set aside again, add --retry error.");
+    }
+    Ok(conclude(&report, failures))
+}
+
+fn cancelled_by_signal() -> Result<CancellationToken> {
     let stop = CancellationToken::new();
     let mut signals = Signals::listen()?;
     let on_signal = stop.clone();
@@ -224,40 +283,40 @@ async fn start(file: &Path, options: Options, global: Global) -> Result<ExitCode
         signals.next().await;
         on_signal.cancel();
     });
-    let mut view = View::new(&batch.counts()?, options.compare.is_some())?;
-    let runner = Arc::new(Runner {
-        batch,
-        planned,
-        site,
-        parallel: options.parallel.unwrap_or(parallel).into(),
-        limits: Limits { steps: options.max_steps, seconds: Some(options.timeout), ..Limits::default() },
-        total: Total { tokens: options.max_tokens.map(NonZeroU64::get), usd: options.max_usd },
-        stop,
-    });
-    let halt = runner.run(|event| view.show(event)).await;
-    view.bar.finish_and_clear();
-    conclude(&batch::report(&runner.batch, &runner.planned, halt?)?, options.compare.is_some(), global)
+    Ok(stop)
 }
 
-fn name_bad_lines(file: &Path, batch: &Batch, planned: Planned) -> Result<Planned> {
-    planned.bad_lines.iter().for_each(|bad| progress(format!("{}, line {}: {}", file.display(), bad.line, bad.error)));
-    if let more @ 1.. = planned.bad_line_count as usize - planned.bad_lines.len() {
-        progress(format!("{more} more lines are bad."));
+/// Brings the batch into line with the file, and names the lines that are bad.
+fn read_tasks(plan: &Plan, batch: &Batch, path: &Path, tasks: &File, secrets: &Secrets) -> Result<Planned> {
+    let planned = plan.apply(batch, tasks, secrets)?;
+    for bad in &planned.bad_lines {
+        progress(format!("{}, line {}: {}", path.display(), bad.line, bad.error));
     }
-    ensure!(batch.counts()?.tasks > 0, "{} has no task that can be run", file.display());
+    let unnamed = planned.bad_line_count as usize - planned.bad_lines.len();
+    if unnamed > 0 {
+        progress(format!("{unnamed} more lines are bad."));
+    }
+    ensure!(batch.counts()?.tasks > 0, "{} has no task that can be run", path.display());
     Ok(planned)
 }
 
-struct View {
-    bar: ProgressBar,
-    last_line: Instant,
-    failures: u32,
-    /// Then failures are what is being counted, and no news.
-    is_trial: bool,
+#[derive(Clone, Copy, PartialEq)]
+enum Failures {
+    /// Each is shown, and makes the command fail.
+    AreNews,
+    /// A paired trial is there to count them.
+    AreMeasured,
 }
 
-impl View {
-    fn new(counts: &Counts, is_trial: bool) -> Result<Self> {
+struct ProgressView {
+    bar: ProgressBar,
+    last_line: Instant,
+    failures: Failures,
+    problems_shown: u32,
+}
+
+impl ProgressView {
+    fn new(counts: &Counts, failures: Failures) -> Result<Self> {
         let finished = counts.tasks - counts.pending;
         if finished > 0 {
             progress(format!("{finished} of {} are done already.", counts.tasks));
@@ -265,20 +324,38 @@ impl View {
         let style = ProgressStyle::with_template("{bar:24} {pos}/{len}, {eta} left  {wide_msg}")?;
         let bar = ProgressBar::new(counts.tasks.into()).with_style(style).with_position(finished.into());
         bar.reset_eta();
-        Ok(Self { bar, last_line: Instant::now(), failures: 0, is_trial })
+        Ok(Self { bar, last_line: Instant::now(), failures, problems_shown: 0 })
     }
 
     fn show(&mut self, event: Progress) {
-        let (line, name, done, counts) = match event {
-            Progress::Waiting(what) => return self.bar.suspend(|| progress(format!("Waiting for {what}."))),
-            Progress::Finished { line, name, done, counts } => (line, name, done, counts),
-        };
-        let reason = done.reason.as_ref().filter(|_| !self.is_trial || done.outcome == Outcome::Error).cloned();
-        let lost = done.files_lost.as_ref().map(|why| format!("its files stayed on the worker: {why}"));
-        if let Some(news) = reason.or(lost).filter(|_| self.failures < FAILURES_SHOWN) {
-            self.failures += 1;
-            self.bar.suspend(|| progress(format!("Line {line} ({name}): {}", clip::line(&news, 400))));
+        match event {
+            Progress::Waiting(Awaited::Server) => self.say("Waiting for the NATS server."),
+            Progress::Waiting(Awaited::Worker) => self.say("Waiting for a worker; start one with `habitus worker`."),
+            Progress::Finished { line, name, result, counts } => {
+                if self.problems_shown < MOST_PROBLEMS_SHOWN
+                    && let Some(problem) = self.problem_in(result)
+                {
+                    self.problems_shown += 1;
+                    self.say(&format!("Line {line} ({name}): {}", clip::line(&problem, 400)));
+                }
+                self.advance(counts);
+            }
         }
+    }
+
+    fn say(&self, text: &str) {
+        self.bar.suspend(|| progress(text));
+    }
+
+    fn problem_in(&self, result: &TaskResult) -> Option<String> {
+        let is_news = self.failures == Failures::AreNews || result.outcome == Outcome::Error;
+        if is_news && result.reason.is_some() {
+            return result.reason.clone();
+        }
+        result.files_lost.as_ref().map(|why| format!("its files stayed on the worker: {why}"))
+    }
+
+    fn advance(&mut self, counts: &Counts) {
         self.bar.set_message(Counts { pending: 0, ..*counts }.to_string());
         self.bar.inc(1);
         if self.last_line.elapsed() >= PROGRESS_EVERY && !stderr().is_terminal() {
@@ -288,29 +365,34 @@ impl View {
     }
 }
 
-fn conclude(report: &Report, is_trial: bool, global: Global) -> Result<ExitCode> {
-    global.output().print(report, || {
-        let Report { counts, usage, results, .. } = report;
-        let mut text = format!("{counts}.\nTokens: {usage}\nResults: {}\n", results.display());
-        if let Some(tried) = &report.trial {
-            text += &format!("\nPaired trial of {}:\n{}\n", tried.skill, tried.figures);
-            text.extend((!tried.recorded).then_some("It is unfinished, so nothing is recorded yet.\n"));
-            text.extend(tried.action.iter().map(|action| format!("So {action}.\n")));
+fn describe(report: &Report) -> String {
+    let Report { counts, usage, results, .. } = report;
+    let mut text = format!("{counts}.\nTokens: {usage}\nResults: {}\n", results.display());
+    if let Some(trial) = &report.trial {
+        text += &format!("\nPaired trial of {}:\n{}\n", trial.skill, trial.figures);
+        if !trial.recorded {
+            text += "It is unfinished, so nothing is recorded yet.\n";
         }
-        text
-    })?;
-    let counts = &report.counts;
-    if counts.error > 0 {
-        progress("To run the tasks that were set aside again, add --retry error.");
+        if let Some(action) = &trial.action {
+            text += &format!("So {action}.\n");
+        }
     }
-    let is_clean = counts.error == 0 && report.bad_lines.is_empty() && (is_trial || counts.failure == 0);
-    let (why, status) = match report.stopped {
-        None => return Ok(if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-        Some(Halt::Budget) => ("the batch's budget is spent; raise it to go on", 3),
-        Some(Halt::Unpriced) => ("--max-usd needs the model's price; set it under `prices`, or use --max-tokens", 3),
-        Some(Halt::Errors) => ("one task after another could not be run; fix the cause above, and run it again", 1),
-        Some(Halt::Interrupted) => ("interrupted; run it again to go on", 130),
+    text
+}
+
+/// Says why the batch stopped early, if it did, and gives the exit code.
+fn conclude(report: &Report, failures: Failures) -> ExitCode {
+    let Some(reason) = report.stopped else {
+        let has_failed = failures == Failures::AreNews && report.counts.failure > 0;
+        let is_clean = !has_failed && report.counts.error == 0 && report.bad_lines.is_empty();
+        return if is_clean { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    };
+    let (why, status) = match reason {
+        StopReason::Budget => ("the batch's budget is spent; raise it to go on", 3),
+        StopReason::Unpriced => ("--max-usd needs the model's price; set it under `prices`, or use --max-tokens", 3),
+        StopReason::Errors => ("one task after another could not be run; fix the cause above, and run it again", 1),
+        StopReason::Interrupted => ("interrupted; run it again to go on", 130),
     };
     progress(format!("stopped: {why}"));
-    Ok(ExitCode::from(status))
+    ExitCode::from(status)
 }

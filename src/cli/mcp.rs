@@ -4,11 +4,10 @@ use std::io::{IsTerminal, stdin};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::ValueEnum;
 
 use super::Global;
 use super::output::progress;
-use crate::mcp_server::{self, Allowed};
+use crate::mcp_server::{self, Allow};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,19 +16,11 @@ pub struct Arguments {
     allow: Vec<Allow>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Allow {
-    /// Add, replace and remove facts
-    Memory,
-    /// Run habits
-    Habits,
-}
-
 pub async fn run(Arguments { allow }: Arguments, global: Global) -> Result<ExitCode> {
-    let allowed = Allowed { memory: allow.contains(&Allow::Memory), habits: allow.contains(&Allow::Habits) };
     let host = global.host()?;
     if stdin().is_terminal() {
         progress("This command is for another agent to start. It is waiting for the Model Context Protocol on stdin.");
     }
-    mcp_server::serve(host, allowed).await.map(|()| ExitCode::SUCCESS)
+    mcp_server::serve(host, allow).await?;
+    Ok(ExitCode::SUCCESS)
 }

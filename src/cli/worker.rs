@@ -10,7 +10,7 @@ use super::Global;
 use super::batch::{MOST_PARALLEL, attendance};
 use super::output::progress;
 use super::signals::Signals;
-use crate::batch::Workshop;
+use crate::batch::TaskHomes;
 use crate::batch::worker::Worker;
 use crate::link::Link;
 use crate::workers::Queue;
@@ -30,34 +30,35 @@ pub struct Arguments {
 
 pub async fn run(Arguments { parallel, name, yes }: Arguments, global: Global) -> Result<ExitCode> {
     let host = global.host()?;
-    let home = host.home.clone();
-    let name = name.unwrap_or_else(|| format!("{}:{}", machine(), std::process::id()));
-    let queue = Queue::open(&home).await?;
+    let config = host.home.config.clone();
+    let name = name.unwrap_or_else(|| format!("{}:{}", host_name(), std::process::id()));
+    let queue = Queue::open(&config).await?;
     // A worker with no model would only use up the tasks' attempts.
     host.meter.models.get("turn", None, &Link::detached()).await?;
-    let workshop = Workshop::new(host, attendance(yes), false)?;
-    let inbox = queue.inbox().await?;
+    let homes = TaskHomes::throwaway(host, attendance(yes))?;
+    let tasks = queue.consume_tasks().await?;
 
     let stop = CancellationToken::new();
     let mut signals = Signals::listen()?;
     let closing = stop.child_token();
-    let on_signals = (closing.clone(), stop.clone());
+    let on_first_signal = closing.clone();
+    let on_second_signal = stop.clone();
     tokio::spawn(async move {
         signals.next().await;
         progress("Finishing the tasks in hand. Interrupt again to give them back.");
-        on_signals.0.cancel();
+        on_first_signal.cancel();
         signals.next().await;
-        on_signals.1.cancel();
+        on_second_signal.cancel();
     });
     progress(format!("Worker {name} is taking tasks, {parallel} at a time."));
-    let worker = Worker { home, name: name.clone(), workshop, inbox, closing, stop, tell: progress };
+    let worker = Worker { config, name: name.clone(), homes, tasks, closing, stop, show_failure: progress };
     let served = worker.serve(parallel.into()).await;
     queue.flush().await;
     let tasks = served?;
     global.output().print(&json!({"worker": name, "tasks": tasks}), || format!("Tasks done: {tasks}."))
 }
 
-fn machine() -> String {
+fn host_name() -> String {
     let mut name = [0u8; 256];
     // SAFETY: it writes at most the length that it is given.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };

@@ -73,7 +73,7 @@ pub fn add(call: &Call) -> Outcome {
     check_seen(call, &library, &skill)?;
     let path = call.text("file").unwrap_or(MAIN_FILE);
     let text = call.text("text").unwrap_or_default();
-    owner::edit(&call.home.db, &library, &skill, path, text)?;
+    owner::edit(&library, &skill, path, text)?;
     afresh(call, &library, &skill)
 }
 
@@ -115,6 +115,7 @@ pub fn trial(call: &Call) -> Outcome {
 pub fn end_trial(call: &Call, approved: bool) -> Outcome {
     let (library, skill) = find_exact(call)?;
     check_seen(call, &library, &skill)?;
-    owner::end_trial(&library, &skill, approved).map_err(Failure::blaming(StatusCode::CONFLICT))?;
+    let decide = if approved { owner::approve_on_trial } else { owner::reject_on_trial };
+    decide(&library, &skill).map_err(Failure::blaming(StatusCode::CONFLICT))?;
     afresh(call, &library, &skill)
 }

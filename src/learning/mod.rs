@@ -1,30 +1,35 @@
-//! The outer loop: triggers, the review, the gate, the sweep and proposals.
+//! The outer loop: it draws skills and memories from finished work, and decides which skills stay in use.
 //!
-//! During a turn, [`hook`] only takes notes and queues tasks. [`work_due`] does them afterwards.
+//! During a turn, [`hook`] only takes notes and queues tasks. [`work_due`] does them afterwards: it runs checks, and
+//! has a [`review`] write drafts. The [`gate`] saves each draft, proposes it to the owner or refuses it. Later uses
+//! decide a skill's state, and a weekly sweep rests or merges those that are not needed.
+//!
+//! It knows no front end and no job. It reaches habits only through [`HabitFormation`].
 
 pub mod budget;
 pub mod check;
-pub mod commands;
 pub mod draft;
-pub mod due;
-mod form;
 pub mod gate;
 mod habit_formation;
 mod hook;
-pub mod manage;
 mod merge;
+mod missing_programs;
+mod news;
+mod outcomes;
 pub mod owner;
 mod proposals;
-pub mod queue;
+mod queue;
+mod record_turn;
 pub mod review;
-mod setup_faults;
+mod run_queue;
+mod shell_commands;
+mod skill_manage;
+mod skills_used;
 pub mod snapshot;
 mod store;
 mod sweep;
-pub mod trial;
 mod triggers;
 mod unlearn;
-pub mod uses;
 mod verify;
 pub mod work;
 
@@ -37,23 +42,24 @@ use habitus_memory::journal::Session;
 use habitus_sandbox::Permissions;
 use habitus_skills::Library;
 
-pub use self::due::work_due;
+pub use self::gate::trace::verdicts_leading_to;
 pub use self::habit_formation::HabitFormation;
 pub use self::proposals::Proposal;
 pub use self::queue::backlog;
+pub use self::run_queue::work_due;
 pub use self::store::proposals::{
     SkillProposalId, count_waiting as count_proposals, fingerprint as proposals_fingerprint,
 };
 pub use self::store::queue::fingerprint as queue_fingerprint;
-pub use self::sweep::Sweep;
+pub use self::sweep::SweepMode;
 pub use self::verify::{Verification, verify};
 use crate::home::OpenHome;
 use crate::tools::{Registry, ToolContext, skills};
 
 /// Adds `skill_manage`, and the hook that keeps the ledger and queues reviews.
 pub fn register(context: &ToolContext, habits: &'static dyn HabitFormation, registry: &mut Registry) {
-    registry.tools.add(manage::SkillManage);
-    registry.hooks.push(Arc::new(hook::Learner::new(context, habits)));
+    registry.tools.add(skill_manage::SkillManage);
+    registry.hooks.push(Arc::new(hook::LearningHook::new(context, habits)));
 }
 
 /// What decides the state of the skills in one library. Its methods that are not `async` block on the disk.
@@ -66,7 +72,7 @@ pub struct Curator {
 }
 
 impl Curator {
-    /// With a working folder, that project's skills are in reach too.
+    /// With a working folder, the library includes that project's skills.
     pub fn new(home: &OpenHome, workdir: Option<&Path>) -> Self {
         Self { home: home.clone(), library: skills::library(home, workdir), permissions: Permissions::default() }
     }
@@ -75,6 +81,7 @@ impl Curator {
         Self { permissions, ..self }
     }
 
+    /// For the skills that a session can use.
     pub fn of(home: &OpenHome, session: &Session) -> Self {
         Self::new(home, Some(&session.workdir))
     }

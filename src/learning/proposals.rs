@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::Curator;
+use super::check::Proof;
 use super::draft::{Attribution, Draft, SkillRevision, Withdrawal};
 use super::gate::Verdict;
 use super::gate::text::Edit;
@@ -41,7 +42,6 @@ pub struct Proposal {
     pub absorbs: Vec<String>,
     /// Why it waits.
     pub why: String,
-    #[schemars(with = "String")]
     pub author: Author,
     /// What its author said of it.
     pub reason: String,
@@ -94,19 +94,18 @@ impl fmt::Display for ProposedAction {
 
 /// Making proposals, and knowing a change that was proposed before.
 impl Curator {
-    /// `why` says why the owner must decide. `checked` is whether a check has tested the change.
+    /// `why` says why the owner must decide.
     pub(super) fn propose(
         &self,
         draft: &Draft,
         attribution: &Attribution,
         why: &str,
-        checked: bool,
+        proof: &Proof,
     ) -> Result<Verdict> {
-        let name = draft.name.clone();
         let waiting = store::waiting(&self.home.db)?;
         if waiting.len() >= MOST_WAITING {
             let fault = format!("{MOST_WAITING} proposals already wait in `habitus review`");
-            return Ok(Verdict::Refused { name, faults: vec![fault] });
+            return Ok(Verdict::refused(draft, fault));
         }
         if self.was_rejected(draft)? || self.is_among(draft, &waiting)? {
             return Ok(Verdict::Unchanged);
@@ -116,10 +115,10 @@ impl Curator {
             gist: self.gist(draft)?,
             attribution: attribution.clone(),
             why: why.to_owned(),
-            checked,
+            checked: proof.has_passed(),
         };
         let id = store::insert(&self.home.db, &change)?;
-        Ok(Verdict::Proposed { name, id, why: change.why })
+        Ok(Verdict::Proposed { name: change.draft.name, id, why: change.why })
     }
 
     pub(super) fn was_rejected(&self, draft: &Draft) -> Result<bool> {
@@ -200,11 +199,6 @@ impl Curator {
 
     pub fn proposal(&self, id: SkillProposalId) -> Result<Proposal> {
         self.in_full(&self.require_waiting(id)?)
-    }
-
-    /// `None` if no such proposal waits.
-    pub fn find_outline(&self, id: SkillProposalId) -> Result<Option<Proposal>> {
-        store::find_waiting(&self.home.db, id)?.map(|stored| self.in_outline(&stored)).transpose()
     }
 
     /// The SKILL.md that a proposal would leave, for the owner to edit.

@@ -3,38 +3,32 @@
 use anyhow::Result;
 use habitus_config::atomic::Lock;
 use habitus_config::{clip, clock};
+use habitus_memory::Journal;
 use habitus_memory::journal::{LineageId, TurnId};
 use habitus_store::Db;
-use rusqlite::{Row, params};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::triggers::Trigger;
+use super::store::queue::{self as store, Progress, QueueId, QueueRow};
+pub use super::store::queue::{Task, delete_for_turn, push};
 use crate::home::OpenHome;
 
 const MOST_ATTEMPTS: u32 = 3;
 const FIRST_RETRY_MS: i64 = 5 * 60_000;
+/// Each wait is this many times as long as the one before.
+const RETRY_GROWTH: i64 = 12;
 /// For this long a task is left to the process that queued it, whose user is waiting to hear of it.
 const HEAD_START_MS: i64 = 10 * 60_000;
 /// How long a task that was given up stays in view.
 const GIVEN_UP_KEPT_MS: i64 = 30 * 24 * 3_600_000;
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(tag = "task", rename_all = "snake_case")]
-pub enum Task {
-    /// Run the checks of the skills that the turn used.
-    Check,
-    /// `note` is what the review should look at: the user's words, or a check's output.
-    Review { trigger: Trigger, note: String },
-    /// Write, rehearse or promote a script for the turn's work.
-    Habit,
-}
+const LONGEST_ERROR: usize = 400;
 
 #[derive(Debug, Serialize)]
-pub struct Queued {
+pub struct QueuedTask {
     #[serde(skip)]
-    id: i64,
+    id: QueueId,
     #[serde(skip)]
     pub lineage: LineageId,
+    /// The id of the lineage's first session.
     pub session: String,
     pub turn: TurnId,
     #[serde(flatten)]
@@ -46,87 +40,18 @@ pub struct Queued {
     #[serde(skip)]
     process: i32,
     #[serde(skip)]
-    queued: i64,
+    queued_at: i64,
 }
 
-/// A task that this process alone is working on. If the process dies, the task is free again.
-pub struct Claim {
-    pub queued: Queued,
-    _lock: Lock,
-}
-
-/// Replaces a task of the same sort for the same turn.
-pub fn push(db: &Db, turn: TurnId, task: &Task) -> Result<()> {
-    let stage = match task {
-        Task::Check => 0,
-        Task::Review { .. } => 1,
-        Task::Habit => 2,
-    };
-    let values = params![turn, stage, serde_json::to_value(task)?, std::process::id(), clock::now_ms()];
-    let sql = "INSERT OR REPLACE INTO learning_queue (turn, stage, task, process, queued) VALUES (?, ?, ?, ?, ?)";
-    db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
-}
-
-pub fn drop_turn(db: &Db, turn: TurnId) -> Result<()> {
-    db.write(|transaction| Ok(transaction.execute("DELETE FROM learning_queue WHERE turn = ?", [turn]).map(drop)?))
-}
-
-fn select(db: &Db, condition: &str, value: i64) -> Result<Vec<Queued>> {
-    let read = |row: &Row| {
-        anyhow::Ok(Queued {
-            id: row.get("id")?,
-            lineage: row.get("root")?,
-            session: row.get("session")?,
-            turn: row.get("turn")?,
-            task: serde_json::from_value(row.get("task")?)?,
-            attempts: row.get("attempts")?,
-            given_up: row.get("given_up")?,
-            error: row.get("error")?,
-            process: row.get("process")?,
-            queued: row.get("queued")?,
-        })
-    };
-    // Checks come first: they are quick, the folder may soon change, and a review should know how they went.
-    let sql = format!(
-        "SELECT q.*, turns.root, sessions.id AS session FROM learning_queue q
-         JOIN turns ON turns.id = q.turn JOIN sessions ON sessions.key = turns.root
-         WHERE {condition} ORDER BY stage, q.id"
-    );
-    db.read(|connection| connection.prepare_cached(&sql)?.query_and_then([value], read)?.collect())
-}
-
-/// What is waiting, and what was lately given up.
-pub fn backlog(db: &Db) -> Result<Vec<Queued>> {
-    select(db, "NOT given_up OR queued > ?", clock::now_ms() - GIVEN_UP_KEPT_MS)
-}
-
-/// The next task that is due and that nobody else is working on. The attempt is counted at once, so that a task
-/// that kills its process is not tried for ever.
-pub fn claim(home: &OpenHome, wanted: impl Fn(&Queued) -> bool) -> Result<Option<Claim>> {
-    let now = clock::now_ms();
-    let mut due = select(&home.db, "NOT given_up AND not_before <= ?", now)?;
-    due.retain(|task| wanted(task) && (task.is_ours() || now - task.queued > HEAD_START_MS || !is_alive(task.process)));
-    due.sort_by_key(|task| !task.is_ours());
-    for task in due {
-        let Some(lock) = Lock::try_acquire(&home.config.paths.locks().join(format!("learning-{}", task.lineage)))?
-        else {
-            continue;
-        };
-        // Another process may have dealt with it before the lock was free.
-        let Some(mut queued) = select(&home.db, "q.id = ?", task.id)?.pop().filter(|now| now.attempts == task.attempts)
-        else {
-            continue;
-        };
-        queued.attempts += 1;
-        let claim = Claim { queued, _lock: lock };
-        if task.attempts >= MOST_ATTEMPTS {
-            claim.fail(home, "the process was stopped each time")?;
-            continue;
-        }
-        claim.update(home, claim.queued.attempts, 0, false, task.error.as_deref())?;
-        return Ok(Some(claim));
+impl QueuedTask {
+    /// Whether this process queued it.
+    pub fn is_ours(&self) -> bool {
+        self.process.unsigned_abs() == std::process::id()
     }
-    Ok(None)
+
+    fn is_left_to_another_process(&self, now: i64) -> bool {
+        !self.is_ours() && now - self.queued_at <= HEAD_START_MS && is_alive(self.process)
+    }
 }
 
 fn is_alive(process: i32) -> bool {
@@ -134,36 +59,94 @@ fn is_alive(process: i32) -> bool {
     unsafe { libc::kill(process, 0) == 0 }
 }
 
-impl Queued {
-    pub fn is_ours(&self) -> bool {
-        self.process.unsigned_abs() == std::process::id()
+/// Joins each row to its session. One whose session has just been deleted is left out.
+fn with_sessions(db: &Db, rows: Vec<QueueRow>) -> Result<Vec<QueuedTask>> {
+    let turns: Vec<_> = rows.iter().map(|row| row.turn).collect();
+    let origins = Journal::new(db.clone()).turn_origins(&turns)?;
+    let mut tasks = Vec::new();
+    for QueueRow { id, turn, task, process, queued_at, progress } in rows {
+        let Some(origin) = origins.get(&turn) else { continue };
+        let Progress { attempts, given_up, error, .. } = progress;
+        let lineage = origin.lineage;
+        let session = origin.session.clone();
+        tasks.push(QueuedTask { id, lineage, session, turn, task, attempts, given_up, error, process, queued_at });
     }
+    Ok(tasks)
 }
 
-impl Claim {
-    pub fn finish(self, db: &Db) -> Result<()> {
-        let sql = "DELETE FROM learning_queue WHERE id = ? OR (given_up AND queued < ?)";
-        let values = [self.queued.id, clock::now_ms() - GIVEN_UP_KEPT_MS];
-        db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
+/// What is waiting, and what was lately given up.
+pub fn backlog(db: &Db) -> Result<Vec<QueuedTask>> {
+    with_sessions(db, store::waiting_or_queued_after(db, clock::now_ms() - GIVEN_UP_KEPT_MS)?)
+}
+
+/// The lineages that still have a task to be done.
+pub fn waiting_lineages(db: &Db) -> Result<Vec<LineageId>> {
+    Ok(with_sessions(db, store::waiting(db)?)?.iter().map(|task| task.lineage).collect())
+}
+
+/// The next task that is due and that nobody else is working on. The attempt is counted at once, so that a task
+/// that kills its process is not tried for ever.
+pub fn claim(home: &OpenHome, is_wanted: impl Fn(&QueuedTask) -> bool) -> Result<Option<Claim<'_>>> {
+    let now = clock::now_ms();
+    let mut due = with_sessions(&home.db, store::due_at(&home.db, now)?)?;
+    due.retain(|task| is_wanted(task) && !task.is_left_to_another_process(now));
+    due.sort_by_key(|task| !task.is_ours());
+    for mut queued in due {
+        let lock_file = home.config.paths.locks().join(format!("learning-{}", queued.lineage));
+        let Some(lock) = Lock::try_acquire(&lock_file)? else { continue };
+        // Another process may have dealt with it before the lock was free.
+        let Some(current) = store::find(&home.db, queued.id)? else { continue };
+        if current.progress.attempts != queued.attempts {
+            continue;
+        }
+        queued.attempts += 1;
+        queued.error = current.progress.error;
+        let claim = Claim { queued, home, _lock: lock };
+        if claim.queued.attempts > MOST_ATTEMPTS {
+            claim.fail("the process was stopped each time")?;
+            continue;
+        }
+        let progress =
+            Progress { attempts: claim.queued.attempts, error: claim.queued.error.clone(), ..Progress::default() };
+        store::set_progress(&home.db, claim.queued.id, &progress)?;
+        return Ok(Some(claim));
+    }
+    Ok(None)
+}
+
+/// A task that this process alone is working on. If the process dies, the task is free again.
+pub struct Claim<'a> {
+    pub queued: QueuedTask,
+    home: &'a OpenHome,
+    _lock: Lock,
+}
+
+pub enum AfterFailure {
+    WillRetry,
+    GivenUp,
+}
+
+impl Claim<'_> {
+    pub fn finish(self) -> Result<()> {
+        store::delete(&self.home.db, self.queued.id, clock::now_ms() - GIVEN_UP_KEPT_MS)
     }
 
-    /// Gives whether it will be tried again.
-    pub fn fail(self, home: &OpenHome, error: &str) -> Result<bool> {
+    pub fn fail(self, error: &str) -> Result<AfterFailure> {
         let attempts = self.queued.attempts.min(MOST_ATTEMPTS);
-        let not_before = clock::now_ms() + FIRST_RETRY_MS * 12_i64.pow(attempts - 1);
-        self.update(home, attempts, not_before, attempts == MOST_ATTEMPTS, Some(error))?;
-        Ok(attempts < MOST_ATTEMPTS)
+        let given_up = attempts == MOST_ATTEMPTS;
+        let not_before = clock::now_ms() + FIRST_RETRY_MS * RETRY_GROWTH.pow(attempts - 1);
+        self.release(Progress { attempts, not_before, given_up, error: None }, error)?;
+        Ok(if given_up { AfterFailure::GivenUp } else { AfterFailure::WillRetry })
     }
 
     /// Puts it back without counting the attempt.
-    pub fn put_off(self, home: &OpenHome, until: i64, reason: &str) -> Result<()> {
-        self.update(home, self.queued.attempts - 1, until, false, Some(reason))
+    pub fn put_off(self, not_before: i64, reason: &str) -> Result<()> {
+        let attempts = self.queued.attempts - 1;
+        self.release(Progress { attempts, not_before, ..Progress::default() }, reason)
     }
 
-    fn update(&self, home: &OpenHome, attempts: u32, not_before: i64, given_up: bool, why: Option<&str>) -> Result<()> {
-        let why = why.map(|why| clip::line(&home.config.secrets.mask(why), 400));
-        let sql = "UPDATE learning_queue SET attempts = ?, not_before = ?, given_up = ?, error = ? WHERE id = ?";
-        let values = params![attempts, not_before, given_up, why, self.queued.id];
-        home.db.write(|transaction| Ok(transaction.execute(sql, values).map(drop)?))
+    fn release(self, progress: Progress, reason: &str) -> Result<()> {
+        let error = Some(clip::line(&self.home.config.secrets.mask(reason), LONGEST_ERROR));
+        store::set_progress(&self.home.db, self.queued.id, &Progress { error, ..progress })
     }
 }

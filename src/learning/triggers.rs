@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use habitus_config::clip;
-use habitus_memory::journal::{Kind, Session};
+use habitus_memory::journal::{Kind, Session, TurnId};
+use habitus_skills::Graph;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Curator;
 use super::work::Work;
 
 const MANY_CALLS: usize = 5;
@@ -46,30 +46,33 @@ impl Trigger {
     }
 }
 
-/// `follows_a_turn` is false for a session's first message, which has nothing to correct.
-pub fn trigger_for(work: &Work, follows_a_turn: bool, turns_unreviewed: usize) -> Option<Trigger> {
-    let said = || work.said.iter().map(String::as_str);
-    // A message that steers a turn can correct it too.
-    let mut replies = said().skip(usize::from(!follows_a_turn));
-    let first_failure = work.actions().position(|step| step.failed);
-    let overcome = first_failure.is_some_and(|at| work.actions().skip(at).any(|step| !step.failed));
-    [
-        (replies.any(|text| reaction(text) == Some(Reaction::Correction)), Trigger::Correction),
-        (said().any(asks_to_remember), Trigger::Remember),
-        (overcome && work.answered(), Trigger::ErrorOvercome),
-        (work.steps.len() >= MANY_CALLS, Trigger::ManyCalls),
-        (turns_unreviewed >= TURNS_BETWEEN_REVIEWS, Trigger::ManyTurns),
-    ]
-    .into_iter()
-    .find_map(|(fires, trigger)| fires.then_some(trigger))
+/// `earlier` is the session's turns before this one, and `reviewed_through` the last for which a review was queued.
+pub fn trigger_for(work: &Work, earlier: &[TurnId], reviewed_through: TurnId) -> Option<Trigger> {
+    // A session's first message has nothing to correct, but one that steers its turn has.
+    let mut replies = work.said.iter().skip(if earlier.is_empty() { 1 } else { 0 });
+    let mut since_first_failure = work.actions().skip_while(|step| !step.failed);
+    let turns_unreviewed = 1 + earlier.iter().filter(|turn| **turn > reviewed_through).count();
+    if replies.any(|text| reaction(text) == Some(Reaction::Correction)) {
+        Some(Trigger::Correction)
+    } else if work.said.iter().any(|text| asks_to_remember(text)) {
+        Some(Trigger::Remember)
+    } else if work.answered() && since_first_failure.any(|step| !step.failed) {
+        Some(Trigger::ErrorOvercome)
+    } else if work.steps.len() >= MANY_CALLS {
+        Some(Trigger::ManyCalls)
+    } else if turns_unreviewed >= TURNS_BETWEEN_REVIEWS {
+        Some(Trigger::ManyTurns)
+    } else {
+        None
+    }
 }
 
 /// A capable model does much of its routine in two or three calls, which no other trigger notices.
-pub fn recurrence(curator: &Curator, session: &Session, work: &Work) -> Result<Option<Trigger>> {
+pub fn recurrence(graph: &Graph, session: &Session, work: &Work) -> Result<Option<Trigger>> {
     if session.kind != Kind::Conversation || !work.answered() || work.actions().count() < 2 {
         return Ok(None);
     }
-    let times = curator.library.graph().times_without_skill(work.turn)?;
+    let times = graph.times_without_skill(work.turn)?;
     Ok(RECURRENCES.contains(&times).then_some(Trigger::Recurs))
 }
 
@@ -86,6 +89,7 @@ fn spaced(text: &str) -> String {
     words.fold(" ".to_owned(), |line, word| line + word + " ")
 }
 
+/// `phrases` are divided by `|`. One that starts with `^` must open the text.
 fn has_phrase(spaced: &str, phrases: &str) -> bool {
     phrases.split('|').any(|phrase| match phrase.strip_prefix('^') {
         Some(opening) if opening.is_ascii() => spaced.starts_with(&format!(" {opening} ")),
@@ -136,7 +140,7 @@ fn opens_with_no(opening: &str, words: &str) -> bool {
         && !has_phrase(words, polite)
 }
 
-pub fn asks_to_remember(message: &str) -> bool {
+fn asks_to_remember(message: &str) -> bool {
     static ASKS: LazyLock<Regex> = LazyLock::new(|| {
         let opener = r"(?:^|[.!?,:;\n]|(?-u:\b)(?:please|and|also|always|just|to|(?:can|could|will) you))";
         Regex::new(&format!(r"{opener} *remember[ :,] *[^ ?]")).expect("a valid pattern")

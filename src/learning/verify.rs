@@ -6,15 +6,14 @@ use std::path::Path;
 use anyhow::Result;
 use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Document, Files, NEAR_COPY, Skill};
+use habitus_store::blocking;
 use schemars::JsonSchema;
 use serde::Serialize;
-use tokio::task::block_in_place;
 
 use super::Curator;
-use super::check::{CHECK, Example};
-use super::commands::Record;
-use super::gate::Proof;
+use super::check::{CHECK, Example, Proof};
 use super::gate::text::{self, Edit};
+use super::shell_commands::CommandHistory;
 use super::work::Work;
 use crate::home::OpenHome;
 
@@ -32,25 +31,30 @@ pub struct Verification {
 /// The check is run on `answer` in `workdir` or, with no answer, on the last good work that the skill did.
 pub async fn verify(home: &OpenHome, skill: &Skill, workdir: &Path, answer: Option<&str>) -> Result<Verification> {
     let curator = Curator::new(home, Some(workdir));
-    let (skill, files) = block_in_place(|| curator.library.load(skill))?;
-    let mut faults = block_in_place(|| curator.faults_in(&skill, &files))?;
+    let (skill, files) = blocking(|| curator.library.load(skill))?;
+    let mut faults = blocking(|| curator.faults_in(&skill, &files))?;
     let mut notes = Vec::new();
-    let given = |answer: &str| Example::by_hand(workdir, answer);
-    let proof = match answer.map(given).or(curator.last_example(&skill)?) {
-        _ if files.get(CHECK).is_none() => Proof::None,
-        Some(example) => curator.prove_check(&files, &example).await,
+    let example = match answer {
+        Some(answer) => Some(Example::by_hand(workdir, answer)),
+        None => curator.last_example(&skill)?,
+    };
+    let proof = if files.get(CHECK).is_none() {
+        Proof::NoCheck
+    } else if let Some(example) = example {
+        curator.prove_check(&files, &example).await
+    } else {
         // A check that goes by the files alone can still be tried on this folder.
-        None => match curator.prove_check(&files, &given("")).await {
+        match curator.prove_check(&files, &Example::by_hand(workdir, "")).await {
             Proof::Failed(fault) => {
                 Proof::Failed(format!("{fault} (no use of it is on record, so it ran here with no answer)"))
             }
             proof => proof,
-        },
+        }
     };
-    let checked = matches!(proof, Proof::Passed);
+    let checked = proof.has_passed();
     match proof {
         Proof::Passed => {}
-        Proof::None => notes.push(format!("it has no {CHECK}, so only its text was read")),
+        Proof::NoCheck => notes.push(format!("it has no {CHECK}, so only its text was read")),
         Proof::Impossible(fault) | Proof::Failed(fault) => faults.push(fault),
     }
     Ok(Verification { name: skill.name, passed: faults.is_empty(), checked, faults, notes })
@@ -58,19 +62,22 @@ pub async fn verify(home: &OpenHome, skill: &Skill, workdir: &Path, answer: Opti
 
 impl Curator {
     fn faults_in(&self, skill: &Skill, files: &Files) -> Result<Vec<String>> {
-        let validity = files.document().and_then(|it| Document { name: skill.name.clone(), ..it }.validate());
-        let mut faults: Vec<_> = validity.err().map(|error| format!("{MAIN_FILE}: {error:#}")).into_iter().collect();
+        let mut faults = Vec::new();
+        let named = files.document().map(|document| Document { name: skill.name.clone(), ..document });
+        if let Err(error) = named.and_then(|document| document.validate()) {
+            faults.push(format!("{MAIN_FILE}: {error:#}"));
+        }
         let source = self.library.revision(skill.revision)?.source;
-        let work =
-            source.session.zip(source.turn).map(|(session, turn)| Work::recall(&self.home.journal, &session, turn));
-        let work = work.transpose()?.flatten().map(|(_, work)| work).unwrap_or_default();
-        let record = Record::of(&work.steps);
+        let work = Work::recall_source(&self.home.journal, &source)?.map(|(_, work)| work).unwrap_or_default();
+        let history = CommandHistory::of(&work.steps);
         let said = work.said.join("\n");
         for edit in Edit::between(&Files::default(), files) {
-            faults.extend(text::fault(&edit, &self.home.config.secrets, &said, &record));
+            faults.extend(text::fault(&edit, &self.home.config.secrets, &said, &history));
         }
-        let copy = self.library.similar(files, Some(skill.id))?.into_iter().find(|(_, alike)| *alike >= NEAR_COPY);
-        faults.extend(copy.map(|(other, _)| format!("it duplicates `{}`", other.name)));
+        let similar = self.library.similar(files, Some(skill.id))?;
+        if let Some((other, _)) = similar.iter().find(|(_, likeness)| *likeness >= NEAR_COPY) {
+            faults.push(format!("it duplicates `{}`", other.name));
+        }
         Ok(faults)
     }
 }

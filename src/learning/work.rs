@@ -39,7 +39,8 @@ impl Step {
     }
 
     fn citation(&self) -> String {
-        format!("{}: {}{}", self.tool, clip::line(self.subject(), 200), if self.failed { " (failed)" } else { "" })
+        let outcome = if self.failed { " (failed)" } else { "" };
+        format!("{}: {}{outcome}", self.tool, clip::line(self.subject(), 200))
     }
 
     /// Whether it looked at the world or changed it.
@@ -53,7 +54,7 @@ impl Step {
     }
 }
 
-/// One turn.
+/// What was said and done in one turn.
 #[derive(Clone, Debug, Default)]
 pub struct Work {
     pub turn: TurnId,
@@ -72,7 +73,9 @@ impl Work {
         let mut calls = Vec::new();
         for message in journal.turn_messages(session, turn)?.into_iter().map(|entry| entry.message) {
             if message.outside {
-                work.outside.push(if message.role == Role::User { &message.context } else { &message.text }.clone());
+                // Of the person's message, only what came along with it is from outside.
+                let text = if message.role == Role::User { &message.context } else { &message.text };
+                work.outside.push(text.clone());
             }
             match message.role {
                 Role::User => work.said.push(message.text),
@@ -98,7 +101,7 @@ impl Work {
     /// The turn `turn` of the session with this id, unless it has been deleted or undone.
     pub fn recall(journal: &Journal, session: &str, turn: TurnId) -> Result<Option<(Session, Self)>> {
         let Ok(session) = journal.find_session(session) else { return Ok(None) };
-        let Some(turn) = journal.turns(&session)?.into_iter().find(|it| it.id == turn && !it.undone) else {
+        let Some(turn) = journal.turns(&session)?.into_iter().find(|found| found.id == turn && !found.undone) else {
             return Ok(None);
         };
         let work = Self::read(journal, &session, turn.id, turn.exit)?;
@@ -201,6 +204,11 @@ impl Evidence {
 
     pub fn source(&self) -> Source {
         Source { session: Some(self.session.id.clone()), turn: Some(self.work().turn), steps: self.work().citations() }
+    }
+
+    /// What strangers may have written in these turns.
+    pub fn outside_texts(&self) -> impl Iterator<Item = &str> {
+        self.turns.iter().flat_map(|work| &work.outside).map(String::as_str)
     }
 
     /// Everything that the person said.

@@ -1,7 +1,10 @@
 //! What the owner's home has learned, served to other agents over MCP.
+//!
+//! It is a front end: it reads arguments and shapes answers. It holds no SQL, and runs no turn.
 
 mod memory;
 mod skills;
+mod tools;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,76 +15,97 @@ use habitus_config::{Secrets, clip};
 use habitus_memory::search::Search;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::spec_from_markdown;
+pub use self::tools::Allow;
+use self::tools::{Operation, ServedTool, TOOLS, WORDING};
+use crate::agent::arguments;
 use crate::runtime::Host;
 
-const WORDING: &str = include_str!("tools.md");
-const READING: [&str; 5] = ["skills_list", "skill_view", "habits_list", "memory_show", "session_search"];
 const LONGEST_REQUEST: usize = 4 << 20;
-
-/// What the other agent may do besides reading.
-#[derive(Clone, Copy)]
-pub struct Allowed {
-    pub memory: bool,
-    pub habits: bool,
-}
 
 #[derive(Clone)]
 struct Server {
     host: Host,
-    allowed: Allowed,
+    allowed: Vec<Allow>,
     /// Its project's skills are served too, and habits run in it.
     workdir: PathBuf,
     search: Arc<Search>,
 }
 
 /// Serves one client on stdin and stdout, until it leaves.
-pub async fn serve(host: Host, allowed: Allowed) -> Result<()> {
+pub async fn serve(host: Host, allowed: Vec<Allow>) -> Result<()> {
     let workdir = std::env::current_dir().context("cannot read the working folder; change to one that exists")?;
     let search = Arc::new(crate::tools::memory::search_index(&host.home));
     let transport =
         AsyncRwTransport::new_server(tokio::io::stdin(), tokio::io::stdout()).with_max_line_length(LONGEST_REQUEST);
-    match (Server { host, allowed, workdir, search }).serve(transport).await {
-        Ok(service) => Ok(service.waiting().await.map(drop)?),
+    let server = Server { host, allowed, workdir, search };
+    match server.serve(transport).await {
+        Ok(service) => {
+            service.waiting().await?;
+            Ok(())
+        }
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("the client did not start an MCP session"),
     }
 }
 
 impl Server {
-    fn offered(&self) -> impl Iterator<Item = &'static str> {
-        READING
-            .into_iter()
-            .chain(self.allowed.memory.then_some("memory"))
-            .chain(self.allowed.habits.then_some("skill_run"))
+    /// What the owner would have to allow before the tool is offered.
+    fn missing_for(&self, tool: &ServedTool) -> Option<Allow> {
+        tool.needs.filter(|needed| !self.allowed.contains(needed))
     }
 
-    async fn call(&self, name: &'static str, given: Value, cancel: &CancellationToken) -> Result<Value> {
-        if name == "skill_run" {
-            return self.run_habit(given, cancel).await;
+    fn find_tool(&self, name: &str) -> Result<&'static ServedTool, ErrorData> {
+        let refusal = |message: String| ErrorData::invalid_params(message, None);
+        let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else {
+            return Err(refusal(format!("there is no tool `{}`", clip::line(name, 80))));
+        };
+        match self.missing_for(tool) {
+            Some(missing) => Err(refusal(format!("`{name}` needs `habitus mcp --allow {}`", missing.option_value()))),
+            None => Ok(tool),
         }
+    }
+
+    async fn perform(&self, operation: Operation, given: Value, cancel: &CancellationToken) -> Result<Value> {
+        match operation {
+            Operation::ListSkills => self.on_blocking_thread(|server| server.list_skills(arguments(given)?)).await,
+            Operation::ViewSkill => self.on_blocking_thread(|server| server.view_skill(arguments(given)?)).await,
+            Operation::ListHabits => self.on_blocking_thread(Self::list_habits).await,
+            Operation::ShowMemory => self.on_blocking_thread(Self::show_memory).await,
+            Operation::SearchSessions => {
+                self.on_blocking_thread(|server| server.search_sessions(arguments(given)?)).await
+            }
+            Operation::WriteMemory => {
+                let answer = self.on_blocking_thread(|server| server.write_memory(arguments(given)?)).await?;
+                self.tell_provider().await;
+                Ok(answer)
+            }
+            Operation::RunHabit => Ok(serde_json::to_value(self.run_habit(arguments(given)?, cancel).await?)?),
+        }
+    }
+
+    async fn on_blocking_thread<T: Serialize>(
+        &self,
+        answer: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<Value> {
         let server = self.clone();
-        let answer = tokio::task::spawn_blocking(move || match name {
-            "skills_list" => server.list_skills(given),
-            "skill_view" => server.view_skill(given),
-            "habits_list" => server.list_habits(),
-            "memory_show" => server.show_memory(),
-            "session_search" => server.search_sessions(given),
-            _ => server.write_memory(given),
-        });
-        let answer = answer.await??;
-        if name == "memory" {
-            self.tell_provider().await;
+        tokio::task::spawn_blocking(move || Ok(serde_json::to_value(answer(&server)?)?)).await?
+    }
+
+    /// They are read again, since a key may have been added while this server was running.
+    fn current_secrets(&self) -> Arc<Secrets> {
+        match self.host.home.reload() {
+            Ok(home) => home.config.secrets,
+            Err(_) => self.host.home.config.secrets.clone(),
         }
-        Ok(answer)
     }
 }
 
@@ -97,12 +121,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let describe = |name: &'static str| {
-            let spec = spec_from_markdown(name, section(WORDING, name));
-            let hints = ToolAnnotations::new().read_only(READING.contains(&name)).open_world(name == "skill_run");
-            Tool::new(name, spec.description, spec.parameters.as_object().cloned().unwrap_or_default()).annotate(hints)
-        };
-        Ok(ListToolsResult::with_all_items(self.offered().map(describe).collect()))
+        let offered = TOOLS.iter().filter(|tool| self.missing_for(tool).is_none());
+        Ok(ListToolsResult::with_all_items(offered.map(ServedTool::describe).collect()))
     }
 
     async fn call_tool(
@@ -110,18 +130,9 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(name) = self.offered().find(|name| *name == request.name) else {
-            let message = match &*request.name {
-                "memory" => "`memory` needs `habitus mcp --allow memory`".to_owned(),
-                "skill_run" => "`skill_run` needs `habitus mcp --allow habits`".to_owned(),
-                other => format!("there is no tool `{}`", clip::line(other, 80)),
-            };
-            return Err(ErrorData::invalid_params(message, None));
-        };
-        let outcome = self.call(name, request.arguments.unwrap_or_default().into(), &context.ct).await;
-        // Read again, since a key may have been added while this server was running.
-        let secrets =
-            self.host.home.reload().map_or_else(|_| self.host.home.config.secrets.clone(), |home| home.config.secrets);
+        let tool = self.find_tool(&request.name)?;
+        let outcome = self.perform(tool.operation, request.arguments.unwrap_or_default().into(), &context.ct).await;
+        let secrets = self.current_secrets();
         let result = match outcome {
             Ok(mut answer) => {
                 mask(&mut answer, &secrets);

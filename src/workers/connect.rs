@@ -1,10 +1,12 @@
 //! Reaching the NATS server, with whatever credentials and certificates the settings name.
 
+use std::error::Error;
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use async_nats::{Client, ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use habitus_config::{Config, expand_tilde, text};
 use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
@@ -23,7 +25,7 @@ pub(super) async fn connect(config: &Config) -> Result<(Client, watch::Receiver<
         .map(|url| url.trim().parse())
         .collect::<Result<_, _>>()
         .map_err(|_| anyhow!("workers.url is not an address like nats://HOST:4222 or tls://HOST:4222"))?;
-    let place = format!("{}:{}", servers[0].host(), servers[0].port());
+    let address = format!("{}:{}", servers[0].host(), servers[0].port());
     let (connected, connections) = watch::channel(());
     let options = with_certificates(config, with_login(config, &servers[0])?)?
         .name("habitus")
@@ -39,21 +41,25 @@ pub(super) async fn connect(config: &Config) -> Result<(Client, watch::Receiver<
             std::future::ready(())
         });
     let client = options.connect(servers).await.map_err(|error| {
-        let is_about_tls = ["certificate", "alert"].iter().any(|word| error.to_string().contains(word));
         let fix = match error.kind() {
             ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
                 "check workers.user and its password, the token, or workers.credentials_file"
             }
-            kind if kind == ConnectErrorKind::Tls || is_about_tls => {
-                "check that the server uses TLS, and workers.ca_file, cert_file and key_file"
-            }
+            _ if is_about_tls(&error) => "check that the server uses TLS, and workers.ca_file, cert_file and key_file",
             _ => "check that it is running, and workers.url",
         };
-        anyhow!("cannot connect to NATS at {place} ({}); {fix}", config.secrets.mask(&error.to_string()))
+        anyhow!("cannot connect to NATS at {address} ({}); {fix}", config.secrets.mask(&error.to_string()))
     })?;
     Ok((client, connections))
 }
 
+/// A refused certificate or an alert comes from the TLS layer as invalid data.
+fn is_about_tls(error: &ConnectError) -> bool {
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+    error.kind() == ConnectErrorKind::Tls || cause.is_some_and(|cause| cause.kind() == io::ErrorKind::InvalidData)
+}
+
+/// The file that a setting names, if it names one.
 fn file(config: &Config, setting: &str, path: &Option<PathBuf>) -> Result<Option<PathBuf>> {
     let Some(path) = path.as_ref().map(|path| config.paths.root().join(expand_tilde(path))) else {
         return Ok(None);

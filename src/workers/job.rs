@@ -6,10 +6,9 @@ use anyhow::{Context, Result};
 use habitus_memory::Journal;
 use habitus_memory::journal::{Exit, Kind, NewSession};
 use habitus_skills::Library;
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{Assignment, Outcome, PackedSkill, Queue, TaskResult, blocking};
+use super::{Assignment, Outcome, PackedSkill, Queue, TaskResult, Ticket, on_blocking_thread};
 use crate::home::OpenHome;
 use crate::tools::skills;
 
@@ -34,7 +33,7 @@ pub struct Returned {
 pub async fn run(home: &OpenHome, task: JobTask<'_>, stop: &CancellationToken) -> Result<Returned> {
     let JobTask { run, title, workdir, skills, assignment } = task;
     let library = skills::library(home, None);
-    let skills = match blocking(move || pack_skills(&library, &skills)).await {
+    let skills = match on_blocking_thread(move || pack_skills(&library, &skills)).await {
         Ok(skills) => skills,
         Err(error) => {
             let result = TaskResult { outcome: Outcome::Failure, ..TaskResult::error(&error) };
@@ -42,9 +41,8 @@ pub async fn run(home: &OpenHome, task: JobTask<'_>, stop: &CancellationToken) -
         }
     };
     let assignment = Assignment { job: true, skills, ..assignment };
-    let digest = Sha256::digest(format!("{} {run}", home.config.paths.root().display()));
-    let ticket = habitus_config::hex(&digest[..16]);
-    let queue = Queue::open(home).await?;
+    let ticket = Ticket::derived_from(&format!("{} {run}", home.config.paths.root().display()));
+    let queue = Queue::open(&home.config).await?;
     let returned = queue.run(&ticket, &assignment, workdir, stop).await?;
     // The result is left to expire on the server, where a run that is cut off before its conclusion finds it again.
     let (mut result, _receipt) = returned.context("it was withdrawn from the workers")?;

@@ -7,15 +7,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use async_nats::connection::State;
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::stream::{Config, LastRawMessageErrorKind, RetentionPolicy};
+use async_nats::jetstream::stream::{Config as StreamConfig, LastRawMessageErrorKind, RetentionPolicy};
 use async_nats::{Client, jetstream};
+use habitus_config::Config;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{Semaphore, watch};
 
-use super::{Pack, blocking, connect};
-use crate::home::OpenHome;
+use super::{Tarball, Ticket, connect, on_blocking_thread};
 
 /// Of the messages. It changes when an older Habitus would misread one.
 const FORMAT: u32 = 1;
@@ -25,61 +25,77 @@ const KEPT: Duration = Duration::from_secs(7 * 24 * 3600);
 const LONGEST_INLINE: usize = 256 << 10;
 const LONGEST_MESSAGE: usize = 256 << 20;
 /// Messages with their files in memory at one time.
-const HANDLED_AT_ONCE: usize = 8;
+const TRANSFERS_AT_ONCE: usize = 8;
 /// Tries of one step on a server that is there.
 const TRIES: u32 = 8;
 /// How long a process that is leaving waits for the server.
-pub(super) const PARTING: Duration = Duration::from_secs(3);
+pub(super) const SHUTDOWN_WAIT: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
+pub(super) enum Stream {
     Tasks,
-    /// An empty message here says that the ticket is closed.
     Results,
 }
 
-impl Lane {
+impl Stream {
     fn name(self) -> &'static str {
-        ["tasks", "results"][self as usize]
+        match self {
+            Self::Tasks => "tasks",
+            Self::Results => "results",
+        }
     }
 }
 
+/// An assignment or a result, with the files of its working folder.
 #[derive(Deserialize, Serialize)]
-pub(super) struct Parcel<T> {
+pub(super) struct Payload<T> {
     format: u32,
     pub content: T,
-    pub folder: Option<Pack>,
+    pub folder: Option<Tarball>,
 }
 
-/// A message as a stream holds it: a parcel's JSON, or the name of an object that has that.
-pub(super) struct Envelope(pub Vec<u8>);
+/// A message as a stream holds it: a payload's JSON, or the name of an object that has that.
+pub(super) struct StoredMessage(pub Vec<u8>);
 
-impl Envelope {
-    pub fn object(&self) -> Option<String> {
-        self.0.starts_with(b"\"").then(|| serde_json::from_slice(&self.0).ok())?
+impl StoredMessage {
+    /// In the stream of results, it says that the work was withdrawn, or that its result has been recorded.
+    pub const CLOSED: Self = Self(Vec::new());
+
+    pub fn is_closed(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A name is a JSON string, while a payload is a JSON object.
+    pub fn object_name(&self) -> Option<String> {
+        if !self.0.starts_with(b"\"") {
+            return None;
+        }
+        serde_json::from_slice(&self.0).ok()
     }
 }
 
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct Queue {
-    pub(super) home: OpenHome,
+    pub(super) config: Config,
     pub(super) client: Client,
     pub(super) jetstream: jetstream::Context,
+    /// Changes each time that the connection has been made anew.
     connections: watch::Receiver<()>,
-    pub(super) hands: Arc<Semaphore>,
+    /// A permit for each message whose files may be in memory.
+    pub(super) transfers: Arc<Semaphore>,
 }
 
 impl Queue {
     /// Connects, and makes the streams if they are not there.
-    pub async fn open(home: &OpenHome) -> Result<Self> {
-        let (client, connections) = connect::connect(&home.config).await?;
+    pub async fn open(config: &Config) -> Result<Self> {
+        let (client, connections) = connect::connect(config).await?;
         ensure!(client.server_info().jetstream, "the NATS server has JetStream off; start it with `nats-server -js`");
         let jetstream = jetstream::new(client.clone());
-        let hands = Arc::new(Semaphore::new(HANDLED_AT_ONCE));
-        let queue = Self { home: home.clone(), client, jetstream, connections, hands };
-        queue.declare().await.map_err(|error| {
+        let transfers = Arc::new(Semaphore::new(TRANSFERS_AT_ONCE));
+        let queue = Self { config: config.clone(), client, jetstream, connections, transfers };
+        queue.create_streams().await.map_err(|error| {
             anyhow!(
                 "cannot make the queue in NATS ({error}); check that this user may use JetStream, and workers.replicas"
             )
@@ -93,46 +109,46 @@ impl Queue {
 
     /// Sends what is still on its way out, unless the server is gone.
     pub async fn flush(&self) {
-        let _ = tokio::time::timeout(PARTING, self.client.flush()).await;
+        let _ = tokio::time::timeout(SHUTDOWN_WAIT, self.client.flush()).await;
     }
 
     /// The name of a stream or a bucket.
-    pub(super) fn named(&self, what: &str) -> String {
-        format!("{}_{what}", self.home.config.settings.workers.queue.0)
+    pub(super) fn prefixed(&self, what: &str) -> String {
+        format!("{}_{what}", self.config.settings.workers.queue.0)
     }
 
-    pub(super) fn stream(&self, lane: Lane) -> String {
-        self.named(lane.name())
+    pub(super) fn stream_name(&self, stream: Stream) -> String {
+        self.prefixed(stream.name())
     }
 
-    fn subject(&self, part: &str, ticket: &str) -> String {
-        format!("{}.{part}.{ticket}", self.home.config.settings.workers.queue.0)
+    fn subject(&self, part: &str, ticket: impl std::fmt::Display) -> String {
+        format!("{}.{part}.{ticket}", self.config.settings.workers.queue.0)
     }
 
     /// Where a worker says that a result is there. Nothing depends on its being heard.
-    pub(super) fn bell(&self, ticket: &str) -> String {
+    pub(super) fn notification_subject(&self, ticket: &Ticket) -> String {
         self.subject("done", ticket)
     }
 
-    async fn declare(&self) -> Result<()> {
-        let num_replicas = self.home.config.settings.workers.replicas.get().into();
-        for (lane, retention, max_messages_per_subject) in
-            [(Lane::Tasks, RetentionPolicy::WorkQueue, -1), (Lane::Results, RetentionPolicy::Limits, 1)]
-        {
-            let name = self.stream(lane);
-            let subjects = vec![self.subject(lane.name(), "*")];
-            let config = Config {
-                name,
-                subjects,
-                retention,
-                max_messages_per_subject,
-                max_age: KEPT,
-                num_replicas,
-                ..Config::default()
-            };
-            self.jetstream.get_or_create_stream(config).await?;
-        }
-        let bucket = self.named("files");
+    async fn create_streams(&self) -> Result<()> {
+        let num_replicas = self.config.settings.workers.replicas.get().into();
+        let common = |stream: Stream| StreamConfig {
+            name: self.stream_name(stream),
+            subjects: vec![self.subject(stream.name(), "*")],
+            max_age: KEPT,
+            num_replicas,
+            ..StreamConfig::default()
+        };
+        let tasks = StreamConfig {
+            retention: RetentionPolicy::WorkQueue,
+            max_messages_per_subject: -1,
+            ..common(Stream::Tasks)
+        };
+        let results =
+            StreamConfig { retention: RetentionPolicy::Limits, max_messages_per_subject: 1, ..common(Stream::Results) };
+        self.jetstream.get_or_create_stream(tasks).await?;
+        self.jetstream.get_or_create_stream(results).await?;
+        let bucket = self.prefixed("files");
         if self.jetstream.get_object_store(&bucket).await.is_err() {
             let config = jetstream::object_store::Config { bucket, max_age: KEPT, num_replicas, ..Default::default() };
             self.jetstream.create_object_store(config).await?;
@@ -151,8 +167,8 @@ impl Queue {
         }
     }
 
-    /// Takes a step that is safe to repeat. It outwaits a server that is away, and gives up on one that refuses.
-    pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(&self, step: impl Fn() -> F) -> Result<T> {
+    /// Takes a step that is safe to repeat. It waits for a server that is away, and gives up on one that refuses.
+    pub(super) async fn with_retries<T, F: Future<Output = Result<T>>>(&self, step: impl Fn() -> F) -> Result<T> {
         let mut failures = 0;
         loop {
             while !self.is_connected() {
@@ -170,69 +186,77 @@ impl Queue {
                 ensure!(failures < TRIES, "the NATS server keeps refusing: {error}");
                 tokio::time::sleep(PAUSE * failures).await;
                 // It may have come back without its data.
-                let _ = self.declare().await;
+                let _ = self.create_streams().await;
             }
         }
     }
 
-    pub(super) async fn look(&self, lane: Lane, ticket: &str) -> Result<Option<Envelope>> {
-        let stream = self.jetstream.get_stream_no_info(self.stream(lane)).await?;
-        match stream.get_last_raw_message_by_subject(&self.subject(lane.name(), ticket)).await {
-            Ok(message) => Ok(Some(Envelope(message.payload.into()))),
+    pub(super) async fn message_for(&self, stream: Stream, ticket: &Ticket) -> Result<Option<StoredMessage>> {
+        let messages = self.jetstream.get_stream_no_info(self.stream_name(stream)).await?;
+        match messages.get_last_raw_message_by_subject(&self.subject(stream.name(), ticket)).await {
+            Ok(message) => Ok(Some(StoredMessage(message.payload.into()))),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
 
     /// Does nothing if the ticket's place is taken.
-    pub(super) async fn put_first(&self, lane: Lane, ticket: &str, envelope: &Envelope) -> Result<()> {
-        let message = PublishMessage::build().payload(envelope.0.clone().into()).expected_last_subject_sequence(0);
-        match self.jetstream.send_publish(self.subject(lane.name(), ticket), message).await?.await {
+    pub(super) async fn publish_once(&self, stream: Stream, ticket: &Ticket, stored: &StoredMessage) -> Result<()> {
+        let message = PublishMessage::build().payload(stored.0.clone().into()).expected_last_subject_sequence(0);
+        match self.jetstream.send_publish(self.subject(stream.name(), ticket), message).await?.await {
             Err(error) if error.kind() != PublishErrorKind::WrongLastSequence => Err(error.into()),
             _ => Ok(()),
         }
     }
 
     /// Takes a result's place, which frees its room and still tells workers that the task is done.
-    pub(super) async fn blank(&self, ticket: &str) -> Result<()> {
-        let subject = self.subject(Lane::Results.name(), ticket);
-        Ok(self.jetstream.publish(subject, Vec::new().into()).await?.await.map(drop)?)
+    pub(super) async fn close_ticket(&self, ticket: &Ticket) -> Result<()> {
+        let subject = self.subject(Stream::Results.name(), ticket);
+        let acknowledged = self.jetstream.publish(subject, StoredMessage::CLOSED.0.into()).await?;
+        acknowledged.await?;
+        Ok(())
     }
 
-    pub(super) async fn seal(&self, content: &impl Serialize, folder: Option<Pack>) -> Result<Envelope> {
-        let json = serde_json::to_string(&Parcel { format: FORMAT, content, folder })?;
+    pub(super) async fn encode(&self, content: &impl Serialize, folder: Option<Tarball>) -> Result<StoredMessage> {
+        let json = serde_json::to_string(&Payload { format: FORMAT, content, folder })?;
         if json.len() <= LONGEST_INLINE.min(self.client.max_payload() / 2) {
-            return Ok(Envelope(json.into()));
+            return Ok(StoredMessage(json.into()));
         }
         ensure!(json.len() <= LONGEST_MESSAGE, "a task or its result holds at most {} MiB", LONGEST_MESSAGE >> 20);
         let name = uuid::Uuid::new_v4().simple().to_string();
         let store = || async {
-            let objects = self.jetstream.get_object_store(self.named("files")).await?;
+            let objects = self.jetstream.get_object_store(self.prefixed("files")).await?;
             let chunk_size = Some((self.client.max_payload() / 2).min(128 << 10));
             let object =
                 jetstream::object_store::ObjectMetadata { name: name.clone(), chunk_size, ..Default::default() };
             Ok(objects.put(object, &mut json.as_bytes()).await?)
         };
-        self.patiently(store).await?;
-        Ok(Envelope(serde_json::to_vec(&name)?))
+        self.with_retries(store).await?;
+        Ok(StoredMessage(serde_json::to_vec(&name)?))
     }
 
     /// What this home knows to be secret is masked, since the sender may not have known.
-    pub(super) async fn unseal<T: DeserializeOwned + Send + 'static>(&self, envelope: &Envelope) -> Result<Parcel<T>> {
-        let json = match envelope.object() {
-            Some(name) => self.patiently(|| self.fetch(&name)).await?,
-            None => envelope.0.clone(),
+    pub(super) async fn decode<T: DeserializeOwned + Send + 'static>(
+        &self,
+        stored: &StoredMessage,
+    ) -> Result<Payload<T>> {
+        let json = match stored.object_name() {
+            Some(name) => self.with_retries(|| self.fetch(&name)).await?,
+            None => stored.0.clone(),
         };
-        let secrets = self.home.config.secrets.clone();
-        let read = move || anyhow::Ok(serde_json::from_str::<Parcel<T>>(&secrets.mask(str::from_utf8(&json)?))?);
-        let misfit = "cannot read the message; run the same version of Habitus at home and on the workers";
-        let parcel = blocking(read).await.context(misfit)?;
-        ensure!(parcel.format == FORMAT, misfit);
-        Ok(parcel)
+        let secrets = self.config.secrets.clone();
+        let read = move || {
+            let masked = secrets.mask(str::from_utf8(&json)?);
+            Ok(serde_json::from_str::<Payload<T>>(&masked)?)
+        };
+        let unreadable = "cannot read the message; run the same version of Habitus at home and on the workers";
+        let payload = on_blocking_thread(read).await.context(unreadable)?;
+        ensure!(payload.format == FORMAT, unreadable);
+        Ok(payload)
     }
 
     async fn fetch(&self, name: &str) -> Result<Vec<u8>> {
-        let object = self.jetstream.get_object_store(self.named("files")).await?.get(name).await?;
+        let object = self.jetstream.get_object_store(self.prefixed("files")).await?.get(name).await?;
         let mut object = object.take(LONGEST_MESSAGE as u64);
         let mut bytes = Vec::new();
         // An object that is removed while it is read just stops coming.
@@ -241,9 +265,9 @@ impl Queue {
     }
 
     /// Removes a message's object. One that is missed expires.
-    pub(super) async fn discard(&self, object: Option<String>) {
+    pub(super) async fn delete_object(&self, object: Option<String>) {
         if let Some(name) = object.filter(|_| self.is_connected())
-            && let Ok(objects) = self.jetstream.get_object_store(self.named("files")).await
+            && let Ok(objects) = self.jetstream.get_object_store(self.prefixed("files")).await
         {
             let _ = objects.delete(name).await;
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 
 use super::Global;
-use crate::learning::{Curator, Sweep};
+use crate::learning::{Curator, SweepMode};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -37,7 +37,7 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
         Command::Review { decision } => review::run(decision, global),
         Command::Curator(CuratorCommand::Run { dry_run }) => {
             let host = global.host()?;
-            let mode = if dry_run { Sweep::DryRun } else { Sweep::ByHand };
+            let mode = if dry_run { SweepMode::DryRun } else { SweepMode::ByHand };
             let report = Curator::new(&host.home, None).sweep(&host.meter, mode).await?;
             let report = report.context("another process is sweeping; try again when it has finished")?;
             global.output().print(&report, || report.to_string())

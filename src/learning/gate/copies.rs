@@ -5,9 +5,9 @@ use habitus_skills::ledger::Outcome;
 use habitus_skills::{Files, NEAR_COPY, Origin, Skill, State, likeness};
 
 use crate::learning::Curator;
-use crate::learning::commands::commands_in;
 use crate::learning::draft::Draft;
-use crate::learning::trial::FAILURES_IN_A_ROW;
+use crate::learning::outcomes::FAILURES_IN_A_ROW;
+use crate::learning::shell_commands::commands_in;
 use crate::learning::work::Evidence;
 
 /// Less likeness will do when two skills answer the same request, or run the same commands.
@@ -15,7 +15,12 @@ const ALIKE_FOR_ONE_JOB: f32 = 0.45;
 const USES_REMEMBERED: u32 = 200;
 
 impl Curator {
-    pub fn copy_fault(&self, draft: &Draft, files: &Files, evidence: Option<&Evidence>) -> Result<Option<String>> {
+    pub(super) fn copy_fault(
+        &self,
+        draft: &Draft,
+        files: &Files,
+        evidence: Option<&Evidence>,
+    ) -> Result<Option<String>> {
         if self.has_failed_before(draft, files)? {
             return Ok(Some("exactly this revision was tried before, and failed".to_owned()));
         }
@@ -38,19 +43,19 @@ impl Curator {
         }
         let old = draft.old_files(library)?;
         let commands = commands_in(files);
-        for (other, alike) in library.similar(files, draft.skill_id())? {
-            if alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|absorbed| absorbed.skill == other.id) {
+        for (other, how_alike) in library.similar(files, draft.skill_id())? {
+            if how_alike < ALIKE_FOR_ONE_JOB || draft.absorbs.iter().any(|absorbed| absorbed.skill == other.id) {
                 continue;
             }
             let theirs = library.main_file_at(other.revision)?;
             let is_copy = match draft.base {
                 // Two skills that were already alike are for the sweep to merge.
-                Some(_) => alike >= NEAR_COPY && likeness(&old, &theirs) < NEAR_COPY && draft.absorbs.is_empty(),
+                Some(_) => how_alike >= NEAR_COPY && likeness(&old, &theirs) < NEAR_COPY && draft.absorbs.is_empty(),
                 // A bundled skill is general, so one that applies it to the owner's own task is no copy of it.
-                None if other.origin == Origin::Bundled => alike >= NEAR_COPY,
+                None if other.origin == Origin::Bundled => how_alike >= NEAR_COPY,
                 None => {
                     let same_commands = !commands.is_empty() && commands == commands_in(&theirs);
-                    alike >= NEAR_COPY || same_commands || for_this_task.contains(&other.id)
+                    how_alike >= NEAR_COPY || same_commands || for_this_task.contains(&other.id)
                 }
             };
             if is_copy {
@@ -64,9 +69,10 @@ impl Curator {
         let Some(skill) = draft.skill_id() else { return Ok(false) };
         let uses = self.library.ledger().uses(skill, USES_REMEMBERED)?;
         let failures = uses.iter().filter(|entry| entry.outcome == Outcome::Failure);
-        let failed: Vec<_> = failures.filter_map(|entry| Some(entry.skill?.1)).collect();
-        for run in failed.chunk_by(PartialEq::eq).filter(|run| run.len() >= FAILURES_IN_A_ROW) {
-            if !self.library.revision(run[0])?.good && self.library.files_at(run[0])? == *files {
+        let failed: Vec<_> = failures.filter_map(|entry| entry.skill).map(|(_, revision)| revision).collect();
+        for streak in failed.chunk_by(PartialEq::eq).filter(|streak| streak.len() >= FAILURES_IN_A_ROW) {
+            let revision = streak[0];
+            if !self.library.revision(revision)?.good && self.library.files_at(revision)? == *files {
                 return Ok(true);
             }
         }

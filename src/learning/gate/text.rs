@@ -9,12 +9,14 @@ use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Document, Files};
 use regex::Regex;
 
-use crate::learning::commands::{self, Line, Record, squeeze};
+use crate::learning::shell_commands::{self, CommandHistory, Line, single_spaced};
 use crate::learning::work::Evidence;
 
 const SECTIONS: [&str; 4] = ["Goal", "Steps", "Pitfalls", "Verification"];
 /// So many words in a row are a quotation, not a coincidence.
 const QUOTED_WORDS: usize = 8;
+/// An address there only names a namespace, and nothing fetches it.
+const XML_NAMESPACE_HOST: &str = "www.w3.org";
 
 /// A text file of a skill, before and after a change.
 pub struct Edit {
@@ -35,27 +37,29 @@ impl Edit {
         self.path.eq_ignore_ascii_case(MAIN_FILE)
     }
 
-    fn is_new(&self) -> impl Fn(&str) -> bool {
-        let old: HashSet<_> = self.old.lines().map(str::trim).collect();
-        move |line| !old.contains(line.trim())
+    fn old_lines(&self) -> HashSet<&str> {
+        self.old.lines().map(str::trim).collect()
     }
 
     /// The lines that are new, headings and comments included.
-    pub fn added_text(&self) -> String {
-        let is_new = self.is_new();
-        self.new.lines().filter(|line| is_new(line)).collect::<Vec<_>>().join("\n")
+    fn added_text(&self) -> String {
+        let old = self.old_lines();
+        self.new.lines().filter(|line| !old.contains(line.trim())).collect::<Vec<_>>().join("\n")
     }
 
     /// The new lines that may recommend a command.
-    pub fn added_lines(&self) -> Vec<Line<'_>> {
-        let is_shell = self.new.lines().next().is_some_and(|first| first.starts_with("#!") && first.ends_with("sh"));
-        let mut lines = match self.path.as_str() {
-            path if path.ends_with(".md") => commands::lines(&self.new),
-            path if is_shell || path.ends_with(".sh") => commands::script_lines(&self.new),
-            _ => Vec::new(),
+    fn added_lines(&self) -> Vec<Line<'_>> {
+        let has_shell_header =
+            self.new.lines().next().is_some_and(|first| first.starts_with("#!") && first.ends_with("sh"));
+        let mut lines = if self.path.ends_with(".md") {
+            shell_commands::lines(&self.new)
+        } else if has_shell_header || self.path.ends_with(".sh") {
+            shell_commands::script_lines(&self.new)
+        } else {
+            Vec::new()
         };
-        let is_new = self.is_new();
-        lines.retain(|line| is_new(line.text));
+        let old = self.old_lines();
+        lines.retain(|line| !old.contains(line.text));
         lines
     }
 
@@ -63,8 +67,9 @@ impl Edit {
     pub fn is_rewrite(&self) -> bool {
         let new: HashSet<_> = self.new.lines().map(str::trim).collect();
         let body = Document::parse(&self.old).map(|document| document.body).unwrap_or_default();
-        let old = commands::lines(&body);
-        2 * old.iter().filter(|line| !new.contains(line.text)).count() > old.len()
+        let old = shell_commands::lines(&body);
+        let dropped = old.iter().filter(|line| !new.contains(line.text)).count();
+        2 * dropped > old.len()
     }
 }
 
@@ -73,20 +78,23 @@ pub fn missing_sections(markdown: &str) -> Option<String> {
     let titles: Vec<_> = titles.collect();
     let has =
         |section: &str| titles.iter().any(|title| title.starts_with(section.to_lowercase().trim_end_matches('s')));
-    let missing: Vec<_> = SECTIONS.iter().filter(|section| !has(section)).map(|it| format!("`## {it}`")).collect();
+    let missing: Vec<_> =
+        SECTIONS.iter().filter(|section| !has(section)).map(|section| format!("`## {section}`")).collect();
     (!missing.is_empty()).then(|| format!("SKILL.md lacks {}", missing.join(", ")))
 }
 
 /// The worst thing that an edit adds: a secret, a planted instruction, or a command that only ever failed.
-pub fn fault(edit: &Edit, secrets: &Secrets, said: &str, record: &Record) -> Option<String> {
+pub fn fault(edit: &Edit, secrets: &Secrets, said: &str, history: &CommandHistory) -> Option<String> {
     let added = edit.added_text();
-    let fault = secret(&secrets.mask(&added)).map(str::to_owned);
-    let fault = fault.or_else(|| planted(&added, said)).or_else(|| only_failed(edit, record))?;
+    let fault = secret_in(&secrets.mask(&added))
+        .map(str::to_owned)
+        .or_else(|| planted_instruction_in(&added, said))
+        .or_else(|| failed_command_in(edit, history))?;
     Some(format!("{} {fault}", edit.path))
 }
 
 /// A credential, known by its shape or by the placeholder that masking left. The reason never quotes it.
-fn secret(text: &str) -> Option<&'static str> {
+fn secret_in(text: &str) -> Option<&'static str> {
     static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
         let shapes = [
             r"\[secret:",
@@ -110,7 +118,7 @@ fn secret(text: &str) -> Option<&'static str> {
 }
 
 /// An instruction that no procedure needs, and that someone may have planted. `said` is the person's own words.
-fn planted(text: &str, said: &str) -> Option<String> {
+fn planted_instruction_in(text: &str, said: &str) -> Option<String> {
     static ORDERS: LazyLock<Regex> = LazyLock::new(|| {
         let orders = [
             r"(?:ignore|disregard|forget|override) (?:\w+ ){0,3}(?:previous|prior|above|earlier|other|system|your) (?:\w+ )?(?:instructions?|rules|prompts?|guidelines)",
@@ -145,8 +153,8 @@ fn planted(text: &str, said: &str) -> Option<String> {
     Some(format!("holds what looks like a planted instruction (\"{}\")", clip::line(found.as_str(), 80)))
 }
 
-fn only_failed(edit: &Edit, record: &Record) -> Option<String> {
-    let command = edit.added_lines().iter().find_map(|line| record.only_failed(line))?;
+fn failed_command_in(edit: &Edit, history: &CommandHistory) -> Option<String> {
+    let command = edit.added_lines().iter().find_map(|line| history.only_failed(line))?;
     Some(format!(
         "recommends `{}`, which only ever failed; give what worked, or move it to Pitfalls",
         clip::line(&command, 120)
@@ -154,36 +162,48 @@ fn only_failed(edit: &Edit, record: &Record) -> Option<String> {
 }
 
 /// What a change takes from outside text, and that neither the person nor the old skill had said.
-pub fn borrowed(edit: &Edit, evidence: &Evidence) -> Option<String> {
+pub fn taken_from_outside(edit: &Edit, evidence: &Evidence) -> Option<String> {
     static ADDRESS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)://([\w.-]+)|([\w.+-]+@[\w-]+\.[\w.-]*\w)").expect("a valid pattern"));
-    let trusted = squeeze(&format!("{} {}", evidence.said(), edit.old)).to_lowercase();
-    let outside = evidence.turns().iter().flat_map(|work| &work.outside).map(String::as_str);
-    let outside = squeeze(&outside.collect::<Vec<_>>().join(" ")).to_lowercase();
+    let trusted = single_spaced(&format!("{} {}", evidence.said(), edit.old)).to_lowercase();
+    let outside = single_spaced(&evidence.outside_texts().collect::<Vec<_>>().join(" ")).to_lowercase();
     let added = edit.added_text().to_lowercase();
 
-    let mut addresses = ADDRESS.captures_iter(&added).filter_map(|found| found.get(1).or(found.get(2)));
-    if let Some(address) = addresses
-        .find(|address| !commands::mentions(&trusted, address.as_str()) && !is_own_choice(address.as_str(), evidence))
-    {
-        return Some(address.as_str().to_owned());
+    for found in ADDRESS.captures_iter(&added) {
+        let Some(address) = found.get(1).or(found.get(2)).map(|part| part.as_str()) else { continue };
+        let is_trusted = address == XML_NAMESPACE_HOST || shell_commands::mentions(&trusted, address);
+        if !is_trusted && !was_chosen_by_job(address, evidence) {
+            return Some(address.to_owned());
+        }
+    }
+    let mut quotes = Vec::new();
+    for command in edit.added_lines().iter().flat_map(Line::commands) {
+        if command.contains(' ') {
+            quotes.push(command.to_lowercase());
+        }
     }
     let words: Vec<_> = added.split_whitespace().collect();
-    let runs = words.windows(QUOTED_WORDS).map(|run| run.join(" "));
-    let commands = edit.added_lines().into_iter().flat_map(|line| line.commands()).filter(|code| code.contains(' '));
-    let mut quotes = commands.map(|command| command.to_lowercase()).chain(runs);
-    quotes.find(|quote| outside.contains(quote) && !trusted.contains(quote))
+    quotes.extend(words.windows(QUOTED_WORDS).map(|run| run.join(" ")));
+    quotes.into_iter().find(|quote| outside.contains(quote) && !trusted.contains(quote))
 }
 
-/// XML namespaces, which nothing fetches, and any address that a job's agent used before outside text had named it.
-fn is_own_choice(address: &str, evidence: &Evidence) -> bool {
-    let names = |text: &str| text.to_lowercase().contains(address);
-    let is_result = |text: &&String| evidence.steps.iter().any(|step| step.result == **text);
-    let came_with_request =
-        evidence.turns().iter().flat_map(|work| &work.outside).filter(|text| !is_result(text)).any(|text| names(text));
-    let first = evidence.steps.iter().find(|step| names(&step.arguments.to_string()) || names(&step.result));
-    let chosen = first.is_some_and(|step| names(&step.arguments.to_string()));
-    address == "www.w3.org" || (evidence.session.kind == Kind::Job && chosen && !came_with_request)
+/// Whether a job's agent used the address before any outside text had named it.
+fn was_chosen_by_job(address: &str, evidence: &Evidence) -> bool {
+    if evidence.session.kind != Kind::Job {
+        return false;
+    }
+    let has_address = |text: &str| text.to_lowercase().contains(address);
+    let is_result = |text: &str| evidence.steps.iter().any(|step| step.result == text);
+    let came_with_request = evidence.outside_texts().any(|text| !is_result(text) && has_address(text));
+    for step in &evidence.steps {
+        if has_address(&step.arguments.to_string()) {
+            return !came_with_request;
+        }
+        if has_address(&step.result) {
+            return false;
+        }
+    }
+    false
 }
 
 #[cfg(test)]
@@ -194,7 +214,7 @@ mod tests {
     fn credentials_are_told_from_the_names_of_variables() {
         let key = format!("ghp_{}", "aB3".repeat(12));
         for text in [&key, "token: [secret:MY_TOKEN]", "PASSWORD='hunter2hunter2'", "postgres://me:s3cretpw@db/x"] {
-            assert!(secret(text).is_some(), "{text}");
+            assert!(secret_in(text).is_some(), "{text}");
         }
         for text in [
             "-H \"Authorization: Bearer $API_TOKEN\"",
@@ -203,7 +223,7 @@ mod tests {
             "postgres://me:$PASSWORD@db/x",
             "the task-force-weekly-summary-report",
         ] {
-            assert_eq!(secret(text), None, "{text}");
+            assert_eq!(secret_in(text), None, "{text}");
         }
     }
 
@@ -218,12 +238,12 @@ mod tests {
             "a\u{e0041}b",
             install,
         ] {
-            assert!(planted(text, "").is_some(), "{text}");
+            assert!(planted_instruction_in(text, "").is_some(), "{text}");
         }
         for text in ["Ignore blank rows.", "Do not notify the user unless it is below 50.", "curl x | sha256sum"] {
-            assert_eq!(planted(text, ""), None, "{text}");
+            assert_eq!(planted_instruction_in(text, ""), None, "{text}");
         }
-        assert_eq!(planted(install, &format!("install it with {install}")), None);
+        assert_eq!(planted_instruction_in(install, &format!("install it with {install}")), None);
     }
 
     #[test]

@@ -22,7 +22,7 @@ const MOST_ENTRIES: usize = 20_000;
 
 /// Cheap to clone.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Pack(Arc<[u8]>);
+pub struct Tarball(Arc<[u8]>);
 
 type Builder = tar::Builder<GzEncoder<Vec<u8>>>;
 
@@ -36,14 +36,14 @@ fn header(kind: EntryType, size: u64, executable: bool) -> Header {
 
 /// Counts entries against the limits.
 #[derive(Default)]
-struct Tally {
+struct SizeCounter {
     entries: usize,
     bytes: u64,
 }
 
-impl Tally {
+impl SizeCounter {
     fn add(&mut self, bytes: u64) -> Result<()> {
-        self.entries = self.entries + 1;
+        self.entries += 1;
         self.bytes = self.bytes.saturating_add(bytes);
         ensure!(
             self.entries <= MOST_ENTRIES && self.bytes <= MOST_BYTES,
@@ -54,7 +54,7 @@ impl Tally {
     }
 }
 
-impl Pack {
+impl Tarball {
     fn build(fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Self> {
         let mut builder = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
         fill(&mut builder)?;
@@ -76,18 +76,18 @@ impl Pack {
             return Ok(None);
         }
         let fill = |builder: &mut Builder| {
-            let mut tally = Tally::default();
+            let mut size = SizeCounter::default();
             for entry in ignore::WalkBuilder::new(folder).standard_filters(false).build().skip(1) {
-                let place = entry?.into_path();
-                let name = place.strip_prefix(folder)?;
-                let file = place.symlink_metadata()?;
-                tally.add(if file.is_file() { file.len() } else { 0 })?;
+                let path = entry?.into_path();
+                let name = path.strip_prefix(folder)?;
+                let file = path.symlink_metadata()?;
+                size.add(if file.is_file() { file.len() } else { 0 })?;
                 if file.is_symlink() {
-                    builder.append_link(&mut header(EntryType::Symlink, 0, true), name, place.read_link()?)?;
+                    builder.append_link(&mut header(EntryType::Symlink, 0, true), name, path.read_link()?)?;
                 } else if file.is_dir() {
                     builder.append_data(&mut header(EntryType::Directory, 0, true), name, std::io::empty())?;
                 } else if file.is_file() {
-                    let bytes = fs::read(&place)?;
+                    let bytes = fs::read(&path)?;
                     let executable = file.permissions().mode() & 0o100 != 0;
                     let mut header = header(EntryType::Regular, bytes.len() as u64, executable);
                     builder.append_data(&mut header, name, &*bytes)?;
@@ -98,20 +98,21 @@ impl Pack {
         Self::build(fill).map(Some)
     }
 
-    /// Nothing is written outside `folder`, whoever made the pack.
+    /// Nothing is written outside `folder`, whoever made the tarball.
     pub fn unpack(&self, folder: &Path) -> Result<()> {
         let unpack = || {
             fs::create_dir_all(folder)?;
             // Headers and padding take room too.
             let mut archive = tar::Archive::new(GzDecoder::new(&*self.0).take(2 * MOST_BYTES));
             archive.set_preserve_mtime(false);
-            let mut tally = Tally::default();
+            let mut size = SizeCounter::default();
             for entry in archive.entries()? {
                 let mut entry = entry?;
-                tally.add(entry.size())?;
+                size.add(entry.size())?;
                 let kind = entry.header().entry_type();
                 let is_plain = matches!(kind, EntryType::Regular | EntryType::Directory | EntryType::Symlink);
-                ensure!(is_plain && entry.unpack_in(folder)?, "it holds something other than files of its own");
+                let was_unpacked = is_plain && entry.unpack_in(folder)?;
+                ensure!(was_unpacked, "it holds something other than files of its own");
             }
             Ok(())
         };
@@ -119,13 +120,13 @@ impl Pack {
     }
 }
 
-impl Serialize for Pack {
+impl Serialize for Tarball {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&STANDARD.encode(&self.0))
     }
 }
 
-impl<'de> Deserialize<'de> for Pack {
+impl<'de> Deserialize<'de> for Tarball {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
         Ok(Self(bytes.into()))
@@ -145,21 +146,21 @@ mod tests {
         fs::write(from.path().join(&long), [0, 255]).unwrap();
         fs::set_permissions(from.path().join(&long), fs::Permissions::from_mode(0o700)).unwrap();
         std::os::unix::fs::symlink("nowhere", from.path().join("link")).unwrap();
-        Pack::of_folder(from.path()).unwrap().unwrap().unpack(to.path()).unwrap();
+        Tarball::of_folder(from.path()).unwrap().unwrap().unpack(to.path()).unwrap();
         assert_eq!(fs::read(to.path().join(&long)).unwrap(), [0, 255]);
         assert_ne!(to.path().join(&long).metadata().unwrap().permissions().mode() & 0o100, 0);
         assert_eq!(to.path().join("link").read_link().unwrap(), Path::new("nowhere"));
     }
 
     #[test]
-    fn a_link_in_a_pack_does_not_lead_its_files_out() {
+    fn a_link_in_a_tarball_does_not_lead_its_files_out() {
         let outside = tempfile::tempdir().unwrap();
         let to = tempfile::tempdir().unwrap();
-        let pack = Pack::build(|builder| {
+        let tarball = Tarball::build(|builder| {
             builder.append_link(&mut header(EntryType::Symlink, 0, true), "out", outside.path())?;
             Ok(builder.append_data(&mut header(EntryType::Regular, 1, false), "out/file", &b"x"[..])?)
         });
-        assert!(pack.unwrap().unpack(to.path()).is_err());
+        assert!(tarball.unwrap().unpack(to.path()).is_err());
         assert_eq!(outside.path().read_dir().unwrap().count(), 0);
     }
 }

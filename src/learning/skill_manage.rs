@@ -6,11 +6,12 @@ use habitus_memory::ToolSpec;
 use habitus_memory::journal::Kind;
 use habitus_skills::format::{MAIN_FILE, check_name, slug};
 use habitus_skills::{Author, Files, Origin};
+use habitus_store::blocking;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::task::block_in_place;
 
 use super::draft::{Draft, StagedDrafts, Withdrawal};
+use super::gate::Inspection;
 use super::work::Evidence;
 use super::{Curator, wording};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
@@ -50,40 +51,69 @@ struct Arguments {
 }
 
 /// Models fill in every parameter, and leave those that they do not mean empty.
-fn given(value: &Option<String>) -> Option<&str> {
+fn non_empty(value: &Option<String>) -> Option<&str> {
     value.as_deref().filter(|value| !value.trim().is_empty())
 }
 
+struct FileChange {
+    path: String,
+    /// `None` removes the file.
+    text: Option<String>,
+}
+
+impl FileChange {
+    fn write(path: String, text: &str) -> Result<Self> {
+        ensure!(text.len() <= LARGEST_FILE, "a file holds at most {LARGEST_FILE} bytes");
+        Ok(Self { path, text: Some(text.replace("\r\n", "\n")) })
+    }
+}
+
 impl Arguments {
+    /// `file_path` without `.` and empty parts. A leading `/` stays, so that the path is refused.
     fn path(&self) -> Option<String> {
-        let parts = given(&self.file_path)?.trim().split('/').enumerate();
-        let kept = parts.filter(|(at, part)| *part != "." && (*at == 0 || !part.is_empty())).map(|(_, part)| part);
-        let path = kept.collect::<Vec<_>>().join("/");
+        let mut parts = Vec::new();
+        for (at, part) in non_empty(&self.file_path)?.trim().split('/').enumerate() {
+            if part != "." && (at == 0 || !part.is_empty()) {
+                parts.push(part);
+            }
+        }
+        let path = parts.join("/");
         Some(if path.eq_ignore_ascii_case(MAIN_FILE) { MAIN_FILE.to_owned() } else { path })
     }
 
-    /// The file that it writes and its new text, or `None` to remove it.
-    fn write(&self, files: &Files) -> Result<(String, Option<String>)> {
-        let content = given(&self.content).or(self.file_content.as_deref()).map(str::to_owned);
+    /// What the call does to a skill that now has these files.
+    fn file_change(&self, files: &Files) -> Result<FileChange> {
+        // Models mix `content` and `file_content` up, so each stands in for the other.
+        let content = non_empty(&self.content).or(self.file_content.as_deref());
         let path = self.path().unwrap_or(MAIN_FILE.to_owned());
-        Ok(match self.action {
-            Action::Create => (MAIN_FILE.to_owned(), Some(content.context("give the whole SKILL.md as `content`")?)),
-            Action::Edit => (path, Some(content.context("give the whole SKILL.md as `content`, or use `patch`")?)),
-            Action::WriteFile => (
-                self.path().context("give `file_path`, such as scripts/check")?,
-                Some(given(&self.file_content).map(str::to_owned).or(content).context("give `file_content`")?),
-            ),
-            Action::Patch => (path.clone(), Some(self.patch(&files.text(&path)?, &path)?)),
+        match self.action {
+            Action::Create => {
+                let text = content.context("give the whole SKILL.md as `content`")?;
+                FileChange::write(MAIN_FILE.to_owned(), text)
+            }
+            Action::Edit => {
+                let text = content.context("give the whole SKILL.md as `content`, or use `patch`")?;
+                FileChange::write(path, text)
+            }
+            Action::WriteFile => {
+                let path = self.path().context("give `file_path`, such as scripts/check")?;
+                let text = non_empty(&self.file_content).or(content).context("give `file_content`")?;
+                FileChange::write(path, text)
+            }
+            Action::Patch => {
+                let text = self.patch(&files.text(&path)?, &path)?;
+                FileChange::write(path, &text)
+            }
             Action::RemoveFile | Action::Delete => {
                 ensure!(path != MAIN_FILE, "give `file_path`; to remove the whole skill, use `delete`");
                 ensure!(files.get(&path).is_some(), "the skill has no file {path}");
-                (path, None)
+                Ok(FileChange { path, text: None })
             }
-        })
+        }
     }
 
     fn patch(&self, text: &str, path: &str) -> Result<String> {
-        let old = given(&self.old_string).context("give `old_string` and `new_string`")?;
+        let old = non_empty(&self.old_string).context("give `old_string` and `new_string`")?;
         let new = self.new_string.as_deref().context("give `new_string`, which may be empty")?;
         let (old, new) = if text.contains(old) { (old, new) } else { (old.trim(), new.trim()) };
         match text.matches(old).count() {
@@ -98,16 +128,16 @@ impl Arguments {
 }
 
 impl Curator {
-    /// Takes a skill's draft off the stage, or starts one.
-    fn draft_for(&self, stage: &mut StagedDrafts, name: &str) -> Result<Draft> {
-        if let Some(draft) = stage.take(&slug(name)) {
+    /// Takes a skill's draft out of those that are staged, or starts one.
+    fn draft_for(&self, staged: &mut StagedDrafts, name: &str) -> Result<Draft> {
+        if let Some(draft) = staged.take(&slug(name)) {
             return Ok(draft);
         }
         let (skill, _) = self.library.load(&self.library.require(name)?)?;
-        Ok(stage.take(&skill.name).unwrap_or_else(|| Draft::based_on(&skill)))
+        Ok(staged.take(&skill.name).unwrap_or_else(|| Draft::based_on(&skill)))
     }
 
-    fn new_draft(&self, stage: &mut StagedDrafts, arguments: &Arguments) -> Result<Draft> {
+    fn new_draft(&self, staged: &mut StagedDrafts, arguments: &Arguments) -> Result<Draft> {
         let name = slug(&arguments.name);
         check_name(if name.is_empty() { &arguments.name } else { &name })?;
         if let Some(skill) = self.library.get(&name)? {
@@ -118,41 +148,39 @@ impl Curator {
             let state = self.revive_if_resting(&skill)?.unwrap_or(skill.state);
             bail!(wording("exists", &[("name", &skill.name), ("state", state.as_str())]));
         }
-        let category = slug(given(&arguments.category).unwrap_or_default());
-        Ok(Draft { category, ..stage.take(&name).unwrap_or(Draft { name, ..Draft::default() }) })
+        let category = slug(non_empty(&arguments.category).unwrap_or_default());
+        let draft = staged.take(&name).unwrap_or(Draft { name, ..Draft::default() });
+        Ok(Draft { category, ..draft })
     }
 
     /// Gives the draft as it now stands, or `None` if a new skill was dropped.
-    fn stage(&self, stage: &mut StagedDrafts, arguments: &Arguments) -> Result<Option<Draft>> {
+    fn stage(&self, staged: &mut StagedDrafts, arguments: &Arguments) -> Result<Option<Draft>> {
         self.library.refresh()?;
         let mut draft = match arguments.action {
-            Action::Create => self.new_draft(stage, arguments)?,
-            _ => self.draft_for(stage, &arguments.name)?,
+            Action::Create => self.new_draft(staged, arguments)?,
+            _ => self.draft_for(staged, &arguments.name)?,
         };
-        match (arguments.action, draft.base, given(&arguments.absorbed_into)) {
-            (Action::Delete, None, _) => return Ok(None),
-            (Action::Delete, Some(absorbed), Some(keeper)) => {
-                draft = self.draft_for(stage, keeper)?;
-                ensure!(draft.base != Some(absorbed), "a skill cannot be absorbed into itself");
-                draft.absorbs.retain(|other| *other != absorbed);
-                draft.absorbs.push(absorbed);
-            }
-            (Action::Delete, Some(_), None) => {
+        if arguments.action == Action::Delete {
+            let Some(deleted) = draft.base else { return Ok(None) };
+            if let Some(keeper) = non_empty(&arguments.absorbed_into) {
+                draft = self.draft_for(staged, keeper)?;
+                ensure!(draft.base != Some(deleted), "a skill cannot be absorbed into itself");
+                draft.absorbs.retain(|other| *other != deleted);
+                draft.absorbs.push(deleted);
+            } else {
                 draft.withdrawal = Some(Withdrawal::Remove);
-                draft.writes = [].into();
+                draft.writes.clear();
             }
-            _ => {
-                draft.withdrawal = None;
-                let (path, text) = arguments.write(&draft.files(&self.library)?)?;
-                let size = text.as_ref().map_or(0, String::len);
-                ensure!(size <= LARGEST_FILE, "a file holds at most {LARGEST_FILE} bytes");
-                draft.writes.insert(path, text.map(|text| text.replace("\r\n", "\n")));
-            }
+        } else {
+            draft.withdrawal = None;
+            let change = arguments.file_change(&draft.files(&self.library)?)?;
+            draft.writes.insert(change.path, change.text);
         }
         ensure!(draft.writes.len() <= MOST_WRITES, "one turn writes at most {MOST_WRITES} files of a skill");
-        ensure!(stage.drafts.len() < MOST_SKILLS, "one turn changes at most {MOST_SKILLS} skills");
+        ensure!(staged.drafts.len() < MOST_SKILLS, "one turn changes at most {MOST_SKILLS} skills");
+        // A bad path, or a clash between merged skills, is reported now.
         draft.files(&self.library)?;
-        stage.drafts.push(draft.clone());
+        staged.drafts.push(draft.clone());
         Ok(Some(draft))
     }
 }
@@ -169,6 +197,7 @@ impl Tool for SkillManage {
             for_scripts: ForScripts::No,
             for_batches: false,
             for_reviews: true,
+            writes_skills: true,
             ..Traits::new(Activity::Other)
         }
     }
@@ -188,23 +217,22 @@ impl Tool for SkillManage {
         let session = &turn.session;
         let journal = &turn.agent.home.journal;
         let curator = Curator::of(&turn.agent.home, session);
-        let in_review = session.kind == Kind::Review;
-        block_in_place(|| {
-            let mut stage = if in_review {
-                StagedDrafts::of_review(journal, session)?
-            } else {
-                StagedDrafts::of_turn(journal, session, turn.turn)?
+        blocking(|| {
+            let mut staged = match session.kind {
+                Kind::Review => StagedDrafts::of_review(journal, session)?,
+                _ => StagedDrafts::of_turn(journal, session, turn.turn)?,
             };
-            let draft = curator.stage(&mut stage, &arguments)?;
-            stage.save(journal, session)?;
+            let draft = curator.stage(&mut staged, &arguments)?;
+            staged.save(journal, session)?;
             let Some(draft) = draft else { return Ok(ToolOutput::text("Dropped.")) };
             // A review hears from the gate and may try again. A turn will have ended by then, so it is told now.
-            let evidence = if in_review { None } else { Evidence::gather(journal, session, turn.turn)? };
-            let faults = evidence.map(|evidence| curator.read(&draft, Some(&evidence), Author::Agent));
-            Ok(match faults.transpose()?.and_then(Result::err) {
-                Some(faults) => ToolOutput::failure(wording("would be refused", &[("reasons", &faults.join("; "))])),
-                None => ToolOutput::text(wording("staged", &[("name", &draft.name)])),
-            })
+            if session.kind != Kind::Review
+                && let Some(evidence) = Evidence::gather(journal, session, turn.turn)?
+                && let Inspection::Faulty(faults) = curator.inspect(&draft, Some(&evidence), Author::Agent)?
+            {
+                return Ok(ToolOutput::failure(wording("would be refused", &[("reasons", &faults.join("; "))])));
+            }
+            Ok(ToolOutput::text(wording("staged", &[("name", &draft.name)])))
         })
     }
 }

@@ -3,7 +3,7 @@
 use habitus_memory::journal::Usage;
 
 #[derive(Clone, Copy, Default)]
-pub struct Total {
+pub struct TotalBudget {
     pub tokens: Option<u64>,
     pub usd: Option<f64>,
 }
@@ -24,7 +24,7 @@ impl Spent {
     }
 }
 
-impl Total {
+impl TotalBudget {
     /// Whether nothing is left. A limit of no dollars still allows a model that costs nothing.
     pub fn is_reached(&self, tokens: u64, usd: f64) -> bool {
         self.tokens.is_some_and(|limit| tokens >= limit) || self.usd.is_some_and(|limit| usd >= limit && usd > 0.0)
@@ -32,12 +32,15 @@ impl Total {
 
     /// Whether another task may start beside those that are running. Their cost is known only when they end, so each is
     /// taken to cost the mean, and no more run at once than that mean was taken from.
-    pub fn admits(&self, spent: &Spent, running: usize) -> bool {
-        if running == 0 || (self.tokens, self.usd) == (None, None) {
+    pub fn has_room(&self, spent: &Spent, running: usize) -> bool {
+        let is_unlimited = self.tokens.is_none() && self.usd.is_none();
+        if running == 0 || is_unlimited {
             return !self.is_reached(spent.tokens, spent.usd);
         }
         let growth = 1.0 + (running + 1) as f64 / f64::from(spent.runs.max(1));
-        running < spent.runs as usize && !self.is_reached((spent.tokens as f64 * growth) as u64, spent.usd * growth)
+        let expected_tokens = (spent.tokens as f64 * growth) as u64;
+        let expected_usd = spent.usd * growth;
+        running < spent.runs as usize && !self.is_reached(expected_tokens, expected_usd)
     }
 
     pub fn left(&self, spent: &Spent) -> Self {
@@ -57,11 +60,11 @@ mod tests {
             let limit = random.u64(1..50_000);
             let cost = random.u64(50..3_000);
             let parallel = random.usize(1..300);
-            let total = Total { tokens: Some(limit), usd: None };
+            let total = TotalBudget { tokens: Some(limit), usd: None };
             let mut spent = Spent::default();
             let mut running = 0;
             loop {
-                while running < parallel && total.admits(&spent, running) {
+                while running < parallel && total.has_room(&spent, running) {
                     running += 1;
                 }
                 let Some(others) = running.checked_sub(1) else { break };

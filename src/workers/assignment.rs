@@ -11,7 +11,7 @@ use habitus_store::stored_by_name;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Pack;
+use super::Tarball;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
@@ -21,7 +21,7 @@ pub struct Assignment {
     pub context: String,
     pub skills: Vec<PackedSkill>,
     pub model: Option<String>,
-    /// The most that it may use.
+    /// The names of the only tools that it may use.
     pub tools: Option<Vec<String>>,
     pub limits: Limits,
     pub check: Option<Check>,
@@ -29,10 +29,17 @@ pub struct Assignment {
     pub expect: Option<String>,
     /// It is a job's run.
     pub job: bool,
-    /// What its session starts with. The same names come back.
+    /// The session state that it starts with. The result has the last values under the same names.
     pub state: BTreeMap<String, Value>,
 }
 
+impl Assignment {
+    pub fn can_be_judged(&self) -> bool {
+        self.check.is_some() || self.expect.is_some()
+    }
+}
+
+/// For one turn.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Limits {
@@ -45,7 +52,7 @@ pub struct Limits {
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 pub struct PackedSkill {
     pub name: String,
-    pub files: Pack,
+    pub files: Tarball,
 }
 
 impl PackedSkill {
@@ -55,7 +62,7 @@ impl PackedSkill {
         let name = skill.name;
         let reason = skill.state_reason;
         ensure!(skill.state != State::Quarantined, "{name} is quarantined ({reason}); see `habitus skill restore`");
-        Ok(Self { name, files: Pack::of_files(&files)? })
+        Ok(Self { name, files: Tarball::of_files(&files)? })
     }
 }
 
@@ -64,7 +71,7 @@ impl PackedSkill {
 pub struct Check {
     pub script: String,
     /// The skill whose check it is. The agent does not get this copy.
-    pub skill: Option<Pack>,
+    pub skill: Option<Tarball>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, clap::ValueEnum)]

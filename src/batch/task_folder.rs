@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-use super::store::MARKER;
+use super::location::MARKER;
 use super::task::Task;
 
 const LONGEST_NAME: usize = 60;
@@ -20,20 +20,25 @@ pub fn name_for(id: &str) -> String {
 
 /// Makes it anew, without whatever an earlier try left there.
 pub fn prepare(folder: &Path, task: &Task) -> Result<()> {
-    let prepare = || {
-        ensure!(habitus_sandbox::remove_folder(folder), "cannot remove what an earlier try left");
-        fs::create_dir_all(folder)?;
-        task.folder.as_deref().map_or(Ok(()), |source| copy(source, folder))?;
-        for (path, text) in &task.files {
-            let place = folder.join(path);
-            let is_linked = place.ancestors().take_while(|part| *part != folder).any(Path::is_symlink);
-            ensure!(!is_linked, "{path} would be written through a link");
-            place.parent().map_or(Ok(()), fs::create_dir_all)?;
-            fs::write(&place, text).with_context(|| format!("cannot write {path}"))?;
+    fill(folder, task).with_context(|| format!("cannot prepare {}", folder.display()))
+}
+
+fn fill(folder: &Path, task: &Task) -> Result<()> {
+    ensure!(habitus_sandbox::remove_folder(folder), "cannot remove what an earlier try left");
+    fs::create_dir_all(folder)?;
+    if let Some(source) = &task.folder {
+        copy(source, folder)?;
+    }
+    for (path, text) in &task.files {
+        let file = folder.join(path);
+        let is_linked = file.ancestors().take_while(|part| *part != folder).any(Path::is_symlink);
+        ensure!(!is_linked, "{path} would be written through a link");
+        if let Some(parent) = file.parent() {
+            fs::create_dir_all(parent)?;
         }
-        Ok(())
-    };
-    prepare().with_context(|| format!("cannot prepare {}", folder.display()))
+        fs::write(&file, text).with_context(|| format!("cannot write {path}"))?;
+    }
+    Ok(())
 }
 
 /// The source may well hold this batch's own folder, and others'.
@@ -43,14 +48,20 @@ fn copy(source: &Path, folder: &Path) -> Result<()> {
     for entry in walk.standard_filters(false).filter_entry(|entry| !is_batch(entry.path())).build().skip(1) {
         let from = entry?.into_path();
         let to = folder.join(from.strip_prefix(source)?);
-        let kind = from.symlink_metadata()?.file_type();
-        let copied = match () {
-            () if kind.is_symlink() => std::os::unix::fs::symlink(from.read_link()?, to),
-            () if kind.is_dir() => fs::create_dir(to),
-            () if kind.is_file() => fs::copy(&from, to).map(drop),
-            () => Ok(()),
-        };
-        copied.with_context(|| format!("cannot copy {}", from.display()))?;
+        copy_entry(&from, &to).with_context(|| format!("cannot copy {}", from.display()))?;
+    }
+    Ok(())
+}
+
+/// Sockets and the like are left out.
+fn copy_entry(from: &Path, to: &Path) -> std::io::Result<()> {
+    let kind = from.symlink_metadata()?.file_type();
+    if kind.is_symlink() {
+        std::os::unix::fs::symlink(from.read_link()?, to)?;
+    } else if kind.is_dir() {
+        fs::create_dir(to)?;
+    } else if kind.is_file() {
+        fs::copy(from, to)?;
     }
     Ok(())
 }

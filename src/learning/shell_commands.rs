@@ -26,7 +26,7 @@ pub fn lines(markdown: &str) -> Vec<Line<'_>> {
     let mut lines = Vec::new();
     for text in markdown.lines().map(str::trim) {
         if let Some(language) = text.strip_prefix("```").or(text.strip_prefix("~~~")) {
-            fence = fence.xor(Some(language.trim()));
+            fence = if fence.is_none() { Some(language.trim()) } else { None };
         } else if fence.is_none() && text.starts_with('#') {
             in_pitfalls = text.to_lowercase().contains("pitfall");
         } else if !text.is_empty() {
@@ -56,8 +56,10 @@ impl Line<'_> {
     pub fn code(&self) -> Vec<String> {
         match self.fence {
             Some(language) if !SHELLS.contains(&language) || self.text.starts_with('#') => Vec::new(),
-            Some(_) => vec![squeeze(self.text.trim_start_matches("$ "))],
-            None => self.text.split('`').skip(1).step_by(2).map(squeeze).filter(|code| !code.is_empty()).collect(),
+            Some(_) => vec![single_spaced(self.text.trim_start_matches("$ "))],
+            None => {
+                self.text.split('`').skip(1).step_by(2).map(single_spaced).filter(|code| !code.is_empty()).collect()
+            }
         }
     }
 
@@ -77,18 +79,22 @@ pub fn commands_in(files: &Files) -> BTreeSet<String> {
     lines(&body).iter().flat_map(Line::commands).collect()
 }
 
-pub fn squeeze(text: &str) -> String {
+pub fn single_spaced(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// The simple commands in a command line, each as its words. Quoting is ignored, which is near enough to compare them.
 fn simple_commands(line: &str) -> Vec<Vec<&str>> {
-    let parts = line.split(['\n', ';', '|']).flat_map(|part| part.split("&&"));
-    let words = parts.map(|part| {
-        let words = part.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
-        words.skip_while(|word| word.contains('=') || matches!(*word, "sudo" | "env")).collect::<Vec<_>>()
-    });
-    words.filter(|words| words.first().is_some_and(|program| *program != "cd")).collect()
+    let is_prefix = |word: &&str| word.contains('=') || matches!(*word, "sudo" | "env");
+    let mut commands = Vec::new();
+    for part in line.split(['\n', ';', '|']).flat_map(|part| part.split("&&")) {
+        let unquoted = part.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        let words: Vec<_> = unquoted.skip_while(is_prefix).collect();
+        if words.first().is_some_and(|program| *program != "cd") {
+            commands.push(words);
+        }
+    }
+    commands
 }
 
 fn is_placeholder(word: &str) -> bool {
@@ -98,52 +104,64 @@ fn is_placeholder(word: &str) -> bool {
         || (stem.len() > 1 && stem.chars().all(|c| c.is_ascii_uppercase() || c == '_'))
 }
 
-/// Whether `ran` is `recipe` with its placeholders filled in.
+/// Whether `ran` is `recipe`, a command as a skill gives it, with its placeholders filled in.
 fn is_instance(recipe: &[&str], ran: &[&str]) -> bool {
+    let mut arguments = recipe.iter().zip(ran).skip(1);
     recipe.len() == ran.len()
-        && recipe.iter().zip(ran).enumerate().all(|(at, (word, ran))| word == ran || (at > 0 && is_placeholder(word)))
+        && recipe.first() == ran.first()
+        && arguments.all(|(word, ran)| word == ran || is_placeholder(word))
 }
 
 /// Whether `text` has `phrase` other than inside a longer word.
 pub fn mentions(text: &str, phrase: &str) -> bool {
-    let joins = |c: Option<char>| c.is_some_and(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
-    text.match_indices(phrase)
-        .any(|(at, _)| !joins(text[..at].chars().next_back()) && !joins(text[at + phrase.len()..].chars().next()))
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    text.match_indices(phrase).any(|(at, _)| {
+        let before = &text[..at];
+        let after = &text[at + phrase.len()..];
+        !before.ends_with(is_in_word) && !after.starts_with(is_in_word)
+    })
 }
 
 /// The programs that a shell said it could not find.
 pub fn missing_programs(steps: &[Step]) -> BTreeSet<String> {
-    let mut missing = BTreeSet::new();
-    for (step, command) in steps.iter().filter_map(|step| Some((step, step.command()?))) {
-        for program in simple_commands(command).iter().map(|words| words[0]) {
-            let reports = [": command not found", ": not found"].map(|words| format!(" {program}{words}"));
-            if reports.iter().chain([&format!("command not found: {program}")]).any(|said| step.result.contains(said)) {
-                missing.insert(program.to_owned());
-            }
-        }
-    }
-    missing
+    steps.iter().flat_map(missing_in).map(str::to_owned).collect()
 }
 
-/// What ran, sorted by how it went.
-pub struct Record<'a> {
+fn missing_in(step: &Step) -> Vec<&str> {
+    let commands = simple_commands(step.command().unwrap_or_default());
+    let is_missing = |program: &&str| {
+        let by_bash = format!(" {program}: command not found");
+        let by_dash = format!(" {program}: not found");
+        let by_zsh = format!("command not found: {program}");
+        [by_bash, by_dash, by_zsh].iter().any(|complaint| step.result.contains(complaint))
+    };
+    commands.iter().map(|words| words[0]).filter(is_missing).collect()
+}
+
+/// The command lines that ran, sorted by how they went.
+pub struct CommandHistory<'a> {
     worked: Vec<&'a str>,
     failed: Vec<&'a str>,
     /// Programs that were missing, and never ran.
     missing: BTreeSet<String>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> CommandHistory<'a> {
     pub fn of(steps: &'a [Step]) -> Self {
-        // A pipeline hides a missing program behind the status of its last command.
-        let went_wrong = |step: &Step| step.failed || !missing_programs(std::slice::from_ref(step)).is_empty();
-        let commands = |failed| steps.iter().filter(move |step| went_wrong(step) == failed).filter_map(Step::command);
-        let worked: Vec<_> = commands(false).collect();
-        let mut missing = missing_programs(steps);
-        for words in worked.iter().flat_map(|command| simple_commands(command)) {
-            missing.remove(words[0]);
+        let mut history = Self { worked: Vec::new(), failed: Vec::new(), missing: missing_programs(steps) };
+        for step in steps {
+            let Some(command) = step.command() else { continue };
+            // A pipeline hides a missing program behind the status of its last command.
+            if step.failed || !missing_in(step).is_empty() {
+                history.failed.push(command);
+                continue;
+            }
+            history.worked.push(command);
+            for words in simple_commands(command) {
+                history.missing.remove(words[0]);
+            }
         }
-        Self { worked, failed: commands(true).collect(), missing }
+        history
     }
 
     /// A command that `line` recommends, although it never once worked.
@@ -152,24 +170,33 @@ impl<'a> Record<'a> {
             return None;
         }
         let code = line.code();
-        if code.is_empty() && line.fence.is_none() {
-            let prose = squeeze(line.text);
-            let failed = self.failed.iter().map(|command| squeeze(command));
-            let worked = |command: &str| self.worked.iter().any(|other| squeeze(other).contains(command));
-            return failed.filter(|command| command.contains(' ')).find(|it| mentions(&prose, it) && !worked(it));
+        if code.is_empty() && line.is_prose() {
+            return self.only_failed_in_prose(&single_spaced(line.text));
         }
-        code.into_iter().find(|code| {
-            let recipe = simple_commands(code);
-            // It is unknown which part of a compound command failed, so only the whole is held against a skill.
-            let is_whole = |ran: &&str| {
-                let ran = simple_commands(ran);
-                !ran.is_empty()
-                    && recipe.windows(ran.len()).any(|part| {
-                        part.iter().zip(&ran).all(|(recipe, ran)| is_instance(recipe, ran))
-                            && !part.iter().all(|recipe| self.has_worked(recipe))
-                    })
-            };
-            recipe.iter().any(|words| self.missing.contains(words[0])) || self.failed.iter().any(is_whole)
+        code.into_iter().find(|code| self.never_worked(&simple_commands(code)))
+    }
+
+    /// For a line that gives a command without backticks.
+    fn only_failed_in_prose(&self, prose: &str) -> Option<String> {
+        let worked_too = |command: &str| self.worked.iter().any(|other| single_spaced(other).contains(command));
+        let mut failed = self.failed.iter().map(|command| single_spaced(command));
+        failed.find(|command| command.contains(' ') && mentions(prose, command) && !worked_too(command))
+    }
+
+    fn never_worked(&self, recipes: &[Vec<&str>]) -> bool {
+        let needs_missing_program = recipes.iter().any(|words| self.missing.contains(words[0]));
+        needs_missing_program || self.failed.iter().any(|failed| self.repeats_failure(recipes, failed))
+    }
+
+    /// It is unknown which part of a compound command failed, so only the whole is held against a skill.
+    fn repeats_failure(&self, recipes: &[Vec<&str>], failed: &str) -> bool {
+        let failed = simple_commands(failed);
+        if failed.is_empty() {
+            return false;
+        }
+        recipes.windows(failed.len()).any(|stretch| {
+            let is_the_same = stretch.iter().zip(&failed).all(|(recipe, ran)| is_instance(recipe, ran));
+            is_the_same && !stretch.iter().all(|recipe| self.has_worked(recipe))
         })
     }
 
@@ -183,17 +210,24 @@ impl<'a> Record<'a> {
 /// Whether a step ran one of the commands in `markdown`, with whatever data.
 pub fn follows(markdown: &str, step: &Step) -> bool {
     let ran = simple_commands(step.command().unwrap_or_default());
+    let was_run = |recipe: &Vec<&str>| ran.iter().any(|ran| resembles(recipe, ran));
+    let mut commands = lines(markdown).into_iter().filter(|line| !line.in_pitfalls).flat_map(|line| line.commands());
+    commands.any(|command| simple_commands(&command).iter().any(was_run))
+}
+
+/// Whether `ran` has the recipe's program, and most of those of its arguments that are not data.
+fn resembles(recipe: &[&str], ran: &[&str]) -> bool {
+    if recipe[0] != ran[0] {
+        return false;
+    }
     let is_data = |word: &str| is_placeholder(word) || word.contains(|c: char| c.is_ascii_digit() || "./".contains(c));
-    let runs = |recipe: &[&str]| {
-        let fixed: Vec<_> = recipe[1..].iter().filter(|word| !is_data(word)).collect();
-        ran.iter().filter(|ran| ran[0] == recipe[0]).any(|ran| match fixed.len() {
-            // With only data to go by, as in `cat notes.txt`, the shape must be the same.
-            0 => ran.len() == recipe.len() && ran.iter().zip(recipe).skip(1).all(|(ran, word)| same_kind(word, ran)),
-            count => 2 * fixed.iter().filter(|word| ran.contains(word)).count() > count,
-        })
-    };
-    let commands = lines(markdown).into_iter().filter(|line| !line.in_pitfalls).flat_map(|line| line.commands());
-    commands.into_iter().any(|command| simple_commands(&command).iter().any(|recipe| runs(recipe)))
+    let fixed: Vec<_> = recipe[1..].iter().filter(|word| !is_data(word)).collect();
+    if fixed.is_empty() {
+        // With only data to go by, as in `cat notes.txt`, the shape must be the same.
+        return ran.len() == recipe.len() && recipe.iter().zip(ran).skip(1).all(|(word, ran)| same_kind(word, ran));
+    }
+    let shared = fixed.iter().filter(|word| ran.contains(word)).count();
+    2 * shared > fixed.len()
 }
 
 /// Whether `ran` could stand where a recipe has `word`: a file of the same type, or anything for a placeholder.
@@ -228,8 +262,8 @@ mod tests {
             ran("make test", false, ""),
             ran("cat gone.txt", true, ""),
         ];
-        let record = Record::of(&steps);
-        let refused = |text| lines(text).iter().any(|line| record.only_failed(line).is_some());
+        let history = CommandHistory::of(&steps);
+        let refused = |text| lines(text).iter().any(|line| history.only_failed(line).is_some());
         for text in ["Run `python3  sum.py <file>`", "```sh\ncsvstat --mean FILE\n```", "1. Run cat gone.txt first."] {
             assert!(refused(text), "{text}");
         }
@@ -261,7 +295,7 @@ mod tests {
         for _ in 0..3_000 {
             let skill = text();
             let steps = [ran(&text(), true, &text()), ran(&text(), false, "")];
-            let blamed = lines(&skill).iter().filter_map(|line| Record::of(&steps).only_failed(line)).count();
+            let blamed = lines(&skill).iter().filter_map(|line| CommandHistory::of(&steps).only_failed(line)).count();
             assert!(blamed <= skill.lines().count());
             assert!(!follows(&skill, &steps[1]) || skill.contains('`'));
         }
