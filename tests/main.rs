@@ -23,7 +23,7 @@ mod jobs;
 mod learning;
 mod memory;
 mod providers;
-mod reach;
 mod sandbox;
 mod skills;
 mod study;
+mod web_tools;

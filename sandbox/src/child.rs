@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use habitus_config::Config;
@@ -13,7 +14,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use super::supervisor::{self, Confinement, Orders};
+use super::supervisor::{self, Assignment, Confinement};
 
 pub struct Launch {
     pub program: OsString,
@@ -28,18 +29,20 @@ pub struct Launch {
 
 impl Launch {
     pub fn new(program: impl Into<OsString>, folder: impl Into<PathBuf>) -> Self {
-        let stdin = Stdio::null();
-        let stdout = Stdio::null();
-        let stderr = Stdio::null();
         Self {
             program: program.into(),
-            arguments: vec![],
+            arguments: Vec::new(),
             folder: folder.into(),
-            variables: vec![],
-            stdin,
-            stdout,
-            stderr,
+            variables: Vec::new(),
+            stdin: Stdio::null(),
+            stdout: Stdio::null(),
+            stderr: Stdio::null(),
         }
+    }
+
+    /// With a pipe for each standard stream.
+    pub fn piped(self) -> Self {
+        Self { stdin: Stdio::piped(), stdout: Stdio::piped(), stderr: Stdio::piped(), ..self }
     }
 }
 
@@ -73,7 +76,8 @@ pub struct Child {
 
 /// What a program wrote, and how it ended.
 pub struct Captured {
-    pub status: i32,
+    /// `None` if it ran out of time.
+    pub status: Option<i32>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
@@ -89,7 +93,7 @@ pub(super) async fn spawn_with(config: &Config, launch: Launch, confinement: Opt
     let mut environment = super::environment::inherited(config);
     let variables = habitus_net::proxy_variables(config).into_iter().chain(variables);
     environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
-    let orders = Orders { program, arguments, folder: folder.into(), confinement };
+    let assignment = Assignment { program, arguments, folder: folder.into(), confinement };
 
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let descriptor = theirs.as_raw_fd();
@@ -103,7 +107,7 @@ pub(super) async fn spawn_with(config: &Config, launch: Launch, confinement: Opt
 
     ours.set_nonblocking(true)?;
     let (reports, mut lifeline) = UnixStream::from_std(ours)?.into_split();
-    lifeline.write_all((serde_json::to_string(&orders)? + "\n").as_bytes()).await?;
+    lifeline.write_all((serde_json::to_string(&assignment)? + "\n").as_bytes()).await?;
     let mut child = Child {
         stdin: supervisor.stdin.take(),
         stdout: supervisor.stdout.take(),
@@ -157,7 +161,7 @@ impl Child {
     }
 
     /// Feeds the program and keeps the first `limit` bytes of each output. What it leaves running is ended.
-    pub(super) async fn capture(&mut self, input: &[u8], limit: u64, timeout: std::time::Duration) -> (Captured, bool) {
+    pub(super) async fn capture(&mut self, input: &[u8], limit: u64, timeout: Duration) -> Captured {
         let stdin = self.stdin.take();
         let stdout = self.stdout.take();
         let stderr = self.stderr.take();
@@ -168,13 +172,12 @@ impl Child {
             }
         };
         let finish = async {
-            let in_time = tokio::time::timeout(timeout, self.wait()).await.is_ok();
+            let status = tokio::time::timeout(timeout, self.wait()).await.ok();
             self.stop().await;
-            (self.wait().await, in_time)
+            status
         };
-        let ((), stdout, stderr, (status, in_time)) =
-            tokio::join!(feed, keep(stdout, limit), keep(stderr, limit), finish);
-        (Captured { status, stdout, stderr }, in_time)
+        let ((), stdout, stderr, status) = tokio::join!(feed, keep(stdout, limit), keep(stderr, limit), finish);
+        Captured { status, stdout, stderr }
     }
 }
 

@@ -5,12 +5,11 @@ use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use habitus_config::template::{fill, section};
 
 use super::child::spawn_with;
 use super::supervisor::Confinement;
 use super::{Access, Action, Child, Launch, Mode, Sandbox, environment};
-use crate::{Grant, Requester};
+use crate::Requester;
 
 /// Nobody is at the terminal to page through output or to type a password.
 const UNATTENDED: [(&str, &str); 6] = [
@@ -21,8 +20,6 @@ const UNATTENDED: [(&str, &str); 6] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
 ];
-const DENIALS: [&str; 3] = ["read-only file system", "permission denied", "operation not permitted"];
-const NETWORK_FAILURES: [&str; 4] = ["resolve", "connect", "name resolution", "socket"];
 
 pub struct Shell<'a> {
     pub command: &'a str,
@@ -45,34 +42,45 @@ pub struct Started {
     pub remote: bool,
 }
 
+/// What stands between a command and the machine.
+enum Barrier {
+    Sandbox(Confinement),
+    /// It runs on another machine that may be changed freely, such as a container.
+    OtherMachine,
+    /// Nothing does, so it needs approval under this rule.
+    None {
+        rule: String,
+    },
+}
+
 impl Sandbox {
     pub async fn start(&self, shell: Shell<'_>, requester: &dyn Requester) -> Result<Started> {
         let remote = self.remote()?;
-        let (launch, confinement, unconfined_because) = match &remote {
+        let (launch, barrier) = match &remote {
             Some(remote) => {
                 let mark = uuid::Uuid::new_v4().simple().to_string();
                 let launch = remote.launch("run", &[shell.workdir.unwrap_or("."), shell.command, &mark]);
-                (launch, None, remote.rule(true))
+                let barrier = remote.rule(true).map_or(Barrier::OtherMachine, |rule| Barrier::None { rule });
+                (launch, barrier)
             }
-            None => {
-                let launch = self.local_shell(&shell, requester)?;
-                match self.confine(&shell, requester).await? {
-                    Ok(confinement) => (launch, Some(confinement), None),
-                    Err(rule) => (launch, None, Some(rule)),
-                }
+            None => (self.local_shell(&shell, requester)?, self.confine(&shell, requester).await?),
+        };
+        let mut approved = false;
+        let confinement = match barrier {
+            Barrier::Sandbox(confinement) => Some(confinement),
+            Barrier::OtherMachine => None,
+            Barrier::None { rule } => {
+                let place = match (&remote, shell.workdir) {
+                    (Some(remote), Some(folder)) => format!("on {} in {folder}", remote.name()),
+                    (Some(remote), None) => format!("on {}", remote.name()),
+                    (None, _) => format!("in {}", launch.folder.display()),
+                };
+                let what = format!("run with no sandbox {place}: {}", shell.command);
+                self.permit(Action::exactly(what, rule), requester).await?;
+                approved = self.mode() < Mode::Full;
+                None
             }
         };
-        let approved = unconfined_because.is_some() && self.mode() < Mode::Full;
-        if let Some(rule) = unconfined_because {
-            let place = match &remote {
-                Some(remote) => {
-                    format!("on {}{}", remote.name(), shell.workdir.map(|at| format!(" in {at}")).unwrap_or_default())
-                }
-                None => format!("in {}", launch.folder.display()),
-            };
-            let what = format!("run with no sandbox {place}: {}", shell.command);
-            self.permit(Action { needs: Mode::Full, key: what.clone(), what, rule }, requester).await?;
-        }
         let (output, writer) = std::io::pipe()?;
         let launch =
             Launch { stdin: Stdio::piped(), stdout: writer.try_clone()?.into(), stderr: writer.into(), ..launch };
@@ -95,10 +103,11 @@ impl Sandbox {
         Ok(Launch { arguments, variables, ..Launch::new(program.unwrap_or("/bin/sh"), folder) })
     }
 
-    /// The confinement for a command or, if it is to have none, the rule that stands against that.
-    async fn confine(&self, shell: &Shell<'_>, requester: &dyn Requester) -> Result<Result<Confinement, String>> {
+    async fn confine(&self, shell: &Shell<'_>, requester: &dyn Requester) -> Result<Barrier> {
         if shell.unsandboxed || self.mode() == Mode::Full {
-            return Ok(Err(format!("sandbox.mode is {}, so commands run in the sandbox", self.mode())));
+            return Ok(Barrier::None {
+                rule: format!("sandbox.mode is {}, so commands run in the sandbox", self.mode()),
+            });
         }
         let mut policy = self.policy()?;
         if let Some(wanted) = shell.write_to.filter(|folder| !folder.trim().is_empty()) {
@@ -112,36 +121,9 @@ impl Sandbox {
                 policy.allow_writing(&folder);
             }
         }
-        Ok(policy.confinement().map_err(|why| format!("{why}, so each command needs approval")))
+        Ok(match policy.confinement() {
+            Ok(confinement) => Barrier::Sandbox(confinement),
+            Err(why) => Barrier::None { rule: format!("{why}, so each command needs approval") },
+        })
     }
-
-    /// If the sandbox may be why a confined command went wrong: the rule, and how to ask for more.
-    pub fn explain(&self, output: &str, failed: bool, requester: &dyn Requester) -> Result<Option<String>> {
-        let lowered = output.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| lowered.contains(phrase));
-        if !failed && !says(&DENIALS) {
-            return Ok(None);
-        }
-        let policy = self.policy()?;
-        let rule = if paths_in(output).any(|path| policy.access(path) == Access::Hidden) {
-            self.rule_for_secrets()
-        } else if failed && !policy.network && says(&NETWORK_FAILURES) {
-            "commands have no network (see sandbox.mode and sandbox.network)".to_owned()
-        } else if says(if failed { &DENIALS } else { &DENIALS[..1] }) {
-            let denials =
-                output.lines().filter(|line| DENIALS.iter().any(|denial| line.to_lowercase().contains(denial)));
-            let mut refused = denials.filter_map(|line| paths_in(line).last()?.parent());
-            if let Some(folder) = refused.find(|folder| policy.zone_of(folder).is_none() && folder.parent().is_some()) {
-                requester.report_denial(Grant::Folder(folder.to_owned()));
-            }
-            self.rule_for_writing()
-        } else {
-            return Ok(None);
-        };
-        Ok(Some(fill(section(include_str!("notes.md"), "blocked"), &[("rule", &rule)])))
-    }
-}
-
-fn paths_in(text: &str) -> impl Iterator<Item = &Path> {
-    text.split([' ', '\n', '\'', '"', ':', '‘', '’']).filter(|word| word.starts_with('/')).map(Path::new)
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -117,19 +116,15 @@ impl Sandbox {
         let launch = Launch {
             arguments: run.arguments,
             variables: [environment::for_temp_folder(temp.path()), self.variables_for_all(), run.variables].concat(),
-            stdin: Stdio::piped(),
-            stdout: Stdio::piped(),
-            stderr: Stdio::piped(),
-            ..Launch::new(run.program, folder)
+            ..Launch::new(run.program, folder).piped()
         };
         let mut child = spawn_with(&self.config, launch, confinement).await?;
         // With room to spare, so that a secret across the limit is masked and not cut.
-        let (output, in_time) = child.capture(&run.stdin, (OUTPUT_LIMIT + (64 << 10)) as u64, run.timeout).await;
+        let output = child.capture(&run.stdin, (OUTPUT_LIMIT + (64 << 10)) as u64, run.timeout).await;
         let text = |bytes: &[u8]| {
             clip::head(&self.config.secrets.mask(&String::from_utf8_lossy(bytes)), OUTPUT_LIMIT).to_owned()
         };
-        let status = in_time.then_some(output.status);
         let cut = output.stdout.len() > OUTPUT_LIMIT;
-        Ok(Finished { status, stdout: text(&output.stdout), stderr: text(&output.stderr), cut })
+        Ok(Finished { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr), cut })
     }
 }

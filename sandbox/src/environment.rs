@@ -6,7 +6,6 @@ use std::sync::PoisonError;
 
 use anyhow::Result;
 use habitus_config::Config;
-use habitus_memory::OWNER;
 use habitus_memory::journal::TurnId;
 
 use super::{Action, Sandbox};
@@ -55,6 +54,7 @@ pub(super) fn for_temp_folder(temp: &Path) -> Vec<(String, String)> {
     places.map(|(name, path)| (name.to_owned(), path.display().to_string())).into()
 }
 
+/// What the owner is asked, and the key of their approval.
 fn key(skill: &str, name: &str) -> String {
     format!("give {name} to the skill {skill}")
 }
@@ -76,12 +76,10 @@ impl Sandbox {
             if is_public || self.shared_names().any(|shared| shared == name) {
                 continue;
             }
-            let rule = "commands get no secrets and nothing from .env, unless sandbox.grants lists it".to_owned();
-            let action = Action { needs: super::Mode::Full, what: key(skill, name), rule, key: key(skill, name) };
-            if self.session.person == OWNER
-                && (self.is_granted(skill, name)? || self.ask(action, requester).await.is_ok())
-            {
-                let mut grants = self.grants.lock().unwrap_or_else(PoisonError::into_inner);
+            let rule = "commands get no secrets and nothing from .env, unless sandbox.grants lists it";
+            let action = Action::exactly(key(skill, name), rule);
+            if self.is_owners() && (self.is_granted(skill, name)? || self.ask(action, requester).await.is_ok()) {
+                let mut grants = self.skill_variables.lock().unwrap_or_else(PoisonError::into_inner);
                 grants.retain(|grant| grant.skill != skill || grant.name != *name);
                 grants.push(SkillVariable { skill: skill.to_owned(), name: name.clone(), turn: requester.turn() });
             } else {
@@ -107,7 +105,7 @@ impl Sandbox {
     pub(super) fn variables_for(&self, command: &str, requester: &dyn Requester) -> Result<Vec<(String, String)>> {
         let mut variables = self.variables_for_all();
         for SkillVariable { skill, name, turn: opened } in
-            self.grants.lock().unwrap_or_else(PoisonError::into_inner).iter()
+            self.skill_variables.lock().unwrap_or_else(PoisonError::into_inner).iter()
         {
             let named = command.contains(name) || command.contains(&format!("/{skill}/"));
             if *opened == requester.turn() || (named && self.is_granted(skill, name)?) {

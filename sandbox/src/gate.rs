@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use habitus_config::clip;
+use anyhow::{Result, bail, ensure};
 use habitus_config::settings::GuestTool;
-use habitus_memory::OWNER;
-use rusqlite::params;
 
 use super::paths::resolve;
 use super::{Access, Mode, Sandbox};
+use crate::store::Lifetime;
 use crate::{Decision, Grant, Requester};
 
+/// With the folder after it, the key of an approval to write there. Stored approvals have it, so it cannot change.
 const WRITE_KEY: &str = "write in ";
 
 /// A side effect that is about to happen.
@@ -26,6 +25,14 @@ pub struct Action {
     pub key: String,
 }
 
+impl Action {
+    /// Allowed unasked only in full mode. An approval covers this action word for word, and no other.
+    pub fn exactly(what: impl Into<String>, rule: impl Into<String>) -> Self {
+        let what = what.into();
+        Self { needs: Mode::Full, key: what.clone(), what, rule: rule.into() }
+    }
+}
+
 impl Sandbox {
     /// Passes if the mode or the owner allows the action. The error names the rule.
     pub async fn permit(&self, action: Action, requester: &dyn Requester) -> Result<()> {
@@ -33,11 +40,6 @@ impl Sandbox {
         let may_act = self.is_owners() || GuestTool::LOCAL.into_iter().any(granted) || granted(GuestTool::Browser);
         ensure!(may_act, "refused: only the owner's sessions may {}", action.what);
         if self.mode() >= action.needs { Ok(()) } else { self.ask(action, requester).await }
-    }
-
-    /// What the owner has allowed for always holds only in their own sessions.
-    fn is_owners(&self) -> bool {
-        self.session.person == OWNER
     }
 
     pub(super) async fn ask(&self, action: Action, requester: &dyn Requester) -> Result<()> {
@@ -49,31 +51,23 @@ impl Sandbox {
         let what = mask(&action.what);
         let rule = if action.rule.is_empty() { format!("sandbox.mode is {}", self.mode()) } else { mask(&action.rule) };
         let decision = requester.ask_approval(&what, &rule).await?;
-        let root = match decision {
+        let lifetime = match decision {
             None => bail!("refused, since nobody is here to approve it. The rule: {rule}"),
             Some(Decision::Deny) => bail!("the user refused; do not try another way round. The rule: {rule}"),
             Some(Decision::Once) => return Ok(()),
-            Some(Decision::Session) => Some(self.session.lineage),
-            Some(Decision::Always) => (!self.is_owners()).then_some(self.session.lineage),
+            Some(Decision::Session) => Lifetime::Session,
+            Some(Decision::Always) => Lifetime::Always,
         };
-        let insert = "INSERT INTO approvals (root, key, what) VALUES (?, ?, ?)";
-        self.db.write(|db| Ok(db.execute(insert, params![root, mask(&action.key), what]).map(drop)?))
+        self.approvals.add(lifetime, &mask(&action.key), &what)
     }
 
     pub(super) fn is_approved(&self, key: &str) -> Result<bool> {
-        let query = "SELECT 1 FROM approvals WHERE key = ? AND (root IS NULL AND ? OR root = ?)";
-        let key = self.config.secrets.mask(key);
-        self.db.read(|db| Ok(db.prepare_cached(query)?.exists(params![key, self.is_owners(), self.session.lineage])?))
+        self.approvals.contains(&self.config.secrets.mask(key))
     }
 
     pub(super) fn approved_folders(&self) -> Result<Vec<PathBuf>> {
-        let query = "SELECT key FROM approvals WHERE key GLOB ?1 || '*' AND (root IS NULL AND ?2 OR root = ?3)";
-        self.db.read(|db| {
-            let mut statement = db.prepare_cached(query)?;
-            let keys = statement
-                .query_map(params![WRITE_KEY, self.is_owners(), self.session.lineage], |row| row.get::<_, String>(0))?;
-            keys.map(|key| Ok(key?.trim_start_matches(WRITE_KEY).into())).collect()
-        })
+        let folders = self.approvals.keys_after(WRITE_KEY)?;
+        Ok(folders.into_iter().map(PathBuf::from).collect())
     }
 
     /// Where a path that a file tool wants to read really leads, if it may be read.
@@ -100,8 +94,8 @@ impl Sandbox {
         );
         if policy.is_protected(&real) {
             let what = format!("change {}", real.display());
-            let rule = "start-up files, programs and what sandbox.readable lists are read-only".to_owned();
-            self.permit(Action { needs: Mode::Full, key: what.clone(), what, rule }, requester).await?;
+            let rule = "start-up files, programs and what sandbox.readable lists are read-only";
+            self.permit(Action::exactly(what, rule), requester).await?;
         } else {
             let folder = real.parent().unwrap_or(&real);
             let name = real.file_name().unwrap_or_default();
@@ -129,30 +123,5 @@ impl Sandbox {
 
     pub(super) fn rule_for_secrets(&self) -> String {
         format!("sandbox.mode is {}, so the agent's home, the user's keys and sandbox.hidden are hidden", self.mode())
-    }
-
-    /// `/approvals`: lists the standing approvals, after taking back any that `arguments` names.
-    pub fn review_approvals(&self, arguments: &str) -> Result<String> {
-        ensure!(self.is_owners(), "only the owner can see and change approvals");
-        let root = self.session.lineage;
-        let revoked: Option<Option<i64>> = match arguments.to_lowercase().split_whitespace().collect::<Vec<_>>()[..] {
-            [] => None,
-            ["revoke", "all"] => Some(None),
-            ["revoke", number] => Some(Some(number.parse().context("give a number from /approvals, or `all`")?)),
-            _ => bail!("use /approvals, /approvals revoke NUMBER or /approvals revoke all"),
-        };
-        self.db.write(|db| {
-            if let Some(id) = revoked {
-                let delete = "DELETE FROM approvals WHERE (root IS NULL OR root = ?1) AND (?2 IS NULL OR id = ?2)";
-                ensure!(db.execute(delete, params![root, id])? > 0, "there is no such approval; /approvals lists them");
-            }
-            let mut statement = db.prepare("SELECT id, root, what FROM approvals WHERE root IS NULL OR root = ?")?;
-            let lines = statement.query_map([root], |row| {
-                let span = if row.get::<_, Option<i64>>(1)?.is_some() { "session" } else { "always " };
-                Ok(format!("{:>3}  {span}  {}", row.get::<_, i64>(0)?, clip::line(&row.get::<_, String>(2)?, 200)))
-            })?;
-            let lines = lines.collect::<rusqlite::Result<Vec<_>>>()?;
-            Ok(if lines.is_empty() { "No standing approvals.".to_owned() } else { lines.join("\n") })
-        })
     }
 }

@@ -1,15 +1,17 @@
-//! Permissions, approvals and confined processes.
+//! Permissions, approvals and confined processes. It knows no agent, and not which tool is asking.
 //!
 //! A [`Policy`] says what may be read and written. File tools consult it; for commands the kernel enforces it.
 //!
 //! Internal to Habitus: nothing here is a stable API.
 #![doc(hidden)]
 
+mod approvals_command;
 mod child;
 mod command;
 mod confined;
 mod environment;
 mod forgetting;
+mod explain;
 mod gate;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -22,6 +24,7 @@ mod requester;
 mod seatbelt;
 mod status;
 mod stderr_tail;
+mod store;
 mod supervisor;
 mod temp;
 
@@ -37,6 +40,7 @@ pub use forgetting::forget_approvals;
 pub use gate::Action;
 use habitus_config::Config;
 pub use habitus_config::settings::SandboxMode as Mode;
+use habitus_memory::OWNER;
 use habitus_memory::journal::Session;
 use habitus_store::Db;
 pub use permissions::Permissions;
@@ -56,11 +60,11 @@ use self::seatbelt as system;
 /// The one gate for a session's side effects. Its subagents share it.
 pub struct Sandbox {
     config: Config,
-    db: Db,
+    approvals: store::Approvals,
     session: Session,
     permissions: Permissions,
     temp: Arc<OnceLock<temp::TempFolder>>,
-    grants: Arc<Mutex<Vec<environment::SkillVariable>>>,
+    skill_variables: Arc<Mutex<Vec<environment::SkillVariable>>>,
     /// Held while the owner is asked, so that one answer serves all who wait for it.
     asking: tokio::sync::Mutex<()>,
 }
@@ -68,12 +72,12 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn for_session(config: &Config, db: &Db, session: &Session) -> Self {
         Self {
-            db: db.clone(),
+            approvals: store::Approvals { db: db.clone(), lineage: session.lineage, is_owner: session.person == OWNER },
             config: config.clone(),
             session: session.clone(),
             permissions: Permissions::default(),
             temp: Arc::default(),
-            grants: Arc::default(),
+            skill_variables: Arc::default(),
             asking: tokio::sync::Mutex::default(),
         }
     }
@@ -84,7 +88,7 @@ impl Sandbox {
 
     /// Takes over the `$TMPDIR` and the skills' variables of the sandbox that the session had under earlier settings.
     pub fn continuing(self, earlier: &Self) -> Self {
-        Self { temp: earlier.temp.clone(), grants: earlier.grants.clone(), ..self }
+        Self { temp: earlier.temp.clone(), skill_variables: earlier.skill_variables.clone(), ..self }
     }
 
     pub fn permissions(&self) -> &Permissions {
@@ -99,6 +103,10 @@ impl Sandbox {
         self.config.settings.sandbox.writable.iter().chain(self.permissions.folders()).cloned().collect()
     }
 
+    fn is_owners(&self) -> bool {
+        self.session.person == OWNER
+    }
+
     fn has_network(&self) -> bool {
         self.mode() > Mode::ReadOnly && self.config.settings.sandbox.network && !self.permissions.no_network
     }
@@ -106,7 +114,7 @@ impl Sandbox {
     /// A guest who was granted the terminal is never unconfined.
     pub fn mode(&self) -> Mode {
         let mode = self.config.settings.sandbox.mode;
-        let may_be_unconfined = self.session.person == habitus_memory::OWNER && !self.permissions.no_network;
+        let may_be_unconfined = self.is_owners() && !self.permissions.no_network;
         if may_be_unconfined { mode } else { mode.min(Mode::Workspace) }
     }
 

@@ -101,7 +101,7 @@ impl Policy {
     }
 
     /// What would hold for `path` if it were not a zone itself.
-    pub(super) fn around(&self, path: &Path) -> Access {
+    pub(super) fn access_of_parent(&self, path: &Path) -> Access {
         path.parent().map_or(Access::Read, |parent| self.access(parent))
     }
 
@@ -125,7 +125,7 @@ impl Policy {
     /// Allows a path, unless it leads through a link that a command could have planted.
     fn open_up(&mut self, path: &Path, access: Access) {
         let Ok(resolved) = resolve(path) else { return };
-        if resolved.links.iter().all(|link| self.around(link) != Access::Write) {
+        if resolved.links.iter().all(|link| self.access_of_parent(link) != Access::Write) {
             self.zones.insert(resolved.path, access);
         }
     }
@@ -142,20 +142,22 @@ impl Policy {
     pub(super) fn pins(&self) -> BTreeSet<&Path> {
         let protected = self.zones.iter().filter(|(_, access)| **access != Access::Write).map(|(path, _)| path);
         let on_the_way = protected.chain(&self.links).flat_map(|path| path.ancestors());
-        on_the_way.filter(|path| !self.zones.contains_key(*path) && self.around(path) == Access::Write).collect()
+        on_the_way
+            .filter(|path| !self.zones.contains_key(*path) && self.access_of_parent(path) == Access::Write)
+            .collect()
     }
 
     /// Leaves out the zones that do not exist or that change nothing, since the kernel needs no rule for them.
     pub(super) fn pruned(mut self) -> Self {
         // Otherwise a command could make it, and put its own key there.
         let keys = std::env::home_dir().and_then(|user| resolve(&user.join(".ssh")).ok());
-        if let Some(keys) = keys.filter(|keys| self.around(&keys.path) == Access::Write) {
+        if let Some(keys) = keys.filter(|keys| self.access_of_parent(&keys.path) == Access::Write) {
             use std::os::unix::fs::DirBuilderExt;
             let _ = std::fs::DirBuilder::new().mode(0o700).create(keys.path);
         }
         self.zones.retain(|path, _| path.exists());
         let replaced = |path: &PathBuf| self.stand_in.as_ref().is_some_and(|(folder, _)| folder == path);
-        let matters = |(path, access): &(&PathBuf, &Access)| self.around(path) != **access || replaced(path);
+        let matters = |(path, access): &(&PathBuf, &Access)| self.access_of_parent(path) != **access || replaced(path);
         self.zones = self.zones.iter().filter(matters).map(|(path, access)| (path.clone(), *access)).collect();
         self
     }
@@ -171,11 +173,12 @@ impl Sandbox {
             self.open_working_folder(&mut policy);
         }
         self.approved_folders()?.iter().for_each(|folder| policy.allow_writing(folder));
-        let is_owners = self.session.person == habitus_memory::OWNER;
-        let folders = self.writable_folders();
-        let writable = folders.iter().filter(|_| is_owners && self.mode() > Mode::ReadOnly);
-        self.open_listed(&mut policy, writable, Access::Write);
-        self.open_listed(&mut policy, settings.readable.iter().filter(|_| is_owners), Access::Read);
+        if self.is_owners() {
+            if self.mode() > Mode::ReadOnly {
+                self.open_listed(&mut policy, self.writable_folders().iter(), Access::Write);
+            }
+            self.open_listed(&mut policy, settings.readable.iter(), Access::Read);
+        }
         policy.set(&self.session.files_folder(&self.config.paths), Access::Read);
         if let Some(temp) = self.temp.get() {
             policy.set(temp.path(), Access::Write);

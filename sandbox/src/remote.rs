@@ -1,6 +1,5 @@
 //! Another machine, reached by `ssh`, `docker exec` or `podman exec`. Its side of the work is `remote.sh`.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +9,7 @@ use habitus_config::{Config, clip, expand_tilde};
 use super::{Launch, Mode};
 
 const SCRIPT: &str = include_str!("remote.sh");
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 /// The owner's options come first, and `ssh` keeps the first value that it is given.
 const SSH_DEFAULTS: [&str; 5] =
     ["BatchMode=yes", "ConnectTimeout=15", "ServerAliveInterval=15", "ControlMaster=no", "LogLevel=ERROR"];
@@ -81,18 +80,16 @@ impl<'a> Remote<'a> {
 
     /// Runs one operation of the script, and gives at most `limit` bytes of its output.
     pub async fn call(&self, operation: &str, arguments: &[&str], input: &[u8], limit: u64) -> Result<Vec<u8>> {
-        let stdin = Stdio::piped();
-        let stdout = Stdio::piped();
-        let stderr = Stdio::piped();
-        let mut child =
-            super::spawn(self.config, Launch { stdin, stdout, stderr, ..self.launch(operation, arguments) }).await?;
-        let (mut output, in_time) = child.capture(input, limit.saturating_add(1 << 16), PATIENCE).await;
-        ensure!(in_time, "{} did not answer within {} seconds", self.name, PATIENCE.as_secs());
-        ensure!(output.status == 0, "on {}: {}", self.name, clip::line(&String::from_utf8_lossy(&output.stderr), 400));
+        let mut child = super::spawn(self.config, self.launch(operation, arguments).piped()).await?;
+        let mut output = child.capture(input, limit.saturating_add(1 << 16), TIMEOUT).await;
+        let too_slow = || format!("{} did not answer within {} seconds", self.name, TIMEOUT.as_secs());
+        let status = output.status.with_context(too_slow)?;
+        ensure!(status == 0, "on {}: {}", self.name, clip::line(&String::from_utf8_lossy(&output.stderr), 400));
         // A login script may have printed something first.
         const START: &[u8] = b"habitus-output\n";
         let start = output.stdout.windows(START.len()).position(|window| window == START);
-        output.stdout.drain(..start.with_context(|| format!("{} gave no answer", self.name))? + START.len());
+        let start = start.with_context(|| format!("{} gave no answer", self.name))?;
+        output.stdout.drain(..start + START.len());
         output.stdout.truncate(limit as usize);
         Ok(output.stdout)
     }

@@ -43,7 +43,7 @@ mod system {
     use anyhow::{Result, bail};
 
     use crate::status::Strength;
-    use crate::supervisor::{NetworkWatch, Orders, plain_command};
+    use crate::supervisor::{Assignment, NetworkWatch, plain_command};
 
     const LAUNCHER: &str = "/usr/bin/sandbox-exec";
 
@@ -63,10 +63,10 @@ mod system {
         bail!("only Linux has mount namespaces")
     }
 
-    pub fn prepare(orders: &Orders) -> Result<(Command, Option<NetworkWatch>)> {
-        let Some(confinement) = &orders.confinement else { return Ok((plain_command(orders), None)) };
+    pub fn prepare(assignment: &Assignment) -> Result<(Command, Option<NetworkWatch>)> {
+        let Some(confinement) = &assignment.confinement else { return Ok((plain_command(assignment), None)) };
         let mut command = Command::new(LAUNCHER);
-        command.args(["-p", &super::profile(&confinement.policy)]).arg(&orders.program).args(&orders.arguments);
+        command.args(["-p", &super::profile(&confinement.policy)]).arg(&assignment.program).args(&assignment.arguments);
         Ok((command, None))
     }
 

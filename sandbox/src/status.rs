@@ -22,35 +22,42 @@ pub struct Status {
     pub advice: Option<String>,
 }
 
+impl Status {
+    fn enforced(summary: String) -> Self {
+        Self { enforced: true, summary, advice: None }
+    }
+
+    fn unenforced(summary: impl Into<String>) -> Self {
+        Self { enforced: false, summary: summary.into(), advice: None }
+    }
+
+    fn advise(self, advice: &str) -> Self {
+        Self { advice: Some(advice.to_owned()), ..self }
+    }
+}
+
 pub fn status(config: &Config) -> Status {
-    let mode = config.settings.sandbox.mode;
-    let (enforced, summary, advice) = match (Remote::configured(config), system::strength()) {
-        (Err(error), _) => (false, format!("{error:#}"), None),
-        (Ok(Some(remote)), _) if remote.is_isolated() => (true, format!("commands run in {}", remote.name()), None),
-        (Ok(Some(remote)), _) => (
-            false,
-            format!("commands run on {}, with no sandbox", remote.name()),
-            Some("if nothing there needs protecting, set terminal.isolated to true"),
-        ),
-        _ if mode == Mode::Full => {
-            (false, "full mode: commands are not confined".to_owned(), Some("set sandbox.mode to workspace"))
-        }
-        (_, Strength::Whole) => (true, format!("{mode} mode, enforced by {}", system::mechanism()), None),
-        (_, Strength::GrantsOnly) => (
-            true,
-            format!(
-                "{mode} mode, enforced by {}; a working folder that holds secrets has no sandbox",
-                system::mechanism()
-            ),
-            Some("allow unprivileged user namespaces, or work in a folder below your home folder"),
-        ),
-        (_, Strength::None) => (
-            false,
-            "this machine has no sandbox, so each command needs approval".to_owned(),
-            Some("use Linux 6.2 or later with Landlock enabled; on a throwaway machine, set sandbox.mode to full"),
-        ),
-    };
-    Status { enforced, summary, advice: advice.map(str::to_owned) }
+    match Remote::configured(config) {
+        Err(error) => Status::unenforced(format!("{error:#}")),
+        Ok(Some(remote)) if remote.is_isolated() => Status::enforced(format!("commands run in {}", remote.name())),
+        Ok(Some(remote)) => Status::unenforced(format!("commands run on {}, with no sandbox", remote.name()))
+            .advise("if nothing there needs protecting, set terminal.isolated to true"),
+        Ok(None) => local_status(config.settings.sandbox.mode),
+    }
+}
+
+fn local_status(mode: Mode) -> Status {
+    if mode == Mode::Full {
+        return Status::unenforced("full mode: commands are not confined").advise("set sandbox.mode to workspace");
+    }
+    let summary = format!("{mode} mode, enforced by {}", system::mechanism());
+    match system::strength() {
+        Strength::Whole => Status::enforced(summary),
+        Strength::GrantsOnly => Status::enforced(summary + "; a working folder that holds secrets has no sandbox")
+            .advise("allow unprivileged user namespaces, or work in a folder below your home folder"),
+        Strength::None => Status::unenforced("this machine has no sandbox, so each command needs approval")
+            .advise("use Linux 6.2 or later with Landlock enabled; on a throwaway machine, set sandbox.mode to full"),
+    }
 }
 
 impl Policy {
@@ -62,7 +69,8 @@ impl Policy {
             Strength::None => Err("this machine has no sandbox".to_owned()),
             Strength::GrantsOnly => {
                 let protected = policy.zones.iter().filter(|(_, access)| **access != Access::Write).map(|zone| zone.0);
-                let exposed = protected.chain(&policy.links).find(|path| policy.around(path) == Access::Write);
+                let exposed =
+                    protected.chain(&policy.links).find(|path| policy.access_of_parent(path) == Access::Write);
                 match exposed {
                     Some(path) => Err(format!(
                         "this folder has no sandbox: without user namespaces, {} cannot be protected inside it",

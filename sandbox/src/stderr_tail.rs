@@ -23,7 +23,8 @@ impl StderrTail {
     pub fn of(stderr: Option<ChildStderr>, secrets: Arc<Secrets>) -> Self {
         let (kept, receiver) = watch::channel(Vec::new());
         tokio::spawn(async move {
-            let (Some(mut stderr), mut buffer) = (stderr, vec![0; KEPT_BYTES]) else { return };
+            let Some(mut stderr) = stderr else { return };
+            let mut buffer = vec![0; KEPT_BYTES];
             while let Ok(count @ 1..) = stderr.read(&mut buffer).await {
                 kept.send_modify(|kept| {
                     kept.extend(&buffer[..count]);

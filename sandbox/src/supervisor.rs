@@ -30,8 +30,9 @@ const GRACE: Duration = Duration::from_millis(200);
 /// What ends this soon after the program was only finishing its work.
 const SETTLING: Duration = Duration::from_millis(150);
 
+/// What a supervisor is to run. It is the first line on its socket.
 #[derive(Deserialize, Serialize)]
-pub struct Orders {
+pub struct Assignment {
     pub program: OsString,
     pub arguments: Vec<OsString>,
     pub folder: OsString,
@@ -86,12 +87,12 @@ fn supervise(lifeline: &Arc<UnixStream>) -> Result<()> {
     checked(unsafe { libc::setsid() })?;
     let mut line = String::new();
     BufReader::new(&**lifeline).read_line(&mut line)?;
-    let orders: Orders = serde_json::from_str(&line)?;
-    let (mut command, network_watch) = system::prepare(&orders)?;
-    let folder = Path::new(&orders.folder);
+    let assignment: Assignment = serde_json::from_str(&line)?;
+    let (mut command, network_watch) = system::prepare(&assignment)?;
+    let folder = Path::new(&assignment.folder);
     anyhow::ensure!(folder.is_dir(), "the folder {} does not exist, or the sandbox hides it", folder.display());
     let program = command.current_dir(folder).process_group(0).spawn()?.id() as pid_t;
-    let is_offline = orders.confinement.as_ref().is_some_and(|confinement| !confinement.policy.network);
+    let is_offline = assignment.confinement.as_ref().is_some_and(|confinement| !confinement.policy.network);
     report(lifeline, &Report::Started { network_known: is_offline || network_watch.is_some() });
     release_standard_streams()?;
 
@@ -114,9 +115,9 @@ fn supervise(lifeline: &Arc<UnixStream>) -> Result<()> {
 }
 
 /// The program as it is, with no confinement.
-pub fn plain_command(orders: &Orders) -> Command {
-    let mut command = Command::new(&orders.program);
-    command.args(&orders.arguments);
+pub fn plain_command(assignment: &Assignment) -> Command {
+    let mut command = Command::new(&assignment.program);
+    command.args(&assignment.arguments);
     command
 }
 

@@ -7,6 +7,8 @@ use habitus_memory::journal::Usage;
 
 /// The model is warned once this share of any limit is used.
 const WARN_AT: f64 = 0.8;
+/// Dollars are compared in millionths.
+const MICRO: f64 = 1e6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -67,7 +69,9 @@ impl Budget {
     pub fn take_subagents(&self, count: u32, most: u32) -> bool {
         let mut spent = self.spent();
         let allowed = spent.subagents.saturating_add(count) <= most;
-        spent.subagents += if allowed { count } else { 0 };
+        if allowed {
+            spent.subagents += count;
+        }
         allowed
     }
 
@@ -80,13 +84,17 @@ impl Budget {
     /// What is left of the limit that is nearly used up, if one is.
     pub(super) fn running_low(&self) -> Option<String> {
         let spent = self.spent();
-        let left = |used: f64, limit: f64| {
-            (used > 0.0 && used >= (limit * WARN_AT).floor().max(limit * 0.5)).then_some((limit - used).max(0.0))
-        };
-        let steps = left(spent.steps.into(), self.limits.steps.into()).map(|left| format!("{} steps", left + 1.0));
-        let tokens = self.limits.tokens.and_then(|limit| left(spent.usage.tokens() as f64, limit as f64));
-        let usd = self.limits.usd.and_then(|limit| left(spent.known_usd * 1e6, limit * 1e6));
-        steps.or(tokens.map(|left| format!("{left} tokens"))).or(usd.map(|left| format!("${:.2}", left / 1e6)))
+        if let Some(left) = nearly_used_up(spent.steps.into(), self.limits.steps.into()) {
+            // The step that has just been reserved is still to come.
+            return Some(format!("{} steps", left + 1.0));
+        }
+        if let Some(limit) = self.limits.tokens
+            && let Some(left) = nearly_used_up(spent.usage.tokens() as f64, limit as f64)
+        {
+            return Some(format!("{left} tokens"));
+        }
+        let left = nearly_used_up(spent.known_usd * MICRO, self.limits.usd? * MICRO)?;
+        Some(format!("${:.2}", left / MICRO))
     }
 
     pub fn usage(&self) -> Usage {
@@ -96,4 +104,10 @@ impl Budget {
     fn spent(&self) -> MutexGuard<'_, Spent> {
         self.spent.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// What is left, if that is little. Both amounts count whole units.
+fn nearly_used_up(used: f64, limit: f64) -> Option<f64> {
+    let threshold = (limit * WARN_AT).floor().max(limit / 2.0);
+    (used > 0.0 && used >= threshold).then_some((limit - used).max(0.0))
 }

@@ -1,5 +1,6 @@
 //! Running one step's tool calls. Every call gets a result, committed in the order of the calls.
 
+use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering;
@@ -11,8 +12,8 @@ use habitus_config::clip;
 use habitus_memory::{Message, ToolCall};
 use serde_json::{Value, json};
 
-use super::hook::tolerate;
-use super::prompt::wording;
+use super::hook::report_failure;
+use super::prompt::note_text;
 use super::{Agent, Conversation, Effect, Tool, ToolOutput, TurnContext, long_text};
 use crate::protocol::{Event, Input};
 
@@ -46,8 +47,8 @@ pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[T
         }
         let running: Vec<_> = batch.iter().map(|(call, resolved)| answer(turn, call, resolved)).collect();
         let mut results = stream::iter(running).buffered(PARALLEL_READS);
-        while let Some((result, hash)) = results.next().await {
-            conversation.push(turn.turn, result)?;
+        while let Some(Answer { message, hash }) = results.next().await {
+            conversation.push(turn.turn, message)?;
             hashes.extend(hash);
         }
     }
@@ -58,7 +59,7 @@ pub async fn run(turn: &TurnContext, conversation: &mut Conversation, calls: &[T
 /// Answers every open call with the note of that name, and runs none.
 pub fn decline(turn: &TurnContext, conversation: &mut Conversation, note: &str) -> Result<()> {
     let calls = conversation.unanswered_calls();
-    calls.iter().try_for_each(|call| conversation.push(turn.turn, Message::result(call, wording(note, &[]), true)))
+    calls.iter().try_for_each(|call| conversation.push(turn.turn, Message::result(call, note_text(note, &[]), true)))
 }
 
 fn is_read(resolved: &Resolved) -> bool {
@@ -69,11 +70,11 @@ impl Agent {
     pub(super) fn resolve(&self, call: &ToolCall) -> Resolved<'_> {
         let Some((spec, tool)) = self.tools.get(&call.name) else {
             let tools = self.tools.names().collect::<Vec<_>>().join(", ");
-            return Err(wording("unknown tool", &[("name", &clip::line(&call.name, 64)), ("tools", &tools)]));
+            return Err(note_text("unknown tool", &[("name", &clip::line(&call.name, 64)), ("tools", &tools)]));
         };
         let json = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
         let mut arguments: serde_json::Map<_, _> = serde_json::from_str(json).map_err(|error| {
-            wording(
+            note_text(
                 "malformed",
                 &[("error", &clip::line(&error.to_string(), 120)), ("arguments", &clip::line(json, 200))],
             )
@@ -101,10 +102,15 @@ fn coerce(value: &mut Value, wanted: Option<&str>) {
     }
 }
 
-/// The result of one call, and its hash for the guard against repeats.
-async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) -> (Message, Option<u64>) {
+struct Answer {
+    message: Message,
+    /// For the guard against repeats; `None` if the call does not count.
+    hash: Option<u64>,
+}
+
+async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) -> Answer {
     if turn.cancel.is_cancelled() {
-        return (Message::result(call, wording("not started", &[]), true), None);
+        return Answer { message: Message::result(call, note_text("not started", &[]), true), hash: None };
     }
     let home = &turn.agent.home;
     // Providers' ids are unique only within a session, and subagents share a link.
@@ -124,7 +130,7 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
         }
     };
     let ms = started.elapsed().as_millis() as u64;
-    if let std::borrow::Cow::Owned(masked) = home.config.secrets.mask(&output.text) {
+    if let Cow::Owned(masked) = home.config.secrets.mask(&output.text) {
         output.text = masked;
     }
     turn.link.emit(Event::ToolFinished { id, failed: output.failed, detail: detail(&output), ms });
@@ -133,35 +139,27 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
     let mut appended = Vec::new();
     if output.outside {
         turn.saw_outside_text.store(true, Ordering::Relaxed);
-        appended.push(wording("outside", &[]));
+        appended.push(note_text("outside", &[]));
     }
     for hook in &turn.agent.hooks {
-        appended.extend(tolerate(turn, hook.on_result(turn, call, &output).await));
+        appended.extend(report_failure(turn, hook.on_result(turn, call, &output).await));
     }
     let hash = (!output.waiting).then(|| hash_of(call, resolved, &output));
     let text = if output.text.trim().is_empty() { "(no output)".to_owned() } else { output.text };
     let shortened = output.shortened || text.len() > turn.output_limit;
     let text = long_text::fit(text, turn.output_limit, &turn.session.files_folder(&home.config.paths));
     let appended = home.config.secrets.mask(&appended.join("\n")).into_owned();
-    (
-        Message {
-            appended,
-            images: output.images,
-            outside: output.outside,
-            shortened,
-            ..Message::result(call, text, output.failed)
-        },
-        hash,
-    )
+    let result = Message::result(call, text, output.failed);
+    Answer { message: Message { appended, images: output.images, outside: output.outside, shortened, ..result }, hash }
 }
 
 async fn execute(turn: &TurnContext, call: &ToolCall, tool: &dyn Tool, arguments: Value) -> ToolOutput {
     let work = async {
         if tool.effect(&arguments) == Effect::Write {
             for hook in &turn.agent.hooks {
-                tolerate(turn, hook.before_write(turn, call).await);
+                report_failure(turn, hook.before_write(turn, call).await);
             }
-            anyhow::ensure!(!turn.cancel.is_cancelled(), wording("not started", &[]));
+            anyhow::ensure!(!turn.cancel.is_cancelled(), note_text("not started", &[]));
         }
         tool.call(arguments, turn).await
     };
@@ -175,7 +173,7 @@ async fn execute(turn: &TurnContext, call: &ToolCall, tool: &dyn Tool, arguments
             Ok(Err(error)) => ToolOutput::failure(format!("{error:#}")),
             Err(_) => ToolOutput::failure("the tool crashed"),
         },
-        () = given_up => ToolOutput::failure(wording("cancelled", &[])),
+        () = given_up => ToolOutput::failure(note_text("cancelled", &[])),
     }
 }
 

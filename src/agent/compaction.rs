@@ -7,7 +7,7 @@ use habitus_config::clip;
 use habitus_memory::{Role, ToolCall};
 use serde_json::json;
 
-use super::prompt::wording;
+use super::prompt::note_text;
 use super::{Agent, Conversation, Effect, TurnContext, summary};
 
 /// How much of an old result is kept, in bytes.
@@ -91,8 +91,9 @@ impl Compactor {
             conversation.shorten(self.squeezed_results(conversation))?;
         }
         // What is left is the last step's own calls, such as the whole text of a file that was written.
-        if let (Ok(once), true) = (&summarised, conversation.tokens() > self.ceiling()) {
-            let once = *once;
+        if let Ok(once) = summarised
+            && conversation.tokens() > self.ceiling()
+        {
             let all = conversation.messages().len();
             let again = summary::replace_history(turn, conversation, all, share(20), self.real_window).await;
             summarised = again.map(|again| once || again);
@@ -153,7 +154,7 @@ fn large_results(conversation: &Conversation, before: usize) -> Vec<usize> {
 }
 
 fn stub(text: &str, bytes: usize) -> String {
-    format!("{}\n{}", clip::head(text, bytes), wording("shortened", &[("size", &text.len().to_string())]))
+    format!("{}\n{}", clip::head(text, bytes), note_text("shortened", &[("size", &text.len().to_string())]))
 }
 
 fn shortened_results(conversation: &Conversation, before: usize) -> Vec<(usize, String)> {
@@ -165,15 +166,20 @@ fn shortened_results(conversation: &Conversation, before: usize) -> Vec<(usize, 
 fn superseded_reads(agent: &Agent, conversation: &Conversation) -> Vec<(usize, String)> {
     let messages = conversation.messages();
     let calls: HashMap<&str, &ToolCall> =
-        messages.iter().flat_map(|m| &m.calls).map(|call| (&*call.id, call)).collect();
-    let note = wording("superseded", &[]);
-    let mut made_later = HashSet::new();
-    let superseded = messages.iter().enumerate().rev().filter(|(_, message)| {
-        let Some(call) = calls.get(&*message.call_id).filter(|_| !message.failed) else { return false };
-        let Ok((tool, arguments)) = agent.resolve(call) else { return false };
-        tool.effect(&arguments) == Effect::Read
-            && !made_later.insert((&call.name, arguments))
-            && message.text.len() > note.len()
-    });
-    superseded.map(|(at, _)| (at, note.clone())).collect()
+        messages.iter().flat_map(|message| &message.calls).map(|call| (&*call.id, call)).collect();
+    let note = note_text("superseded", &[]);
+    let mut later_reads = HashSet::new();
+    let mut replacements = Vec::new();
+    for (at, result) in messages.iter().enumerate().rev() {
+        let Some(call) = calls.get(&*result.call_id) else { continue };
+        let Ok((tool, arguments)) = agent.resolve(call) else { continue };
+        if result.failed || tool.effect(&arguments) != Effect::Read {
+            continue;
+        }
+        let is_latest = later_reads.insert((&call.name, arguments));
+        if !is_latest && result.text.len() > note.len() {
+            replacements.push((at, note.clone()));
+        }
+    }
+    replacements
 }

@@ -29,7 +29,7 @@ impl Conversation {
     /// The session's history under `prompt`, which the journal must already hold for it.
     pub fn open(journal: &Journal, session: Session, prompt: Prompt) -> Result<Self> {
         let history = journal.history(&session)?;
-        Ok(Self::of(journal, session, prompt, history))
+        Ok(Self::with_history(journal, session, prompt, history))
     }
 
     /// A new session whose requests extend `parent`'s as they stood after turn `through`, and so hit its cache.
@@ -38,10 +38,10 @@ impl Conversation {
         journal.set_prompt(&session, &prompt)?;
         let mut history = journal.history(parent)?;
         history.retain(|entry| entry.turn.is_none_or(|turn| turn <= through));
-        Ok(Self { inherited: history.len(), ..Self::of(journal, session, prompt, history) })
+        Ok(Self { inherited: history.len(), ..Self::with_history(journal, session, prompt, history) })
     }
 
-    fn of(journal: &Journal, session: Session, prompt: Prompt, history: Vec<Entry>) -> Self {
+    fn with_history(journal: &Journal, session: Session, prompt: Prompt, history: Vec<Entry>) -> Self {
         let tools = serde_json::to_string(&prompt.tools).unwrap_or_default();
         let prompt_tokens = prompt.tiers.iter().chain([&tools]).map(|part| estimate_tokens(part)).sum();
         let record = |entry: &Entry| Record { id: entry.id, turn: entry.turn, tokens: message_tokens(&entry.message) };
@@ -52,6 +52,12 @@ impl Conversation {
 
     pub fn messages(&self) -> &[Message] {
         &self.messages
+    }
+
+    /// The newest turn's messages, from the one that opened it.
+    pub(super) fn messages_of(&self, turn: TurnId) -> &[Message] {
+        let first = self.records.iter().position(|record| record.turn == Some(turn));
+        first.map_or(&[], |first| &self.messages[first..])
     }
 
     pub(super) fn records(&self) -> &[Record] {
@@ -134,8 +140,8 @@ impl Conversation {
 
 /// About four ASCII characters make a token, and any other character one. Providers' counts correct this.
 pub fn estimate_tokens(text: &str) -> u32 {
-    let quarters: usize =
-        if text.is_ascii() { text.len() } else { text.chars().map(|c| if c.is_ascii() { 1 } else { 4 }).sum() };
+    let quarters_of = |c: char| if c.is_ascii() { 1 } else { 4 };
+    let quarters: usize = if text.is_ascii() { text.len() } else { text.chars().map(quarters_of).sum() };
     quarters.div_ceil(4).try_into().unwrap_or(u32::MAX)
 }
 

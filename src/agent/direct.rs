@@ -24,10 +24,10 @@ pub struct DirectTurn {
 }
 
 /// Stands where the model would, so that none has to be configured.
-struct Absent(ModelInfo);
+struct NoModel(ModelInfo);
 
 #[async_trait]
-impl Model for Absent {
+impl Model for NoModel {
     fn info(&self) -> &ModelInfo {
         &self.0
     }
@@ -46,7 +46,7 @@ impl DirectTurn {
         title: &str,
         options: TurnOptions,
     ) -> Result<Self> {
-        let model = Arc::new(Absent(ModelInfo { context_length: u32::MAX, ..ModelInfo::default() }));
+        let model = Arc::new(NoModel(ModelInfo { context_length: u32::MAX, ..ModelInfo::default() }));
         let agent =
             Agent { home: home.clone(), meter: meter.clone(), model, purpose: "script", tools, hooks: Vec::new() };
         let mut conversation = Conversation::open(&home.journal, session.clone(), Prompt::default())?;

@@ -66,8 +66,8 @@ pub enum SlashOutcome {
     Send(Input),
 }
 
-/// What a hook gave, or nothing if it failed.
-pub(super) fn tolerate<T: Default>(turn: &TurnContext, outcome: Result<T>) -> T {
+/// What a hook gave. If it failed, the person is told and the turn goes on with nothing.
+pub(super) fn report_failure<T: Default>(turn: &TurnContext, outcome: Result<T>) -> T {
     outcome.unwrap_or_else(|error| {
         tracing::warn!(session = turn.session.id, "{error:#}");
         turn.link.notice(turn.agent.home.config.secrets.mask(&format!("{error:#}")));

@@ -5,7 +5,7 @@ use std::path::Path;
 use habitus_config::{atomic, clip};
 use sha2::{Digest, Sha256};
 
-use super::prompt::wording;
+use super::prompt::note_text;
 
 /// Room for the note that stands in for the middle.
 const NOTE_BYTES: usize = 300;
@@ -16,11 +16,8 @@ pub fn fit(text: String, limit: usize, folder: &Path) -> String {
         return text;
     }
     let room = limit.saturating_sub(NOTE_BYTES);
-    let head = clip::head(&text, room * 2 / 3);
-    let tail = clip::tail(&text, room / 3);
-    // Whole lines read better, unless that would cost most of what is shown.
-    let head = head.rsplit_once('\n').map(|parts| parts.0).filter(|lines| lines.len() > head.len() / 2).unwrap_or(head);
-    let tail = tail.split_once('\n').map(|parts| parts.1).filter(|lines| lines.len() > tail.len() / 2).unwrap_or(tail);
+    let head = without_last_partial_line(clip::head(&text, room * 2 / 3));
+    let tail = without_first_partial_line(clip::tail(&text, room / 3));
 
     let name = habitus_config::hex(&Sha256::digest(&text)[..5]);
     let path = folder.join(format!("output-{name}.txt"));
@@ -33,5 +30,20 @@ pub fn fit(text: String, limit: usize, folder: &Path) -> String {
         ("path", path.display().to_string()),
     ];
     let values = values.each_ref().map(|(name, value)| (*name, value.as_str()));
-    format!("{head}\n{}\n{tail}", wording(if saved.is_ok() { "long text" } else { "long text lost" }, &values))
+    format!("{head}\n{}\n{tail}", note_text(if saved.is_ok() { "long text" } else { "long text lost" }, &values))
+}
+
+/// Whole lines read better, unless that would cost most of what is shown.
+pub fn without_last_partial_line(head: &str) -> &str {
+    match head.rsplit_once('\n') {
+        Some((lines, _)) if lines.len() > head.len() / 2 => lines,
+        _ => head,
+    }
+}
+
+pub fn without_first_partial_line(tail: &str) -> &str {
+    match tail.split_once('\n') {
+        Some((_, lines)) if lines.len() > tail.len() / 2 => lines,
+        _ => tail,
+    }
 }

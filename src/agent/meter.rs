@@ -50,8 +50,9 @@ impl Meter {
         let Question { purpose, instructions, text, schema, max_output, turn } = question;
         let prompt = Prompt { tools: Vec::new(), tiers: [instructions.to_owned(), String::new(), String::new()] };
         let messages = [Message::new(Role::User, self.home.config.secrets.mask(text))];
-        let reply =
-            self.aside(Call { purpose, prompt: &prompt, messages: &messages, schema, max_output }, turn).await?;
+        let reply = self
+            .complete_unseen(Call { purpose, prompt: &prompt, messages: &messages, schema, max_output }, turn)
+            .await?;
         match reply.stop {
             Stop::Length => bail!("the model's reply was cut off at its output limit"),
             Stop::Refused => bail!("the model declined to answer"),
@@ -67,7 +68,7 @@ impl Meter {
     }
 
     /// A call whose words the person does not see.
-    pub(super) async fn aside(&self, call: Call<'_>, turn: Option<&TurnContext>) -> Result<Reply> {
+    pub(super) async fn complete_unseen(&self, call: Call<'_>, turn: Option<&TurnContext>) -> Result<Reply> {
         let model = self.model_for(call.purpose, turn).await?;
         if let Some(reason) = self.daily_cap(model.info())? {
             bail!(reason);
@@ -85,11 +86,11 @@ impl Meter {
         link: &Link,
     ) -> (Result<Reply, ModelError>, Option<Usage>) {
         let Call { purpose, prompt, messages, schema, max_output } = call;
-        let last = Mutex::new((Instant::now(), None));
+        let attempts = Mutex::new(Attempts { current_started: Instant::now(), last_usage: None });
         let charge = |charge: Charge| {
-            let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-            let ms = last.0.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
-            *last = (Instant::now(), Some(charge.usage));
+            let mut attempts = attempts.lock().unwrap_or_else(PoisonError::into_inner);
+            let ms = attempts.current_started.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
+            *attempts = Attempts { current_started: Instant::now(), last_usage: Some(charge.usage) };
             self.record(purpose, charge, ms, turn);
         };
         let cache_key = &cache_key(prompt);
@@ -109,19 +110,27 @@ impl Meter {
             charge: &charge,
         };
         let reply = model.complete(&request).await;
-        (reply, last.into_inner().unwrap_or_else(PoisonError::into_inner).1)
+        let attempts = attempts.into_inner().unwrap_or_else(PoisonError::into_inner);
+        (reply, attempts.last_usage)
     }
 
     fn record(&self, purpose: &str, charge: Charge, ms: u32, turn: Option<&TurnContext>) {
         if let Some(turn) = turn {
             turn.budget.charge(&charge.usage);
         }
-        let (session, turn) = turn.map(|turn| (turn.session.id.clone(), turn.turn)).unzip();
+        let session = turn.map(|turn| turn.session.id.clone());
+        let turn = turn.map(|turn| turn.turn);
         let call = ModelCall { at: clock::now(), session, turn, purpose: purpose.to_owned(), charge, ms };
         if let Err(error) = self.home.journal.record_call(&self.home.config.now().date().to_string(), &call) {
             tracing::error!("cannot record spending: {error:#}");
         }
     }
+}
+
+/// A call may be retried or fall back, and each attempt is charged.
+struct Attempts {
+    current_started: Instant,
+    last_usage: Option<Usage>,
 }
 
 /// The same for a session, its reviews and what it is compacted into, since they share a prompt.

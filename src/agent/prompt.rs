@@ -16,12 +16,12 @@ const INSTRUCTIONS_BYTES: usize = 32 * 1024;
 const FILE_LIMIT: u64 = 16 << 20;
 
 /// One of the runtime's notes, filled in.
-pub(super) fn wording(name: &str, values: &[(&str, &str)]) -> String {
+pub(super) fn note_text(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("prompts/notes.md"), name), values)
 }
 
 pub(super) fn note(name: &str, values: &[(&str, &str)]) -> Message {
-    Message::new(Role::Note, wording(name, values))
+    Message::new(Role::Note, note_text(name, values))
 }
 
 impl Agent {
@@ -36,7 +36,7 @@ impl Agent {
         let context =
             [Some(fill(include_str!("prompts/context.md"), &place)), self.project_instructions(session, link)];
         let mut volatile = self.prompt_sections(session, link).await;
-        volatile.push(wording("today", &[("date", &self.home.config.now().strftime("%A %F (%Q)").to_string())]));
+        volatile.push(note_text("today", &[("date", &self.home.config.now().strftime("%A %F (%Q)").to_string())]));
         let join = |parts: [Option<String>; 2]| parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n");
         let tiers = [join(stable), join(context), volatile.join("\n\n")];
         Ok(Prompt { tools: self.tools.specs(), tiers })
@@ -70,7 +70,7 @@ impl Agent {
             |folder: &Path, file: &Path| Some(file.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?));
         let (_, file) = files.find(|(folder, file)| inside(folder, file) == Some(true))?;
         let instructions = self.instructions(&file, link).inspect_err(|error| link.notice(format!("{error:#}")));
-        Some(wording("project", &[("text", &instructions.ok()??)]))
+        Some(note_text("project", &[("text", &instructions.ok()??)]))
     }
 
     fn instructions(&self, path: &Path, link: &Link) -> Result<Option<String>> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use habitus_memory::journal::{Exit, TurnId};
 use habitus_memory::{Message, Role};
 
-use super::prompt::wording;
+use super::prompt::note_text;
 use super::{Agent, Conversation, Effect};
 
 impl Agent {
@@ -20,19 +20,20 @@ impl Agent {
         for (position, call) in conversation.unanswered_calls().iter().enumerate() {
             let harmless = self.resolve(call).is_ok_and(|(tool, arguments)| tool.effect(&arguments) == Effect::Read);
             let note = if position == 0 && !harmless { "unknown fate" } else { "cut before start" };
-            conversation.push(turn, Message::result(call, wording(note, &[]), true))?;
+            conversation.push(turn, Message::result(call, note_text(note, &[]), true))?;
         }
         Ok(())
     }
 }
 
 /// The parts of an answer, cut at the output limit, that the model was last asked to continue.
+///
+/// `messages` are one turn's. Within a turn, a note follows a reply with no calls only to ask for the rest of it.
 pub fn parts_of_answer(mut messages: &[Message]) -> String {
-    let request = wording("continue", &[]);
     let mut parts = String::new();
     while let [earlier @ .., part, note] = messages
+        && part.role == Role::Assistant
         && note.role == Role::Note
-        && note.text == request
     {
         parts.insert_str(0, &part.text);
         messages = earlier;

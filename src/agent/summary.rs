@@ -8,7 +8,7 @@ use habitus_memory::{Message, Role};
 use habitus_model::Stop;
 use serde_json::json;
 
-use super::hook::tolerate;
+use super::hook::report_failure;
 use super::meter::Call;
 use super::prompt::note;
 use super::{Conversation, Question, TurnContext, estimate_tokens};
@@ -37,11 +37,11 @@ pub async fn replace_history(
         return Ok(false);
     }
     let earlier = &messages[..recent];
-    tolerate(turn, flush_facts(turn, earlier, own_window).await);
+    report_failure(turn, flush_facts(turn, earlier, own_window).await);
 
     let window = window_for("compact", turn, own_window).await?;
     let mut parts = vec![summarise(turn, earlier, window, tokens).await?];
-    parts.extend(turn.agent.hooks.iter().filter_map(|hook| tolerate(turn, hook.carry_over(turn))));
+    parts.extend(turn.agent.hooks.iter().filter_map(|hook| report_failure(turn, hook.carry_over(turn))));
     let text = turn.agent.home.config.secrets.mask(&parts.join("\n\n")).into_owned();
     let summary = Message { outside: earlier.iter().any(|m| m.outside), ..note("summary", &[("summary", &text)]) };
     conversation.continue_in_child(&summary, &kept)?;
@@ -89,14 +89,14 @@ async fn flush_facts(turn: &TurnContext, messages: &[Message], own_window: u32) 
     for piece in pieces(said, window_for("flush", turn, own_window).await? / 3) {
         let messages = [Message::new(Role::User, piece)];
         let call = Call { purpose: "flush", prompt: &prompt, messages: &messages, schema: None, max_output: None };
-        let reply = agent.meter.aside(call, Some(turn)).await?;
+        let reply = agent.meter.complete_unseen(call, Some(turn)).await?;
         for call in
             reply.message.calls.iter().filter(|call| reply.stop == Stop::Done && keepers.get(&call.name).is_some())
         {
             if let Ok((tool, arguments)) = agent.resolve(call) {
                 // One fact that is refused must not cost the others.
                 let failed =
-                    tolerate(turn, tool.call(arguments, turn).await.map(Some)).is_none_or(|output| output.failed);
+                    report_failure(turn, tool.call(arguments, turn).await.map(Some)).is_none_or(|output| output.failed);
                 turn.trace("flush", json!({"name": call.name, "failed": failed}));
             }
         }

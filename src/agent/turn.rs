@@ -12,10 +12,10 @@ use habitus_model::{ModelError, Reply, Stop};
 use tokio_util::sync::CancellationToken;
 
 use super::compaction::Compactor;
-use super::guard::{RepeatGuard, Verdict};
-use super::hook::tolerate;
+use super::hook::report_failure;
 use super::meter::Call;
-use super::prompt::{note, wording};
+use super::prompt::{note, note_text};
+use super::repeats::{RepeatGuard, Verdict};
 use super::{Agent, Budget, Conversation, TurnContext, calls, long_text, recovery};
 use crate::faults;
 use crate::link::Link;
@@ -96,7 +96,7 @@ impl Agent {
         if !input.context.trim().is_empty() {
             let folder = conversation.session.files_folder(&self.home.config.paths);
             let shown = long_text::fit(mask(input.context.trim_end()), compactor.context_limit(conversation), &folder);
-            message.context = wording("context", &[("text", &shown)]);
+            message.context = note_text("context", &[("text", &shown)]);
             message.outside = true;
         }
         message
@@ -119,7 +119,7 @@ impl<'a> Turn<'a> {
             }
             Opening::Resume(turn) => turn,
         };
-        let first = conversation.records().iter().position(|record| record.turn == Some(turn));
+        let own_messages = conversation.messages_of(turn);
         let TurnOptions { link, cancel, budget, parent } = options;
         let outside =
             parent.is_some_and(TurnContext::saw_outside_text) || conversation.messages().iter().any(|m| m.outside);
@@ -129,7 +129,7 @@ impl<'a> Turn<'a> {
             turn,
             top_turn: parent.map_or(turn, |parent| parent.top_turn),
             depth: parent.map_or(0, |parent| parent.depth + 1),
-            request: first.map_or("", |at| &conversation.messages()[at].text).into(),
+            request: own_messages.first().map_or("", |opening| &opening.text).into(),
             output_limit: compactor.output_limit(conversation),
             link,
             cancel,
@@ -137,7 +137,7 @@ impl<'a> Turn<'a> {
             saw_outside_text: Arc::new(AtomicBool::new(outside)),
         };
         let guard = RepeatGuard::default();
-        let cut_answer = recovery::parts_of_answer(conversation.messages());
+        let cut_answer = recovery::parts_of_answer(own_messages);
         Ok(Self {
             context,
             conversation,
@@ -151,7 +151,7 @@ impl<'a> Turn<'a> {
     }
 
     async fn run(&mut self, resumed: bool) -> Result<Ending> {
-        match self.conversation.messages() {
+        match self.conversation.messages_of(self.context.turn) {
             // The crash came between the answer and the end of the turn.
             [earlier @ .., last] if resumed && last.role == Role::Assistant => {
                 let answer = recovery::parts_of_answer(earlier) + &last.text;
@@ -201,11 +201,11 @@ impl<'a> Turn<'a> {
         let mut hints = Vec::new();
         for hook in &agent.hooks {
             let Some(hint) = turn.cancel.run_until_cancelled(hook.on_message(turn)).await else { break };
-            hints.extend(tolerate(turn, hint));
+            hints.extend(report_failure(turn, hint));
         }
         // A small model takes a stray line for part of the question.
         if !agent.model.info().small {
-            hints.push(wording("time", &[("time", &agent.home.config.now().strftime("%a %F %H:%M").to_string())]));
+            hints.push(note_text("time", &[("time", &agent.home.config.now().strftime("%a %F %H:%M").to_string())]));
         }
         self.conversation.append_to_opening(agent.home.config.secrets.mask(&hints.join("\n")).into_owned())
     }
@@ -337,7 +337,7 @@ impl<'a> Turn<'a> {
             return Ok(ending);
         }
         self.push(note("grace", &[("reason", &reason)]))?;
-        if let Some(reply) = tolerate(&self.context.clone(), self.call_model().await) {
+        if let Some(reply) = report_failure(&self.context.clone(), self.call_model().await) {
             let reply = self.record(reply)?;
             calls::decline(&self.context, self.conversation, "not started")?;
             if reply.stop != Stop::Garbled {
@@ -382,7 +382,7 @@ impl<'a> Turn<'a> {
         if turn.depth == 0 {
             turn.link.emit(Event::TurnEnded(report.clone()));
             for hook in &turn.agent.hooks {
-                tolerate(turn, hook.on_end(turn, &report).await);
+                report_failure(turn, hook.on_end(turn, &report).await);
             }
         }
         report

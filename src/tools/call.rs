@@ -39,7 +39,7 @@ impl CallKind {
             "browser" => Self::Browser,
             "mcp" if arguments["action"] == "call" => Self::McpCall,
             super::send::NAME => Self::Send,
-            "delegate_task" => Self::Delegation,
+            super::delegate::NAME => Self::Delegation,
             SKILL_RUN => Self::HabitRun,
             super::skills::VIEW => Self::SkillView,
             "memory" | SKILL_MANAGE | "skills_list" | "todo" | "clarify" => Self::Bookkeeping,
@@ -60,7 +60,7 @@ pub fn activity_of(tool: &str) -> Activity {
         "search_files" | "session_search" | "skills_list" | "web_search" => Activity::Search,
         "terminal" | "process" | SKILL_RUN => Activity::Execute,
         "web_extract" | "browser" => Activity::Fetch,
-        "todo" | "delegate_task" => Activity::Think,
+        "todo" | super::delegate::NAME => Activity::Think,
         _ => Activity::Other,
     }
 }

@@ -31,7 +31,7 @@ use crate::link::{Attendance, Link};
 #[derive(Clone)]
 pub struct ToolContext {
     pub home: OpenHome,
-    /// Compaction changes a session's `id` and `key`, but never its `root`, person or working folder.
+    /// Compaction changes a session's `id` and `key`, but never its `lineage`, person or working folder.
     pub session: Session,
     pub meter: Meter,
     pub sandbox: Arc<Sandbox>,

@@ -48,7 +48,12 @@ enum Status {
 
 impl Status {
     fn name(self) -> &'static str {
-        ["pending", "in_progress", "completed", "cancelled"][self as usize]
+        match self {
+            Self::Pending => "pending",
+            Self::InProgress => "in_progress",
+            Self::Completed => "completed",
+            Self::Cancelled => "cancelled",
+        }
     }
 }
 

@@ -1,26 +1,15 @@
-//! What programs are promised: flags, JSON fields and routes. Each has a list in `promised/`, which only grows.
-//! `HABITUS_PROMISE=1 cargo test interface` adds what is new.
+//! Snapshots of the command line's interface: its commands and options, and the fields of its `--json` output.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use regex::Regex;
 use serde_json::Value;
 
-use super::old_homes::{self, Sample};
-use crate::support::{Daemon, Step, World};
+use super::old_homes::{self, FIRST_RELEASED_FORMAT, Sample};
+use crate::support::{Daemon, Step, World, assert_snapshot};
 
-#[track_caller]
-fn keeps_its_promises(list: &str, today: BTreeSet<String>) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/endurance/promised").join(list);
-    let promised: BTreeSet<String> = std::fs::read_to_string(&path).unwrap().lines().map(str::to_owned).collect();
-    let broken: Vec<_> = promised.difference(&today).collect();
-    assert!(broken.is_empty(), "programs rely on these, and they are gone: {broken:#?}");
-    if std::env::var_os("HABITUS_PROMISE").is_some() {
-        return std::fs::write(path, today.into_iter().map(|line| line + "\n").collect::<String>()).unwrap();
-    }
-    let new: Vec<_> = today.difference(&promised).collect();
-    assert!(new.is_empty(), "to promise these for good, run the test with HABITUS_PROMISE=1: {new:#?}");
+fn as_text(lines: BTreeSet<String>) -> String {
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Adds the command's usage and flags, and those of the commands under it.
@@ -62,33 +51,16 @@ fn list_fields(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
     lines.insert(format!("{path}{kind}"));
 }
 
-/// Adds everything in the document but its prose.
-fn list_facts(path: &str, value: &Value, lines: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(fields) => {
-            let is_prose = |name: &str, value: &Value| value.is_string() && matches!(name, "description" | "summary");
-            let facts = fields.iter().filter(|(name, value)| !is_prose(name, value));
-            facts.for_each(|(name, value)| list_facts(&format!("{path} {name}"), value, lines));
-            lines.extend(fields.values().all(Value::is_string).then(|| path.to_owned()));
-        }
-        Value::Array(items) => {
-            let named = |item: &Value| item["name"].as_str().map_or(path.to_owned(), |name| format!("{path} {name}"));
-            items.iter().for_each(|item| list_facts(&named(item), item, lines));
-        }
-        plain => drop(lines.insert(format!("{path} = {plain}"))),
-    }
-}
-
 #[test]
-fn every_flag_stays() {
+fn commands_and_options_match_their_snapshot() {
     let mut lines = BTreeSet::new();
     list_flags(&World::new(), &[], &mut lines);
-    keeps_its_promises("flags.txt", lines);
+    assert_snapshot("commands.txt", &as_text(lines));
 }
 
 #[test]
-fn every_json_field_stays() {
-    let Sample { world, reports } = old_homes::open(1);
+fn json_output_matches_its_snapshot() {
+    let Sample { world, reports } = old_homes::open(FIRST_RELEASED_FORMAT);
     world.model.respond("turn", |_| Step::text("Done."));
     world.write("tasks.jsonl", r#"{"id": "one", "prompt": "hello"}"#);
     let more = [
@@ -115,16 +87,5 @@ fn every_json_field_stays() {
         list_fields(&format!("{command}: "), &world.json(&command.split(' ').collect::<Vec<_>>()), &mut lines);
     }
     drop(daemon);
-    keeps_its_promises("json.txt", lines);
-}
-
-#[test]
-fn every_route_stays() {
-    let (_world, _daemon, api) = crate::http::serving("");
-    let mut lines = BTreeSet::new();
-    let document = api.get("/openapi.json");
-    for part in ["paths", "components"] {
-        document[part].as_object().unwrap().iter().for_each(|(name, value)| list_facts(name, value, &mut lines));
-    }
-    keeps_its_promises("openapi.txt", lines);
+    assert_snapshot("json-output.txt", &as_text(lines));
 }

@@ -1,4 +1,4 @@
-//! The whole product over time: old homes, the promised interface, limits, and a year of faults.
+//! The whole product over time: old homes, the interface, limits, and a year of faults.
 
 mod interface;
 mod limits;

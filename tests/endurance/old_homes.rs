@@ -1,4 +1,4 @@
-//! Each sample in `homes/` was written by an earlier Habitus, and must open whole for good.
+//! Each sample in `homes/` was written by an earlier Habitus, and must open whole.
 
 use std::path::{Path, PathBuf};
 
@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::support::{Step, World, wait_until};
 
+pub const FIRST_RELEASED_FORMAT: u32 = 2;
 /// How a search ranks may improve.
 const FREE_TO_CHANGE: [&str; 1] = ["score"];
 
@@ -57,7 +58,7 @@ fn assert_kept(then: &Value, now: &Value, path: &str) {
 
 #[test]
 fn a_home_of_every_format_opens_whole_and_goes_on() {
-    for format in 1..=todays_format() {
+    for format in FIRST_RELEASED_FORMAT..=todays_format() {
         let Sample { world, reports } = open(format);
         for (command, then) in &reports {
             let now = world.json(&command.split(' ').collect::<Vec<_>>());
@@ -71,18 +72,32 @@ fn a_home_of_every_format_opens_whole_and_goes_on() {
 }
 
 #[test]
-fn an_upgrade_that_is_killed_at_any_moment_loses_nothing() {
+fn a_habit_that_an_earlier_release_proved_still_runs_with_no_model() {
+    let Sample { world, reports } = open(FIRST_RELEASED_FORMAT);
+    // A proof holds for one working folder, so the job must find its data where it was proven.
+    let folder = Path::new(reports["job show total"]["folder"].as_str().unwrap());
+    std::fs::create_dir_all(folder).unwrap();
+    std::fs::write(folder.join("orders.txt"), "100\n23\n").unwrap();
+    let run = world.json(&["job", "run", "total"]);
+    std::fs::remove_dir_all(folder).unwrap();
+    let _ = std::fs::remove_dir(folder.parent().unwrap());
+    assert_eq!([&run["by"], &run["answer"]], ["habit", "Total 123"]);
+    assert!(world.model.requests_for("turn").is_empty());
+}
+
+#[test]
+fn a_database_whose_making_is_killed_at_any_moment_still_opens() {
     for step in 0..12 {
-        let Sample { world, reports } = open(1);
-        let mut upgrade = world.spawn(&["status"]);
-        // The log appears when the database is opened, which is just before it is upgraded.
-        wait_until("the upgrade begins", || {
-            world.home().join("state.db-wal").exists() || upgrade.try_wait().unwrap().is_some()
+        let world = World::new();
+        let mut first_start = world.spawn(&["status"]);
+        // The log appears when the database is opened, which is just before its tables are made.
+        wait_until("the database is being made", || {
+            world.home().join("state.db-wal").exists() || first_start.try_wait().unwrap().is_some()
         });
         std::thread::sleep(std::time::Duration::from_millis(step * 2));
-        let _ = (upgrade.kill(), upgrade.wait());
-        for command in ["session list", "memory history", "job history total"] {
-            assert_kept(&reports[command], &world.json(&command.split(' ').collect::<Vec<_>>()), command);
-        }
+        let _ = first_start.kill();
+        let _ = first_start.wait();
+        world.json(&["memory", "add", "Drinks tea"]);
+        assert!(world.read_home("memories/MEMORY.md").contains("Drinks tea"));
     }
 }

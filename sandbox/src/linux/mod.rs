@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use libc::pid_t;
 
 use super::status::Strength;
-use super::supervisor::{self, Confinement, NetworkWatch, Orders, checked, plain_command};
+use super::supervisor::{self, Assignment, Confinement, NetworkWatch, checked, plain_command};
 use super::{Access, Policy};
 
 /// The first Landlock that can refuse to truncate a file. Before it, only read-only mounts can.
@@ -66,15 +66,15 @@ pub fn try_mounts() -> Result<()> {
 }
 
 /// Makes this process the keeper of its descendants, and gives the command that starts the program.
-pub fn prepare(orders: &Orders) -> Result<(Command, Option<NetworkWatch>)> {
-    let mut command = plain_command(orders);
+pub fn prepare(assignment: &Assignment) -> Result<(Command, Option<NetworkWatch>)> {
+    let mut command = plain_command(assignment);
     // SAFETY: the name outlives the call, and this process has one thread, so anything may run before exec.
     unsafe {
         libc::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr());
         checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1_usize))?;
         command.pre_exec(|| checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as usize)).map(drop));
     }
-    let Some(Confinement { policy, mounts }) = &orders.confinement else { return Ok((command, None)) };
+    let Some(Confinement { policy, mounts }) = &assignment.confinement else { return Ok((command, None)) };
     let private =
         if *mounts { mounts::enter(policy).context("cannot set up the sandbox's mounts")? } else { Vec::new() };
     let mut ruleset = Some(rules::build(policy, *mounts, &private).context("cannot set up Landlock")?);

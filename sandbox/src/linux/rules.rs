@@ -25,8 +25,9 @@ pub fn build(policy: &Policy, mounts: bool, private: &[&Path]) -> Result<Ruleset
     if !mounts {
         unreadable.extend(zones(Access::Hidden));
     }
-    let readable = zones(Access::Read).chain([Path::new("/")]).flat_map(|zone| around(zone, &unreadable));
-    let writable = zones(Access::Write).chain(private.iter().copied()).flat_map(|zone| around(zone, &unwritable));
+    let readable = zones(Access::Read).chain([Path::new("/")]).flat_map(|zone| without_holes(zone, &unreadable));
+    let writable =
+        zones(Access::Write).chain(private.iter().copied()).flat_map(|zone| without_holes(zone, &unwritable));
     let all = AccessFs::from_all(WANTED);
     Ok(Ruleset::default()
         .handle_access(all)?
@@ -47,7 +48,7 @@ pub fn enforce(ruleset: RulesetCreated) -> io::Result<()> {
 }
 
 /// The paths that make up `path` without the holes inside it, since Landlock cannot subtract.
-fn around(path: &Path, holes: &[&Path]) -> Vec<PathBuf> {
+fn without_holes(path: &Path, holes: &[&Path]) -> Vec<PathBuf> {
     if !holes.iter().any(|hole| hole.starts_with(path) && *hole != path) {
         return vec![path.to_owned()];
     }
@@ -57,6 +58,6 @@ fn around(path: &Path, holes: &[&Path]) -> Vec<PathBuf> {
     entries
         .map(|entry| entry.path())
         .filter(|entry| !holes.contains(&&**entry))
-        .flat_map(|entry| around(&entry, holes))
+        .flat_map(|entry| without_holes(&entry, holes))
         .collect()
 }

@@ -94,8 +94,12 @@ impl Files {
                     let mut bytes =
                         self.remote()?.call("read", &[&path, &(limit + 1).to_string()], &[], limit + 2).await?;
                     ensure!(bytes.len() as u64 <= limit + 1, disk::too_large(limit));
-                    let mode = (!bytes.is_empty()).then(|| if bytes.remove(0) == b'x' { 0o755 } else { 0o644 });
-                    Ok(mode.is_some().then_some(Content { bytes, mode }))
+                    if bytes.is_empty() {
+                        return Ok(None);
+                    }
+                    // The script puts one byte first, which says whether the file is executable.
+                    let mode = if bytes.remove(0) == b'x' { 0o755 } else { 0o644 };
+                    Ok(Some(Content { bytes, mode: Some(mode) }))
                 }
             }
         };

@@ -110,7 +110,10 @@ fn replace_lines(text: &str, old: &str, new: &str) -> Option<(String, Vec<usize>
     let lines: Vec<_> = text.split('\n').collect();
     let quoted: Vec<_> = old.trim_matches('\n').lines().collect();
     let new = if old.starts_with('\n') { new.trim_start_matches('\n') } else { new };
-    let starts = if old.trim().is_empty() { return None } else { find_lines(&lines, &quoted) };
+    if old.trim().is_empty() {
+        return None;
+    }
+    let starts = find_lines(&lines, &quoted);
     let mut edited = Vec::new();
     let mut done = 0;
     for &start in &starts {

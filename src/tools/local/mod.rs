@@ -1,9 +1,10 @@
 //! Commands and files.
 
+mod background;
+mod command;
 mod disk;
 mod edit;
 mod files;
-mod job;
 mod matching;
 mod output;
 mod patch;
@@ -26,6 +27,7 @@ use habitus_model::ModelInfo;
 use habitus_sandbox::Mode;
 
 pub use self::undo::forget_file_copies;
+use self::background::{Background, BackgroundCommand};
 use super::{Registry, ToolContext};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
 use crate::protocol::SlashCommand;
@@ -40,10 +42,10 @@ pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
     let files = Arc::new(files::Files::new(context));
     // A running command cannot be confined anew, so it does not outlast the rules that let it start.
     let rules = serde_json::json!([context.home.config.settings.sandbox, has(GuestTool::Terminal)]);
-    let jobs: Arc<job::Jobs> = registry.resources.keep("background commands", rules);
+    let background: Arc<Background> = registry.resources.keep("background commands", rules);
     if has(GuestTool::Terminal) {
-        registry.tools.add(terminal::Terminal { context: context.clone(), jobs: jobs.clone() });
-        registry.tools.add(process::Process { sandbox: context.sandbox.clone(), jobs: jobs.clone() });
+        registry.tools.add(terminal::Terminal { context: context.clone(), background: background.clone() });
+        registry.tools.add(process::Process { sandbox: context.sandbox.clone(), background: background.clone() });
     }
     if has(GuestTool::Files) {
         registry.tools.add(read::ReadFile(files.clone()));
@@ -51,7 +53,7 @@ pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
         registry.tools.add(patch::Patch(files.clone()));
         registry.tools.add(search::SearchFiles(files.clone()));
     }
-    registry.hooks.push(Arc::new(Local { files, jobs }));
+    registry.hooks.push(Arc::new(LocalHook { files, background }));
     Ok(())
 }
 
@@ -61,13 +63,13 @@ fn wording(name: &str, values: &[(&str, &dyn ToString)]) -> String {
     fill(section(include_str!("prompts/notes.md"), name), &values)
 }
 
-struct Local {
+struct LocalHook {
     files: Arc<files::Files>,
-    jobs: Arc<job::Jobs>,
+    background: Arc<Background>,
 }
 
 #[async_trait]
-impl Hook for Local {
+impl Hook for LocalHook {
     async fn prompt_section(&self, _: &Session, _: &ModelInfo) -> Result<Option<String>> {
         let sandbox = &self.files.sandbox;
         let workdir = self.files.home.config.settings.terminal.workdir.as_deref().unwrap_or("its default folder");
@@ -78,8 +80,7 @@ impl Hook for Local {
     }
 
     fn carry_over(&self, _: &TurnContext) -> Result<Option<String>> {
-        let running: Vec<_> =
-            self.jobs.all().iter().filter(|(_, job)| job.is_running()).map(|(id, job)| job.line(id)).collect();
+        let running: Vec<_> = self.background.running().iter().map(BackgroundCommand::line).collect();
         Ok((!running.is_empty()).then(|| wording("jobs", &[("jobs", &running.join("\n"))])))
     }
 
@@ -96,8 +97,9 @@ impl Hook for Local {
     }
 
     async fn command(&self, _: &Session, name: &str, arguments: &str) -> Result<Option<SlashOutcome>> {
-        (name == "approvals")
-            .then(|| self.files.sandbox.review_approvals(arguments).map(SlashOutcome::Show))
-            .transpose()
+        if name != "approvals" {
+            return Ok(None);
+        }
+        Ok(Some(SlashOutcome::Show(self.files.sandbox.review_approvals(arguments)?)))
     }
 }

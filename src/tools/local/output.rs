@@ -11,6 +11,7 @@ use habitus_config::{Secrets, clip};
 use sha2::{Digest, Sha256};
 
 use super::wording;
+use crate::agent::long_text;
 
 const DISK_LIMIT: usize = 32 << 20;
 /// At least this much of the end stays in memory, and no excerpt is longer.
@@ -120,9 +121,8 @@ impl Output {
         }
         self.start_saving();
         let head = self.read(from, room / 2);
-        let head = head.rsplit_once('\n').map(|parts| parts.0).filter(|lines| lines.len() > room / 4).unwrap_or(&head);
-        let tail = clip::tail(&self.tail, room / 2);
-        let tail = tail.split_once('\n').map(|parts| parts.1).filter(|lines| lines.len() > room / 4).unwrap_or(tail);
+        let head = long_text::without_last_partial_line(&head);
+        let tail = long_text::without_first_partial_line(clip::tail(&self.tail, room / 2));
         let omitted = wanted - head.len() - tail.len();
         let note = match &self.saved {
             Some(saved) => {

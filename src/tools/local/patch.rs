@@ -55,7 +55,7 @@ impl Tool for Patch {
         let Arguments { path, old_string, new_string, replace_all, patch } = arguments(given)?;
         let report = match (patch.filter(|patch| !patch.trim().is_empty()), path, old_string, new_string) {
             (Some(patch), ..) => self.apply(v4a::parse(&patch)?, turn).await?,
-            (None, Some(path), Some(old), Some(new)) => self.replace(&path, [old, new], replace_all, turn).await?,
+            (None, Some(path), Some(old), Some(new)) => self.replace(&path, &old, &new, replace_all, turn).await?,
             _ => bail!("give `path`, `old_string` and `new_string`, or give `patch`"),
         };
         Ok(ToolOutput::text(report))
@@ -63,17 +63,17 @@ impl Tool for Patch {
 }
 
 impl Patch {
-    async fn replace(&self, path: &str, [old, new]: [String; 2], all: bool, turn: &TurnContext) -> Result<String> {
+    async fn replace(&self, path: &str, old: &str, new: &str, all: bool, turn: &TurnContext) -> Result<String> {
         let files = &self.0;
         let place = files.to_write(path, turn).await?;
         let _editing = files.editing.lock().await;
         let before = files.read(&place, EDIT_LIMIT).await?.ok_or_else(|| files.missing(&place))?;
         let mut lines = Vec::new();
         let after = edit::rewrite(&files.home.config.secrets, &before, |text| {
-            let growth = text.matches(&old).count().saturating_mul(new.len().saturating_sub(old.len()));
+            let growth = text.matches(old).count().saturating_mul(new.len().saturating_sub(old.len()));
             ensure!(!all || growth as u64 <= EDIT_LIMIT, "it would grow past the limit of {} MiB", EDIT_LIMIT >> 20);
-            let edited;
-            (edited, lines) = matching::replace(text, &old, &new, all)?;
+            let (edited, changed_lines) = matching::replace(text, old, new, all)?;
+            lines = changed_lines;
             Ok(edited)
         });
         let after = after.with_context(|| format!("{path} was not changed"))?;

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use habitus_memory::ToolSpec;
-use habitus_sandbox::{self as sandbox, Mode, Sandbox};
+use habitus_sandbox::{self as sandbox, Sandbox};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::{Job, Jobs};
+use super::background::{Background, BackgroundCommand};
+use super::command::Command;
 use super::read::Window;
-use super::terminal::{patience, refuse_placeholders};
+use super::terminal::{refuse_placeholders, seconds_to_wait, with_notes};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::protocol::Activity;
 
@@ -20,7 +21,7 @@ const LONGEST_INPUT: usize = 60_000;
 
 pub struct Process {
     pub sandbox: Arc<Sandbox>,
-    pub jobs: Arc<Jobs>,
+    pub background: Arc<Background>,
 }
 
 #[derive(Deserialize)]
@@ -73,54 +74,55 @@ impl Tool for Process {
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let Arguments { action, session_id, data, timeout, window } = arguments(given)?;
         if action == Action::List {
-            let lines: Vec<_> = self.jobs.all().iter().map(|(id, job)| job.line(id)).collect();
+            let lines: Vec<_> = self.background.all().iter().map(BackgroundCommand::line).collect();
             return Ok(ToolOutput::text(if lines.is_empty() {
                 "No background commands.".to_owned()
             } else {
                 lines.join("\n")
             }));
         }
-        let (id, job) = self.jobs.find(session_id.as_deref().filter(|id| !id.is_empty()))?;
+        let found = self.background.find(session_id.as_deref().filter(|id| !id.is_empty()))?;
+        let command = &found.command;
         match action {
             Action::List | Action::Poll | Action::Log => {}
             Action::Wait => {
-                let ended = turn.cancel.run_until_cancelled(job.until(|state| state.gone));
-                let _ = tokio::time::timeout(Duration::from_secs(patience(timeout, turn).0), ended).await;
+                let ended = turn.cancel.run_until_cancelled(command.until(|state| state.gone));
+                let seconds = seconds_to_wait(timeout, &turn.agent.home.config.settings.terminal);
+                let _ = tokio::time::timeout(Duration::from_secs(seconds), ended).await;
             }
-            Action::Kill if job.is_running() => job.kill().await,
+            Action::Kill if command.is_running() => command.kill().await,
             Action::Kill => {}
-            Action::Write => self.feed(&job, data, turn).await?,
-            Action::Submit => self.feed(&job, data + "\n", turn).await?,
-            Action::Close => job.send(None).await?,
+            Action::Write => self.feed(command, data, turn).await?,
+            Action::Submit => self.feed(command, data + "\n", turn).await?,
+            Action::Close => command.send(None).await?,
         }
-        // Read before the output, so that a job reported as ended has no more to show.
-        let state = job.state();
-        let standing = job.standing();
+        // Read before the output, so that a command reported as ended has no more to show.
+        let state = command.state();
+        let state_line = format!("[{}: {}]", found.id(), command.describe_state());
         let text = match action {
-            Action::Log => window.show(&job.output().whole(), turn.output_limit)?,
-            _ => job.news(turn.output_limit),
+            Action::Log => window.show(&command.output().whole(), turn.output_limit)?,
+            _ => command.new_output(turn.output_limit),
         };
         let is_watching = matches!(action, Action::Poll | Action::Wait);
-        let failed = is_watching && state.gone && state.status != Some(0) && standing != "killed";
-        let blocked = if job.confined { self.sandbox.explain(&text, failed, turn)? } else { None };
-        let parts = [Some(text.trim_end_matches('\n').to_owned()), Some(format!("[{id}: {standing}]")), blocked];
-        let text = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
-        let outside = job.state().used_network;
+        let failed = is_watching && state.gone && state.status != Some(0) && !command.was_killed();
+        let blocked = if command.confined { self.sandbox.explain(&text, failed, turn)? } else { None };
+        let text = with_notes(&text, [Some(state_line), blocked]);
+        let outside = command.state().used_network;
         Ok(ToolOutput { failed, outside, waiting: is_watching && !state.gone, ..ToolOutput::text(text) })
     }
 }
 
 impl Process {
-    async fn feed(&self, job: &Job, data: String, turn: &TurnContext) -> Result<()> {
-        ensure!(job.is_running(), "it has ended, so it takes no input");
+    async fn feed(&self, command: &Command, data: String, turn: &TurnContext) -> Result<()> {
+        ensure!(command.is_running(), "it has ended, so it takes no input");
         ensure!(data.len() <= LONGEST_INPUT, "send at most {LONGEST_INPUT} bytes at a time");
         refuse_placeholders(&data, turn)?;
-        if job.approved {
+        if command.approved {
             // Otherwise one approved shell would run any number of commands unasked.
-            let what = format!("type into `{}`: {}", job.command, data.trim_end());
-            let rule = "that command runs with no sandbox".to_owned();
-            self.sandbox.permit(sandbox::Action { needs: Mode::Full, key: what.clone(), what, rule }, turn).await?;
+            let what = format!("type into `{}`: {}", command.text, data.trim_end());
+            let rule = "that command runs with no sandbox";
+            self.sandbox.permit(sandbox::Action::exactly(what, rule), turn).await?;
         }
-        job.send(Some(&data)).await
+        command.send(Some(&data)).await
     }
 }

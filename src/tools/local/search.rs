@@ -26,7 +26,7 @@ use crate::protocol::Activity;
 const USUAL_RESULTS: usize = 50;
 const MOST_CONTEXT: usize = 20;
 const LINE_BYTES: usize = 300;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// Enough to hold the longest output that is saved.
 const FILE_LIMIT: u64 = 2 * EDIT_LIMIT;
 
@@ -179,7 +179,7 @@ fn search_local(files: &Files, root: &Path, query: &Query, mut page: Page, stopp
         })
     });
     let pattern = pattern.transpose()?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     let mut too_large = 0;
     for path in walk(files, root)? {
         if stopped() || Instant::now() > deadline {
@@ -259,9 +259,9 @@ fn search_text(name: &str, text: &str, pattern: &Regex, query: &Query, page: &mu
                     };
                     format!("{name}{mark}{}{mark}{}", at + 1, around(lines[at], focus))
                 };
-                if !page.add(|| {
-                    (hit.saturating_sub(query.context).max(shown)..end).map(show).collect::<Vec<_>>().join("\n")
-                }) {
+                let start = hit.saturating_sub(query.context).max(shown);
+                let has_room = page.add(|| (start..end).map(show).collect::<Vec<_>>().join("\n"));
+                if !has_room {
                     return;
                 }
                 shown = end;
@@ -287,11 +287,19 @@ async fn search_remote(files: &Files, root: &str, query: &Query, mut page: Page)
     found = names.flat_map(|name| [name.trim_start_matches("./"), separator]).collect();
     if query.target == Target::Content && !found.is_empty() {
         let context = format!("-nC{}", query.context);
-        let option = [context.as_str(), "-l", "-c"][query.output_mode as usize];
+        let option = match query.output_mode {
+            OutputMode::Content => context.as_str(),
+            OutputMode::FilesOnly => "-l",
+            OutputMode::Count => "-c",
+        };
         let output = remote.call("search", &[root, &query.pattern, option], found.as_bytes(), EDIT_LIMIT).await?;
         found = String::from_utf8_lossy(&output).into_owned();
     }
     let is_result = |line: &&str| *line != "--" && !(query.output_mode == OutputMode::Count && line.ends_with(":0"));
-    files.home.config.secrets.mask(&found).lines().filter(is_result).all(|line| page.add(|| around(line, 0)));
+    for line in files.home.config.secrets.mask(&found).lines().filter(is_result) {
+        if !page.add(|| around(line, 0)) {
+            break;
+        }
+    }
     Ok(page)
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
+use habitus_config::settings::TerminalSettings;
 use habitus_memory::ToolSpec;
 use habitus_model::{BasicAction, BasicUse};
 use habitus_sandbox::Shell;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::job::{Job, Jobs};
+use super::background::Background;
+use super::command::Command;
 use super::output::Output;
 use super::wording;
 use crate::agent::{ForScripts, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
@@ -24,7 +26,7 @@ const LONGEST_WAIT: u64 = 600;
 
 pub struct Terminal {
     pub context: ToolContext,
-    pub jobs: Arc<Jobs>,
+    pub background: Arc<Background>,
 }
 
 #[derive(Deserialize)]
@@ -39,11 +41,22 @@ struct Arguments {
     unsandboxed: bool,
 }
 
-/// The seconds to wait for a command, and the most that a call may ask for.
-pub fn patience(asked: Option<u64>, turn: &TurnContext) -> (u64, u64) {
-    let usual = u64::from(turn.agent.home.config.settings.terminal.timeout.get());
-    let most = usual.max(LONGEST_WAIT);
-    (asked.filter(|seconds| *seconds > 0).unwrap_or(usual).min(most), most)
+/// The most seconds that a call may ask for.
+fn longest_wait(settings: &TerminalSettings) -> u64 {
+    u64::from(settings.timeout.get()).max(LONGEST_WAIT)
+}
+
+pub fn seconds_to_wait(asked: Option<u64>, settings: &TerminalSettings) -> u64 {
+    let asked = asked.filter(|seconds| *seconds > 0);
+    asked.unwrap_or(settings.timeout.get().into()).min(longest_wait(settings))
+}
+
+/// A command's output, then each of our notes on a line of its own.
+pub fn with_notes(output: &str, notes: impl IntoIterator<Item = Option<String>>) -> String {
+    let mut parts = vec![output.trim_end_matches('\n').to_owned()];
+    parts.extend(notes.into_iter().flatten());
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
 }
 
 pub fn refuse_placeholders(text: &str, turn: &TurnContext) -> Result<()> {
@@ -82,55 +95,57 @@ impl Tool for Terminal {
         ensure!(command.len() <= LONGEST_COMMAND, "a command holds at most {LONGEST_COMMAND} bytes; use write_file");
         refuse_placeholders(&command, turn)?;
         if background {
-            self.jobs.check_room()?;
+            self.background.check_room()?;
         }
         let ToolContext { home, session, sandbox, .. } = &self.context;
         let workdir = workdir.as_deref().filter(|folder| !folder.is_empty());
-        let started = sandbox
-            .start(Shell { command: &command, workdir, write_to: write_to.as_deref(), unsandboxed }, turn)
-            .await?;
-        let job = Job::watch(
-            &command,
-            started,
-            Output::new(home.config.secrets.clone(), session.files_folder(&home.config.paths)),
-        )?;
+        let shell = Shell { command: &command, workdir, write_to: write_to.as_deref(), unsandboxed };
+        let started = sandbox.start(shell, turn).await?;
+        let output = Output::new(home.config.secrets.clone(), session.files_folder(&home.config.paths));
+        let command = Command::watch(&command, started, output)?;
         if background {
-            return Ok(ToolOutput::text(wording("started", &[("id", &self.jobs.add(job))])));
+            let id = self.background.add(command);
+            return Ok(ToolOutput::text(wording("started", &[("id", &id)])));
         }
-        job.send(None).await?;
-        self.finish(job, timeout, turn).await
+        command.send(None).await?;
+        self.finish(command, timeout, turn).await
     }
 }
 
 impl Terminal {
-    async fn finish(&self, job: Job, timeout: Option<u64>, turn: &TurnContext) -> Result<ToolOutput> {
-        let (seconds, most) = patience(timeout, turn);
+    async fn finish(&self, command: Command, timeout: Option<u64>, turn: &TurnContext) -> Result<ToolOutput> {
+        let settings = &turn.agent.home.config.settings.terminal;
+        let seconds = seconds_to_wait(timeout, settings);
         let cut_short = tokio::select! {
-            () = job.until(|state| state.gone || state.lingering) => None,
+            () = command.until(|state| state.gone || state.lingering) => None,
             () = tokio::time::sleep(Duration::from_secs(seconds)) => {
-                Some(wording("timed out", &[("seconds", &seconds), ("most", &most)]))
+                Some(wording("timed out", &[("seconds", &seconds), ("most", &longest_wait(settings))]))
             }
             () = turn.cancel.cancelled() => Some("[Stopped by the user.]".to_owned()),
         };
-        let crowded = self.jobs.check_room().err().filter(|_| job.is_running());
-        if cut_short.is_some() || crowded.is_some() {
-            job.kill().await;
+        let no_room = if command.is_running() { self.background.check_room().err() } else { None };
+        if cut_short.is_some() || no_room.is_some() {
+            command.kill().await;
         }
-        let state = job.state();
+        let state = command.state();
         if state.gone {
-            job.output().name_by_content(turn.output_limit);
+            command.output().name_by_content(turn.output_limit);
         }
-        let text = job.news(turn.output_limit);
-        let shortened = job.output().exceeds(turn.output_limit);
-        let failed = cut_short.is_some() || state.status != Some(0);
-        let exit = failed.then(|| cut_short.unwrap_or_else(|| format!("[Exit code {}]", state.status.unwrap_or(-1))));
-        let blocked = if job.confined { self.context.sandbox.explain(&text, failed, turn)? } else { None };
-        let left = match crowded {
-            Some(error) => Some(format!("[What it left running was ended: {error}.]")),
-            None => (!state.gone).then(|| wording("lingering", &[("id", &self.jobs.add(job))])),
+        let text = command.new_output(turn.output_limit);
+        let shortened = command.output().exceeds(turn.output_limit);
+        let failure = match (cut_short, state.status) {
+            (Some(note), _) => Some(note),
+            (None, Some(0)) => None,
+            (None, status) => Some(format!("[Exit code {}]", status.unwrap_or(-1))),
         };
-        let parts = [Some(text.trim_end_matches('\n').to_owned()), exit, blocked, left];
-        let text = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+        let failed = failure.is_some();
+        let blocked = if command.confined { self.context.sandbox.explain(&text, failed, turn)? } else { None };
+        let left_running = match no_room {
+            Some(error) => Some(format!("[What it left running was ended: {error}.]")),
+            None if state.gone => None,
+            None => Some(wording("lingering", &[("id", &self.background.add(command))])),
+        };
+        let text = with_notes(&text, [failure, blocked, left_running]);
         Ok(ToolOutput { failed, shortened, outside: state.used_network, ..ToolOutput::text(text) })
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
@@ -165,10 +164,7 @@ fn launch(config: &Config, program: &str, settings: &McpServerSettings) -> Resul
         }
     };
     anyhow::ensure!(folder.is_dir(), "its `cwd`, {}, is not a folder", folder.display());
-    let stdin = Stdio::piped();
-    let stdout = Stdio::piped();
-    let stderr = Stdio::piped();
-    Ok(Launch { arguments, variables, stdin, stdout, stderr, ..Launch::new(word(program)?, folder) })
+    Ok(Launch { arguments, variables, ..Launch::new(word(program)?, folder).piped() })
 }
 
 fn http(

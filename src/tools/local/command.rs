@@ -1,10 +1,9 @@
-//! Running commands, each watched by a task that collects its output.
+//! A running command, watched by a task that collects its output.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use habitus_config::clip;
 use habitus_sandbox::{Child, Remote, Report, Started};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
@@ -14,11 +13,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Output;
 
-const MOST_RUNNING: usize = 16;
-const MOST_REMEMBERED: usize = 64;
 /// How long output may still come once the tree is gone. A process outside it may hold the pipe for good.
-const LAST_WORDS: Duration = Duration::from_millis(200);
-const INPUT_PATIENCE: Duration = Duration::from_secs(10);
+const LATE_OUTPUT: Duration = Duration::from_millis(200);
+const INPUT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Default)]
 pub struct State {
@@ -31,8 +28,8 @@ pub struct State {
 }
 
 /// Dropping it ends the command and all that it started.
-pub struct Job {
-    pub command: String,
+pub struct Command {
+    pub text: String,
     pub confined: bool,
     /// It runs with no sandbox by approval, so more input to it needs approval too.
     pub approved: bool,
@@ -54,7 +51,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Job {
+impl Command {
     pub fn watch(command: &str, started: Started, output: Output) -> Result<Self> {
         let Started { mut child, output: pipe, confined, approved, remote } = started;
         let pipe = pipe::Receiver::from_owned_fd(pipe.into())?;
@@ -65,17 +62,7 @@ impl Job {
         let stop = CancellationToken::new();
         let input = Input { stream: child.stdin.take(), closed: false }.into();
         tokio::spawn(collect(child, pipe, output.clone(), sender, stop.clone()));
-        Ok(Self {
-            command: command.to_owned(),
-            confined,
-            approved,
-            remote,
-            state,
-            output,
-            shown: 0.into(),
-            input,
-            stop,
-        })
+        Ok(Self { text: command.to_owned(), confined, approved, remote, state, output, shown: 0.into(), input, stop })
     }
 
     pub fn state(&self) -> State {
@@ -84,6 +71,10 @@ impl Job {
 
     pub fn is_running(&self) -> bool {
         !self.state().gone
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.stop.is_cancelled()
     }
 
     pub async fn until(&self, reached: impl FnMut(&State) -> bool) {
@@ -101,9 +92,11 @@ impl Job {
     }
 
     /// What it has written since this was last asked.
-    pub fn news(&self, limit: usize) -> String {
+    pub fn new_output(&self, limit: usize) -> String {
         let mut output = self.output();
-        let from = std::mem::replace(&mut *lock(&self.shown), output.length());
+        let mut shown = lock(&self.shown);
+        let from = *shown;
+        *shown = output.length();
         output.excerpt(from, limit)
     }
 
@@ -117,26 +110,22 @@ impl Job {
             input.stream = None;
             return Ok(());
         };
-        let written = tokio::time::timeout(INPUT_PATIENCE, stream.write_all(bytes.as_bytes())).await;
+        let written = tokio::time::timeout(INPUT_TIMEOUT, stream.write_all(bytes.as_bytes())).await;
         let written = written.context("it is not reading its input")?;
         if data.is_some() { written.context("it no longer takes input") } else { Ok(()) }
     }
 
-    pub fn standing(&self) -> String {
+    pub fn describe_state(&self) -> String {
         match self.state() {
             State { gone: false, status: None, .. } => "running".to_owned(),
             State { gone: false, .. } => "running (its shell has ended)".to_owned(),
-            _ if self.stop.is_cancelled() => "killed".to_owned(),
+            _ if self.was_killed() => "killed".to_owned(),
             State { status, .. } => format!("ended with exit code {}", status.unwrap_or(-1)),
         }
     }
-
-    pub fn line(&self, id: &str) -> String {
-        format!("{id}, {}: {}", self.standing(), clip::line(&self.command, 120))
-    }
 }
 
-impl Drop for Job {
+impl Drop for Command {
     fn drop(&mut self) {
         self.stop.cancel();
     }
@@ -176,7 +165,7 @@ async fn collect(
             lock(&output).push(&buffer[..length]);
         }
     };
-    let _ = tokio::time::timeout(LAST_WORDS, rest).await;
+    let _ = tokio::time::timeout(LATE_OUTPUT, rest).await;
     lock(&output).push(&[]);
     state.send_modify(|state| state.gone = true);
 }
@@ -187,44 +176,4 @@ fn looks_like_fetching(command: &str) -> bool {
     let mut programs = words.filter_map(|word| word.rsplit('/').next());
     ["://", "urllib", "requests."].iter().any(|sign| command.contains(sign))
         || programs.any(|word| FETCHERS.contains(&word))
-}
-
-/// A session's background commands, oldest first.
-#[derive(Default)]
-pub struct Jobs(Mutex<Vec<(String, Arc<Job>)>>);
-
-impl Jobs {
-    pub fn all(&self) -> Vec<(String, Arc<Job>)> {
-        lock(&self.0).clone()
-    }
-
-    pub fn check_room(&self) -> Result<()> {
-        let running = lock(&self.0).iter().filter(|(_, job)| job.is_running()).count();
-        ensure!(running < MOST_RUNNING, "{MOST_RUNNING} background commands are running, which is the limit; kill one");
-        Ok(())
-    }
-
-    /// Gives the job's id.
-    pub fn add(&self, job: Job) -> String {
-        let mut jobs = lock(&self.0);
-        let last = jobs.last().and_then(|(id, _)| id.strip_prefix("proc_")?.parse::<u64>().ok());
-        let id = format!("proc_{}", last.unwrap_or(0) + 1);
-        if let Some(oldest) =
-            jobs.iter().position(|(_, job)| !job.is_running()).filter(|_| jobs.len() >= MOST_REMEMBERED)
-        {
-            jobs.remove(oldest);
-        }
-        jobs.push((id.clone(), Arc::new(job)));
-        id
-    }
-
-    /// With no id, the only one.
-    pub fn find(&self, wanted: Option<&str>) -> Result<(String, Arc<Job>)> {
-        let mut jobs = self.all();
-        if let Some(wanted) = wanted.map(str::trim) {
-            jobs.retain(|(id, _)| id == wanted || id.strip_prefix("proc_") == Some(wanted));
-        }
-        ensure!(jobs.len() < 2, "give the `session_id`; the action `list` shows them");
-        jobs.pop().context("there is no such background command (none outlives Habitus); the action `list` shows them")
-    }
 }

@@ -1,6 +1,6 @@
 //! `delegate_task`: subagents that run the same turn with a fresh context and the parent's budget.
 
-mod runtime;
+mod outside_agent;
 
 use std::sync::Arc;
 
@@ -20,6 +20,7 @@ use crate::agent::{
 };
 use crate::protocol::{Activity, Input};
 
+pub const NAME: &str = "delegate_task";
 const ROLES_LISTED: usize = 12;
 
 pub struct Delegate {
@@ -62,7 +63,7 @@ impl Delegate {
         let journal = &self.context.home.journal;
         let history = journal.history(&journal.newest_in_lineage(turn.session.lineage)?)?;
         let views =
-            history.iter().rev().flat_map(|entry| &entry.message.calls).filter(|call| call.name == "skill_view");
+            history.iter().rev().flat_map(|entry| &entry.message.calls).filter(|call| call.name == super::skills::VIEW);
         let viewed = views.filter_map(|call| Some(call.arguments.parse::<Value>().ok()?["name"].as_str()?.to_owned()));
         let invoked = turn.request.strip_prefix('/').and_then(|line| line.split_whitespace().next());
         Ok(invoked.map(str::to_owned).into_iter().chain(viewed).collect())
@@ -75,7 +76,7 @@ impl Delegate {
             list.as_ref().is_none_or(|list| list.iter().any(|tool| tool == name))
         };
         let tools = parent.agent.tools.only(|name, traits| {
-            let allowed = traits.for_subagents && (may_delegate || name != "delegate_task");
+            let allowed = traits.for_subagents && (may_delegate || name != NAME);
             allowed && listed(&task.tools, name) && listed(&role.tools, name)
         });
         let wanted = [&task.tools, &role.tools].into_iter().flatten().any(|list| !list.is_empty());
@@ -95,13 +96,13 @@ impl Delegate {
         if let Some(outside) = &role.runtime {
             let parts = [&role.prompt, &task.goal, &task.context].map(|part| part.trim());
             let prompt = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
-            return runtime::hand_over(&self.context, outside, &prompt, parent).await;
+            return outside_agent::hand_over(&self.context, outside, &prompt, parent).await;
         }
         let home = &self.context.home;
         let journal = &self.context.home.journal;
         let agent = Arc::new(self.subagent(task, role, parent).await?);
         let [stable, context, _] = journal.prompt(&parent.session)?.unwrap_or_default().tiers;
-        let brief = format!("{}\n{}", include_str!("prompts/subagent.md"), home.config.secrets.mask(&role.prompt));
+        let brief = format!("{}\n{}", include_str!("subagent.md"), home.config.secrets.mask(&role.prompt));
         let prompt = Prompt { tools: agent.tools.specs(), tiers: [stable, context, brief.trim().to_owned()] };
         let model = role.model.clone().or(parent.session.model.clone());
         let session = journal.create_session(&NewSession { model, ..parent.session.child(Kind::Subagent) })?;
@@ -128,7 +129,7 @@ impl Delegate {
 #[async_trait]
 impl Tool for Delegate {
     fn spec(&self) -> ToolSpec {
-        let mut spec = spec_from_markdown("delegate_task", include_str!("prompts/delegate_task.md"));
+        let mut spec = spec_from_markdown(NAME, include_str!("delegate_task.md"));
         let names: Vec<_> = roles::in_folder(&self.context.home.config.paths.roles())
             .into_iter()
             .take(ROLES_LISTED)

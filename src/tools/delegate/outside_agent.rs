@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ffi::OsString;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use agent_client_protocol::schema::ProtocolVersion;
@@ -29,21 +28,31 @@ use crate::tools::ToolContext;
 use crate::tools::roles::Runtime;
 
 /// `npx` and `uvx` may first have to fetch the agent.
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// Less than the loop gives a stopped tool.
-const STOP_PATIENCE: Duration = Duration::from_millis(100);
+const STOP_TIMEOUT: Duration = Duration::from_millis(100);
+const RULE: &str = "an outside agent runs outside the sandbox";
 const LONGEST_ANSWER: usize = 1 << 20;
 const MOST_OPEN_CALLS: usize = 1_000;
 
-enum Heard {
+enum Incoming {
     Update(Box<SessionUpdate>),
-    Permission(Box<ToolCallUpdate>, Vec<(PermissionOptionKind, RequestPermissionOutcome)>, Box<Asker>),
+    Permission(Box<ToolCallUpdate>, Vec<(PermissionOptionKind, RequestPermissionOutcome)>, Box<PermissionResponder>),
 }
 
-type Asker = Responder<RequestPermissionResponse>;
+type PermissionResponder = Responder<RequestPermissionResponse>;
 
 /// Why a task did not end with an answer.
-type Shortfall = (Exit, String);
+struct Unfinished {
+    exit: Exit,
+    reason: String,
+}
+
+impl Unfinished {
+    fn new(exit: Exit, reason: impl Into<String>) -> Self {
+        Self { exit, reason: reason.into() }
+    }
+}
 
 /// The task and its answer go in the journal as a subagent's session.
 pub async fn hand_over(
@@ -57,8 +66,7 @@ pub async fn hand_over(
     let journal = &context.home.journal;
     let key =
         format!("hand work to the outside agent `{}`", shlex::try_join(runtime.command.iter().map(String::as_str))?);
-    let rule = "an outside agent runs outside the sandbox".to_owned();
-    context.sandbox.permit(Action { needs: Mode::Full, what: key.clone(), rule, key }, parent).await?;
+    context.sandbox.permit(Action::exactly(key, RULE), parent).await?;
     let launch = launch(context, runtime)?;
 
     let prompt = home.config.secrets.mask(prompt.trim());
@@ -66,14 +74,20 @@ pub async fn hand_over(
     parent.trace("subagent", json!({"session": session.id, "role": runtime.role}));
     let (turn, _) = journal.begin_turn(&session, &Message::new(Role::User, &*prompt))?;
     let mut watcher =
-        Watcher { context, runtime, parent, turn, said: String::new(), after_call: false, calls: HashMap::new() };
-    let ending = watcher.run(launch, &prompt).await.unwrap_or_else(|error| Some((Exit::Failed, format!("{error:#}"))));
+        Watcher { context, runtime, parent, turn, answer: String::new(), after_call: false, calls: HashMap::new() };
+    let ending = watcher
+        .run(launch, &prompt)
+        .await
+        .unwrap_or_else(|error| Some(Unfinished::new(Exit::Failed, format!("{error:#}"))));
     let answer = home.config.secrets.mask(watcher.finish().trim()).into_owned();
-    let (exit, reason) =
-        ending.map_or((Exit::Answered, None), |(exit, why)| (exit, Some(home.config.secrets.mask(&why).into_owned())));
+    let exit = ending.as_ref().map_or(Exit::Answered, |unfinished| unfinished.exit);
+    let reason = ending.map(|unfinished| home.config.secrets.mask(&unfinished.reason).into_owned());
     journal.append(&session, turn, &Message { outside: true, ..Message::new(Role::Assistant, &answer) })?;
     journal.end_turn(&session, turn, exit, reason.as_deref())?;
-    let text = reason.iter().map(|reason| format!("Unfinished: {reason}.\n")).collect::<String>() + &answer;
+    let text = match reason {
+        Some(reason) => format!("Unfinished: {reason}.\n{answer}"),
+        None => answer,
+    };
     Ok(ToolOutput { failed: exit != Exit::Answered, ..ToolOutput::outside(text) })
 }
 
@@ -89,44 +103,38 @@ fn launch(context: &ToolContext, runtime: &Runtime) -> Result<Launch> {
         false => OsString::from(word),
     });
     let program = words.next().context("the role's `runtime` is empty")?;
-    let stdin = Stdio::piped();
-    let stdout = Stdio::piped();
-    let stderr = Stdio::piped();
     // Not the working folder: `npx` and `python -m` would run, unconfined, whatever had been put there.
     Ok(Launch {
         arguments: words.collect(),
         variables,
-        stdin,
-        stdout,
-        stderr,
-        ..Launch::new(program, context.home.config.paths.roles())
+        ..Launch::new(program, context.home.config.paths.roles()).piped()
     })
 }
 
 /// Opens a session and runs one turn in it.
-async fn converse(agent: &ConnectionTo<Agent>, prompt: &str, parent: &TurnContext) -> Result<Option<Shortfall>> {
+async fn converse(agent: &ConnectionTo<Agent>, prompt: &str, parent: &TurnContext) -> Result<Option<Unfinished>> {
     let start = async {
         let us = Implementation::new("habitus", env!("CARGO_PKG_VERSION"));
         let hello = agent.send_request(InitializeRequest::new(ProtocolVersion::V1).client_info(us)).block_task().await;
         ensure!(hello.map_err(explain)?.protocol_version == ProtocolVersion::V1, "it does not speak version 1 of ACP");
         agent.send_request(NewSessionRequest::new(&parent.session.workdir)).block_task().await.map_err(explain)
     };
-    let stopped = || Ok(Some((Exit::Interrupted, "it was stopped".to_owned())));
-    let Some(started) = parent.cancel.run_until_cancelled(timeout(START_PATIENCE, start)).await else {
+    let stopped = || Ok(Some(Unfinished::new(Exit::Interrupted, "it was stopped")));
+    let Some(started) = parent.cancel.run_until_cancelled(timeout(START_TIMEOUT, start)).await else {
         return stopped();
     };
-    let session = started.map_err(|_| anyhow!("it did not start in {} s", START_PATIENCE.as_secs()))??.session_id;
+    let session = started.map_err(|_| anyhow!("it did not start in {} s", START_TIMEOUT.as_secs()))??.session_id;
     let mut reply = Box::pin(agent.send_request(PromptRequest::new(session.clone(), vec![prompt.into()])).block_task());
     let Some(reply) = parent.cancel.run_until_cancelled(&mut reply).await else {
         let _ = agent.send_notification(CancelNotification::new(session));
-        let _ = timeout(STOP_PATIENCE, reply).await;
+        let _ = timeout(STOP_TIMEOUT, reply).await;
         return stopped();
     };
     Ok(match reply.map_err(explain)?.stop_reason {
         StopReason::EndTurn => None,
         StopReason::Cancelled => return stopped(),
-        StopReason::Refusal => Some((Exit::Failed, "it refused the task".to_owned())),
-        _ => Some((Exit::Limit, "it reached a limit of its own".to_owned())),
+        StopReason::Refusal => Some(Unfinished::new(Exit::Failed, "it refused the task")),
+        _ => Some(Unfinished::new(Exit::Limit, "it reached a limit of its own")),
     })
 }
 
@@ -149,37 +157,37 @@ struct Watcher<'a> {
     parent: &'a TurnContext,
     turn: TurnId,
     /// Its last message.
-    said: String,
+    answer: String,
     after_call: bool,
     /// Those in progress, with their titles.
     calls: HashMap<String, (String, Instant)>,
 }
 
 impl Watcher<'_> {
-    async fn run(&mut self, launch: Launch, prompt: &str) -> Result<Option<Shortfall>> {
+    async fn run(&mut self, launch: Launch, prompt: &str) -> Result<Option<Unfinished>> {
         let home = &self.context.home;
         let parent = self.parent;
         let runtime = self.runtime;
         let mut process = sandbox::spawn(&home.config, launch).await?;
         let (input, output) = process.stdin.take().zip(process.stdout.take()).context("it has no pipes")?;
         let stderr_tail = StderrTail::of(process.stderr.take(), home.config.secrets.clone());
-        let (updates, mut heard) = mpsc::channel(64);
+        let (updates, mut incoming) = mpsc::channel(64);
         let requests = updates.clone();
         let connection = Client
             .v1()
             .on_receive_notification(
                 async move |notification: SessionNotification, _| {
-                    let _ = updates.send(Heard::Update(notification.update.into())).await;
+                    let _ = updates.send(Incoming::Update(notification.update.into())).await;
                     Ok(())
                 },
                 on_receive_notification!(),
             )
             .on_receive_request(
-                async move |request: RequestPermissionRequest, asker: Asker, _| {
+                async move |request: RequestPermissionRequest, responder: PermissionResponder, _| {
                     let outcome = |id| RequestPermissionOutcome::Selected(SelectedPermissionOutcome::new(id));
                     let options = request.options.into_iter().map(|option| (option.kind, outcome(option.option_id)));
                     let _ = requests
-                        .send(Heard::Permission(request.tool_call.into(), options.collect(), asker.into()))
+                        .send(Incoming::Permission(request.tool_call.into(), options.collect(), responder.into()))
                         .await;
                     Ok(())
                 },
@@ -188,20 +196,23 @@ impl Watcher<'_> {
             .connect_with(acp_lines(output, input), async move |agent: ConnectionTo<Agent>| {
                 Ok(converse(&agent, prompt, parent).await)
             });
-        // The channel closes with the connection, so all that was said is heard.
+        // The channel closes with the connection, so all that it sent is handled.
         let listen = async {
-            while let Some(next) = heard.recv().await {
+            while let Some(next) = incoming.recv().await {
                 match next {
-                    Heard::Update(update) => self.note(*update),
-                    Heard::Permission(call, options, asker) => {
-                        let _ = asker.respond(RequestPermissionResponse::new(self.decide(&call, options).await));
+                    Incoming::Update(update) => self.note(*update),
+                    Incoming::Permission(call, options, responder) => {
+                        let _ = responder.respond(RequestPermissionResponse::new(self.decide(&call, options).await));
                     }
                 }
             }
         };
         let Ok((outcome, ())) = timeout(runtime.timeout, async { tokio::join!(connection, listen) }).await else {
             let seconds = runtime.timeout.as_secs();
-            return Ok(Some((Exit::Limit, format!("it took over {seconds} s, the `timeout` of its role"))));
+            return Ok(Some(Unfinished::new(
+                Exit::Limit,
+                format!("it took over {seconds} s, the `timeout` of its role"),
+            )));
         };
         process.cut_lifeline();
         match outcome.map_err(explain).flatten() {
@@ -214,10 +225,12 @@ impl Watcher<'_> {
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 let ContentBlock::Text(piece) = chunk.content else { return };
-                if !piece.text.trim().is_empty() && std::mem::take(&mut self.after_call) {
-                    self.said.clear();
+                // What it said before a call was only a remark on the way.
+                if self.after_call && !piece.text.trim().is_empty() {
+                    self.after_call = false;
+                    self.answer.clear();
                 }
-                self.said += clip::head(&piece.text, LONGEST_ANSWER - self.said.len());
+                self.answer += clip::head(&piece.text, LONGEST_ANSWER - self.answer.len());
             }
             SessionUpdate::ToolCall(call) if self.calls.len() < MOST_OPEN_CALLS => {
                 let id = call.tool_call_id.to_string();
@@ -269,7 +282,7 @@ impl Watcher<'_> {
         let input = call.fields.raw_input.as_ref().map(Value::to_string).unwrap_or_default();
         let key = format!("let the outside agent {} do this: {title} {input}", self.runtime.role).trim_end().to_owned();
         let what = self.shown(&key, 2_000);
-        let rule = "an outside agent runs outside the sandbox".to_owned();
+        let rule = RULE.to_owned();
         let allowed =
             self.context.sandbox.permit(Action { needs: Mode::Full, what, rule, key }, self.parent).await.is_ok();
         let wanted = if allowed { PermissionOptionKind::AllowOnce } else { PermissionOptionKind::RejectOnce };
@@ -285,6 +298,6 @@ impl Watcher<'_> {
     fn finish(mut self) -> String {
         let open: Vec<_> = self.calls.keys().cloned().collect();
         open.iter().for_each(|id| self.settle(id, ToolCallStatus::Failed));
-        self.said
+        self.answer
     }
 }

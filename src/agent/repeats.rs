@@ -27,7 +27,8 @@ impl RepeatGuard {
             cycles.next().map_or(0, |last| 1 + cycles.take_while(|cycle| *cycle == last).count())
         };
         let rounds = (1..=LONGEST_CYCLE).map(rounds).max().unwrap_or(0);
-        let was_warned = std::mem::replace(&mut self.warned, rounds >= WARN_AT_ROUND);
+        let was_warned = self.warned;
+        self.warned = rounds >= WARN_AT_ROUND;
         match rounds {
             STOP_AT_ROUND.. => Verdict::Stop,
             WARN_AT_ROUND.. if !was_warned => Verdict::Warn,

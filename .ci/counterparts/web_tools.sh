@@ -1,4 +1,4 @@
-# Chromium and two real MCP servers, for tests/reach.
+# Chromium and two real MCP servers, for tests/web_tools.
 
 apt_install chromium
 command -v node >/dev/null || apt_install nodejs

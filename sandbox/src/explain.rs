@@ -1,0 +1,54 @@
+//! Telling the model when the sandbox may be why a command went wrong.
+//!
+//! The kernel does not report what it refused, so this goes by the usual words of `strerror`. It only adds a hint.
+
+use std::path::Path;
+
+use anyhow::Result;
+use habitus_config::template::{fill, section};
+
+use crate::{Access, Grant, Policy, Requester, Sandbox};
+
+const READ_ONLY: &str = "read-only file system";
+const DENIALS: [&str; 3] = [READ_ONLY, "permission denied", "operation not permitted"];
+const NETWORK_FAILURES: [&str; 4] = ["resolve", "connect", "name resolution", "socket"];
+
+impl Sandbox {
+    /// The rule that may have stopped a confined command, and how to ask for more.
+    pub fn explain(&self, output: &str, failed: bool, requester: &dyn Requester) -> Result<Option<String>> {
+        let was_denied = mentions(output, &DENIALS);
+        if !failed && !was_denied {
+            return Ok(None);
+        }
+        let policy = self.policy()?;
+        let rule = if paths_in(output).any(|path| policy.access(path) == Access::Hidden) {
+            self.rule_for_secrets()
+        } else if failed && !policy.network && mentions(output, &NETWORK_FAILURES) {
+            "commands have no network (see sandbox.mode and sandbox.network)".to_owned()
+        } else if (failed && was_denied) || mentions(output, &[READ_ONLY]) {
+            if let Some(folder) = refused_folder(output, &policy) {
+                requester.report_denial(Grant::Folder(folder.to_owned()));
+            }
+            self.rule_for_writing()
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(fill(section(include_str!("notes.md"), "blocked"), &[("rule", &rule)])))
+    }
+}
+
+fn mentions(text: &str, phrases: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+/// The first folder that the command could not write in, and that the owner could grant.
+fn refused_folder<'a>(output: &'a str, policy: &Policy) -> Option<&'a Path> {
+    let denials = output.lines().filter(|line| mentions(line, &DENIALS));
+    let mut folders = denials.filter_map(|line| paths_in(line).last()?.parent());
+    folders.find(|folder| policy.zone_of(folder).is_none() && *folder != Path::new("/"))
+}
+
+fn paths_in(text: &str) -> impl Iterator<Item = &Path> {
+    text.split([' ', '\n', '\'', '"', ':', '‘', '’']).filter(|word| word.starts_with('/')).map(Path::new)
+}
