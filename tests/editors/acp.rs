@@ -203,7 +203,7 @@ fn slash_commands_are_offered_and_run_but_a_path_is_a_message() {
 fn the_editors_mcp_servers_work_in_the_daemon_and_their_keys_are_not_stored() {
     let world = World::new();
     let _daemon = Daemon::start(&world);
-    let script = world.write("server.py", include_str!("../reach/mcp_server.py"));
+    let script = world.write("server.py", include_str!("../web_tools/mcp_server.py"));
     let env = json!([{"name": "GREETING", "value": "bonjour"}, {"name": "API_TOKEN", "value": "editors-own-9f8e7d6c"}]);
     let servers = json!([
         {"name": "mock", "command": "python3", "args": [script, "legacy", world.work().join("log")], "env": env},
