@@ -10,7 +10,6 @@ mod child;
 mod command;
 mod confined;
 mod environment;
-mod forgetting;
 mod explain;
 mod gate;
 #[cfg(target_os = "linux")]
@@ -36,7 +35,6 @@ pub use child::{Child, Launch, Report, spawn};
 pub use command::{Shell, Started};
 pub use confined::{Confined, Finished};
 pub use environment::own_program;
-pub use forgetting::forget_approvals;
 pub use gate::Action;
 use habitus_config::Config;
 pub use habitus_config::settings::SandboxMode as Mode;
@@ -49,6 +47,7 @@ pub use remote::Remote;
 pub use requester::{Decision, Grant, Requester};
 pub use status::{Status, status};
 pub use stderr_tail::StderrTail;
+pub use store::forget_approvals;
 pub use supervisor::run_helper_if_asked;
 pub use temp::{TempFolder, remove as remove_folder};
 

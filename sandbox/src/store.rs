@@ -1,9 +1,10 @@
 //! The `approvals` table: what the owner has allowed for a session, or for always.
 
 use anyhow::Result;
+use habitus_memory::erase::Scrubber;
 use habitus_memory::journal::LineageId;
 use habitus_store::Db;
-use rusqlite::params;
+use rusqlite::{Transaction, params};
 
 habitus_store::id_type!(
     /// The number that `/approvals` shows.
@@ -75,4 +76,17 @@ impl Approvals {
         let delete = "DELETE FROM approvals WHERE (root IS NULL AND ?1 OR root = ?2) AND (?3 IS NULL OR id = ?3)";
         self.db.write(|db| Ok(db.execute(delete, params![self.is_owner, self.lineage, id])?))
     }
+}
+
+/// Removes the approvals that hold the text, since a scrubbed one would allow something else. Gives their number.
+pub fn forget_approvals(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize> {
+    let mut query = transaction.prepare("SELECT id, key || ' ' || what FROM approvals")?;
+    let all: Vec<(ApprovalId, String)> = query.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let mut removed = 0;
+    for (id, text) in all {
+        if scrubber.finds(&text) {
+            removed += transaction.execute("DELETE FROM approvals WHERE id = ?", [id])?;
+        }
+    }
+    Ok(removed)
 }

@@ -68,7 +68,7 @@ impl ScriptServer {
     async fn fetch(&mut self, url: &Url, host: &str, source: Source) -> Result<Vec<u8>> {
         let is_allowed = source == Source::Allowed;
         let acts_as_owner = is_allowed && self.caller.person == OWNER;
-        let mut fetcher = web::fetcher(&self.home, acts_as_owner, &self.permissions);
+        let mut fetcher = web::fetcher(&self.home.config, acts_as_owner, &self.permissions);
         // A proof's hosts are those that the agent reached, if need be with `curl`, which may use the private network.
         if is_allowed
             && self.limits.hosts.is_some()

@@ -70,7 +70,7 @@ fn no_proxy_reaches_an_open_session() {
 #[test]
 fn what_a_session_has_running_ends_only_when_its_own_settings_change() {
     let scene = scene("");
-    let script = scene.world.write("server.py", include_str!("../reach/mcp_server.py"));
+    let script = scene.world.write("server.py", include_str!("../web_tools/mcp_server.py"));
     let log = scene.world.work().join("log");
     let settings = |sandbox: &str, server: &str, others: &str| {
         let mock = format!("{{command: python3, args: [{script:?}, current, {log:?}], {server}}}");

@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use habitus_config::settings::{BrowserSettings, GuestTool};
-use habitus_config::{atomic, clip};
+use habitus_config::settings::GuestTool;
+use habitus_config::{Config, atomic, clip};
 use habitus_memory::{OWNER, ToolSpec};
 use habitus_sandbox::{self as sandbox, Mode, Sandbox};
 use serde::Deserialize;
@@ -22,13 +22,12 @@ use sha2::{Digest, Sha256};
 use tokio::sync::Mutex;
 use tokio::task::AbortHandle;
 use url::Url;
-use window::Window;
+use window::{Source, Window};
 
 use super::web::guard::{Guard, parse_url, report_refusal};
 use super::web::page::page;
 use super::{Registry, ToolContext};
 use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, image, spec_from_markdown};
-use crate::home::OpenHome;
 use crate::protocol::Activity;
 
 /// An unused browser closes, to give back its memory and its profile.
@@ -37,11 +36,10 @@ const IDLE_LIMIT: Duration = Duration::from_secs(15 * 60);
 const NOTES_BYTES: usize = 500;
 
 pub struct Browser {
-    home: OpenHome,
+    config: Config,
     guard: Guard,
     sandbox: Arc<Sandbox>,
-    /// Stands for a guest in the names of their own profiles.
-    guest: Option<String>,
+    source: Source,
     state: Arc<Mutex<State>>,
 }
 
@@ -100,22 +98,20 @@ impl Arguments {
 }
 
 impl Browser {
-    fn is_available(settings: &BrowserSettings) -> bool {
-        settings.enabled && (settings.attach.is_some() || launch::find_program(settings).is_some())
-    }
-
     /// A guest never gets the owner's logins, whether in a profile or in an attached browser.
-    pub fn if_available(home: &OpenHome, guard: Guard, sandbox: Arc<Sandbox>, person: &str) -> Option<Self> {
-        let guest = (person != OWNER).then(|| habitus_config::hex(&Sha256::digest(person)[..8]));
-        let mut home = home.clone();
-        if guest.is_some() {
-            Arc::make_mut(&mut home.config.settings).browser.attach = None;
-        }
-        Self::is_available(&home.config.settings.browser).then(|| Self {
-            home,
+    fn if_available(config: &Config, guard: Guard, sandbox: Arc<Sandbox>, person: &str) -> Option<Self> {
+        let settings = &config.settings.browser;
+        let source = match &settings.attach {
+            _ if person != OWNER => Source::GuestProfile(habitus_config::hex(&Sha256::digest(person)[..8])),
+            Some(address) => Source::Attached(address.clone()),
+            None => Source::OwnersProfile,
+        };
+        let can_start = matches!(source, Source::Attached(_)) || launch::find_program(settings).is_some();
+        (settings.enabled && can_start).then(|| Self {
+            config: config.clone(),
             guard,
             sandbox,
-            guest,
+            source,
             state: Arc::default(),
         })
     }
@@ -132,7 +128,7 @@ impl Browser {
             self.permit(given, &window.site()?, &state.last_outline, turn).await?;
         }
         self.close_when_idle(&mut state);
-        let limit = self.home.config.settings.browser.timeout.duration();
+        let limit = self.config.settings.browser.timeout.duration();
         let Ok(outcome) = tokio::time::timeout(limit, self.act(&mut state, url, given, turn)).await else {
             state.window = None;
             bail!("the browser did not finish in {} s (`browser.timeout`), so its tab was given up", limit.as_secs());
@@ -145,9 +141,9 @@ impl Browser {
 
     /// Our own browser can do no more than a command could. The user's has all their logins, so it needs more.
     async fn permit(&self, given: &Arguments, site: &str, outline: &str, turn: &TurnContext) -> Result<()> {
-        let (needs, whose, rule) = match self.home.config.settings.browser.attach {
-            Some(_) => (Mode::Full, "your", "`browser.attach` acts with your logins, outside the sandbox"),
-            None => (Mode::Workspace, "the", ""),
+        let (needs, whose, rule) = match self.source {
+            Source::Attached(_) => (Mode::Full, "your", "`browser.attach` acts with your logins, outside the sandbox"),
+            Source::OwnersProfile | Source::GuestProfile(_) => (Mode::Workspace, "the", ""),
         };
         let control =
             given.reference()?.and_then(|number| outline.split_once(&format!("[{number} "))?.1.split(']').next());
@@ -160,7 +156,7 @@ impl Browser {
             _ => format!("run {text}"),
         };
         let key = format!("act on {site} in {whose} browser");
-        let what = format!("{key}, to {}", clip::line(&self.home.config.secrets.mask(&deed), 2_000));
+        let what = format!("{key}, to {}", clip::line(&self.config.secrets.mask(&deed), 2_000));
         self.sandbox.permit(sandbox::Action { needs, what, rule: rule.to_owned(), key }, turn).await
     }
 
@@ -176,7 +172,7 @@ impl Browser {
         }
         let window = match &mut state.window {
             Some(window) => window,
-            closed => closed.insert(Window::open(&self.home.config, self.guard.clone(), self.guest.as_deref()).await?),
+            closed => closed.insert(Window::open(&self.config, self.guard.clone(), &self.source).await?),
         };
         let action = given.action;
         let reference = given.reference()?;
@@ -205,7 +201,7 @@ impl Browser {
         window.settle().await;
 
         let unused_ref = window.next_ref;
-        let outline = self.home.config.secrets.mask(&window.outline(action == Action::Read).await?).into_owned();
+        let outline = self.config.secrets.mask(&window.outline(action == Action::Read).await?).into_owned();
         let shown = match action {
             Action::Type if window.next_ref == unused_ref => "Typed; no new control appeared.".to_owned(),
             Action::Click | Action::Press if outline == state.last_outline => {
@@ -219,7 +215,7 @@ impl Browser {
 
     fn keep_screenshot(&self, png: &[u8], turn: &TurnContext) -> Result<ToolOutput> {
         let name = habitus_config::hex(&Sha256::digest(png)[..5]);
-        let path = turn.session.files_folder(&self.home.config.paths).join(format!("screenshot-{name}.png"));
+        let path = turn.session.files_folder(&self.config.paths).join(format!("screenshot-{name}.png"));
         atomic::write_private(&path, png)?;
         Ok(ToolOutput {
             images: vec![image::from_bytes(png)?],
@@ -278,8 +274,8 @@ pub fn register(context: &ToolContext, registry: &mut Registry) {
         return;
     }
     let guard = Guard::new(&context.home.config, is_owner, context.sandbox.permissions());
-    if let Some(mut browser) = Browser::if_available(&context.home, guard, context.sandbox.clone(), person) {
-        let started_with = (serde_json::json!(browser.home.config.settings.browser), browser.guard.rules());
+    if let Some(mut browser) = Browser::if_available(&context.home.config, guard, context.sandbox.clone(), person) {
+        let started_with = (serde_json::json!(browser.config.settings.browser), browser.guard.rules());
         browser.state = registry.resources.keep("browser", started_with);
         registry.tools.add(browser);
     }

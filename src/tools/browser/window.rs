@@ -26,6 +26,15 @@ const REQUESTS_WAIT: Duration = Duration::from_secs(3);
 /// One load may lead to another, as when a script redirects.
 const MOST_LOADS: usize = 4;
 
+/// Which browser a session uses.
+pub enum Source {
+    /// The user's own, at this address.
+    Attached(String),
+    OwnersProfile,
+    /// The text stands for the guest in the names of their profiles.
+    GuestProfile(String),
+}
+
 pub struct Window {
     cdp: Cdp,
     tabs: watch::Sender<Tabs>,
@@ -45,16 +54,23 @@ struct World {
 }
 
 impl Window {
-    pub async fn open(config: &Config, guard: Guard, guest: Option<&str>) -> Result<Self> {
+    pub async fn open(config: &Config, guard: Guard, source: &Source) -> Result<Self> {
         let settings = &config.settings.browser;
         let mut tasks = JoinSet::new();
-        let (cdp, events, launched) = match &settings.attach {
-            Some(address) => {
+        let guest = match source {
+            Source::GuestProfile(guest) => Some(guest.as_str()),
+            Source::Attached(_) | Source::OwnersProfile => None,
+        };
+        let (cdp, events, launched) = match source {
+            Source::Attached(address) => {
                 let advice = "cannot reach the browser at `browser.attach`; start it with --remote-debugging-port";
                 let (cdp, events) = launch::attach(address, &mut tasks).await.context(advice)?;
                 (cdp, events, None)
             }
-            None => launch::launch(config, guard.clone(), guest, &mut tasks).await.map(|(a, b, c)| (a, b, Some(c)))?,
+            Source::OwnersProfile | Source::GuestProfile(_) => {
+                let (cdp, events, launched) = launch::launch(config, guard.clone(), guest, &mut tasks).await?;
+                (cdp, events, Some(launched))
+            }
         };
         let created = cdp.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
         let tabs = watch::Sender::new(Tabs::default());

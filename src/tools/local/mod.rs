@@ -11,6 +11,7 @@ mod patch;
 mod process;
 mod read;
 mod search;
+mod store;
 mod terminal;
 mod undo;
 mod v4a;
@@ -26,8 +27,8 @@ use habitus_memory::journal::{Session, TurnId};
 use habitus_model::ModelInfo;
 use habitus_sandbox::Mode;
 
-pub use self::undo::forget_file_copies;
 use self::background::{Background, BackgroundCommand};
+pub use self::store::forget_file_copies;
 use super::{Registry, ToolContext};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
 use crate::protocol::SlashCommand;

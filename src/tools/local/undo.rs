@@ -4,28 +4,13 @@ use anyhow::{Result, ensure};
 use encoding_rs::Encoding;
 use habitus_config::Secrets;
 use habitus_config::text::{self, Form};
-use habitus_memory::erase::Scrubber;
 use habitus_memory::journal::TurnId;
-use rusqlite::{Transaction, params};
 use sha2::{Digest, Sha256};
 
 use super::disk;
 use super::edit::Change;
 use super::files::{Content, EDIT_LIMIT, Files, Place};
-
-/// Over all sessions. The oldest copies go first.
-const ROOM: i64 = 64 << 20;
-
-struct Edit {
-    machine: String,
-    path: String,
-    new_folders: u32,
-    before_hash: Option<Vec<u8>>,
-    after_hash: Option<Vec<u8>>,
-    mode: Option<u32>,
-    encoding: Option<String>,
-    before: Option<Vec<u8>>,
-}
+use super::store::{self, Edit};
 
 fn hash(content: Option<&Content>) -> Option<Vec<u8>> {
     content.map(|content| Sha256::digest(&content.bytes).to_vec())
@@ -60,53 +45,23 @@ pub fn record(files: &Files, change: &Change, turn: TurnId) -> Result<()> {
     let before = change.before.as_ref();
     let after = change.after.as_ref();
     let (encoding, packed) = before.map(|content| pack(&files.home.config.secrets, &content.bytes)).unzip();
-    let mode = before.and_then(|content| content.mode);
-    files.home.db.write(|db| {
-        db.execute(
-            "INSERT INTO file_edits (turn, machine, path, new_folders, before_hash, after_hash, mode, encoding, before)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![turn, machine, path, new_folders, hash(before), hash(after), mode, encoding.flatten(), packed],
-        )?;
-        db.execute(
-            "UPDATE file_edits SET before = x'' WHERE id IN (SELECT id FROM (
-                 SELECT id, sum(length(before)) OVER (ORDER BY id DESC) AS kept FROM file_edits WHERE length(before) > 0
-             ) WHERE kept > ?)",
-            [ROOM],
-        )?;
-        Ok(())
-    })
-}
-
-/// Empties the copies that hold the text, since a scrubbed one would be restored as the file. Gives their number.
-pub fn forget_file_copies(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize> {
-    let mut query = transaction.prepare("SELECT id, before FROM file_edits WHERE length(before) > 0")?;
-    let mut rows = query.query([])?;
-    let mut holding: Vec<i64> = Vec::new();
-    while let Some(row) = rows.next()? {
-        if scrubber.finds(&String::from_utf8_lossy(row.get_ref(1)?.as_bytes()?)) {
-            holding.push(row.get(0)?);
-        }
-    }
-    for id in &holding {
-        transaction.execute("UPDATE file_edits SET before = x'' WHERE id = ?", [id])?;
-    }
-    Ok(holding.len())
+    let edit = Edit {
+        machine,
+        path: path.into_owned(),
+        new_folders,
+        before_hash: hash(before),
+        after_hash: hash(after),
+        mode: before.and_then(|content| content.mode),
+        encoding: encoding.flatten().map(str::to_owned),
+        before: packed,
+    };
+    store::add(&files.home.db, turn, &edit)
 }
 
 /// Takes back a turn's edits, newest first, and says what became of each file.
 pub async fn take_back(files: &Files, turn: TurnId) -> Result<Option<String>> {
     let _editing = files.editing.lock().await;
-    let edits: Vec<Edit> = files.home.db.read(|db| {
-        let mut statement = db.prepare(
-            "SELECT machine, path, new_folders, before_hash, after_hash, mode, encoding, before
-             FROM file_edits WHERE turn = ? ORDER BY id DESC",
-        )?;
-        let edits = statement.query_map([turn], |row| {
-            let (machine, path, new_folders, before_hash, after_hash, mode, encoding, before) = row.try_into()?;
-            Ok(Edit { machine, path, new_folders, before_hash, after_hash, mode, encoding, before })
-        })?;
-        Ok(edits.collect::<rusqlite::Result<_>>()?)
-    })?;
+    let edits = store::edits_of(&files.home.db, turn)?;
     let mut outcomes: Vec<(Place, Result<&str>)> = Vec::new();
     for edit in edits {
         let place = match edit.machine.is_empty() {
@@ -125,7 +80,7 @@ pub async fn take_back(files: &Files, turn: TurnId) -> Result<Option<String>> {
             (Some(outcome), None) => outcomes.push((place, outcome)),
         }
     }
-    files.home.db.write(|db| Ok(db.execute("DELETE FROM file_edits WHERE turn = ?", [turn])?))?;
+    store::remove_edits_of(&files.home.db, turn)?;
     let lines = outcomes.iter().rev().map(|(place, outcome)| match outcome {
         Ok(verb) => format!("{verb} {}.", files.name(place)),
         Err(error) => format!("Did not restore {}: {error:#}.", files.name(place)),

@@ -25,7 +25,6 @@ use rmcp::{RoleClient, ServiceError};
 use tokio::time::timeout;
 
 use super::Reply;
-use crate::home::OpenHome;
 
 const MESSAGE_LIMIT: usize = 32_000_000;
 const MOST_LIST_PAGES: usize = 1_000;
@@ -41,15 +40,15 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn open(home: &OpenHome, name: &str, settings: &McpServerSettings) -> Result<Self> {
+    pub async fn open(config: &Config, name: &str, settings: &McpServerSettings) -> Result<Self> {
         let probe = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::LATEST],
             legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
         };
         let attempts = async {
-            match Self::start(home, name, settings, probe).await {
+            match Self::start(config, name, settings, probe).await {
                 // Some older servers die of the probe, or answer it in a way that ends the connection.
-                Err(_) => Self::start(home, name, settings, ClientLifecycleMode::Initialize).await,
+                Err(_) => Self::start(config, name, settings, ClientLifecycleMode::Initialize).await,
                 connected => connected,
             }
         };
@@ -59,7 +58,7 @@ impl Connection {
     }
 
     async fn start(
-        home: &OpenHome,
+        config: &Config,
         name: &str,
         settings: &McpServerSettings,
         mode: ClientLifecycleMode,
@@ -71,16 +70,16 @@ impl Connection {
         }
         let (service, process) = match (&settings.command, &settings.url) {
             (Some(program), None) => {
-                let mut process = sandbox::spawn(&home.config, launch(&home.config, program, settings)?).await?;
+                let mut process = sandbox::spawn(config, launch(config, program, settings)?).await?;
                 let (input, output) = process.stdin.take().zip(process.stdout.take()).context("it has no pipes")?;
-                let stderr_tail = StderrTail::of(process.stderr.take(), home.config.secrets.clone());
+                let stderr_tail = StderrTail::of(process.stderr.take(), config.secrets.clone());
                 let transport = AsyncRwTransport::new_client(output, input).with_max_line_length(MESSAGE_LIMIT);
                 match serve_client_with_lifecycle(client, transport, mode).await {
                     Ok(service) => (service, Some((process, stderr_tail))),
                     Err(error) => bail!("{error}{}", stderr_tail.quote().await),
                 }
             }
-            (None, Some(url)) => match serve_client_with_lifecycle(client, http(home, url, settings)?, mode).await {
+            (None, Some(url)) => match serve_client_with_lifecycle(client, http(config, url, settings)?, mode).await {
                 Ok(service) => (service, None),
                 Err(error) if error.is_authorization_required() => {
                     bail!("it wants credentials; put a valid token in `mcp.{name}.headers`")
@@ -168,24 +167,24 @@ fn launch(config: &Config, program: &str, settings: &McpServerSettings) -> Resul
 }
 
 fn http(
-    home: &OpenHome,
+    config: &Config,
     url: &str,
     settings: &McpServerSettings,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
     let mut headers = HashMap::new();
     for (name, value) in &settings.headers {
         let invalid = || format!("its header `{name}` has a character that HTTP does not allow");
-        let mut value = HeaderValue::try_from(expand(&home.config, value)?.trim()).with_context(invalid)?;
+        let mut value = HeaderValue::try_from(expand(config, value)?.trim()).with_context(invalid)?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name).with_context(invalid)?, value);
     }
-    let config = StreamableHttpClientTransportConfig::with_uri(expand(&home.config, url)?)
+    let transport = StreamableHttpClientTransportConfig::with_uri(expand(config, url)?)
         .custom_headers(headers)
         .max_sse_event_size(MESSAGE_LIMIT)
         .max_json_response_size(MESSAGE_LIMIT)
         .reinit_on_expired_session(true);
-    let client = net::builder(&home.config, None)?.redirect(crate::tools::web::same_origin_redirects()).build()?;
-    Ok(StreamableHttpClientTransport::with_client(client, config))
+    let client = net::builder(config, None)?.redirect(crate::tools::web::same_origin_redirects()).build()?;
+    Ok(StreamableHttpClientTransport::with_client(client, transport))
 }
 
 /// Replaces each `${NAME}` with that variable's value.

@@ -12,18 +12,17 @@ use anyhow::{Context, Result, bail, ensure};
 use connection::{Connection, ToolInfo};
 use globset::Glob;
 use habitus_config::settings::McpServerSettings;
-use habitus_config::{clip, nearest};
+use habitus_config::{Config, clip, nearest};
 pub use reply::Reply;
 use serde_json::Value;
 use tokio::sync::Mutex;
 pub(super) use tool::Mcp;
 
 use super::{Registry, Resources, ToolContext};
-use crate::home::OpenHome;
 
 /// The configured servers. Those that it started end when it is dropped.
 pub struct Servers {
-    home: OpenHome,
+    config: Config,
     connections: BTreeMap<String, Arc<Slot>>,
 }
 
@@ -31,14 +30,14 @@ type Slot = Mutex<Option<Arc<Connection>>>;
 
 impl Servers {
     /// Starts nothing.
-    pub fn new(home: &OpenHome) -> Self {
-        let enabled = home.config.settings.mcp.iter().filter(|(_, settings)| settings.enabled);
-        Self { home: home.clone(), connections: enabled.map(|(name, _)| (name.clone(), Arc::default())).collect() }
+    pub fn new(config: &Config) -> Self {
+        let enabled = config.settings.mcp.iter().filter(|(_, settings)| settings.enabled);
+        Self { config: config.clone(), connections: enabled.map(|(name, _)| (name.clone(), Arc::default())).collect() }
     }
 
     /// Takes over the connections that `user` had under earlier settings, to the servers that have not changed.
     pub fn keep_connections(&mut self, resources: &mut Resources, user: &str) {
-        let config = &self.home.config;
+        let config = &self.config;
         for (name, slot) in &mut self.connections {
             let started_with = connection::started_with(config, &config.settings.mcp[name]);
             *slot = resources.keep(&format!("{user}: MCP server {name}"), started_with);
@@ -81,7 +80,7 @@ impl Servers {
     fn find(&self, server: &str) -> Result<(&str, &McpServerSettings)> {
         let exact = self.names().find(|name| *name == server);
         match exact.or_else(|| self.names().find(|name| name.eq_ignore_ascii_case(server))) {
-            Some(name) => Ok((name, &self.home.config.settings.mcp[name])),
+            Some(name) => Ok((name, &self.config.settings.mcp[name])),
             None => {
                 let hint = nearest(server, self.names()).map(|name| format!("; did you mean `{name}`?"));
                 bail!("no MCP server `{}` is enabled under `mcp`{}", clip::line(server, 80), hint.unwrap_or_default())
@@ -95,7 +94,7 @@ impl Servers {
             return Ok(connection.clone());
         }
         *slot = None;
-        let opened = Connection::open(&self.home, name, settings).await;
+        let opened = Connection::open(&self.config, name, settings).await;
         let connection = opened.with_context(|| format!("cannot start MCP server `{name}`"))?;
         Ok(slot.insert(Arc::new(connection)).clone())
     }
@@ -113,7 +112,7 @@ fn is_listed(patterns: &[String], tool: &str) -> bool {
 
 /// Starts no server.
 pub fn register(context: &ToolContext, registry: &mut Registry) {
-    let mut servers = Servers::new(&context.home);
+    let mut servers = Servers::new(&context.home.config);
     if context.session.person == habitus_memory::OWNER && servers.names().next().is_some() {
         servers.keep_connections(&mut registry.resources, "tool");
         registry.tools.add(Mcp { servers, sandbox: context.sandbox.clone() });

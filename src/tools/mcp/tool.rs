@@ -119,7 +119,7 @@ impl Mcp {
                     let key = format!("call {tool} on the MCP server {server}");
                     let what = format!(
                         "{key}, with {}",
-                        clip::line(&self.servers.home.config.secrets.mask(&arguments.to_string()), 2_000)
+                        clip::line(&self.servers.config.secrets.mask(&arguments.to_string()), 2_000)
                     );
                     let rule = format!(
                         "MCP servers run outside the sandbox, and `mcp.{server}.read_only_tools` does not list this tool"

@@ -39,7 +39,7 @@ impl Provider {
             db: home.db.clone(),
             facts: facts(home),
             name,
-            servers: Servers::new(home),
+            servers: Servers::new(&home.config),
         })
     }
 

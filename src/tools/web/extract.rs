@@ -65,10 +65,10 @@ impl WebExtract {
         let document = match self.recall(&url, given.raw).filter(|_| given.offset > 0) {
             Some(document) => document,
             None => {
-                let home = &self.fetcher.home;
+                let config = &self.fetcher.config;
                 let download = self.fetcher.fetch(url.clone()).await?;
-                if session.kind == Kind::Job && home.config.settings.learning.enabled && download.status.is_success() {
-                    atomic::write_private(&kept_path(&home.config, session, &url), &download.body)?;
+                if session.kind == Kind::Job && config.settings.learning.enabled && download.status.is_success() {
+                    atomic::write_private(&kept_path(config, session, &url), &download.body)?;
                 }
                 if download.status.is_success()
                     && download.content_type.starts_with("image/")
@@ -77,9 +77,9 @@ impl WebExtract {
                     let images = vec![image::from_bytes(&download.body)?];
                     return Ok(ToolOutput { images, ..ToolOutput::text(format!("<{}>\n[image]", download.url)) });
                 }
-                let text = render(&download, given.raw, home.config.settings.web.timeout.duration()).await;
+                let text = render(&download, given.raw, config.settings.web.timeout.duration()).await;
                 // Masked before it is cut, since half a secret would not be recognised.
-                let text = text.map(|text| home.config.secrets.mask(&text).into_owned());
+                let text = text.map(|text| config.secrets.mask(&text).into_owned());
                 if !download.status.is_success() {
                     bail!("HTTP {} {}", download.status, clip::line(&text.unwrap_or_default(), ERROR_PAGE_CHARS));
                 }

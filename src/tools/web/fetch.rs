@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use habitus_config::Config;
 use habitus_config::settings::BoundSecret;
 use habitus_net as net;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
@@ -10,13 +11,12 @@ use reqwest::{Response, StatusCode, redirect};
 use url::Url;
 
 use super::guard::{Guard, Route};
-use crate::home::OpenHome;
 
 const MOST_REDIRECTS: usize = 10;
 const USER_AGENT: &str = concat!("Mozilla/5.0 (compatible; Habitus/", env!("CARGO_PKG_VERSION"), ")");
 
 pub struct Fetcher {
-    pub home: OpenHome,
+    pub config: Config,
     pub guard: Guard,
     pub secrets: Vec<BoundSecret>,
 }
@@ -33,13 +33,13 @@ pub struct Download {
 
 impl Fetcher {
     pub async fn fetch(&self, url: Url) -> Result<Download> {
-        let limit = self.home.config.settings.web.timeout.duration();
+        let limit = self.config.settings.web.timeout.duration();
         let late = |_| anyhow!("the download did not finish in {} s (`web.timeout`)", limit.as_secs());
         tokio::time::timeout(limit, self.follow(url)).await.map_err(late)?
     }
 
     async fn follow(&self, mut url: Url) -> Result<Download> {
-        let web = &self.home.config.settings.web;
+        let web = &self.config.settings.web;
         let mut secrets: Vec<&BoundSecret> = self.secrets.iter().collect();
         let mut route = self.guard.check(&url).await?;
         for _ in 0..=MOST_REDIRECTS {
@@ -61,7 +61,7 @@ impl Fetcher {
 
     async fn request(&self, url: &Url, route: Route, secrets: &[&BoundSecret]) -> Result<Response> {
         let builder =
-            net::builder(&self.home.config, None)?.redirect(redirect::Policy::none()).user_agent(USER_AGENT).no_proxy();
+            net::builder(&self.config, None)?.redirect(redirect::Policy::none()).user_agent(USER_AGENT).no_proxy();
         let builder = match route {
             // Loading the TLS roots costs more than a small download does.
             Route::Direct(addresses) if url.scheme() == "http" => {
@@ -84,7 +84,7 @@ impl Fetcher {
         let invalid = || format!("{variable} or its header in `web.secrets` has a character that HTTP does not allow");
         let name = HeaderName::try_from(secret.header.as_deref().unwrap_or("authorization")).with_context(invalid)?;
         let scheme = secret.scheme.as_deref().unwrap_or(if name == "authorization" { "Bearer" } else { "" });
-        let text = format!("{} {}", scheme.trim(), self.home.config.env.get(variable).with_context(missing)?.trim());
+        let text = format!("{} {}", scheme.trim(), self.config.env.get(variable).with_context(missing)?.trim());
         let mut value = HeaderValue::try_from(text.trim()).with_context(invalid)?;
         value.set_sensitive(true);
         Ok((name, value))
@@ -92,8 +92,8 @@ impl Fetcher {
 
     /// Done here, so that no caller ever holds a bound secret that a server has echoed.
     fn mask(&self, mut body: Vec<u8>) -> Vec<u8> {
-        for secret in &self.home.config.settings.web.secrets {
-            let value = self.home.config.env.get(&secret.token_env).unwrap_or_default();
+        for secret in &self.config.settings.web.secrets {
+            let value = self.config.env.get(&secret.token_env).unwrap_or_default();
             let Some(pattern) = spellings_of(value.trim()) else { continue };
             let placeholder = format!("[secret:{}]", secret.token_env);
             if let std::borrow::Cow::Owned(masked) =

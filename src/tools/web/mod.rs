@@ -17,6 +17,7 @@ pub use downloads::{drop_downloads, kept_download};
 use extract::WebExtract;
 pub use fetch::Fetcher;
 use guard::Guard;
+use habitus_config::Config;
 use habitus_memory::OWNER;
 pub use parser::run_parser_if_asked;
 use reqwest::redirect::Policy;
@@ -24,23 +25,22 @@ use search::WebSearch;
 
 use super::{Registry, ToolContext};
 use crate::agent::ToolOutput;
-use crate::home::OpenHome;
 
 /// Connects to nothing.
 pub fn register(context: &ToolContext, registry: &mut Registry) {
     // Bound secrets and the private network are the owner's.
     let is_owner = context.session.person == OWNER;
-    registry.tools.add(WebExtract::new(fetcher(&context.home, is_owner, context.sandbox.permissions())));
-    match WebSearch::configured(&context.home) {
+    registry.tools.add(WebExtract::new(fetcher(&context.home.config, is_owner, context.sandbox.permissions())));
+    match WebSearch::configured(&context.home.config) {
         Ok(Some(search)) => registry.tools.add(search),
         Ok(None) => {}
         Err(error) => context.link.notice(format!("web_search is off: {error:#}")),
     }
 }
 
-pub fn fetcher(home: &OpenHome, is_owner: bool, permissions: &habitus_sandbox::Permissions) -> Fetcher {
-    let secrets = if is_owner { home.config.settings.web.secrets.clone() } else { Vec::new() };
-    Fetcher { home: home.clone(), guard: Guard::new(&home.config, is_owner, permissions), secrets }
+pub fn fetcher(config: &Config, is_owner: bool, permissions: &habitus_sandbox::Permissions) -> Fetcher {
+    let secrets = if is_owner { config.settings.web.secrets.clone() } else { Vec::new() };
+    Fetcher { config: config.clone(), guard: Guard::new(config, is_owner, permissions), secrets }
 }
 
 /// Errors too can quote what a stranger wrote.

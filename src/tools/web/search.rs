@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
-use habitus_config::clip;
 use habitus_config::settings::WebSearchProvider as Provider;
+use habitus_config::{Config, clip};
 use habitus_memory::ToolSpec;
 use habitus_net as net;
 use reqwest::{RequestBuilder, StatusCode};
@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 
 use super::fetch::read_body;
 use crate::agent::{Effect, ForSmallModels, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
-use crate::home::OpenHome;
 use crate::protocol::Activity;
 use crate::tools::web::{as_outside, same_origin_redirects};
 
@@ -22,7 +21,7 @@ const LONGEST_QUERY: usize = 400;
 const ANSWER_MEGABYTES: u32 = 10;
 
 pub struct WebSearch {
-    home: OpenHome,
+    config: Config,
     service: Service,
     base_url: String,
     key: String,
@@ -43,9 +42,9 @@ struct Arguments {
 
 impl WebSearch {
     /// `None` if no search is wanted, and an error if the one that is wanted cannot work.
-    pub fn configured(home: &OpenHome) -> Result<Option<Self>> {
-        let settings = &home.config.settings.web.search;
-        let variable = |name: &str| home.config.env.get(name).filter(|value| !value.trim().is_empty());
+    pub fn configured(config: &Config) -> Result<Option<Self>> {
+        let settings = &config.settings.web.search;
+        let variable = |name: &str| config.env.get(name).filter(|value| !value.trim().is_empty());
         let searxng = settings.base_url.clone().or_else(|| variable("SEARXNG_URL"));
         let service = match settings.provider {
             Some(Provider::Off) => return Ok(None),
@@ -69,13 +68,12 @@ impl WebSearch {
         };
         let base_url = settings.base_url.as_deref().unwrap_or(usual_url).trim().trim_end_matches('/');
         let base_url = base_url.trim_end_matches("/search").to_owned();
-        Ok(Some(Self { home: home.clone(), service, base_url, key: key.trim().to_owned() }))
+        Ok(Some(Self { config: config.clone(), service, base_url, key: key.trim().to_owned() }))
     }
 
     fn request(&self, query: &str, limit: usize) -> Result<RequestBuilder> {
-        let time_limit = self.home.config.settings.web.timeout.duration();
-        let client =
-            net::builder(&self.home.config, None)?.redirect(same_origin_redirects()).timeout(time_limit).build()?;
+        let time_limit = self.config.settings.web.timeout.duration();
+        let client = net::builder(&self.config, None)?.redirect(same_origin_redirects()).timeout(time_limit).build()?;
         let base = &self.base_url;
         let key = &self.key;
         let request = match self.service {
@@ -114,7 +112,7 @@ impl WebSearch {
             402 | 429 | 432 | 433 => "the plan's rate or quota is used up",
             _ => "the search failed",
         };
-        bail!("{advice} (HTTP {}) {}", status.as_u16(), clip::line(&self.home.config.secrets.mask(detail), 300))
+        bail!("{advice} (HTTP {}) {}", status.as_u16(), clip::line(&self.config.secrets.mask(detail), 300))
     }
 
     async fn search(&self, query: &str, limit: usize) -> Result<String> {
@@ -126,7 +124,7 @@ impl WebSearch {
         let results = results.as_array().into_iter().flatten().filter(|result| result["url"].is_string());
         let show = |(at, result): (usize, &Value)| {
             let field = |name: &str, chars| {
-                clip::line(&self.home.config.secrets.mask(result[name].as_str().unwrap_or_default()), chars)
+                clip::line(&self.config.secrets.mask(result[name].as_str().unwrap_or_default()), chars)
             };
             format!("{}. {}\n{}\n{}", at + 1, field("title", 200), field("url", 2_000), field(summary, 500))
         };
