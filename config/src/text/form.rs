@@ -43,7 +43,7 @@ impl Form {
 }
 
 /// The bytes of a file once its text is `edited`. Every line that is unchanged keeps its bytes, even if the file's line
-/// ends are mixed.
+/// ends are mixed, and a line that is changed in place keeps its end.
 pub fn encode_like(original: &[u8], edited: &str) -> Result<Vec<u8>> {
     let (old, form) = super::decode_keeping_line_ends(original, None)?;
     let verbatim = Form { newline: "\n", ..form };
@@ -66,10 +66,19 @@ pub fn encode_like(original: &[u8], edited: &str) -> Result<Vec<u8>> {
     for step in similar::capture_diff_slices_deadline(Algorithm::Myers, &plain_lines, &edited_lines, deadline) {
         match step.as_tag_tuple() {
             (DiffTag::Equal, kept, _) => mixed += &old_lines[kept].concat(),
+            (DiffTag::Replace, replaced, added) if replaced.len() == added.len() => {
+                for (old_line, new_line) in old_lines[replaced].iter().zip(&edited_lines[added]) {
+                    mixed += &new_line.replace('\n', line_end_of(old_line).unwrap_or(form.newline));
+                }
+            }
             (_, _, added) => mixed += &edited_lines[added].concat().replace('\n', form.newline),
         }
     }
     verbatim.encode(&mixed)
+}
+
+fn line_end_of(line: &str) -> Option<&'static str> {
+    ["\r\n", "\n", "\r"].into_iter().find(|end| line.ends_with(end))
 }
 
 fn lines_with_their_ends(mut text: &str) -> Vec<&str> {
