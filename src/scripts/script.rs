@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use habitus_config::{Secrets, clip, text};
-use habitus_sandbox::{Confined, Finished, Sandbox};
+use habitus_sandbox::{Confined, Finished, Sandbox, own_program};
 use habitus_skills::{Files, Skill};
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
@@ -168,15 +168,6 @@ fn write_skill(files: &Files, folder: &Path) -> Result<()> {
         files.set(RUN, script)?;
     }
     files.write_to(folder)
-}
-
-/// After an upgrade, Linux reports a running program's path with a mark on it.
-fn own_program() -> Result<PathBuf> {
-    let path = std::env::current_exe()?;
-    match path.to_str().and_then(|path| path.strip_suffix(" (deleted)")) {
-        Some(unmarked) => Ok(unmarked.into()),
-        None => Ok(path),
-    }
 }
 
 fn read_state(secrets: &Secrets, path: &Path) -> Result<String> {

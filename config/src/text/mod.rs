@@ -157,6 +157,11 @@ mod tests {
     }
 
     #[test]
+    fn a_line_that_is_edited_in_place_keeps_its_end() {
+        assert_eq!(encode_like(b"a\r\nb\nc\nd", "A\nB\nc\nd").unwrap(), b"A\r\nB\nc\nd");
+    }
+
+    #[test]
     fn binary_data_and_oversized_input_are_refused() {
         assert!(decode(b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0").unwrap_err().to_string().contains("binary"));
         assert!(read_stream(&b"12345"[..], 4).unwrap_err().to_string().contains("limit of 4 bytes"));
