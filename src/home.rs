@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::Result;
 use habitus_config::{Config, Env, Home, Secrets, Settings, logging};
@@ -38,13 +37,6 @@ impl OpenHome {
     pub fn reload(&self) -> Result<Self> {
         let config = Config::load(self.config.paths.clone())?;
         Ok(Self::new(config, self.db.clone()).with_logging())
-    }
-
-    /// The same home with other settings, for one piece of work. Nothing is saved.
-    pub fn adjusted(&self, change: impl FnOnce(&mut Settings)) -> Self {
-        let mut home = self.clone();
-        change(Arc::make_mut(&mut home.config.settings));
-        home
     }
 
     fn with_logging(self) -> Self {

@@ -10,7 +10,7 @@ use habitus_store::Db;
 use tokio::runtime::{Handle, Runtime};
 
 use super::tool::CheckedTool;
-use super::{Error, INITIALISED, Session, Tool};
+use super::{Error, INITIALISED, Session, Tool, on_another_thread};
 use crate::home::OpenHome;
 use crate::link::Attendance;
 use crate::protocol::{SessionOptions, Which};
@@ -130,7 +130,7 @@ impl Builder {
 
     /// Opens the home. No model is called until a message is sent.
     pub fn build(self) -> Result<Agent, Error> {
-        self.assemble().map(|shared| Agent(Arc::new(shared))).map_err(Error::new)
+        on_another_thread(|| self.assemble()).map(|shared| Agent(Arc::new(shared))).map_err(Error::new)
     }
 
     fn assemble(self) -> Result<Shared> {

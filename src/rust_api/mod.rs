@@ -32,5 +32,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+/// The caller's thread may belong to a runtime of their own that allows no waiting for the database.
+fn on_another_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Records that [`crate::init`] has been called.
 pub static INITIALISED: std::sync::Once = std::sync::Once::new();

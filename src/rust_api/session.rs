@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
 
-use super::{Agent, Error, Event, Exit, Outcome};
+use super::{Agent, Error, Event, Exit, Outcome, on_another_thread};
 use crate::protocol::{self, Command, Decision, Input, SessionHandle, SessionOptions, Which};
 
 /// A conversation, kept in the home's history.
@@ -25,10 +25,10 @@ impl Session {
     pub(super) fn open(agent: Agent, which: Which) -> Result<Self, Error> {
         let shared = &agent.0;
         let options = SessionOptions { which, ..shared.template.clone() };
-        let opened = {
+        let opened = on_another_thread(|| {
             let _in_runtime = shared.runtime_handle.enter();
             shared.host.open_here(options)
-        };
+        });
         let SessionHandle { commands, events: mut inner, mut task, .. } = opened.map_err(Error::new)?;
         let (sender, events) = mpsc::channel();
         let abort = task.abort_handle();

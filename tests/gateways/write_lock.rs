@@ -24,7 +24,7 @@ fn reads_answer_while_the_write_lock_is_held_and_whatever_writes_is_done_afterwa
     app.say("ann", "in the middle");
     wait_until("the first is at the model", || world.model.requests().len() == 2);
     let session = api.new_session();
-    let _to_stop = api.begin("POST", &format!("/v1/sessions/{session}/messages"), r#"{"text": "write it"}"#).unwrap();
+    api.post(&format!("{session}/messages"), json!({"text": "write it"})).json(202);
     wait_until("the second is at the model", || world.model.requests().len() == 3);
 
     let other_process = database(&world);
@@ -34,20 +34,20 @@ fn reads_answer_while_the_write_lock_is_held_and_whatever_writes_is_done_afterwa
     release_call.store(true, Ordering::SeqCst);
     app.event(json!({"sender": "me", "text": "during", "cursor": "7"}));
     let run = world.spawn(&["run", "--no-learn", "from the terminal"]);
-    let _writes: Vec<_> = (0..WAITING_REQUESTS).map(|_| api.begin("POST", "/v1/sessions", "{}").unwrap()).collect();
+    let _writes: Vec<_> = (0..WAITING_REQUESTS).map(|_| api.begin("POST", "/v1/sessions", "").unwrap()).collect();
     let read_for = |until: Duration| {
         while taken.elapsed() < until {
             assert_eq!(api.keyless().get("/health")["status"], "ok");
             assert_eq!(api.get("/v1/status")["failures"], json!([]));
             api.get("/v1/sessions");
-            api.get(&format!("/v1/sessions/{session}"));
+            api.get(&session);
             assert_eq!(state_of(&world, "app"), "connected");
             world.json(&["session", "list"]);
             std::thread::sleep(Duration::from_secs(1));
         }
     };
     read_for(HOLD / 4);
-    assert!(api.post(&format!("/v1/sessions/{session}/stop"), json!({})).status < 300);
+    api.send("POST", &format!("{session}/stop"), "").json(202);
     read_for(HOLD);
     assert_eq!(app.texts("me"), ["Re: before"]);
     other_process.execute_batch("COMMIT").unwrap();
@@ -61,7 +61,7 @@ fn reads_answer_while_the_write_lock_is_held_and_whatever_writes_is_done_afterwa
     assert_eq!(app.connections(), 1);
     assert_eq!(world.failures(), "");
     wait_until("the stopped turn has ended", || count(&world, "turns WHERE ended IS NULL") == 0);
-    let workdir = api.get(&format!("/v1/sessions/{session}"))["workdir"].as_str().unwrap().to_owned();
+    let workdir = api.get(&session)["workdir"].as_str().unwrap().to_owned();
     assert!(!std::path::Path::new(&workdir).join("stopped.txt").exists());
 }
 
