@@ -9,26 +9,16 @@ use sha2::{Digest, Sha256};
 use super::Router;
 use super::asking::{Verdict, button};
 use super::store::shown_proposals;
-use crate::habits::Habit;
 use crate::home::OpenHome;
-use crate::learning::{Curator, SkillProposalId};
 use crate::outbox::{Chat, Framing, Target};
-use crate::tools::memory;
+use crate::runtime::services::proposals::{Detail, Proposal, Proposals};
 
 const MOST_AT_ONCE: usize = 5;
 /// A longer change cannot be read in a chat, so it cannot be approved there either.
 const LONGEST_CHANGE: usize = 12_000;
 
-enum Subject {
-    Skill(SkillProposalId),
-    Memory(facts::FactProposalId),
-    Habit(Box<Habit>),
-}
-
 struct Waiting {
-    subject: Subject,
-    /// As in `habitus review`.
-    id: String,
+    proposal: Proposal,
     headline: String,
     change: String,
 }
@@ -36,7 +26,7 @@ struct Waiting {
 impl Waiting {
     /// It depends on the change itself, so a button approves only what was shown above it.
     fn code(&self) -> String {
-        let digest = Sha256::digest([&*self.id, &self.headline, &self.change].join("\0"));
+        let digest = Sha256::digest([self.proposal.id().as_str(), &self.headline, &self.change].join("\0"));
         habitus_config::hex(&digest[..4]).to_uppercase()
     }
 
@@ -47,7 +37,10 @@ impl Waiting {
             vec![button("Approve", format!("/approve {code}")), button("Reject", format!("/deny {code}"))];
         let text = if self.change.len() > LONGEST_CHANGE {
             buttons.remove(0);
-            format!("Proposal: {headline}\n\nIt is too long to show here. See {} in `habitus review`.", self.id)
+            format!(
+                "Proposal: {headline}\n\nIt is too long to show here. See {} in `habitus review`.",
+                self.proposal.id()
+            )
         } else {
             let change = if self.change.is_empty() { String::new() } else { fenced(&self.change) + "\n\n" };
             format!("Proposal: {headline}\n\n{change}Answer `/approve {code}` or `/deny {code}`.")
@@ -58,23 +51,25 @@ impl Waiting {
 
 fn waiting(home: &OpenHome) -> Result<Vec<Waiting>> {
     let mut all = Vec::new();
-    for proposal in Curator::new(home, None).proposals()? {
-        let reason = clip::line(&proposal.reason, 300);
-        let headline = format!("{} skill {} ({reason}). It waits: {}.", proposal.action, proposal.skill, proposal.why);
-        let subject = Subject::Skill(proposal.id);
-        all.push(Waiting { subject, id: proposal.id.to_string(), headline, change: proposal.diff });
-    }
-    for facts::Proposal { id, person, target, old_text, text, why, .. } in memory::facts(home).proposals()? {
-        let headline = format!("change {} of {}. It waits: {why}.", target.file_name(), person.name());
-        let sides = [old_text.map(|old| format!("- {old}")), text.map(|new| format!("+ {new}"))];
-        let change = sides.into_iter().flatten().collect::<Vec<_>>().join("\n");
-        all.push(Waiting { subject: Subject::Memory(id), id: format!("m{id}"), headline, change });
-    }
-    for habit in Habit::proposed(&home.db)? {
-        let summary = habit.summary(home)?;
-        let change = habit.script(home)?;
-        let headline = format!("run a script for {}. It waits: {}.", summary.name, summary.reason);
-        all.push(Waiting { id: habit.id(), subject: Subject::Habit(Box::new(habit)), headline, change });
+    for proposal in Proposals::new(home, None).list(Detail::Full)? {
+        let (headline, change) = match &proposal {
+            Proposal::Skill(skill) => {
+                let reason = clip::line(&skill.reason, 300);
+                let headline = format!("{} skill {} ({reason}). It waits: {}.", skill.action, skill.skill, skill.why);
+                (headline, skill.diff.clone())
+            }
+            Proposal::Memory(facts::Proposal { person, target, old_text, text, why, .. }) => {
+                let headline = format!("change {} of {}. It waits: {why}.", target.file_name(), person.name());
+                let removed = old_text.iter().map(|old| format!("- {old}"));
+                let added = text.iter().map(|new| format!("+ {new}"));
+                (headline, removed.chain(added).collect::<Vec<_>>().join("\n"))
+            }
+            Proposal::Habit(habit) => {
+                let summary = habit.summary(home)?;
+                (format!("run a script for {}. It waits: {}.", summary.name, summary.reason), habit.script(home)?)
+            }
+        };
+        all.push(Waiting { proposal, headline, change });
     }
     Ok(all)
 }
@@ -119,23 +114,11 @@ fn show(router: &Router, target: &Target, proposals: &[&Waiting]) -> Result<()> 
 pub fn decide(home: &OpenHome, chat: &Chat, verdict: Verdict, code: &str) -> Result<String> {
     let all = if chat.is_owners() { waiting(home)? } else { Vec::new() };
     let found = all.into_iter().find(|proposal| proposal.code().eq_ignore_ascii_case(code.trim()));
-    let subject = found.context("nothing like that waits for you now; /review lists the proposals")?.subject;
-    let curator = Curator::new(home, None);
-    let facts = memory::facts(home);
+    let proposal = found.context("nothing like that waits for you now; /review lists the proposals")?.proposal;
+    let proposals = Proposals::new(home, None);
     if verdict == Verdict::Deny {
-        match subject {
-            Subject::Skill(id) => curator.reject(id)?,
-            Subject::Memory(id) => drop(facts.reject(id)?),
-            Subject::Habit(habit) => habit.reject(home)?,
-        }
+        proposals.reject(&proposal)?;
         return Ok("Rejected. It will not be proposed again.".to_owned());
     }
-    Ok(match subject {
-        Subject::Skill(id) => match curator.approve(id, None)? {
-            skill if skill.removed => format!("Removed skill {}.", skill.name),
-            skill => format!("Approved. Skill {} is in the state `{}`.", skill.name, skill.state),
-        },
-        Subject::Memory(id) => facts.approve(id, None).map(|_| "Approved. Memory is changed.".to_owned())?,
-        Subject::Habit(habit) => format!("Approved. {} now runs as a habit.", habit.approve(home)?.name),
-    })
+    Ok(proposals.approve(&proposal, None)?.to_string())
 }

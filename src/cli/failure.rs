@@ -7,6 +7,7 @@ use habitus_memory::journal::Exit;
 use serde_json::json;
 
 use super::output::{Output, progress};
+use crate::runtime::services::Refusal;
 
 pub const FAILED: u8 = 1;
 const BAD_CALL: u8 = 2;
@@ -32,6 +33,14 @@ impl BadCall {
     #[expect(clippy::new_ret_no_self, reason = "it is only ever used as an error")]
     pub fn new(message: impl fmt::Display) -> anyhow::Error {
         Self(format!("{message:#}")).into()
+    }
+
+    /// For a service's error: a request that is invalid, or names nothing, is a wrong command line.
+    pub fn if_refused(error: anyhow::Error) -> anyhow::Error {
+        match error.downcast_ref() {
+            Some(Refusal::Invalid(_) | Refusal::NotFound(_)) => Self::new(error),
+            _ => error,
+        }
     }
 }
 

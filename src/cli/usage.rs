@@ -1,15 +1,14 @@
 //! `usage`: what the models have cost.
 
+use std::num::NonZeroU16;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use habitus_memory::journal::{Grouping, SpendingFilter};
-use jiff::ToSpan;
-use serde_json::{Value, json};
 
 use super::{BadCall, Global};
 use crate::home::OpenHome;
+use crate::runtime::services::{sessions, usage};
 
 /// Rows of each table, unless it was asked for by name.
 const ROWS_SHOWN: usize = 7;
@@ -35,27 +34,22 @@ enum By {
     Session,
 }
 
-const TABLES: [(By, &str, Grouping); 4] = [
-    (By::Purpose, "purpose", Grouping::Purpose),
-    (By::Model, "model", Grouping::Model),
-    (By::Day, "day", Grouping::Day),
-    (By::Session, "session", Grouping::Session),
-];
-
 pub(super) fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let session =
-        arguments.session.as_ref().map(|id| home.journal.find_session(id)).transpose().map_err(BadCall::new)?;
-    let since =
-        arguments.days.map(|days| home.config.now().date().saturating_sub(i32::from(days - 1).days()).to_string());
-    let filter = SpendingFilter { since: since.unwrap_or_default(), lineage: session.map(|session| session.lineage) };
+    let session = arguments.session.as_ref().map(|id| sessions::find(&home.journal, id));
+    let session = session.transpose().map_err(BadCall::if_refused)?;
+    let days = arguments.days.and_then(NonZeroU16::new);
+    let report = usage::report(&home.journal, home.config.now().date(), days, session.as_ref())?;
 
-    let total = home.journal.total_spending(&filter)?;
-    let mut report = json!(total);
-    let mut text = format!("Total: {total}\n");
-    for (by, name, grouping) in TABLES {
-        let mut rows = home.journal.spending(&filter, grouping)?;
-        report[format!("by_{name}")] = Value::from_iter(rows.iter().map(|(name, totals)| (name, json!(totals))));
+    let tables = [
+        (By::Purpose, "purpose", &report.by_purpose),
+        (By::Model, "model", &report.by_model),
+        (By::Day, "day", &report.by_day),
+        (By::Session, "session", &report.by_session),
+    ];
+    let mut text = format!("Total: {}\n", report.total);
+    for (by, name, table) in tables {
+        let mut rows: Vec<_> = table.iter().collect();
         if rows.is_empty() || arguments.by.is_some_and(|wanted| wanted != by) {
             continue;
         }

@@ -13,7 +13,7 @@ use super::{BadCall, Global};
 use crate::daemon::client;
 use crate::faults;
 use crate::home::OpenHome;
-use crate::http::login;
+use crate::runtime::services::logins;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,7 +31,7 @@ pub struct Arguments {
 pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     if arguments.logout {
-        let ended = login::end_all(&home.db)?;
+        let ended = logins::end_all(&home.db)?;
         return global.output().print(&json!({"ended": ended}), || "Every browser is logged out.".to_owned());
     }
     if arguments.base.as_ref().is_some_and(|base| !matches!(base.scheme(), "http" | "https") || base.path() != "/") {
@@ -39,9 +39,9 @@ pub async fn run(arguments: Arguments, global: Global) -> Result<ExitCode> {
     }
     let own = daemon_address(&home, global)?;
     let mut url = arguments.base.unwrap_or(own);
-    url.set_query(Some(&format!("token={}", login::new_link(&home.db)?)));
+    url.set_query(Some(&format!("token={}", logins::new_link(&home.db)?)));
     if !global.json {
-        progress(format!("This link logs in once, within {} minutes:", login::LINK_LIFE.as_mins()));
+        progress(format!("This link logs in once, within {} minutes:", logins::LINK_LIFETIME.as_mins()));
         if !arguments.no_open && stdout().is_terminal() {
             open_in_browser(&url);
         }
@@ -54,8 +54,11 @@ fn daemon_address(home: &OpenHome, global: Global) -> Result<Url> {
     anyhow::ensure!(home.config.settings.http.enabled, "the dashboard needs the HTTP API; set http.enabled to true");
     let vitals = match client::vitals(&home.config.paths)? {
         Some(vitals) => vitals,
-        None => super::daemon::start(&home.config.paths, global)
-            .inspect(|_| progress("Started the daemon; `habitus daemon stop` stops it."))?,
+        None => {
+            let vitals = super::daemon::start(&home.config.paths, global)?;
+            progress("Started the daemon; `habitus daemon stop` stops it.");
+            vitals
+        }
     };
     let fault = faults::standing(&home.db)?.into_iter().find(|fault| fault.subject == "http");
     let address = vitals.http.with_context(|| {
@@ -72,10 +75,12 @@ fn daemon_address(home: &OpenHome, global: Global) -> Result<Url> {
 /// The link is printed in any case, so a failure here needs no word.
 fn open_in_browser(url: &Url) {
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
-    let program = match cfg!(target_os = "macos") {
-        true => "open",
-        false if has_desktop => "xdg-open",
-        false => return,
+    let program = if cfg!(target_os = "macos") {
+        "open"
+    } else if has_desktop {
+        "xdg-open"
+    } else {
+        return;
     };
     let _ = Command::new(program)
         .arg(url.as_str())

@@ -140,16 +140,40 @@ impl Habit {
         Ok(None)
     }
 
+    /// Whether [`Habit::ready_for`] finds one, as far as can be told without waiting for another process.
+    pub fn is_shown_as_ready(home: &OpenHome, skill: &Skill) -> Result<bool> {
+        for habit in Self::of_skill(&home.db, skill)? {
+            if habit.state.is_promoted() && habit.skill_to_show(home)?.is_some_and(|skill| habit.can_run(&skill)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(super) fn library(&self, home: &OpenHome) -> Library {
         skills::library(home, Some(&self.task.workdir))
     }
 
     /// Its skill as it is on the disk now, hand edits included.
     pub(super) fn load_skill(&self, library: &Library) -> Result<Option<(Skill, Files)>> {
+        Ok(self.recorded_skill(library)?.and_then(|skill| library.load(&skill).ok()))
+    }
+
+    /// The same, without waiting for another process, so it may miss the latest hand edit.
+    pub(super) fn skill_to_show(&self, home: &OpenHome) -> Result<Option<Skill>> {
+        let library = self.library(home);
+        let Some(skill) = self.recorded_skill(&library)? else { return Ok(None) };
+        Ok(library.load_without_waiting(&skill).ok().map(|(skill, _)| skill))
+    }
+
+    fn recorded_skill(&self, library: &Library) -> Result<Option<Skill>> {
         let Some(id) = self.skill else { return Ok(None) };
-        let name = library.by_id(id)?.name;
-        let Some(skill) = library.get(&name)? else { return Ok(None) };
-        Ok(library.load(&skill).ok())
+        library.get(&library.by_id(id)?.name)
+    }
+
+    /// Whether this is the revision that was proven or approved, and it may still be used.
+    pub(super) fn can_run(&self, skill: &Skill) -> bool {
+        skill.revision == self.revision && skill.state != habitus_skills::State::Quarantined
     }
 
     /// Its skill and files, if exactly those were proven or approved.
@@ -158,8 +182,7 @@ impl Habit {
             return Ok(None);
         }
         let Some((skill, files)) = self.load_skill(&self.library(home))? else { return Ok(None) };
-        let is_runnable = skill.revision == self.revision && skill.state != habitus_skills::State::Quarantined;
-        Ok(is_runnable.then_some((skill, files)))
+        Ok(self.can_run(&skill).then_some((skill, files)))
     }
 
     pub(super) fn audit_is_due(&self) -> bool {

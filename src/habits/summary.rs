@@ -34,11 +34,12 @@ pub struct Summary {
 
 impl Habit {
     pub fn summary(&self, home: &OpenHome) -> Result<Summary> {
-        let skill = self.load_skill(&self.library(home))?;
+        let skill = self.skill_to_show(home)?;
+        let can_run = skill.as_ref().is_some_and(|skill| self.can_run(skill));
         let mut summary = Summary {
             id: self.id(),
             name: self.task.name.clone(),
-            skill: skill.map(|(skill, _)| skill.name),
+            skill: skill.map(|skill| skill.name),
             state: self.state,
             reason: self.reason.clone(),
             since: self.since,
@@ -48,7 +49,7 @@ impl Habit {
             net_tokens: self.saved_tokens - self.learning_tokens as i64,
             rehearsals: store::rehearsals(&home.db, self.task.subject)?,
         };
-        if self.state.is_promoted() && self.runnable_skill(home)?.is_none() {
+        if self.state.is_promoted() && !can_run {
             summary.state = State::Rehearsing;
             summary.reason = "its skill has changed, so it must be proven again or approved".to_owned();
         }

@@ -1,108 +1,158 @@
 //! What every request passes through: its host, origin, key or login, rate and size are checked, in that order.
 
 use std::net::IpAddr;
-use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
-use axum::Json;
 use axum::body::{Body, Bytes};
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use habitus_config::Config;
 use habitus_config::settings::HttpSettings;
-use subtle::ConstantTimeEq;
 
-use super::call::Call;
-use super::failure::{Failure, Outcome};
+use super::failure::{Failure, Result};
 use super::login::Cookie;
-use super::route::{Access, Handler, Route};
-use super::{Api, KEY_VARIABLE};
+use super::signing::is_same_secret;
+use super::state::Api;
+use super::threads::Work;
+use super::{KEY_VARIABLE, extract};
 use crate::home::OpenHome;
 
 /// For a body that is read before anything is known of its sender.
-const LARGEST_UNKEYED_BODY: usize = 1_000_000;
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
+const LARGEST_PUBLIC_BODY: usize = 1_000_000;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The policy of everything but the dashboard's page.
+/// The content security policy of everything but the dashboard's page.
 const NOT_A_PAGE: &str = "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads";
 
-/// A route, and the values in its path.
-type Found = (&'static Route, Vec<String>);
+/// Who may call a route.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Whoever has the key, or a browser that has logged in.
+    Owner,
+    /// Only whoever has the key.
+    Key,
+    Anyone,
+}
 
-pub async fn serve(api: Arc<Api>, found: Outcome<Found>, request: Request) -> Response {
-    let home = api.daemon.host().home;
-    let name = found.as_ref().map_or("other", |(route, _)| route.path);
-    let outcome = match check_caller(&api, &home.config.settings.http, request.headers()) {
-        Ok(origin) if request.method() == Method::OPTIONS && origin.is_some() => {
-            (origin, Ok(preflight(request.headers())))
-        }
-        Ok(origin) => (origin, handle(&api, &home, found, request).await),
-        Err(failure) => (None, Err(failure)),
+/// What becomes of fields in a request. The extractors check those of a handler that takes any.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnreadFields {
+    LetThrough,
+    /// The caller may be counting on one, as on `?dry_run=true`.
+    Refuse,
+}
+
+/// What the guard knows of a route.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// The pattern, such as `/v1/jobs/{name}`.
+    pub path: &'static str,
+    pub access: Access,
+    pub work: Work,
+    pub unread_fields: UnreadFields,
+}
+
+impl Rules {
+    pub const NO_ROUTE: Self =
+        Self { path: "other", access: Access::Owner, work: Work::Reads, unread_fields: UnreadFields::LetThrough };
+}
+
+pub async fn guard(State((api, rules)): State<(Api, Rules)>, request: Request, next: Next) -> Response {
+    let home = api.home();
+    let settings = &home.config.settings.http;
+    let caller = check_host_and_origin(api.address.ip(), settings, request.headers());
+    let allowed_origin = caller.clone().unwrap_or_default();
+    let outcome = match caller {
+        Err(failure) => Err(failure),
+        Ok(Some(_)) if request.method() == Method::OPTIONS => Ok(preflight(request.headers())),
+        Ok(_) => admit_and_handle(&api, &home, rules, request, next).await,
     };
-    let origin = outcome.0;
-    let mut response = outcome.1.unwrap_or_else(|failure| failure.respond(&home.config.secrets));
-    api.tally.count(name, response.status());
-    let headers = response.headers_mut();
+    let mut response = outcome.unwrap_or_else(|failure| failure.render(&home.config.secrets));
+    api.responses.add(rules.path, response.status());
+    add_safety_headers(response.headers_mut(), allowed_origin);
+    response
+}
+
+async fn admit_and_handle(api: &Api, home: &OpenHome, rules: Rules, request: Request, next: Next) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    check_caller(api, home, rules.access, &head).await?;
+
+    let mut limit = home.config.settings.http.max_body_bytes.get() as usize;
+    if rules.access == Access::Anyone {
+        limit = limit.min(LARGEST_PUBLIC_BODY);
+    }
+    let Ok(body) = tokio::time::timeout(BODY_TIMEOUT, read_body(body, limit)).await else {
+        return Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive"));
+    };
+    let body = body?;
+    if rules.unread_fields == UnreadFields::Refuse {
+        extract::refuse_any_field(&head, &body)?;
+    }
+
+    let handler = AssertUnwindSafe(next.run(Request::from_parts(head, body.into()))).catch_unwind();
+    let Ok(mut response) = api.threads.run(rules.work, handler).await else {
+        return Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the request crashed, which is a bug"));
+    };
+    match response.extensions_mut().remove::<Failure>() {
+        Some(failure) => Err(failure),
+        None => Ok(response),
+    }
+}
+
+/// Checks the key or the login, and the rate.
+async fn check_caller(api: &Api, home: &OpenHome, access: Access, head: &Parts) -> Result<()> {
+    let is_owner =
+        has_key(&home.config, &head.headers) || (access == Access::Owner && has_login(api, home, head).await?);
+    let rate = if is_owner { &api.owner_rate } else { &api.stranger_rate };
+    rate.take(home.config.settings.http.requests_per_minute)?;
+    if is_owner || access == Access::Anyone {
+        return Ok(());
+    }
+    let message = format!("send `Authorization: Bearer KEY`, with the {KEY_VARIABLE} from the home's .env");
+    let failure = Failure::new(StatusCode::UNAUTHORIZED, message);
+    Err(failure.with_header("www-authenticate", HeaderValue::from_static("Bearer")))
+}
+
+fn add_safety_headers(headers: &mut HeaderMap, allowed_origin: Option<HeaderValue>) {
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert(header::REFERRER_POLICY, HeaderValue::from_static("same-origin"));
     headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
     headers.insert("cross-origin-opener-policy", HeaderValue::from_static("same-origin"));
     headers.entry(header::CONTENT_SECURITY_POLICY).or_insert(HeaderValue::from_static(NOT_A_PAGE));
-    if let Some(origin) = origin {
+    if let Some(origin) = allowed_origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("*"));
-    }
-    response
-}
-
-async fn handle(api: &Arc<Api>, home: &OpenHome, found: Outcome<Found>, request: Request) -> Outcome<Response> {
-    let settings = &home.config.settings.http;
-    let (mut head, body) = request.into_parts();
-    let access = found.as_ref().map_or(Access::Owner, |(route, _)| route.access);
-    let is_owner =
-        has_key(&home.config, &head.headers) || (access == Access::Owner && has_login(api, home, &head).await?);
-    if is_owner { &api.keyed } else { &api.unkeyed }.take(settings.requests_per_minute, Instant::now())?;
-    if !is_owner && access.is_private() {
-        let message = format!("send `Authorization: Bearer KEY`, with the {KEY_VARIABLE} from the home's .env");
-        let failure = Failure::new(StatusCode::UNAUTHORIZED, message);
-        return Err(failure.with_header("www-authenticate", HeaderValue::from_static("Bearer")));
-    }
-    let (route, path) = found?;
-    let ceiling = if access.is_private() { usize::MAX } else { LARGEST_UNKEYED_BODY };
-    let reading = read_body(body, ceiling.min(settings.max_body_bytes.get() as usize));
-    let too_slow = |_| Failure::new(StatusCode::REQUEST_TIMEOUT, "the body took over a minute to arrive");
-    let body = tokio::time::timeout(BODY_PATIENCE, reading).await.map_err(too_slow)??;
-    let fields = route.read(head.uri.query().unwrap_or_default(), &body)?;
-    let upgrade = head.extensions.remove();
-    let call = Call { api: api.clone(), home: home.clone(), path, headers: head.headers, fields, body, upgrade };
-    match route.handler {
-        Handler::Plain(work) => Ok((route.status, Json(call.blocking(work).await?)).into_response()),
-        Handler::Custom(work) => call.blocking(work).await,
-        Handler::Waiting(work) => work(call).await,
     }
 }
 
 /// Keeps out web pages, even one whose name has been pointed at this machine. Gives the origin of one that may call.
-fn check_caller(api: &Api, settings: &HttpSettings, headers: &HeaderMap) -> Outcome<Option<HeaderValue>> {
+fn check_host_and_origin(
+    listening: IpAddr,
+    settings: &HttpSettings,
+    headers: &HeaderMap,
+) -> Result<Option<HeaderValue>> {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    if !is_our_host(host, api.address.ip(), &settings.hosts) {
+    if !is_our_host(host, listening, &settings.hosts) {
         let message = format!("`{host}` is not a name of this daemon; if it should be, add it to http.hosts");
-        return Err(Failure::new(StatusCode::FORBIDDEN, message));
+        return Err(Failure::forbidden(message));
     }
     let Some(origin) = headers.get(header::ORIGIN) else { return Ok(None) };
     let page = origin.to_str().unwrap_or_default();
     let is_own = page.split_once("://").is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(host));
-    if is_own || settings.origins.iter().any(|listed| listed.trim().trim_end_matches('/').eq_ignore_ascii_case(page)) {
+    let is_listed =
+        settings.origins.iter().any(|listed| listed.trim().trim_end_matches('/').eq_ignore_ascii_case(page));
+    if is_own || is_listed {
         return Ok(Some(origin.clone()));
     }
     let message = format!("pages from `{page}` may not call this daemon; if they should, add it to http.origins");
-    Err(Failure::new(StatusCode::FORBIDDEN, message))
+    Err(Failure::forbidden(message))
 }
 
 fn is_our_host(host: &str, listening: IpAddr, listed: &[String]) -> bool {
@@ -114,7 +164,7 @@ fn is_our_host(host: &str, listening: IpAddr, listed: &[String]) -> bool {
     let is_ours = |address: IpAddr| address.is_loopback() || address == listening || listening.is_unspecified();
     name == "localhost"
         || name.parse().is_ok_and(is_ours)
-        || listed.iter().any(|it| name_of(it).as_ref() == Some(&name))
+        || listed.iter().any(|host| name_of(host).as_ref() == Some(&name))
 }
 
 fn preflight(asked: &HeaderMap) -> Response {
@@ -127,27 +177,26 @@ fn preflight(asked: &HeaderMap) -> Response {
 }
 
 fn has_key(config: &Config, headers: &HeaderMap) -> bool {
-    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    given.zip(config.env.get(KEY_VARIABLE)).is_some_and(|((scheme, given), key)| {
-        scheme.eq_ignore_ascii_case("bearer") && bool::from(given.trim().as_bytes().ct_eq(key.as_bytes()))
-    })
+    let Some(key) = config.env.get(KEY_VARIABLE) else { return false };
+    let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let Some((scheme, given)) = authorization.and_then(|value| value.split_once(' ')) else { return false };
+    scheme.eq_ignore_ascii_case("bearer") && is_same_secret(given.trim(), &key)
 }
 
-async fn has_login(api: &Api, home: &OpenHome, head: &Parts) -> Outcome<bool> {
-    let Some(cookie) = Cookie::of(api, &head.headers) else { return Ok(false) };
-    let stored = home.clone();
-    let _permit = api.threads.acquire().await;
-    match tokio::task::spawn_blocking(move || cookie.is_good(&stored).then_some(cookie)).await {
-        Ok(Some(cookie)) => cookie.check_sender(&home.config, &head.method, &head.headers).map(|()| true),
-        _ => Ok(false),
+async fn has_login(api: &Api, home: &OpenHome, head: &Parts) -> Result<bool> {
+    let Some(cookie) = Cookie::sent(api.address, &head.headers) else { return Ok(false) };
+    if !api.threads.run(Work::Reads, async { cookie.is_logged_in(&home.config, &home.db) }).await {
+        return Ok(false);
     }
+    cookie.check_sender(&home.config, &head.method, &head.headers)?;
+    Ok(true)
 }
 
-async fn read_body(body: Body, limit: usize) -> Outcome<Bytes> {
+async fn read_body(body: Body, limit: usize) -> Result<Bytes> {
     let mut chunks = body.into_data_stream();
     let mut whole = Vec::new();
     while let Some(chunk) = chunks.next().await {
-        let chunk = chunk.map_err(|error| Failure::bad(format!("the body was cut off: {error}")))?;
+        let chunk = chunk.map_err(|error| Failure::bad_request(format!("the body was cut off: {error}")))?;
         if whole.len() + chunk.len() > limit {
             let message = format!("the body is over this route's limit of {limit} bytes");
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, message));
@@ -155,24 +204,4 @@ async fn read_body(body: Body, limit: usize) -> Outcome<Bytes> {
         whole.extend_from_slice(&chunk);
     }
     Ok(whole.into())
-}
-
-/// A minute's worth of requests, which comes back evenly. Holds when all of it will be back.
-#[derive(Default)]
-pub struct Allowance(Mutex<Option<Instant>>);
-
-impl Allowance {
-    fn take(&self, per_minute: NonZeroU32, now: Instant) -> Outcome<()> {
-        const MINUTE: Duration = Duration::from_secs(60);
-        let mut whole_again = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let later = whole_again.map_or(now, |at| at.max(now)) + MINUTE / per_minute.get();
-        let wait = later.saturating_duration_since(now + MINUTE);
-        if wait.is_zero() {
-            *whole_again = Some(later);
-            return Ok(());
-        }
-        let message = format!("over {per_minute} requests a minute; slow down, or raise http.requests_per_minute");
-        Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, message)
-            .with_header("retry-after", (wait.as_secs() + 1).into()))
-    }
 }

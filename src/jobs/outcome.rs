@@ -1,12 +1,13 @@
 //! How a run ended.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 /// In JSON, stored or shown, it is the three fields `ok`, `passing` and `gave_up`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(from = "Flags", into = "Flags")]
-#[schemars(with = "Flags")]
 pub enum Outcome {
     Succeeded,
     /// Trying again would not help. A run that has not ended has this outcome too.
@@ -51,6 +52,17 @@ struct Flags {
     passing: bool,
     /// The agent said that the work could not be done.
     gave_up: bool,
+}
+
+/// The derived schema would list the variants, whatever serde is told.
+impl JsonSchema for Outcome {
+    fn schema_name() -> Cow<'static, str> {
+        "RunOutcome".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Flags::json_schema(generator)
+    }
 }
 
 impl From<Outcome> for Flags {

@@ -11,6 +11,7 @@ pub mod hub;
 mod live;
 pub mod recovery;
 mod server;
+pub mod services;
 mod short_profile;
 pub mod slash;
 mod store;

@@ -5,7 +5,7 @@ mod browser;
 pub mod call;
 mod chat;
 mod clarify;
-mod delegate;
+pub mod delegate;
 pub mod local;
 pub mod mcp;
 pub mod memory;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -17,6 +17,9 @@ use crate::readers::Readers;
 /// How long a write waits for another process's. Erasing from a very large home is the longest that we do ourselves.
 const LOCK_WAIT: Duration = Duration::from_secs(300);
 
+/// Another process's ordinary transaction is over sooner than this.
+const BRIEF_LOCK: Duration = Duration::from_millis(250);
+
 /// Cheap to clone. Do not call one method from inside another's closure.
 #[derive(Clone)]
 pub struct Db(Arc<Connections>);
@@ -27,6 +30,8 @@ struct Connections {
     readers: Option<Readers>,
     /// SQLite counts commits for each connection apart, so the same one must be asked each time.
     observer: Mutex<Option<Connection>>,
+    /// Since when we have been trying to get the write lock. `None` once we have had it.
+    waiting_since: Mutex<Option<Instant>>,
     writer: Mutex<Connection>,
 }
 
@@ -53,7 +58,8 @@ impl Db {
     }
 
     fn new(writer: Connection, readers: Option<Readers>) -> Self {
-        Self(Arc::new(Connections { readers, observer: Mutex::default(), writer: Mutex::new(writer) }))
+        let writer = Mutex::new(writer);
+        Self(Arc::new(Connections { readers, observer: Mutex::default(), waiting_since: Mutex::default(), writer }))
     }
 
     /// All of its queries see the database as of one moment. It never waits for a write, and cannot make one.
@@ -66,7 +72,7 @@ impl Db {
 
     /// A transaction that survives the death of the process.
     pub fn write<T>(&self, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        blocking(|| transact(&mut self.writer(), change))
+        blocking(|| self.transact(&mut self.writer(), change))
     }
 
     /// A transaction that, with all before it, also survives a power cut.
@@ -74,10 +80,42 @@ impl Db {
         blocking(|| {
             let mut writer = self.writer();
             writer.execute_batch("PRAGMA synchronous = FULL")?;
-            let outcome = transact(&mut writer, change);
+            let outcome = self.transact(&mut writer, change);
             writer.execute_batch("PRAGMA synchronous = NORMAL")?;
             outcome
         })
+    }
+
+    /// Whether a write would have to wait for more than a moment. It takes at most that moment to find out.
+    /// For a read that would like to record something first, and can do without.
+    pub fn is_locked_by_another_process(&self) -> Result<bool> {
+        blocking(|| {
+            loop {
+                let waited = self.waiting_since().map(|since| since.elapsed());
+                let patience = BRIEF_LOCK.saturating_sub(waited.unwrap_or_default());
+                match self.0.writer.try_lock() {
+                    Ok(mut writer) => return self.stays_locked(&mut writer, patience),
+                    Err(TryLockError::Poisoned(writer)) => {
+                        return self.stays_locked(&mut writer.into_inner(), patience);
+                    }
+                    // One of our own writes has the lock.
+                    Err(TryLockError::WouldBlock) if waited.is_none() => return Ok(false),
+                    Err(TryLockError::WouldBlock) if patience.is_zero() => return Ok(true),
+                    Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+                }
+            }
+        })
+    }
+
+    fn stays_locked(&self, writer: &mut Connection, patience: Duration) -> Result<bool> {
+        writer.busy_timeout(patience)?;
+        let attempt = self.begin(writer).map(drop);
+        writer.busy_timeout(LOCK_WAIT)?;
+        match attempt {
+            Ok(()) => Ok(false),
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => Ok(true),
+            Err(error) => Err(error.into()),
+        }
     }
 
     pub fn change_mark(&self) -> Result<ChangeMark> {
@@ -128,6 +166,24 @@ impl Db {
         })
     }
 
+    fn transact<T>(&self, writer: &mut Connection, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let transaction = self.begin(writer)?;
+        let value = change(&transaction)?;
+        transaction.commit()?;
+        Ok(value)
+    }
+
+    fn begin<'a>(&self, writer: &'a mut Connection) -> rusqlite::Result<Transaction<'a>> {
+        self.waiting_since().get_or_insert_with(Instant::now);
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        *self.waiting_since() = None;
+        Ok(transaction)
+    }
+
+    fn waiting_since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.0.waiting_since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn writer(&self) -> MutexGuard<'_, Connection> {
         // A panic rolls its transaction back, so the connection is still sound.
         self.0.writer.lock().unwrap_or_else(PoisonError::into_inner)
@@ -156,13 +212,6 @@ fn prepare_writer(mut connection: Connection, migrations: Migrations) -> Result<
         migrate(&mut connection, migrations)?;
     }
     Ok(connection)
-}
-
-fn transact<T>(connection: &mut Connection, change: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let value = change(&transaction)?;
-    transaction.commit()?;
-    Ok(value)
 }
 
 /// SQLite does not wait for this one lock, which two first runs can both want.
@@ -205,6 +254,7 @@ mod tests {
         let other = Connection::open(&path).unwrap();
         other.execute_batch("BEGIN IMMEDIATE").unwrap();
         let before = db.change_mark().unwrap();
+        assert!(db.is_locked_by_another_process().unwrap());
 
         let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
         let mut writes = tokio::task::JoinSet::new();
@@ -225,6 +275,7 @@ mod tests {
 
         other.execute_batch("COMMIT").unwrap();
         writes.join_all().await;
+        assert!(!db.is_locked_by_another_process().unwrap());
         assert_ne!(db.change_mark().unwrap(), before);
         assert!(db.read(|connection| Ok(connection.execute("DELETE FROM a", [])?)).is_err());
         assert_eq!(count(db).unwrap(), 20);

@@ -15,7 +15,7 @@ fn link(world: &World) -> String {
 }
 
 /// A client with only the cookie, as any server on this host gets it; and one with the page key too.
-fn log_in(world: &World, api: &Client) -> (Client, Client) {
+pub fn log_in(world: &World, api: &Client) -> (Client, Client) {
     let reply = api.keyless().send("GET", &link(world), "");
     assert_eq!(reply.status, 303);
     let reader = api.keyless().with("cookie", reply.headers["set-cookie"].split(';').next().unwrap());

@@ -77,7 +77,7 @@ fn a_login_ends_by_logging_out_or_with_a_new_key() {
     let is_in = |client: &Client| client.send("GET", "/v1/status", "").status == 200;
     let (_, first) = log_in(&world, &api);
     let (_, second) = log_in(&world, &api);
-    first.send("DELETE", "/v1/login", "").json(200);
+    assert_eq!(first.send("DELETE", "/v1/login", "").json(200)["ended"], 1);
     assert!(!is_in(&first) && is_in(&second));
 
     let unused = link(&world);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::schemas;
 use crate::support::World;
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub struct Client {
 }
 
 pub struct Reply {
+    method: String,
+    path: String,
     pub status: u16,
     pub headers: BTreeMap<String, String>,
     body: BufReader<TcpStream>,
@@ -57,7 +60,7 @@ impl Client {
         let mut lines = body.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let status = lines.next()?.split(' ').nth(1)?.parse().ok()?;
         let headers = lines.filter_map(|line| line.split_once(':').map(|(k, v)| (k.into(), v.trim().into()))).collect();
-        Some(Reply { status, headers, body })
+        Some(Reply { method: method.to_owned(), path: path.to_owned(), status, headers, body })
     }
 
     pub fn send(&self, method: &str, path: &str, body: &str) -> Reply {
@@ -88,9 +91,14 @@ impl Reply {
         text
     }
 
+    /// Also checks it against its schema.
     #[track_caller]
     pub fn json(self, status: u16) -> Value {
-        serde_json::from_str(&self.text(status)).unwrap()
+        let method = self.method.clone();
+        let path = self.path.clone();
+        let answer = serde_json::from_str(&self.text(status)).unwrap();
+        schemas::check_answer(&method, &path, status, &answer);
+        answer
     }
 
     #[track_caller]

@@ -88,6 +88,31 @@ fn a_bad_request_is_told_its_fault() {
     api.send("GET", "/v1/sessions?limit=many", "").refused(400, "`limit` must be a whole number");
     api.send("GET", "/v1/sessions/%FF", "").refused(400, "UTF-8");
     api.send("GET", "/v1/usage?days=0", "").refused(400, "`days`");
+    api.send("GET", "/v1/search", "").refused(400, "`q` must be a string");
+    api.send("GET", "/v1/sessions?all=perhaps", "").refused(400, "`all` must be true or false");
+    api.send("GET", "/v1/graph/kinds/first", "").refused(404, "`first` is not a number");
+    api.post("/v1/memory", json!({"text": "Tea", "target": "diary"})).refused(400, "`target` must be memory or user");
+    api.post("/v1/memory", json!({"text": null})).refused(400, "`text` must be a string");
+    let job = |field: &str, value| api.post("/v1/jobs", json!({"name": "a", "schedule": "@daily", field: value}));
+    job("promt", json!("Tea")).refused(400, "`promt` is not a field");
+    job("timeout", json!("1h")).refused(400, "`timeout` must be a whole number");
+    job("max_steps", json!(0)).refused(400, "`max_steps` must be a whole number above zero");
+    job("skills", json!("one")).refused(400, "`skills` must be a list of strings");
+    job("grants", json!([{"door": "front"}])).refused(400, "`grants`: unknown variant `door`");
+    let session = api.new_session();
+    api.send("DELETE", &format!("{session}?dry_run=true"), "").refused(400, "which takes none");
+    api.post(&format!("{session}/stop"), json!({"now": true})).refused(400, "which takes none");
+    let upload = json!({"text": "Read it", "files": [{"name": "a.txt"}]});
+    api.post(&format!("{session}/messages"), upload).refused(400, "`files[0]`: missing field `data`");
+}
+
+#[test]
+fn a_request_that_is_only_untidy_is_taken() {
+    let (_world, _daemon, api) = serving("");
+    api.get("/v1/sessions?all=True&limit=99999999999");
+    api.get("/v1/models?api-version=1");
+    api.get("/health?probe=1");
+    api.post("/v1/sessions", json!({"title": null})).json(201);
     api.send("POST", "/v1/sessions", "\u{feff}{\r\n}").json(201);
 }
 

@@ -3,6 +3,7 @@ use serde_json::json;
 use sha2::Sha256;
 
 use super::serving;
+use crate::support::Step;
 
 fn signature(secret: &str, signed: &str) -> String {
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(signed).finalize();
@@ -55,4 +56,20 @@ fn a_signed_webhook_runs_its_own_job_once_for_each_delivery() {
     let runs = world.wait_for_runs("deploy", 2);
     assert_eq!(runs.iter().map(|run| run["answer"].as_str().unwrap().trim()).collect::<Vec<_>>(), ["first", "second"]);
     assert_eq!(api.get("/v1/jobs/deploy/runs").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn what_a_run_was_denied_is_granted_and_the_job_runs_again() {
+    let (world, _daemon, api) = serving("learning: {enabled: false}");
+    let outside = world.user().join("reports/out.txt");
+    std::fs::create_dir(outside.parent().unwrap()).unwrap();
+    let write = || world.model.script([Step::call("write_file", json!({"path": outside, "content": "ok"}))]);
+    world.model.respond("turn", |_| Step::text("Done."));
+    api.post("/v1/jobs", json!({"name": "save", "schedule": "@yearly", "prompt": "Save it"})).json(201);
+    write();
+    let denied = api.post("/v1/jobs/save/runs", json!({"wait": true})).json(200)["denied"].take();
+    write();
+    assert_eq!(api.send("POST", "/v1/jobs/save/allow", "").json(202)["granted"], denied);
+    world.wait_for_runs("save", 2);
+    assert!(outside.exists());
 }

@@ -2,10 +2,13 @@
 
 mod chat;
 pub mod client;
+mod document;
 mod guard;
 mod jobs;
 mod kills;
 mod knowledge;
+mod locked;
+pub mod schemas;
 mod sessions;
 
 pub use self::client::Client;

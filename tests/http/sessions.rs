@@ -66,3 +66,14 @@ fn a_message_can_steer_the_turn_in_progress() {
     assert_eq!(api.get(&path)["turns"].as_array().unwrap().len(), 1);
     assert!(world.model.requests_for("turn")[1].raw.contains("In metres"));
 }
+
+#[test]
+fn a_slash_command_answers_with_an_event() {
+    let (_world, _daemon, api) = serving("");
+    let path = api.new_session();
+    let mut stream = api.send("GET", &format!("{path}/events"), "");
+    stream.next_event("opened");
+    api.post(&format!("{path}/commands"), json!({"line": "help"})).refused(400, "slash");
+    api.post(&format!("{path}/commands"), json!({"line": "/help"})).json(202);
+    assert!(stream.next_event("info")["text"].as_str().unwrap().contains("/undo"));
+}

@@ -65,6 +65,12 @@ impl Facts {
         self.db.read(|connection| store::facts::live(connection, scope, target))
     }
 
+    /// The same, but as last recorded while another process has the database locked.
+    pub fn live_without_waiting(&self, scope: &Scope, target: Target) -> Result<Vec<Fact>> {
+        self.take_in_edits_without_waiting(scope, target)?;
+        self.db.read(|connection| store::facts::live(connection, scope, target))
+    }
+
     /// Newest first.
     pub fn archived(&self, scope: &Scope) -> Result<Vec<Fact>> {
         self.db.read(|connection| store::facts::archived(connection, scope))

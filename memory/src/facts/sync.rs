@@ -31,7 +31,15 @@ impl Facts {
         Ok(())
     }
 
-    /// The same for both files.
+    /// The same, unless another process has the database locked. For a reader that can do without the latest edit.
+    pub fn take_in_edits_without_waiting(&self, scope: &Scope, target: Target) -> Result<()> {
+        if self.is_synced(scope, target)? || self.db.is_locked_by_another_process()? {
+            return Ok(());
+        }
+        self.take_in_edits(scope, target)
+    }
+
+    /// [`Facts::take_in_edits`] for both files.
     pub fn take_in_all_edits(&self, scope: &Scope) -> Result<()> {
         Target::BOTH.into_iter().try_for_each(|target| self.take_in_edits(scope, target))
     }

@@ -43,6 +43,17 @@ impl Library {
         Ok((skill, files))
     }
 
+    /// For showing a skill, never for running it: while another process has the database locked, this gives the
+    /// skill as it was last recorded.
+    pub fn load_without_waiting(&self, skill: &Skill) -> Result<(Skill, Files)> {
+        if !self.db.is_locked_by_another_process()? {
+            return self.load(skill);
+        }
+        let skill = self.by_id(skill.id)?;
+        let files = self.files_at(skill.revision)?;
+        Ok((skill, files))
+    }
+
     /// The skill with any hand edit recorded, and what its folder holds now. The caller holds the lock.
     pub(super) fn catch_up(&self, id: SkillId) -> Result<(Skill, Files)> {
         let (skill, folder) = self.record_folder_of(id)?;

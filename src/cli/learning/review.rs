@@ -13,10 +13,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::{BadCall, Global};
-use crate::habits::{Habit, Summary};
+use crate::habits::Summary;
 use crate::home::OpenHome;
-use crate::learning::{Curator, Proposal, SkillProposalId};
-use crate::tools::memory;
+use crate::learning;
+use crate::runtime::services::Refusal;
+use crate::runtime::services::proposals::{Detail, Proposal, Proposals};
 
 const LARGEST_EDIT: u64 = 1 << 20;
 const STEPS_SHOWN: usize = 8;
@@ -36,27 +37,10 @@ pub enum Decision {
     Reject { id: String },
 }
 
-/// A memory's id starts with `m`.
-#[derive(Clone, Copy)]
-enum Id {
-    Skill(SkillProposalId),
-    Memory(facts::FactProposalId),
-}
-
-impl Id {
-    fn parse(id: &str) -> Result<Self> {
-        let parsed = match id.trim().strip_prefix(['m', 'M']) {
-            Some(number) => number.parse().map(Self::Memory),
-            None => id.trim().parse().map(Self::Skill),
-        };
-        parsed.map_err(|_| BadCall::new(format!("`{id}` is not a proposal's id; `habitus review` lists them")))
-    }
-}
-
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 enum Waiting {
-    Skill(Proposal),
+    Skill(learning::Proposal),
     Memory(Memory),
     Habit {
         #[serde(flatten)]
@@ -91,63 +75,67 @@ impl From<facts::Proposal> for Memory {
 
 pub fn run(decision: Option<Decision>, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let curator = Curator::new(&home, std::env::current_dir().ok().as_deref());
-    let facts = memory::facts(&home);
-    let approve = |id: Id, edited: Option<&str>| match id {
-        Id::Skill(id) => curator.approve(id, edited).map(|skill| match skill.removed {
-            true => format!("Removed skill {}.", skill.name),
-            false => format!("Approved. Skill {} is in the state `{}`.", skill.name, skill.state),
-        }),
-        Id::Memory(id) => facts.approve(id, edited.map(str::trim)).map(|_| "Approved. Memory is changed.".to_owned()),
-    };
-    let habits = Habit::proposed(&home.db)?;
-    let habit = |id: &str| habits.iter().find(|habit| habit.id().eq_ignore_ascii_case(id.trim())).cloned();
+    let proposals = Proposals::new(&home, std::env::current_dir().ok().as_deref());
     let (id, status, said) = match &decision {
-        Some(Decision::Approve { id }) if let Some(habit) = habit(id) => {
-            (id, "approved", format!("Approved. {} now runs as a habit.", habit.approve(&home)?.name))
-        }
-        Some(Decision::Reject { id }) if let Some(habit) = habit(id) => {
-            (id, "rejected", habit.reject(&home).map(|()| "Rejected. The agent goes on doing the work.".to_owned())?)
-        }
-        Some(Decision::Edit { id, .. }) if habit(id).is_some() => {
-            return Err(BadCall::new("edit the skill's scripts/run by hand, then approve it"));
-        }
         None => {
-            let skills = curator.proposals()?.into_iter().map(Waiting::Skill);
-            let mut all: Vec<_> =
-                skills.chain(facts.proposals()?.into_iter().map(|it| Waiting::Memory(it.into()))).collect();
-            for habit in &habits {
-                all.push(Waiting::Habit { summary: habit.summary(&home)?, script: habit.script(&home)? });
-            }
+            let all = waiting(&home, &proposals)?;
             return global.output().print(&all, || render(&home.config, &all).unwrap_or_default());
         }
-        Some(Decision::Approve { id }) => (id, "approved", approve(Id::parse(id)?, None)?),
-        Some(Decision::Reject { id }) => {
-            match Id::parse(id)? {
-                Id::Skill(id) => curator.reject(id)?,
-                Id::Memory(id) => drop(facts.reject(id)?),
-            }
-            (id, "rejected", "Rejected. It will not be proposed again.".to_owned())
+        Some(Decision::Approve { id }) => {
+            (id, "approved", proposals.approve(&find(&proposals, id)?, None)?.to_string())
         }
-        Some(Decision::Edit { id, file }) => {
-            let parsed = Id::parse(id)?;
-            let proposed = match parsed {
-                Id::Skill(id) => curator.proposed_text(id)?,
-                Id::Memory(id) => {
-                    let found = facts.proposals()?.into_iter().find(|proposal| proposal.id == id);
-                    let found = found.context("no such memory is waiting; `habitus review` lists them")?;
-                    found.text.or(found.old_text).unwrap_or_default()
-                }
+        Some(Decision::Edit { id, file }) => (id, "approved", edit(&home.config, &proposals, id, file.as_deref())?),
+        Some(Decision::Reject { id }) => {
+            let proposal = find(&proposals, id)?;
+            proposals.reject(&proposal)?;
+            let said = match proposal {
+                Proposal::Habit(_) => "Rejected. The agent goes on doing the work.",
+                _ => "Rejected. It will not be proposed again.",
             };
-            let apply = |file: &Path| {
-                let edited = text::read(file, LARGEST_EDIT)?;
-                ensure!(!edited.trim().is_empty(), "the text is empty, so nothing was changed");
-                approve(parsed, Some(&edited))
-            };
-            (id, "approved", file.as_deref().map_or_else(|| in_editor(&home.config, &proposed, apply), apply)?)
+            (id, "rejected", said.to_owned())
         }
     };
     global.output().print(&json!({"id": id, "status": status}), || said)
+}
+
+fn waiting(home: &OpenHome, proposals: &Proposals) -> Result<Vec<Waiting>> {
+    let mut all = Vec::new();
+    for proposal in proposals.list(Detail::Full)? {
+        all.push(match proposal {
+            Proposal::Skill(proposal) => Waiting::Skill(*proposal),
+            Proposal::Memory(proposal) => Waiting::Memory(proposal.into()),
+            Proposal::Habit(habit) => Waiting::Habit { summary: habit.summary(home)?, script: habit.script(home)? },
+        });
+    }
+    Ok(all)
+}
+
+/// An id that no longer waits is a failure, but one that could never have is a wrong command line.
+fn find(proposals: &Proposals, id: &str) -> Result<Proposal> {
+    let is_numbered = id.trim().trim_start_matches(['m', 'M']).parse::<u64>().is_ok();
+    match proposals.find(id, Detail::Outline) {
+        Err(error) if error.is::<Refusal>() && !is_numbered => {
+            Err(BadCall::new(format!("`{id}` is not a proposal's id; `habitus review` lists them")))
+        }
+        found => found,
+    }
+}
+
+/// Approves the text in `file`, or else what the owner makes of the proposed text in an editor.
+fn edit(config: &Config, proposals: &Proposals, id: &str, file: Option<&Path>) -> Result<String> {
+    let proposal = find(proposals, id)?;
+    if let Proposal::Habit(_) = proposal {
+        return Err(BadCall::new("edit the skill's scripts/run by hand, then approve it"));
+    }
+    let proposed = proposals.text(&proposal)?.text;
+    let approve = |file: &Path| {
+        let edited = text::read(file, LARGEST_EDIT)?;
+        Ok(proposals.approve(&proposal, Some(&edited))?.to_string())
+    };
+    match file {
+        Some(file) => approve(file),
+        None => in_editor(config, &proposed, approve),
+    }
 }
 
 /// Lets the owner edit `text`, and hands the file to `apply`. If that fails, the file is kept.
@@ -191,8 +179,8 @@ fn render(config: &Config, all: &[Waiting]) -> Result<String, std::fmt::Error> {
     Ok(out + "Decide with `habitus review approve ID`, `edit ID` or `reject ID`.")
 }
 
-fn render_skill(out: &mut String, config: &Config, proposal: &Proposal) -> std::fmt::Result {
-    let Proposal { id, skill, action, why, author, reason, steps, diff, .. } = proposal;
+fn render_skill(out: &mut String, config: &Config, proposal: &learning::Proposal) -> std::fmt::Result {
+    let learning::Proposal { id, skill, action, why, author, reason, steps, diff, .. } = proposal;
     let absorbs = if proposal.absorbs.is_empty() { String::new() } else { proposal.absorbs.join(", ") + " into " };
     writeln!(out, "[{id}] {action} {absorbs}skill {skill}, {}", config.local_time(proposal.at))?;
     writeln!(out, "  Waits:   {why}\n  Reason:  {reason} ({author})")?;

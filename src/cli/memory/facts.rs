@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use habitus_config::clip;
-use habitus_memory::erase::{self, Forgotten, Mode};
+use habitus_memory::erase::{Forgotten, Mode};
 use habitus_memory::facts::{
     self, Author, ChangeId, Edit, Fact, Facts, Outcome, Revision, Source, State, Target, Trust, Written,
 };
@@ -16,6 +16,7 @@ use super::{count, json_name, parse_person};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
+use crate::runtime::services::memory::{ForgetReport, forget};
 use crate::tools::memory::{self, Provider};
 
 #[derive(Args)]
@@ -229,16 +230,10 @@ impl Memory {
     }
 
     async fn forget(&self, text: &str, mode: Mode) -> Result<ExitCode> {
-        if !erase::is_specific(text) {
-            return Err(BadCall::new("that would match far too much; give the fact itself, or a telling part of it"));
+        let ForgetReport { forgotten, warning } = forget(&self.home, text, mode).await.map_err(BadCall::if_refused)?;
+        if let Some(warning) = warning {
+            progress(warning);
         }
-        let eraser = memory::eraser(&self.home);
-        if let Some(provider) = Provider::configured(&self.home).filter(|_| mode == Mode::Erase)
-            && let Err(error) = provider.withdraw(&eraser.facts_holding(text)?).await
-        {
-            progress(format!("{error:#}"));
-        }
-        let forgotten = eraser.forget(text, mode)?;
         self.global.output().print(&forgotten, || describe_forgotten(&forgotten, mode))
     }
 }

@@ -8,17 +8,18 @@ use habitus_skills::format::MAIN_FILE;
 use habitus_skills::{Match, Revision, Skill, State};
 use serde::Serialize;
 
-use super::{Listed, SkillContext, table};
+use super::{SkillContext, table};
 use crate::cli::BadCall;
 use crate::cli::output::progress;
+use crate::runtime::services::skills::SkillView;
 use crate::tools::skills::missing;
 
 const DESCRIPTION_CHARACTERS: usize = 72;
 
 #[derive(Serialize)]
-struct Found<'a> {
+struct Found {
     #[serde(flatten)]
-    skill: Listed<'a>,
+    skill: SkillView,
     confidence: f64,
     from_graph: bool,
 }
@@ -26,7 +27,7 @@ struct Found<'a> {
 #[derive(Serialize)]
 struct Shown<'a> {
     #[serde(flatten)]
-    listed: Listed<'a>,
+    listed: SkillView,
     revision: Revision,
     used_by: Vec<String>,
     files: Vec<&'a str>,
@@ -80,7 +81,7 @@ pub(super) fn show(context: &SkillContext, name: &str, file: Option<&str>) -> Re
 }
 
 fn details(config: &Config, shown: &Shown) -> String {
-    let skill = shown.listed.skill;
+    let skill = &shown.listed.skill;
     let Revision { number, author, at, source, .. } = &shown.revision;
     let state = match skill.state {
         State::Active => state_label(skill),

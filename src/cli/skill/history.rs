@@ -4,11 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use habitus_config::clip;
-use habitus_skills::{Author, Revision, RevisionId, Skill};
+use habitus_skills::{Revision, Skill};
 use serde_json::json;
 
 use super::SkillContext;
 use crate::cli::BadCall;
+use crate::runtime::services::revisions;
 
 pub(super) fn list(context: &SkillContext, name: &str) -> Result<ExitCode> {
     let skill = context.exact_skill(name)?;
@@ -35,7 +36,7 @@ pub(super) fn diff(context: &SkillContext, name: &str, numbers: &[u32]) -> Resul
         }
     };
     let files =
-        |number| context.library.files_at(if number == 0 { RevisionId::NONE } else { numbered(&history, number)? });
+        |number: u32| context.library.files_at(revisions::id_of(&history, number.into()).map_err(BadCall::if_refused)?);
     let new = files(to)?;
     let old = files(from)?;
     let diff = old.diff(&new);
@@ -46,8 +47,7 @@ pub(super) fn undo(context: &SkillContext, name: &str, to: Option<u32>) -> Resul
     let skill = context.exact_skill(name)?;
     let line = match to {
         Some(number) => {
-            let revision = numbered(&context.library.history(&skill)?, number)?;
-            context.library.revert(&skill, revision, Author::Owner, &format!("went back to revision {number}"))?;
+            revisions::go_back_to(&context.library, &skill, number.into()).map_err(BadCall::if_refused)?;
             format!("{} is as it was at revision {number}.", skill.name)
         }
         None => match context.library.undo(&skill)? {
@@ -58,9 +58,4 @@ pub(super) fn undo(context: &SkillContext, name: &str, to: Option<u32>) -> Resul
         },
     };
     context.print_result(&skill, line)
-}
-
-fn numbered(history: &[Revision], number: u32) -> Result<RevisionId> {
-    let revision = history.iter().find(|revision| revision.number == number).map(|revision| revision.id);
-    revision.ok_or_else(|| BadCall::new(format!("there is no revision {number}; the latest is {}", history.len())))
 }

@@ -9,9 +9,10 @@ use habitus_config::clip;
 use habitus_skills::install::{Offer, Package};
 use serde::Serialize;
 
-use super::{Listed, SkillContext, counted};
+use super::{SkillContext, counted};
 use crate::cli::BadCall;
 use crate::cli::output::progress;
+use crate::runtime::services::skills::SkillView;
 
 /// Of each script, unless `--dry-run` shows all of it.
 const LINES_SHOWN: usize = 20;
@@ -49,7 +50,7 @@ struct Preview<'a> {
 #[derive(Serialize)]
 struct Installed<'a> {
     #[serde(flatten)]
-    listed: Listed<'a>,
+    listed: SkillView,
     files: &'a [String],
     scripts: &'a [String],
 }

@@ -14,13 +14,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use habitus_skills::{Author, Library, Skill, State};
-use serde::Serialize;
 
 use super::output::Output;
 use super::{BadCall, Global};
-use crate::habits::Habit;
 use crate::home::OpenHome;
 use crate::learning::owner;
+use crate::runtime::services::skills::{SkillView, find_exact};
 use crate::tools::skills;
 
 #[derive(Subcommand)]
@@ -101,15 +100,6 @@ struct SkillContext {
     output: Output,
 }
 
-/// A skill as `--json` gives it.
-#[derive(Serialize)]
-struct Listed<'a> {
-    #[serde(flatten)]
-    skill: &'a Skill,
-    habit: bool,
-    missing: Vec<String>,
-}
-
 pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
     let workdir = std::env::current_dir().ok();
@@ -146,18 +136,12 @@ impl SkillContext {
 
     /// The skill with this very name, even a removed or broken one, with any hand edit recorded.
     fn exact_skill(&self, name: &str) -> Result<Skill> {
-        let skill = match self.library.get_exact(name)? {
-            Some(skill) => skill,
-            None => self.usable_skill(name)?,
-        };
-        // One that cannot be read still has a history.
-        let _ = self.library.load(&skill);
-        self.library.by_id(skill.id)
+        find_exact(&self.library, name).map_err(BadCall::if_refused)
     }
 
-    fn listed<'a>(&self, skill: &'a Skill) -> Listed<'a> {
-        let habit = Habit::ready_for(&self.home, skill).is_ok_and(|habit| habit.is_some());
-        Listed { skill, habit, missing: skills::missing(&self.home.config, skill) }
+    /// A skill as `--json` gives it.
+    fn listed(&self, skill: &Skill) -> SkillView {
+        SkillView::of(&self.home, skill.clone())
     }
 
     /// Prints a skill as it now stands, or one line on what was done to it.

@@ -15,16 +15,16 @@ const TAGS: &str = "math mi mn mo mtext mspace mrow mfrac msqrt mroot msub msup 
 const ATTRIBUTES: &str = "class display displaystyle scriptlevel mathvariant stretchy symmetric largeop movablelimits \
     minsize maxsize linethickness accent accentunder form lspace rspace width height depth";
 
-/// A formula that cannot be set is shown as it was written.
-pub fn tree(source: &str, display: bool) -> Value {
-    let set = || {
-        let document = Document::from(mathml(source, display)?);
+/// A formula that cannot be typeset is shown as it was written.
+pub fn tree(source: &str, display_mode: DisplayMode) -> Value {
+    let typeset = || {
+        let document = Document::from(mathml(source, display_mode)?);
         node(document.select("math").nodes().first()?, 0)
     };
-    std::panic::catch_unwind(set).ok().flatten().unwrap_or_else(|| json!(["code", {}, source]))
+    std::panic::catch_unwind(typeset).ok().flatten().unwrap_or_else(|| json!(["code", {}, source]))
 }
 
-fn mathml(source: &str, display: bool) -> Option<String> {
+fn mathml(source: &str, display_mode: DisplayMode) -> Option<String> {
     let mut commands =
         source.split('\\').skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphabetic()).next());
     if source.len() > LONGEST || commands.any(|command| DEFINING.contains(&command)) {
@@ -33,7 +33,6 @@ fn mathml(source: &str, display: bool) -> Option<String> {
     let storage = Storage::new();
     let mut markup = String::new();
     let events = Parser::new(source, &storage).collect::<Result<Vec<_>, _>>().ok()?;
-    let display_mode = if display { DisplayMode::Block } else { DisplayMode::Inline };
     let events = events.into_iter().map(Ok::<_, std::convert::Infallible>);
     push_mathml(&mut markup, events, RenderConfig { display_mode, ..RenderConfig::default() }).ok()?;
     Some(markup)
@@ -47,10 +46,9 @@ fn node(element: &NodeRef, depth: usize) -> Option<Value> {
     let tag = element.node_name().filter(|tag| depth < DEEPEST && is_among(TAGS, tag))?;
     let attributes = element.attrs().into_iter().filter(|attribute| is_among(ATTRIBUTES, &attribute.name.local));
     let attributes = Value::from_iter(attributes.map(|it| (it.name.local.to_string(), it.value.to_string())));
-    let children = element.children_it(false).map(|child| node(&child, depth + 1));
-    [Some(tag.to_string().into()), Some(attributes)]
-        .into_iter()
-        .chain(children)
-        .collect::<Option<Vec<_>>>()
-        .map(Value::from)
+    let mut parts = vec![tag.to_string().into(), attributes];
+    for child in element.children_it(false) {
+        parts.push(node(&child, depth + 1)?);
+    }
+    Some(parts.into())
 }

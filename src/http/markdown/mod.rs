@@ -9,40 +9,31 @@ use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Alignment, Event, Options, Parser, Tag};
+use pulldown_latex::config::DisplayMode;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::call::Call;
-use super::failure::{Failure, Outcome};
-
 /// Below this depth only the text is kept.
 const DEEPEST: usize = 40;
-const MOST_BYTES: usize = 2_000_000;
 /// The parser of formulas recurses, by at most the length of one.
 const STACK_BYTES: usize = 64 << 20;
 /// Invisible. It keeps a letter after a formula from making that look like a variable.
 const WORD_JOINER: char = '\u{2060}';
 
-pub fn render(call: &Call) -> Outcome {
-    let texts: Vec<_> = call.field("texts").as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    if texts.iter().map(|text| text.len() + 1).sum::<usize>() > MOST_BYTES {
-        return Err(Failure::bad(format!("`texts` hold at most {MOST_BYTES} bytes in all")));
-    }
-    Ok(trees(&texts)?)
-}
-
-fn trees(texts: &[&str]) -> anyhow::Result<Value> {
+/// The top nodes of each text.
+pub fn trees(texts: &[String]) -> anyhow::Result<Vec<Vec<Value>>> {
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let work = builder.spawn_scoped(scope, || texts.iter().map(|text| Value::from(tree(text))).collect())?;
+        let work = builder.spawn_scoped(scope, || texts.iter().map(|text| tree(text)).collect())?;
         work.join().map_err(|_| anyhow::anyhow!("rendering crashed, which is a bug"))
     })
 }
 
+/// Whether the text has a link to the file at `path`, or shows it as an image.
 pub fn links_to(text: &str, path: &str) -> bool {
     Parser::new_ext(text, options()).any(|event| match event {
         Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
-            link(&dest_url, false)[1]["path"] == path
+            matches!(Destination::of(&dest_url), Destination::File(linked) if linked == path)
         }
         _ => false,
     })
@@ -80,8 +71,8 @@ fn tree(text: &str) -> Vec<Value> {
             Event::InlineMath(_) if text[range.end..].starts_with(|c: char| c.is_ascii_alphanumeric() || c == '{') => {
                 text[range].into()
             }
-            Event::InlineMath(source) => formula::tree(&source, false),
-            Event::DisplayMath(source) => formula::tree(&source, true),
+            Event::InlineMath(source) => formula::tree(&source, DisplayMode::Inline),
+            Event::DisplayMath(source) => formula::tree(&source, DisplayMode::Block),
             Event::Code(code) => json!(["code", {}, &*code]),
             Event::InlineHtml(html) if matches!(&*html, "<br>" | "<br/>" | "<br />") => json!(["br", {}]),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) | Event::FootnoteReference(text) => {
@@ -131,8 +122,8 @@ impl Builder {
             Tag::Emphasis => plain("em"),
             Tag::Strong => plain("strong"),
             Tag::Strikethrough => plain("del"),
-            Tag::Link { dest_url, .. } => link(&dest_url, false).into(),
-            Tag::Image { dest_url, .. } => link(&dest_url, true).into(),
+            Tag::Link { dest_url, .. } => link(&dest_url, LinkKind::Text),
+            Tag::Image { dest_url, .. } => link(&dest_url, LinkKind::Image),
             _ => plain("span"),
         };
         self.outer.push(std::mem::replace(&mut self.current, element));
@@ -148,15 +139,39 @@ impl Builder {
     }
 }
 
-fn link(target: &str, image: bool) -> [Value; 2] {
-    match Url::parse(target) {
-        Ok(url) if matches!(url.scheme(), "http" | "https" | "mailto") => {
-            ["a".into(), json!({"href": url.as_str(), "image": image})]
+#[derive(PartialEq)]
+enum LinkKind {
+    Text,
+    Image,
+}
+
+/// Where a link leads.
+enum Destination {
+    WebOrMail(Url),
+    File(String),
+    /// Such as `javascript:`, which the page must not follow.
+    Other,
+}
+
+impl Destination {
+    fn of(target: &str) -> Self {
+        match Url::parse(target) {
+            Ok(url) if matches!(url.scheme(), "http" | "https" | "mailto") => Self::WebOrMail(url),
+            Err(url::ParseError::RelativeUrlWithoutBase) if !target.starts_with('#') && !target.starts_with("//") => {
+                Self::File(percent_decode_str(target).decode_utf8_lossy().into_owned())
+            }
+            _ => Self::Other,
         }
-        Err(url::ParseError::RelativeUrlWithoutBase) if !target.starts_with('#') && !target.starts_with("//") => {
-            ["file".into(), json!({"path": percent_decode_str(target).decode_utf8_lossy(), "image": image})]
-        }
-        _ => ["span".into(), json!({})],
+    }
+}
+
+/// The tag and the attributes of a link's element.
+fn link(target: &str, kind: LinkKind) -> Vec<Value> {
+    let image = kind == LinkKind::Image;
+    match Destination::of(target) {
+        Destination::WebOrMail(url) => vec!["a".into(), json!({"href": url.as_str(), "image": image})],
+        Destination::File(path) => vec!["file".into(), json!({"path": path, "image": image})],
+        Destination::Other => vec!["span".into(), json!({})],
     }
 }
 
@@ -189,10 +204,11 @@ fn replace_pairs(prose: &str, opening: &str, closing: &str, fence: &str) -> Stri
     {
         // `\[1\]` is a citation with its brackets escaped.
         let is_formula = fence == "$" || inside.contains(['\\', '=', '^', '_', '+', '\n']);
-        match is_formula && !inside.trim().is_empty() {
+        if is_formula && !inside.trim().is_empty() {
             // On one line, since a line that starts with `-` or `=` would end the paragraph.
-            true => replaced.extend([before, fence, &inside.trim().replace('\n', " "), fence]),
-            false => replaced.extend([before, opening, inside, closing]),
+            replaced.extend([before, fence, &inside.trim().replace('\n', " "), fence]);
+        } else {
+            replaced.extend([before, opening, inside, closing]);
         }
         if is_formula && after.starts_with(|c: char| c.is_ascii_alphanumeric()) {
             replaced.push(WORD_JOINER);
@@ -207,7 +223,7 @@ mod tests {
     use super::*;
 
     fn shown(text: &str) -> String {
-        trees(&[text]).unwrap()[0].to_string()
+        json!(trees(&[text.to_owned()]).unwrap()[0]).to_string()
     }
 
     #[test]
@@ -279,8 +295,7 @@ mod tests {
             format!("$${}x$$", "\\bf".repeat(1_300)),
             format!("$${}x{}$$", "x^{".repeat(900), "}".repeat(900)),
         ]);
-        let all = trees(&texts.iter().map(String::as_str).collect::<Vec<_>>()).unwrap();
-        let nodes = all.as_array().unwrap().iter().flat_map(|tree| tree.as_array().unwrap());
-        assert!(nodes.map(depth).max().unwrap() <= 2 * DEEPEST + 2);
+        let all = trees(&texts).unwrap();
+        assert!(all.iter().flatten().map(depth).max().unwrap() <= 2 * DEEPEST + 2);
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 use habitus_memory::ToolSpec;
-use habitus_memory::journal::{Exit, Kind, NewSession, Prompt};
+use habitus_memory::journal::{Exit, Kind, NewSession, Prompt, TraceNote};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,7 +21,15 @@ use crate::agent::{
 use crate::protocol::{Activity, Input};
 
 pub const NAME: &str = "delegate_task";
+/// The kind of the trace note that a turn gets for each subagent.
+const SUBAGENT_NOTE: &str = "subagent";
 const ROLES_LISTED: usize = 12;
+
+/// The ids of the sessions of the subagents that a turn with these notes started.
+pub fn subagent_sessions(notes: &[TraceNote]) -> Vec<&str> {
+    let started = notes.iter().filter(|note| note.kind == SUBAGENT_NOTE);
+    started.filter_map(|note| note.data["session"].as_str()).collect()
+}
 
 pub struct Delegate {
     context: ToolContext,
@@ -107,7 +115,7 @@ impl Delegate {
         let model = role.model.clone().or(parent.session.model.clone());
         let session = journal.create_session(&NewSession { model, ..parent.session.child(Kind::Subagent) })?;
         journal.set_prompt(&session, &prompt)?;
-        parent.trace("subagent", json!({"session": session.id, "role": task.role}));
+        parent.trace(SUBAGENT_NOTE, json!({"session": session.id, "role": task.role}));
 
         let mut conversation = Conversation::open(journal, session, prompt)?;
         let opening = Opening::Message(Input::text(format!("{}\n\n{}", task.goal, task.context.trim()).trim()));

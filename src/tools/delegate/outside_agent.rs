@@ -71,7 +71,7 @@ pub async fn hand_over(
 
     let prompt = home.config.secrets.mask(prompt.trim());
     let session = journal.create_session(&parent.session.child(Kind::Subagent))?;
-    parent.trace("subagent", json!({"session": session.id, "role": runtime.role}));
+    parent.trace(super::SUBAGENT_NOTE, json!({"session": session.id, "role": runtime.role}));
     let (turn, _) = journal.begin_turn(&session, &Message::new(Role::User, &*prompt))?;
     let mut watcher =
         Watcher { context, runtime, parent, turn, answer: String::new(), after_call: false, calls: HashMap::new() };

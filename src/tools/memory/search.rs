@@ -48,7 +48,7 @@ struct Arguments {
 pub fn find(home: &OpenHome, search: &Search, request: &Request) -> Result<Vec<Hit>> {
     for target in Target::BOTH {
         // An unreadable memory file is reported wherever memory is used, and need not stop a search.
-        if let Err(error) = facts(home).take_in_edits(&request.scope, target) {
+        if let Err(error) = facts(home).take_in_edits_without_waiting(&request.scope, target) {
             tracing::warn!("{error:#}");
         }
     }

@@ -64,7 +64,7 @@ impl SessionSkills {
             .collect();
 
         let (lines, chosen) = self.listing(&wanted, HINT_BYTES);
-        turn.trace("skill_hint", trace_of(occasion, chosen, candidates));
+        turn.trace(super::routing::HINT_NOTE, trace_of(occasion, chosen, candidates));
         for skill in chosen {
             self.library.ledger().record_hint(skill.id, turn.top_turn)?;
         }

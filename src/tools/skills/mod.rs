@@ -8,6 +8,7 @@ mod hints;
 mod listing;
 mod router;
 mod routes;
+mod routing;
 mod tools;
 mod view;
 
@@ -21,6 +22,7 @@ use habitus_memory::{Journal, OWNER};
 use habitus_sandbox::Sandbox;
 use habitus_skills::{Library, Origin, Skill, State};
 
+pub use self::routing::Routing;
 use super::{Registry, ToolContext};
 use crate::home::OpenHome;
 

@@ -142,7 +142,7 @@ impl SessionSkills {
         }
         if let Some(rule) = choice.rule {
             let topic = topic.map(|topic| topic.turn);
-            turn.trace("skill_route", json!({"skill": skill.name, "route": rule.name, "topic": topic}));
+            turn.trace(super::routing::ROUTE_NOTE, json!({"skill": skill.name, "route": rule.name, "topic": topic}));
             lines.push(wording("route", &[("name", &skill.name), ("route", &rule.name), ("say", &rule.say)]));
         }
         Ok((!lines.is_empty()).then(|| lines.join("\n")))

@@ -1,0 +1,117 @@
+//! Skills: finding and reading them, and what the owner decides about each.
+
+use axum::extract::State;
+use habitus_skills::Author;
+use habitus_skills::format::MAIN_FILE;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::folders::default_workdir;
+use crate::home::OpenHome;
+use crate::http::extract::{Json, LimitQuery, Path, Query, limit_or};
+use crate::http::failure::{Failure, Result};
+use crate::http::respond::Removed;
+use crate::learning::{self, Verification};
+use crate::runtime::services::Refusal;
+use crate::runtime::services::skills::{ListedSkill, SkillDetails, SkillStats, SkillWithFile, Skills};
+
+const MOST_FOUND: u32 = 1_000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SkillFilter {
+    /// A task, to get its skills best first
+    q: Option<String>,
+    /// Only those in this state
+    state: Option<String>,
+    /// The most to give
+    limit: Option<u64>,
+}
+
+pub async fn list(State(home): State<OpenHome>, Query(filter): Query<SkillFilter>) -> Result<Json<Vec<ListedSkill>>> {
+    let skills = Skills::for_reading(&home)?;
+    let mut found = match &filter.q {
+        Some(task) => skills.best_for(task, limit_or(filter.limit, 10).min(MOST_FOUND) as usize)?,
+        None => skills.library.list()?,
+    };
+    if let Some(state) = &filter.state {
+        found.retain(|skill| skill.state.as_str() == state);
+    }
+    found.truncate(limit_or(filter.limit, u32::MAX) as usize);
+    Ok(Json(skills.with_use_counts(found)?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileQuery {
+    /// One of its files; by default SKILL.md
+    file: Option<String>,
+}
+
+pub async fn show(
+    State(home): State<OpenHome>,
+    Path(name): Path<String>,
+    Query(query): Query<FileQuery>,
+) -> Result<Json<SkillWithFile>> {
+    let skills = Skills::for_reading(&home)?;
+    let skill = skills.usable(&name)?;
+    Ok(Json(skills.with_file(&skill, query.file.as_deref().unwrap_or(MAIN_FILE))?))
+}
+
+pub async fn stats(
+    State(home): State<OpenHome>,
+    Path(name): Path<String>,
+    Query(query): Query<LimitQuery>,
+) -> Result<Json<SkillStats>> {
+    let skills = Skills::for_reading(&home)?;
+    let skill = skills.exact(&name)?;
+    Ok(Json(skills.stats(&skill, limit_or(query.limit, 100))?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Pin {
+    /// Keep it in the prompt, and spare it from the sweep
+    pinned: bool,
+}
+
+pub async fn pin(
+    State(home): State<OpenHome>,
+    Path(name): Path<String>,
+    Json(pin): Json<Pin>,
+) -> Result<Json<SkillDetails>> {
+    let skills = Skills::for_changing(&home)?;
+    let skill = skills.usable(&name)?;
+    learning::owner::pin(&skills.library, &skill, pin.pinned)?;
+    Ok(Json(skills.details(skill.id)?))
+}
+
+pub async fn archive(State(home): State<OpenHome>, Path(name): Path<String>) -> Result<Json<SkillDetails>> {
+    let skills = Skills::for_changing(&home)?;
+    let skill = skills.usable(&name)?;
+    learning::owner::archive(&skills.library, &skill).map_err(Refusal::conflict_from)?;
+    Ok(Json(skills.details(skill.id)?))
+}
+
+pub async fn restore(State(home): State<OpenHome>, Path(name): Path<String>) -> Result<Json<SkillDetails>> {
+    let skills = Skills::for_changing(&home)?;
+    let skill = skills.exact(&name)?;
+    learning::owner::restore(&skills.library, &skill).map_err(Refusal::conflict_from)?;
+    Ok(Json(skills.details(skill.id)?))
+}
+
+pub async fn remove(State(home): State<OpenHome>, Path(name): Path<String>) -> Result<Json<Removed>> {
+    let skills = Skills::for_changing(&home)?;
+    let skill = skills.usable(&name)?;
+    if !skill.name.eq_ignore_ascii_case(&name) {
+        return Err(Failure::conflict(format!("that skill is now part of `{}`; remove it by that name", skill.name)));
+    }
+    skills.library.remove(&skill, Author::Owner, "removed")?;
+    Ok(Json(Removed { removed: skill.name }))
+}
+
+pub async fn verify(State(home): State<OpenHome>, Path(name): Path<String>) -> Result<Json<Verification>> {
+    let skill = Skills::for_changing(&home)?.usable(&name)?;
+    let workdir = default_workdir(&home.config)?;
+    Ok(Json(learning::verify(&home, &skill, &workdir, None).await?))
+}
