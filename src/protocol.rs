@@ -7,7 +7,7 @@ use std::sync::Arc;
 use habitus_config::Secrets;
 use habitus_config::settings::{BudgetSettings, McpServerSettings};
 use habitus_memory::Image;
-use habitus_memory::journal::{Exit, TurnId, Usage};
+use habitus_memory::journal::{Exit, Receipt, TurnId, Usage};
 use habitus_sandbox::Permissions;
 pub use habitus_sandbox::{Decision, Grant};
 use serde::{Deserialize, Serialize};
@@ -164,7 +164,7 @@ pub struct Input {
     pub images: Vec<Image>,
     /// Its row in the inbox, which goes when the message enters the journal.
     #[serde(skip)]
-    pub receipt: Option<i64>,
+    pub receipt: Option<Receipt>,
 }
 
 impl Input {

@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::journal::Receipt;
+
 /// The numbers are how the journal stores them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -76,7 +78,7 @@ pub struct Message {
     pub shortened: bool,
     /// Its row in the inbox, which the journal removes as it takes the message, so that it is handled once.
     #[serde(skip)]
-    pub receipt: Option<i64>,
+    pub receipt: Option<Receipt>,
 }
 
 impl Message {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::hook::report_failure;
 use super::prompt::note_text;
-use super::{Agent, Conversation, Effect, Tool, ToolOutput, TurnContext, long_text};
+use super::{Agent, Conversation, Effect, Tool, ToolCallNote, ToolOutput, TurnContext, long_text};
 use crate::protocol::{Event, Input};
 
 const PARALLEL_READS: usize = 8;
@@ -134,7 +134,8 @@ async fn answer(turn: &TurnContext, call: &ToolCall, resolved: &Resolved<'_>) ->
         output.text = masked;
     }
     turn.link.emit(Event::ToolFinished { id, failed: output.failed, detail: detail(&output), ms });
-    turn.trace("tool", json!({"call": call.id, "name": name, "failed": output.failed, "ms": ms}));
+    let note = ToolCallNote { call: Some(call.id.clone()), name: name.clone(), failed: output.failed, ms };
+    turn.trace(ToolCallNote::KIND, json!(note));
 
     let mut appended = Vec::new();
     if output.outside {

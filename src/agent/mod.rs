@@ -15,6 +15,7 @@ mod recovery;
 mod repeats;
 mod summary;
 mod tool;
+mod tool_call_note;
 mod traits;
 mod turn;
 
@@ -30,6 +31,7 @@ pub use hook::{Hook, SlashOutcome};
 pub use meter::{Meter, Question};
 use tokio_util::sync::CancellationToken;
 pub use tool::{Effect, Tool, ToolOutput, Toolbox, arguments, spec_from_markdown};
+pub use tool_call_note::ToolCallNote;
 pub use traits::{ForScripts, ForSmallModels, Traits};
 pub use turn::{Opening, TurnOptions};
 

@@ -1,14 +1,18 @@
 //! `usage`: what the models have cost.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use habitus_memory::journal::Totals;
 
 use super::{BadCall, Global};
 use crate::home::OpenHome;
-use crate::runtime::services::{sessions, usage};
+use crate::runtime::services::sessions;
+use crate::runtime::services::usage::{self, UsageReport};
 
 /// Rows of each table, unless it was asked for by name.
 const ROWS_SHOWN: usize = 7;
@@ -36,11 +40,16 @@ enum By {
 
 pub(super) fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     let home = OpenHome::open()?;
-    let session = arguments.session.as_ref().map(|id| sessions::find(&home.journal, id));
-    let session = session.transpose().map_err(BadCall::if_refused)?;
+    let session = match &arguments.session {
+        Some(id) => Some(sessions::find(&home.journal, id).map_err(BadCall::if_refused)?),
+        None => None,
+    };
     let days = arguments.days.and_then(NonZeroU16::new);
     let report = usage::report(&home.journal, home.config.now().date(), days, session.as_ref())?;
+    global.output().print(&report, || describe(&report, arguments.by))
+}
 
+fn describe(report: &UsageReport, only: Option<By>) -> String {
     let tables = [
         (By::Purpose, "purpose", &report.by_purpose),
         (By::Model, "model", &report.by_model),
@@ -49,21 +58,35 @@ pub(super) fn run(arguments: &Arguments, global: Global) -> Result<ExitCode> {
     ];
     let mut text = format!("Total: {}\n", report.total);
     for (by, name, table) in tables {
-        let mut rows: Vec<_> = table.iter().collect();
-        if rows.is_empty() || arguments.by.is_some_and(|wanted| wanted != by) {
-            continue;
-        }
-        match by {
-            By::Day => rows.reverse(),
-            _ => rows.sort_by_key(|(_, totals)| std::cmp::Reverse(totals.usage.tokens())),
-        }
-        let shown = &rows[..if arguments.by.is_some() { rows.len() } else { rows.len().min(ROWS_SHOWN) }];
-        let width = shown.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-        text += &format!("\nBy {name}\n");
-        text.extend(shown.iter().map(|(name, totals)| format!("  {name:<width$}  {totals}\n")));
-        if shown.len() < rows.len() {
-            text += &format!("  … and {} more: --by {name}\n", rows.len() - shown.len());
+        match only {
+            None => text += &describe_table(name, sorted(by, table), ROWS_SHOWN),
+            Some(only) if only == by => text += &describe_table(name, sorted(by, table), table.len()),
+            Some(_) => {}
         }
     }
-    global.output().print(&report, || text)
+    text
+}
+
+/// Days come newest first, and anything else with the most tokens first.
+fn sorted(by: By, table: &BTreeMap<String, Totals>) -> Vec<(&String, &Totals)> {
+    let mut rows: Vec<_> = table.iter().collect();
+    match by {
+        By::Day => rows.reverse(),
+        By::Purpose | By::Model | By::Session => rows.sort_by_key(|(_, totals)| Reverse(totals.usage.tokens())),
+    }
+    rows
+}
+
+fn describe_table(name: &str, mut rows: Vec<(&String, &Totals)>, most_rows: usize) -> String {
+    let left_out = rows.len().saturating_sub(most_rows);
+    rows.truncate(most_rows);
+    let Some(width) = rows.iter().map(|(label, _)| label.chars().count()).max() else { return String::new() };
+    let mut text = format!("\nBy {name}\n");
+    for (label, totals) in rows {
+        text += &format!("  {label:<width$}  {totals}\n");
+    }
+    if left_out > 0 {
+        text += &format!("  … and {left_out} more: --by {name}\n");
+    }
+    text
 }

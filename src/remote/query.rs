@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use habitus_config::clip;
-use habitus_memory::journal::{Kind, LineageId, Session};
+use habitus_memory::journal::{Kind, LineageId, Listing, Session};
 use habitus_memory::{Journal, OWNER, Role};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -162,7 +162,7 @@ fn history(journal: &Journal, session: &Session) -> Result<Vec<HistoryItem>> {
 
 fn conversations(journal: &Journal, folder: Option<PathBuf>) -> Result<Vec<ListedSession>> {
     let folder = folder.map(|folder| folder.canonicalize().unwrap_or(folder));
-    let mut sessions = journal.recent_sessions(Some(OWNER), false, SESSIONS_SEARCHED)?;
+    let mut sessions = journal.recent_sessions(Some(OWNER), Listing::TopLevel, SESSIONS_SEARCHED)?;
     let mut seen = HashSet::new();
     sessions.retain(|session| {
         let is_here = folder.as_ref().is_none_or(|folder| session.workdir == *folder);

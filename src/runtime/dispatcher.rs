@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 use habitus_memory::Journal;
-use habitus_memory::journal::LineageId;
+use habitus_memory::journal::{LineageId, Receipt};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
@@ -27,7 +27,7 @@ pub enum Work {
 }
 
 impl Work {
-    pub fn receipt(&self) -> Option<i64> {
+    pub fn receipt(&self) -> Option<Receipt> {
         if let Self::Send(input) = self { input.receipt } else { None }
     }
 }
@@ -150,7 +150,7 @@ impl Dispatcher {
         }
     }
 
-    fn refuse(&self, receipt: Option<i64>) {
+    fn refuse(&self, receipt: Option<Receipt>) {
         withdraw(&self.host.home.journal, receipt);
         self.link.emit(Event::error(QueueFull));
     }
@@ -176,7 +176,7 @@ pub fn store_in_inbox(host: &Host, lineage: LineageId, input: Input) -> Result<I
 }
 
 /// Takes a message out of the inbox, if it is in it.
-pub fn withdraw(journal: &Journal, receipt: Option<i64>) {
+pub fn withdraw(journal: &Journal, receipt: Option<Receipt>) {
     if let Some(receipt) = receipt
         && let Err(error) = journal.withdraw(receipt)
     {

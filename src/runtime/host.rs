@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use anyhow::{Context, Result, ensure};
 use habitus_config::atomic::Lock;
 use habitus_memory::OWNER;
-use habitus_memory::journal::{Kind, LineageId, NewSession, Session};
+use habitus_memory::journal::{Kind, LineageId, Listing, NewSession, Session};
 use habitus_model::Models;
 use tokio::sync::{Notify, OwnedMutexGuard, mpsc};
 
@@ -134,7 +134,7 @@ impl Host {
 
     /// Held while a turn runs, so `None` means that another process is at work in the session.
     pub fn try_lock(&self, session: &Session) -> Result<Option<Lock>> {
-        Lock::try_acquire(&self.home.config.paths.locks().join(format!("session-{}", session.lineage)))
+        Lock::try_acquire(&session.lineage.lock_file(&self.home.config.paths))
     }
 
     /// The existing session that `options` asks for, if any.
@@ -145,7 +145,7 @@ impl Host {
             Which::New => None,
             Which::Id(id) => Some(journal.find_session(id)?),
             Which::Latest => {
-                let recent = journal.recent_sessions(Some(person), false, 100)?;
+                let recent = journal.recent_sessions(Some(person), Listing::TopLevel, 100)?;
                 recent
                     .into_iter()
                     .find(|session| session.kind == Kind::Conversation && session.shared == options.shared)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use habitus_config::clip;
-use habitus_memory::journal::SpendingFilter;
+use habitus_memory::journal::{Listing, SpendingFilter};
 use tokio_util::sync::CancellationToken;
 
 use super::live::LiveSession;
@@ -136,7 +136,7 @@ fn help(live: &LiveSession) -> String {
 
 fn sessions(live: &LiveSession) -> Result<String> {
     let home = &live.host.home;
-    let sessions = home.journal.recent_sessions(Some(&live.session.person), false, SESSIONS_LISTED)?;
+    let sessions = home.journal.recent_sessions(Some(&live.session.person), Listing::TopLevel, SESSIONS_LISTED)?;
     if sessions.is_empty() {
         return Ok("No sessions yet.".to_owned());
     }

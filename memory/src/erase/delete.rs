@@ -11,8 +11,8 @@ use rusqlite::Transaction;
 use super::{Eraser, files};
 use crate::Scope;
 use crate::facts::store::erasing as facts;
-use crate::journal::Session;
 use crate::journal::store::erasing::{self as journal, FamilyMember};
+use crate::journal::{LineageId, Session};
 
 impl Eraser {
     /// Deletes each session's whole lineage, with its subagents, reviews, files and prompts. Gives the ids that went.
@@ -41,8 +41,8 @@ impl Eraser {
 
 fn lock_lineages(home: &Home, sessions: &[Session]) -> Result<Vec<Lock>> {
     let lineages: BTreeSet<_> = sessions.iter().map(|session| session.lineage).collect();
-    let lock = |lineage| {
-        let lock = Lock::try_acquire(&home.locks().join(format!("session-{lineage}")))?;
+    let lock = |lineage: LineageId| {
+        let lock = Lock::try_acquire(&lineage.lock_file(home))?;
         lock.context("the session is in use; close it, or wait for its turn to end")
     };
     lineages.into_iter().map(lock).collect()

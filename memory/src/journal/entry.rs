@@ -13,6 +13,11 @@ habitus_store::id_type! {
     MessageId
 }
 
+habitus_store::id_type! {
+    /// A message's row in the inbox, where it waits for its turn.
+    Receipt
+}
+
 impl MessageId {
     pub(crate) fn previous(self) -> Self {
         Self(self.0 - 1)

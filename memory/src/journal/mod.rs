@@ -9,11 +9,11 @@ mod spending;
 pub(crate) mod store;
 mod turn;
 
-pub use entry::{Entry, Excerpt, MessageId, Page};
+pub use entry::{Entry, Excerpt, MessageId, Page, Receipt};
 use habitus_store::Db;
 use schemars::JsonSchema;
 use serde::Serialize;
-pub use session::{Kind, LineageId, NewSession, Session, SessionKey};
+pub use session::{Kind, LineageId, Listing, NewSession, Session, SessionKey};
 pub use spending::{Charge, DayTotal, Grouping, ModelCall, SpendingFilter, Totals, Usage};
 pub use store::{add_to_inbox, first_message_of_turn, has_waiting, last_ended_turn};
 pub use turn::{Exit, TraceNote, Turn, TurnId, TurnOrigin};

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use habitus_config::clock;
 use habitus_config::clock::TimestampSchema;
+use habitus_config::{Home, clock};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,11 @@ habitus_store::id_type! {
 }
 
 impl LineageId {
+    /// Whoever runs a turn in the lineage, or deletes it, holds a lock on this file.
+    pub fn lock_file(self, home: &Home) -> PathBuf {
+        home.locks().join(format!("session-{self}"))
+    }
+
     pub(crate) fn first_session(self) -> SessionKey {
         SessionKey(self.0)
     }
@@ -36,6 +41,15 @@ pub enum Kind {
 }
 
 habitus_store::stored_by_name!(Kind);
+
+/// Which kinds of session a list holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// Conversations and jobs.
+    TopLevel,
+    /// Subagents and reviews too.
+    All,
+}
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Session {
@@ -108,7 +122,7 @@ impl Session {
     }
 
     /// The folder for its own files, which its tools may read. It may not exist yet.
-    pub fn files_folder(&self, home: &habitus_config::Home) -> PathBuf {
+    pub fn files_folder(&self, home: &Home) -> PathBuf {
         home.session_files().join(self.lineage.to_string())
     }
 

@@ -1,8 +1,9 @@
 //! `memory show|add|replace|remove|pin|unpin|history|undo|forget`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use habitus_config::clip;
 use habitus_memory::erase::{Forgotten, Mode};
@@ -10,13 +11,13 @@ use habitus_memory::facts::{
     self, Author, ChangeId, Edit, Fact, Facts, Outcome, Revision, Source, State, Target, Trust, Written,
 };
 use habitus_memory::{OWNER, Scope};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{count, json_name, parse_person};
 use crate::cli::output::progress;
 use crate::cli::{BadCall, Global};
 use crate::home::OpenHome;
-use crate::runtime::services::memory::{ForgetReport, forget};
+use crate::runtime::services::memory::{FactWritten, ForgetReport, MemoryFile, forget};
 use crate::tools::memory::{self, Provider};
 
 #[derive(Args)]
@@ -90,6 +91,22 @@ struct Entry {
     entry: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct Contents {
+    memory: File,
+    user: File,
+    /// How many facts the archive holds.
+    archived: usize,
+    archive: Option<Vec<Fact>>,
+}
+
+#[derive(Serialize)]
+struct File {
+    path: PathBuf,
+    #[serde(flatten)]
+    contents: MemoryFile,
+}
+
 struct Memory {
     home: OpenHome,
     facts: Facts,
@@ -103,7 +120,13 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
     let memory = Memory { facts: memory::facts(&home), home, scope, global };
     let masked = |text: &str| memory.home.config.secrets.mask(text).into_owned();
     let status = match command.unwrap_or(Command::Show { archive: false }) {
-        Command::Show { archive } => return memory.show(archive),
+        Command::Show { archive } => {
+            let mut contents = memory.contents()?;
+            if !archive {
+                contents.archive = None;
+            }
+            return memory.print_contents(&contents);
+        }
         Command::Add { text, user, pin } => {
             let target = if user { Target::User } else { Target::Memory };
             let edit = Edit::Add { target, text: masked(&text.join(" ")) };
@@ -123,7 +146,7 @@ pub async fn run(Arguments { command, person }: Arguments, global: Global) -> Re
         }
         Command::Forget { text, dry_run } => {
             let mode = if dry_run { Mode::DryRun } else { Mode::Erase };
-            return memory.forget(text.join(" ").trim(), mode).await;
+            return memory.forget(&text.join(" "), mode).await;
         }
     }?;
     if let Some(provider) = Provider::configured(&memory.home)
@@ -139,43 +162,51 @@ fn by_command() -> Source {
 }
 
 impl Memory {
-    fn show(&self, with_archive: bool) -> Result<ExitCode> {
-        let mut report = json!({});
+    fn contents(&self) -> Result<Contents> {
+        let memory = self.file(Target::Memory)?;
+        let user = self.file(Target::User)?;
+        let archive = self.facts.archived(&self.scope)?;
+        Ok(Contents { memory, user, archived: archive.len(), archive: Some(archive) })
+    }
+
+    fn file(&self, target: Target) -> Result<File> {
+        let entries = self.facts.live(&self.scope, target)?;
+        let path = self.facts.path(&self.scope, target);
+        let chars = facts::size(&entries);
+        let limit = self.facts.limit(target);
+        if chars > limit {
+            progress(format!(
+                "{} is over its limit. Entries that are pinned or written by hand stay; \
+                 `habitus memory unpin` lets one move to the archive.",
+                path.display()
+            ));
+        }
+        Ok(File { path, contents: MemoryFile { chars, limit, entries } })
+    }
+
+    fn print_contents(&self, contents: &Contents) -> Result<ExitCode> {
         let mut text = String::new();
-        for target in Target::BOTH {
-            let live = self.facts.live(&self.scope, target)?;
-            let path = self.facts.path(&self.scope, target);
-            let size = facts::size(&live);
-            let limit = self.facts.limit(target);
-            if size > limit {
-                progress(format!(
-                    "{} is over its limit. Entries that are pinned or written by hand stay; \
-                     `habitus memory unpin` lets one move to the archive.",
-                    path.display()
-                ));
-            }
-            text += &format!("{}  {size} of {limit} characters\n{}\n", target.file_name(), self.list(&live));
-            report[json_name(target)] = json!({"path": path, "chars": size, "limit": limit, "entries": live});
+        for (target, file) in [(Target::Memory, &contents.memory), (Target::User, &contents.user)] {
+            let MemoryFile { chars, limit, entries } = &file.contents;
+            text += &format!("{}  {chars} of {limit} characters\n{}\n", target.file_name(), self.list(entries));
         }
-        let archived = self.facts.archived(&self.scope)?;
-        if with_archive {
-            text += &format!("Archive\n{}", self.list(&archived));
-        } else if !archived.is_empty() {
-            text += &format!("{} in the archive; add --archive to list them.", count(archived.len(), "more fact"));
+        if let Some(archive) = &contents.archive {
+            text += &format!("Archive\n{}", self.list(archive));
+        } else if contents.archived > 0 {
+            text += &format!("{} in the archive; add --archive to list them.", count(contents.archived, "more fact"));
         }
-        report["archived"] = json!(archived.len());
-        report["archive"] = if with_archive { json!(archived) } else { Value::Null };
-        self.global.output().print(&report, || text)
+        self.global.output().print(contents, || text)
     }
 
     fn list(&self, facts: &[Fact]) -> String {
         let line = |fact: &Fact| {
             let source = fact.session.as_ref().map(|id| format!(" in {id}")).unwrap_or_default();
-            let day = self.home.config.local_time(fact.updated);
+            let time = self.home.config.local_time(fact.updated);
+            let day = clip::head(&time, "YYYY-MM-DD".len());
             let pinned = if fact.pinned { ", pinned" } else { "" };
             let id = format!("#{}", fact.id);
             let text = fact.text.replace('\n', "\n       ");
-            format!("{id:>5}  {text}  ({}{source}, {}{pinned})\n", json_name(fact.author), clip::head(&day, 10))
+            format!("{id:>5}  {text}  ({}{source}, {day}{pinned})\n", json_name(fact.author))
         };
         facts.iter().map(line).collect()
     }
@@ -202,8 +233,8 @@ impl Memory {
             }
             Outcome::Waiting { .. } | Outcome::Declined => String::new(),
         };
-        let mut report = json!(written.outcomes.first());
-        report["archived"] = json!(written.archived);
+        let outcome = written.outcomes.first().context("an edit has an outcome")?.clone();
+        let report = FactWritten { outcome, archived: written.archived.clone() };
         self.global.output().print(&report, || {
             let moved = written.archived.iter().map(|fact| format!("Archived, for lack of room, {}\n", quote(fact)));
             written.outcomes.iter().map(describe).chain(moved).collect()

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Subcommand;
 use habitus_config::Config;
-use habitus_memory::journal::Session;
+use habitus_memory::journal::{Listing, Session};
 use habitus_memory::{Journal, OWNER};
 use serde_json::json;
 
@@ -19,6 +19,7 @@ use super::memory::{count, parse_person};
 use super::{BadCall, Global};
 use crate::batch::export::Format;
 use crate::home::OpenHome;
+use crate::runtime::services::sessions;
 use crate::tools::memory;
 use crate::workers::Outcome;
 
@@ -75,7 +76,8 @@ pub(super) async fn run(command: Command, global: Global) -> Result<ExitCode> {
     match command {
         Command::List { limit, all } => {
             let limit = limit.unwrap_or(if global.json { u32::MAX } else { 50 });
-            list(&home.config, &home.journal.recent_sessions(None, all, limit)?, global)
+            let listing = if all { Listing::All } else { Listing::TopLevel };
+            list(&home.config, &home.journal.recent_sessions(None, listing, limit)?, global)
         }
         Command::Show { id, trace } => {
             let session = match id {
@@ -114,20 +116,17 @@ fn list(config: &Config, sessions: &[Session], global: Global) -> Result<ExitCod
 }
 
 fn latest(journal: &Journal) -> Result<Session> {
-    journal.recent_sessions(None, false, 1)?.pop().ok_or_else(|| BadCall::new("there are no sessions yet"))
+    journal.recent_sessions(None, Listing::TopLevel, 1)?.pop().ok_or_else(|| BadCall::new("there are no sessions yet"))
 }
 
 fn oldest_first(journal: &Journal, person: Option<&str>) -> Result<Vec<Session>> {
-    let mut sessions = journal.recent_sessions(person, false, u32::MAX)?;
+    let mut sessions = journal.recent_sessions(person, Listing::TopLevel, u32::MAX)?;
     sessions.sort_by_key(|session| session.lineage);
     Ok(sessions)
 }
 
 fn find_all(journal: &Journal, ids: &[String]) -> Result<Vec<Session>> {
-    if ids.iter().any(String::is_empty) {
-        return Err(BadCall::new("a session's id cannot be empty"));
-    }
-    ids.iter().map(|id| journal.find_session(id).map_err(BadCall::new)).collect()
+    ids.iter().map(|id| sessions::find(journal, id).map_err(BadCall::if_refused)).collect()
 }
 
 /// Streams an export to stdout. A reader that has left, such as `head`, is no error.

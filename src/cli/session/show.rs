@@ -4,13 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use habitus_config::{Config, clip};
-use habitus_memory::journal::{Entry, ModelCall, Prompt, Session, TraceNote, Turn, TurnId};
-use habitus_memory::{Journal, Message, Role};
-use jiff::Timestamp;
+use habitus_memory::journal::{ModelCall, Prompt, Session, TraceNote, Turn};
+use habitus_memory::{Journal, Role};
 use serde::Serialize;
 
+use crate::agent::ToolCallNote;
 use crate::cli::Global;
 use crate::cli::memory::json_name;
+use crate::runtime::services::sessions::FullMessage;
 
 const LINE_CHARS: usize = 160;
 
@@ -22,31 +23,14 @@ pub enum View {
 }
 
 #[derive(Serialize)]
-struct Report<'a> {
+struct Report {
     #[serde(flatten)]
     session: Session,
-    messages: Vec<ShownMessage<'a>>,
+    messages: Vec<FullMessage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     continued_in: Option<String>,
     #[serde(flatten)]
     trace: Option<Trace>,
-}
-
-#[derive(Serialize)]
-struct ShownMessage<'a> {
-    role: Role,
-    text: &'a str,
-    at: Timestamp,
-    turn: Option<TurnId>,
-    undone: bool,
-    #[serde(flatten)]
-    details: &'a Message,
-}
-
-impl<'a> From<&'a Entry> for ShownMessage<'a> {
-    fn from(Entry { message, at, turn, undone, .. }: &'a Entry) -> Self {
-        Self { role: message.role, text: &message.text, at: *at, turn: *turn, undone: *undone, details: message }
-    }
 }
 
 #[derive(Serialize)]
@@ -64,10 +48,9 @@ struct TracedTurn {
 }
 
 pub fn show(config: &Config, journal: &Journal, session: Session, view: View, global: Global) -> Result<ExitCode> {
-    let entries = journal.transcript(&session)?;
     let newest = journal.newest_in_lineage(session.lineage)?;
     let report = Report {
-        messages: entries.iter().map(ShownMessage::from).collect(),
+        messages: journal.transcript(&session)?.into_iter().map(FullMessage::from).collect(),
         continued_in: (newest.key != session.key).then_some(newest.id),
         trace: match view {
             View::Messages => None,
@@ -78,7 +61,7 @@ pub fn show(config: &Config, journal: &Journal, session: Session, view: View, gl
     global.output().print(&report, || {
         let mut text = heading(config, &report);
         match &report.trace {
-            None => text.extend(entries.iter().map(describe_message)),
+            None => text.extend(report.messages.iter().map(describe_message)),
             Some(trace) => {
                 for (turn, number) in trace.turns.iter().zip(1..) {
                     text += &format!("\nTurn {number}  {}", timeline(config, turn));
@@ -117,14 +100,13 @@ fn undone_mark(undone: bool) -> &'static str {
     if undone { " (undone)" } else { "" }
 }
 
-fn describe_message(entry: &Entry) -> String {
-    let message = &entry.message;
+fn describe_message(FullMessage { message, .. }: &FullMessage) -> String {
     let mut text = String::new();
     if message.role == Role::Tool {
         let mark = if message.failed { "✗" } else { "→" };
         text += &format!("    {mark} {}\n", clip::line(&message.text, LINE_CHARS));
     } else if !message.text.is_empty() {
-        text += &format!("\n{}{}: {}\n", message.role.name(), undone_mark(entry.undone), message.text);
+        text += &format!("\n{}{}: {}\n", message.role.name(), undone_mark(message.undone), message.text);
     }
     for call in &message.calls {
         text += &format!("  {} {}\n", call.name, clip::line(&call.arguments, LINE_CHARS));
@@ -153,10 +135,8 @@ fn describe_step(call: &ModelCall) -> String {
     format!("{:<11}{:>7} ms  {}  {}", call.purpose, call.ms, call.charge.model, call.charge.usage)
 }
 
-fn describe_note(TraceNote { kind, data, .. }: &TraceNote) -> String {
-    if kind != "tool" {
-        return format!("  {kind}  {data}");
-    }
-    let failed = if data["failed"] == true { " (failed)" } else { "" };
-    format!("  tool     {:>7} ms  {}{failed}", data["ms"].to_string(), data["name"].as_str().unwrap_or_default())
+fn describe_note(note: &TraceNote) -> String {
+    let Some(call) = ToolCallNote::read(note) else { return format!("  {}  {}", note.kind, note.data) };
+    let failed = if call.failed { " (failed)" } else { "" };
+    format!("  tool     {:>7} ms  {}{failed}", call.ms, call.name)
 }

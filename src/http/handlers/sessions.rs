@@ -8,7 +8,7 @@ use axum::response::sse;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt};
 use habitus_config::clip;
-use habitus_memory::journal::{Kind, MessageId, NewSession, Prompt, Session};
+use habitus_memory::journal::{Kind, Listing, MessageId, NewSession, Prompt, Session};
 use habitus_store::blocking;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -45,7 +45,8 @@ pub struct SessionFilter {
 }
 
 pub async fn list(State(home): State<OpenHome>, Query(filter): Query<SessionFilter>) -> Result<Json<Vec<Session>>> {
-    Ok(Json(home.journal.recent_sessions(filter.person.as_deref(), filter.all.0, limit_or(filter.limit, 50))?))
+    let listing = if filter.all.0 { Listing::All } else { Listing::TopLevel };
+    Ok(Json(home.journal.recent_sessions(filter.person.as_deref(), listing, limit_or(filter.limit, 50))?))
 }
 
 #[derive(Deserialize, JsonSchema)]

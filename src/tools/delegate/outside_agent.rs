@@ -22,7 +22,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::acp_lines::acp_lines;
-use crate::agent::{ToolOutput, TurnContext};
+use crate::agent::{ToolCallNote, ToolOutput, TurnContext};
 use crate::protocol::{Activity, Event};
 use crate::tools::ToolContext;
 use crate::tools::roles::Runtime;
@@ -264,8 +264,8 @@ impl Watcher<'_> {
             let ms = started.elapsed().as_millis() as u64;
             let id = format!("{}:{id}", self.turn);
             self.parent.link.emit(Event::ToolFinished { id, failed, detail: String::new(), ms });
-            let traced = json!({"name": self.shown(&title, 300), "failed": failed, "ms": ms});
-            if let Err(error) = self.context.home.journal.note(self.turn, "tool", &traced) {
+            let traced = json!(ToolCallNote { call: None, name: self.shown(&title, 300), failed, ms });
+            if let Err(error) = self.context.home.journal.note(self.turn, ToolCallNote::KIND, &traced) {
                 tracing::warn!("cannot add to the trace: {error:#}");
             }
         }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use habitus_config::{Config, clip};
 use habitus_memory::facts::Target;
-use habitus_memory::journal::{MessageId, Session};
+use habitus_memory::journal::{Listing, MessageId, Session};
 use habitus_memory::search::{Around, Hit, InView, Passage, PastMessage, Query, Request, Search};
 use habitus_memory::{Journal, Scope, ToolSpec};
 use serde::Deserialize;
@@ -176,7 +176,7 @@ impl Passages<'_> {
         if asking.shared {
             return Ok(());
         }
-        let sessions = journal.recent_sessions(Some(&asking.person), false, limit as u32 + 1)?;
+        let sessions = journal.recent_sessions(Some(&asking.person), Listing::TopLevel, limit as u32 + 1)?;
         for session in sessions.iter().filter(|session| session.lineage != asking.lineage).take(limit) {
             // One whose messages were all undone has nothing to show.
             let _ = self.add_around(Around::StartOf(&session.id), 0, 2 * NEIGHBOUR_CHARS);

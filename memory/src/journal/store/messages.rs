@@ -12,7 +12,7 @@ use crate::{Message, Role};
 
 impl Entry {
     /// Reads a row of `SELECT * FROM messages`.
-    pub fn from_row(row: &Row) -> Result<Self> {
+    pub(super) fn from_row(row: &Row) -> Result<Self> {
         let details = row.get_ref(6)?.as_str_or_null()?.map(serde_json::from_str).transpose()?;
         Ok(Self {
             id: row.get(0)?,

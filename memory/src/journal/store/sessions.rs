@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use habitus_config::clock;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
-use crate::journal::{Journal, LineageId, NewSession, Session, SessionKey};
+use crate::journal::{Journal, LineageId, Listing, NewSession, Session, SessionKey};
 
 const ID_CHARS: usize = 12;
 
@@ -124,11 +124,11 @@ impl Journal {
         self.db.read(|connection| select(connection, "parent = ? ORDER BY key", [&session.id]))
     }
 
-    /// Sessions that have messages, newest first. Subagents and reviews are left out unless `all` is set.
-    pub fn recent_sessions(&self, person: Option<&str>, all: bool, limit: u32) -> Result<Vec<Session>> {
+    /// Sessions that have messages, newest first.
+    pub fn recent_sessions(&self, person: Option<&str>, listing: Listing, limit: u32) -> Result<Vec<Session>> {
         let condition = "(?1 IS NULL OR person = ?1) AND (?2 OR kind IN ('conversation', 'job'))
              AND EXISTS (SELECT 1 FROM messages WHERE session = key) ORDER BY updated DESC, key DESC LIMIT ?3";
-        self.db.read(|connection| select(connection, condition, params![person, all, limit]))
+        self.db.read(|connection| select(connection, condition, params![person, listing == Listing::All, limit]))
     }
 
     pub fn set_title(&self, session: &Session, title: &str) -> Result<()> {
