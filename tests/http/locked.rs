@@ -11,18 +11,18 @@ use crate::support::{Step, World, wait_until};
 
 const WAITING_WRITES: usize = 48;
 
-/// Fills the home, and gives a path for every GET route.
-fn paths_to_read(world: &World, api: &Client) -> Vec<String> {
+/// Fills the home and the session, and gives a path for every GET route.
+fn paths_to_read(world: &World, api: &Client, session: &str) -> Vec<String> {
     add_skill(world);
     world.write_home("skills/rotate-logs/scripts/run", "#!/bin/sh\necho Rotated\n");
     world.write_home("skills/rotate-logs/scripts/check", "#!/bin/sh\ngrep -q Rotated\n");
     world.habitus(&["skill", "approve", "rotate-logs"]).ok();
     assert_eq!(api.get("/v1/skills")[0]["habit"], true);
     let save = Step::call("memory", json!({"action": "add", "target": "memory", "content": "The logs are in /var"}));
-    world.model.script([save, Step::text("Noted.")]);
-    let session = api.new_session();
+    let work = Step::call("write_file", json!({"path": "rotated.txt", "content": "done"}));
+    world.model.script([save, work, Step::text("Noted.")]);
     api.post(&format!("{session}/messages"), json!({"text": "Rotate the nginx logs", "images": [PIXEL]})).json(202);
-    wait_until("the turn has ended", || api.get(&session)["turns"][0]["exit"] == "answered");
+    wait_until("the turn has ended", || api.get(session)["turns"][0]["exit"] == "answered");
     wait_until("it has a kind", || api.get("/v1/graph")["nodes"][0]["type"] == "kind");
     let kind = api.get("/v1/graph")["nodes"][0]["id"].as_str().unwrap().replace("kind:", "");
     api.post("/v1/jobs", json!({"name": "tea", "schedule": "@yearly", "prompt": "Tea", "no_agent": true})).json(201);
@@ -42,7 +42,7 @@ fn paths_to_read(world: &World, api: &Client) -> Vec<String> {
             "/v1/schedules" => "/v1/schedules?schedule=@daily".to_owned(),
             "/v1/search" => "/v1/search?q=logs".to_owned(),
             "/v1/sessions/{id}/messages/{number}" => format!("{session}/messages/1?image=0"),
-            _ => pattern.replace("/v1/sessions/{id}", &session).replace("{id}", "m1").replace("{number}", "1"),
+            _ => pattern.replace("/v1/sessions/{id}", session).replace("{id}", "m1").replace("{number}", "1"),
         };
         paths.push(path.replace("{name}", name));
     }
@@ -53,7 +53,8 @@ fn paths_to_read(world: &World, api: &Client) -> Vec<String> {
 #[test]
 fn every_get_answers_while_dozens_of_writes_wait() {
     let (world, _daemon, api) = serving("learning: {approval: all}");
-    let paths = paths_to_read(&world, &api);
+    let session = api.new_session();
+    let paths = paths_to_read(&world, &api, &session);
     let unopened_session = api.new_session();
     let (browser, _) = crate::dashboard::log_in(&world, &api);
 
@@ -63,7 +64,7 @@ fn every_get_answers_while_dozens_of_writes_wait() {
     world.write_home("skills/rotate-logs/SKILL.md", world.read_home("skills/rotate-logs/SKILL.md") + "Then gzip.\n");
     world.write_home("memories/MEMORY.md", "The boat is at Fowey\n");
     let writes = (0..WAITING_WRITES).map(|index| match index % 3 {
-        0 => api.begin("POST", &format!("{unopened_session}/commands"), r#"{"line": "/help"}"#),
+        0 => api.begin("POST", &format!("{session}/commands"), r#"{"line": "/help"}"#),
         1 => api.begin("PATCH", "/v1/skills/rotate-logs", r#"{"pinned": true}"#),
         _ => api.begin("POST", "/v1/memory", &json!({"text": format!("Berth {index} is free")}).to_string()),
     });
