@@ -59,7 +59,9 @@ pub struct Learned {
 impl Facts {
     /// Newest first. With `about`, only for facts that held that text at some time.
     pub fn history(&self, scope: &Scope, about: Option<&str>, limit: u32) -> Result<Vec<Revision>> {
-        self.take_in_all_edits(scope)?;
+        for target in Target::BOTH {
+            self.take_in_edits_without_waiting(scope, target)?;
+        }
         self.db.read(|connection| revisions::recent(connection, scope, about, limit))
     }
 
