@@ -29,7 +29,7 @@ READS = 50
 IDLE_SECONDS = 10
 SKILLS = 1000
 REQUEST_BYTES = 10_000
-FIGURES = ("CPU for hello, ms", "a step, ms", "idle daemon, MiB", "first request, bytes")
+FIGURES = ("CPU for hello, ms", "a step, ms", "idle daemon, MiB", "of it private, MiB", "first request, bytes")
 # For the first three figures, the most that Habitus may take of each peer's.
 TARGETS = {"zeroclaw": (1 / 5, 1 / 5, 0.4), "hermes": (1 / 230, 1 / 120, 0.24)}
 SET_INTERFACE_FLAGS, INTERFACE_UP = 0x8914, 0x1
@@ -150,14 +150,16 @@ class Contestant:
             raise RuntimeError(f"{self.binary} did not read every file")
         return median(later.received - earlier.answered for earlier, later in pairwise(requests)) * 1000
 
-    def idle_mib(self) -> float:
+    def idle_mib(self) -> tuple[float, float]:
+        """Resident memory, and the part of it that no file backs."""
         with self.spawn(*self.agent.daemon) as daemon:
             time.sleep(IDLE_SECONDS)
-            resident = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{daemon.pid}/status").read_text())
+            status = Path(f"/proc/{daemon.pid}/status").read_text()
             daemon.kill()
-        if resident is None:
+        kib = dict(re.findall(r"(\w+):\s*(\d+) kB", status))
+        if "VmRSS" not in kib:
             raise RuntimeError(f"{self.binary}'s daemon ended")
-        return int(resident[1]) / 1024
+        return int(kib["VmRSS"]) / 1024, int(kib["RssAnon"]) / 1024
 
     def first_request(self) -> int:
         self.hello()
@@ -166,7 +168,7 @@ class Contestant:
     def measure(self, runs: int) -> tuple[float, ...]:
         size = self.first_request()
         hello = median(self.hello() for _ in range(runs))
-        return hello, median(self.step_ms() for _ in range(runs)), self.idle_mib(), size
+        return hello, median(self.step_ms() for _ in range(runs)), *self.idle_mib(), size
 
 
 def request_with_skills(habitus: Contestant) -> int:

@@ -19,7 +19,7 @@ pack() {
     "$root/bin/habitus" completions bash >"$root/share/bash-completion/completions/habitus"
     "$root/bin/habitus" completions zsh >"$root/share/zsh/site-functions/_habitus"
     "$root/bin/habitus" completions fish >"$root/share/fish/vendor_completions.d/habitus.fish"
-    cp -R README.md LICENSE docs "$root/share/doc/habitus"
+    cp -R README.md CHANGELOG.md LICENSE docs "$root/share/doc/habitus"
     tar -czf "dist/$name.tar.gz" -C "$staging" "$name"
     (cd dist && { sha256sum "$name.tar.gz" 2>/dev/null || shasum -a 256 "$name.tar.gz"; } >"$name.tar.gz.sha256")
     echo "dist/$name.tar.gz"

@@ -90,7 +90,8 @@ fn sources() -> Vec<SourceFile> {
 #[track_caller]
 fn assert_absent<'a>(files: impl Iterator<Item = &'a SourceFile>, pattern: &str, rule: &str) {
     let pattern = Regex::new(pattern).unwrap();
-    let found = files.filter_map(|file| Some(format!("{}: {}", file.path.display(), pattern.find(&file.code)?.as_str())));
+    let found =
+        files.filter_map(|file| Some(format!("{}: {}", file.path.display(), pattern.find(&file.code)?.as_str())));
     let found: Vec<_> = found.collect();
     assert!(found.is_empty(), "{rule}: {found:#?}");
 }

@@ -11,11 +11,9 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
 use crate::blocking;
+use crate::connection::{LOCK_WAIT, configure};
 use crate::migrations::{MIGRATIONS, Migrations, known_version, migrate};
 use crate::readers::Readers;
-
-/// How long a write waits for another process's. Erasing from a very large home is the longest that we do ourselves.
-const LOCK_WAIT: Duration = Duration::from_secs(300);
 
 /// Another process's ordinary transaction is over sooner than this.
 const BRIEF_LOCK: Duration = Duration::from_millis(250);
@@ -188,13 +186,6 @@ impl Db {
         // A panic rolls its transaction back, so the connection is still sound.
         self.0.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-/// What the writer and the readers have in common.
-pub(crate) fn configure(connection: &Connection) -> Result<()> {
-    connection.busy_timeout(LOCK_WAIT)?;
-    connection.set_prepared_statement_cache_capacity(96);
-    Ok(())
 }
 
 fn prepare_writer(mut connection: Connection, migrations: Migrations) -> Result<Connection> {

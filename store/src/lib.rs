@@ -5,6 +5,7 @@
 
 mod blocking;
 mod columns;
+mod connection;
 mod db;
 mod migrations;
 mod readers;

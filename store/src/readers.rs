@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::db::configure;
+use crate::connection::configure;
 
 const MOST_AT_ONCE: usize = 16;
 /// Each connection has a page cache of its own, so few are kept after a burst.

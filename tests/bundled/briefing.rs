@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{Helper, Job, Site, utf16, world};
-use crate::sandbox::has_sandbox;
 
 /// As Outlook describes Berlin's time.
 const OUTLOOK_ZONE: &str = "BEGIN:VTIMEZONE\nTZID:W. Europe Standard Time\n\
@@ -84,10 +83,9 @@ fn repeating_events_fall_where_their_rules_say() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_briefing_becomes_a_habit() {
-    if !has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = world();
     let site = Site::start();
     let briefing = Helper::of(&world, "daily-briefing", "briefing.py");

@@ -1,7 +1,6 @@
 //! weekly-report.
 
 use super::{Helper, Job, Site, utf16, world};
-use crate::sandbox::has_sandbox;
 
 const SALES: &str = "Date,Region,Amount\n2027-01-04,North,1000\n2027-01-11,North,1200.5\n2027-01-13,South,300\n\
                      2027-01-14,north ,49.5\n2027-01-16,South,999\n";
@@ -60,10 +59,9 @@ fn what_is_ambiguous_or_stale_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_report_becomes_a_habit() {
-    if !has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = world();
     let site = Site::start();
     let report = Helper::of(&world, "weekly-report", "report.py");

@@ -1,7 +1,6 @@
 //! page-watch and feed-digest.
 
 use super::{Helper, Job, Site, mark_in, world};
-use crate::sandbox::has_sandbox;
 
 fn shop(price: &str, clock: u32) -> String {
     format!("<html><p>Served at {clock}<script>x = {clock}</script><div id=price>Only <b>{price}</b></div><p>Footer")
@@ -49,10 +48,9 @@ fn a_page_is_reported_only_when_the_watched_part_changes() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_price_watch_becomes_a_habit_that_still_fires() {
-    if !has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = world();
     let site = Site::start();
     let url = site.url("/shop");
@@ -121,10 +119,9 @@ fn a_busy_job_does_not_make_another_in_its_folder_repeat_itself() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_digest_becomes_a_habit() {
-    if !has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = world();
     let site = Site::start();
     let job = Job::of(&Helper::of(&world, "feed-digest", "digest.py"), "Send my digest", &site.url("/rss"));

@@ -138,9 +138,7 @@ fn the_examples_run_and_a_command_is_confined_by_the_programs_own_binary() {
     let command = json!({"command": "echo $((6 * 7)); echo x > ~/outside.txt"});
     world.model.script([Step::call("terminal", command), Step::text("Forty-two")]);
     assert_eq!(example(&world, "ask", &["Count"]).says("terminal").stdout, "Forty-two\n");
-    if crate::sandbox::has_sandbox() {
-        has(&world.model.last_request().results()[0], "42");
-    }
+    has(&world.model.last_request().results()[0], "42");
     assert!(!world.user().join("outside.txt").exists());
 
     world.model.script([Step::call("stock", json!({"item": "nuts"})), Step::text("Twelve"), Step::text("Yes")]);

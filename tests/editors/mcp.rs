@@ -101,10 +101,9 @@ fn it_is_read_only_unless_told_otherwise() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn only_a_proven_or_approved_habit_is_listed_and_run() {
-    if !crate::sandbox::has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = learned_world();
     let mut client = Peer::mcp_client(&world, &["--allow", "habits"]);
     let run = json!({"name": "invoices", "parameters": {"month": "May"}});

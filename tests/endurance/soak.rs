@@ -52,10 +52,9 @@ fn setting(name: &str, usual: u64) -> u64 {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn nothing_is_lost_skipped_or_doubled_and_nothing_grows() {
-    if !crate::sandbox::has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let days = setting("HABITUS_SOAK_DAYS", 24);
     let seed = setting("HABITUS_SOAK_SEED", 1);
     let mut life = Life::begin(seed);

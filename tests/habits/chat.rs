@@ -4,10 +4,9 @@ use super::{agent_runs, creates, write_file};
 use crate::support::{Step, World};
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_skill_used_in_chat_gets_a_script_and_then_needs_no_model() {
-    if !crate::sandbox::has_sandbox() {
-        return;
-    }
+    crate::sandbox::require_sandbox();
     let world = World::new();
     for (file, lines) in [("a", 1), ("b", 2), ("c", 3), ("d", 4), ("e", 5), ("my f", 6)] {
         world.write(&format!("{file}.txt"), "x\n".repeat(lines));

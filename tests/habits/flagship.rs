@@ -57,6 +57,7 @@ fn live_through(world: &mut World, time: &str, runs: usize) {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_weekly_report_becomes_a_habit_repairs_itself_and_rides_out_an_outage() {
     let source = Source::start();
     let receiver = Receiver::start();
@@ -64,7 +65,7 @@ fn a_weekly_report_becomes_a_habit_repairs_itself_and_rides_out_an_outage() {
         "Fetch sales.csv, visits.json and stock.html from {}, clean the data, draw a chart and send me the report.",
         source.url()
     );
-    let Some(mut world) = world_with_job(&prompt, &["--deliver", &receiver.target()]) else { return };
+    let mut world = world_with_job(&prompt, &["--deliver", &receiver.target()]);
     world.set_env("HABITUS_NOW", "2027-01-01T00:00:00Z");
     world.json(&["job", "edit", "job", "--schedule", "every friday 17:00"]);
     let by_hand = format!(

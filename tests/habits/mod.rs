@@ -101,11 +101,12 @@ fn run(world: &World) -> (String, String) {
     (run["by"].as_str().unwrap().to_owned(), run["answer"].as_str().unwrap().to_owned())
 }
 
-/// A world with a job in the working folder; `None` on a machine with no sandbox, where no habit is formed.
-fn world_with_job(prompt: &str, options: &[&str]) -> Option<World> {
+/// A world with a job in the working folder. No habit is formed without the sandbox.
+fn world_with_job(prompt: &str, options: &[&str]) -> World {
     let world = World::new();
     world.json(
         &[&["job", "add", "job", prompt, "--schedule", "every friday 17:00", "--workdir", "."], options].concat(),
     );
-    crate::sandbox::has_sandbox().then_some(world)
+    crate::sandbox::require_sandbox();
+    world
 }

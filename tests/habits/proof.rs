@@ -14,12 +14,12 @@ fn sh(body: &str) -> String {
 }
 
 /// A job whose agent runs `command`, and whose review writes `script` and then has no more ideas.
-fn world(prompt: &str, command: &'static str, script: &str, check: &str) -> Option<World> {
-    let world = world_with_job(prompt, &[])?;
+fn world(prompt: &str, command: &'static str, script: &str, check: &str) -> World {
+    let world = world_with_job(prompt, &[]);
     agent_runs(&world, "turn", move |_| command.to_owned());
     agent_runs(&world, "rehearse", move |_| command.to_owned());
     world.model.script_for("review", creates(&sh(script), check));
-    Some(world)
+    world
 }
 
 /// Who did each run, as initials, with these contents of data.txt.
@@ -49,8 +49,9 @@ fn disagreements(world: &World) -> String {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn recorded_figures_are_caught_even_when_the_data_has_not_changed() {
-    let Some(world) = world("Add up data.txt", SUM, "echo Total 7", CHECK) else { return };
+    let world = world("Add up data.txt", SUM, "echo Total 7", CHECK);
     model_alters(&world, "3", "30");
     assert_eq!(runs_on(&world, &["3\n4\n"; 4]), "aaaa");
     assert!(disagreements(&world).contains("the agent has 34 where the script has 7"), "{:#}", habit(&world));
@@ -58,9 +59,10 @@ fn recorded_figures_are_caught_even_when_the_data_has_not_changed() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_changing_date_does_not_pass_for_variety() {
     let dated = "echo Total 7 on ${HABITUS_RUN_TIME%T*}";
-    let Some(mut world) = world("Add up data.txt", SUM, dated, CHECK) else { return };
+    let mut world = world("Add up data.txt", SUM, dated, CHECK);
     agent_runs(&world, "turn", |request| {
         let text = request.user_texts().concat();
         format!("echo Total 7 on {}", &text[text.find(", due ").unwrap() + 6..][..10])
@@ -74,27 +76,30 @@ fn a_changing_date_does_not_pass_for_variety() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_right_script_is_proven_on_altered_inputs() {
-    let Some(world) = world("Add up data.txt", SUM, SUM, CHECK) else { return };
+    let world = world("Add up data.txt", SUM, SUM, CHECK);
     model_alters(&world, "3", "30");
     assert_eq!(runs_on(&world, &["3\n4\n"; 3]), "aah");
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_jobs_grants_hold_for_the_agent_the_rehearsal_and_the_habit() {
     let command = "test -n \"$FEED_TOKEN\" && echo Total $(($(paste -sd+ data.txt)))";
-    let Some(mut world) = world("Add up data.txt", command, command, CHECK) else { return };
+    let mut world = world("Add up data.txt", command, command, CHECK);
     world.set_env("FEED_TOKEN", "a-long-token-for-the-feed");
     world.json(&["job", "edit", "job", "--grant-env", "FEED_TOKEN"]);
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aah", "{:#}", habit(&world));
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_download_that_the_agent_saw_only_in_part_is_not_replayed() {
     let source = Source::start();
     source.put("/rows", "a row of the table\n".repeat(20_000));
     let url = format!("{}/rows", source.url());
-    let Some(world) = world_with_job("Count the rows", &[]) else { return };
+    let world = world_with_job("Count the rows", &[]);
     let script = format!("echo Rows $(habitus tool web_extract '{}' | wc -l)", json!({"url": url}));
     world.model.script_for("review", creates(&sh(&script), CHECK));
     world
@@ -106,8 +111,9 @@ fn a_download_that_the_agent_saw_only_in_part_is_not_replayed() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_wrong_sum_is_shown_to_the_review_which_gives_up_after_three_tries() {
-    let Some(world) = world("Add up data.txt", SUM, "", CHECK) else { return };
+    let world = world("Add up data.txt", SUM, "", CHECK);
     let wrong = |offset: u8| sh(&format!("echo Total $(($(paste -sd+ data.txt) + {offset}))"));
     world.model.script_for("review", [creates(&wrong(1), CHECK), rewrites(&wrong(2)), rewrites(&wrong(3))].concat());
     assert_eq!(runs_on(&world, &["3\n4\n", "5\n", "6\n"]), "aaa");
@@ -121,10 +127,11 @@ fn a_wrong_sum_is_shown_to_the_review_which_gives_up_after_three_tries() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_watcher_must_be_seen_to_fire() {
     let prompt = "Tell me only if the price in data.txt falls below 50";
     for (script, expected) in [("echo '[SILENT]'", "aaaa"), (WATCH, "aahh")] {
-        let Some(world) = world(prompt, WATCH, script, CHECK) else { return };
+        let world = world(prompt, WATCH, script, CHECK);
         model_alters(&world, "70", "40");
         assert_eq!(runs_on(&world, &["60", "70", "80", "45"]), expected, "{:#}", habit(&world));
         assert_eq!(world.runs("job")[3]["answer"], "Now 45");
@@ -132,13 +139,14 @@ fn a_watcher_must_be_seen_to_fire() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_script_must_do_all_that_the_agent_did_and_no_harm() {
     let logged = "echo Total $(($(paste -sd+ data.txt))) | tee -a totals.log";
     let harmful = "echo Total $(($(paste -sd+ data.txt))); echo 0 > data.txt";
     for (command, script, fault) in
         [(logged, SUM, "the agent wrote totals.log"), (SUM, harmful, "the script changed data.txt")]
     {
-        let Some(world) = world("Add up the data", command, script, CHECK) else { return };
+        let world = world("Add up the data", command, script, CHECK);
         assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aaa");
         assert!(disagreements(&world).contains(fault), "{:#}", habit(&world));
         assert_eq!(world.read("data.txt"), "3\n");
@@ -146,21 +154,23 @@ fn a_script_must_do_all_that_the_agent_did_and_no_harm() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_check_that_cannot_fail_is_refused() {
-    let Some(world) = world("Add up data.txt", SUM, SUM, "#!/bin/sh\nexit 0\n") else { return };
+    let world = world("Add up data.txt", SUM, SUM, "#!/bin/sh\nexit 0\n");
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aaa");
     assert!(world.model.requests_for("review")[2].user_texts().concat().contains("cannot fail"));
     assert_eq!(world.json(&["skill", "list"]), json!([]));
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_new_recipient_or_host_is_never_reached() {
     let stranger = Receiver::start();
     let elsewhere = Source::start();
     let send = format!("habitus send {} hello; {SUM}", stranger.target());
     let fetch = format!("habitus tool web_extract '{{\"url\": \"{}/x\"}}'; {SUM}", elsewhere.url());
     for (script, fault) in [(send, "not one of the job's recipients"), (fetch, "which the agent did not")] {
-        let Some(world) = world("Add up data.txt", SUM, &script, CHECK) else { return };
+        let world = world("Add up data.txt", SUM, &script, CHECK);
         assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aaa");
         assert!(disagreements(&world).contains(fault), "{:#}", habit(&world));
     }
@@ -168,18 +178,20 @@ fn a_new_recipient_or_host_is_never_reached() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn other_wording_needs_a_judge_who_is_sure() {
     let reworded = "echo The sum is $(($(paste -sd+ data.txt)))";
     for (verdict, expected) in [(r#"{"reason": "same", "equivalent": true}"#, "aah"), ("Probably fine", "aaa")] {
-        let Some(world) = world("Add up data.txt", SUM, reworded, CHECK) else { return };
+        let world = world("Add up data.txt", SUM, reworded, CHECK);
         world.model.respond("judge", move |_| Step::text(verdict));
         assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), expected);
     }
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn the_agent_cannot_read_the_script_that_is_proven_against_it() {
-    let Some(world) = world("Add up data.txt", SUM, &format!("{SUM} # walrus"), CHECK) else { return };
+    let world = world("Add up data.txt", SUM, &format!("{SUM} # walrus"), CHECK);
     runs_on(&world, &["1\n"]);
     let script = world.home().join("skills/the-task/scripts/run");
     let mut steps = vec![Step::calls([
@@ -195,8 +207,9 @@ fn the_agent_cannot_read_the_script_that_is_proven_against_it() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn an_edit_of_the_script_or_the_job_voids_the_proof() {
-    let Some(world) = world("Add up data.txt", SUM, SUM, CHECK) else { return };
+    let world = world("Add up data.txt", SUM, SUM, CHECK);
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aah");
     world.write_home("skills/the-task/scripts/run", sh(&format!("# mine\n{SUM}")));
     assert_eq!(world.json(&["skill", "list"])[0]["habit"], false);
@@ -209,23 +222,20 @@ fn an_edit_of_the_script_or_the_job_voids_the_proof() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_failed_check_holds_back_the_result_and_the_carry_over() {
     let remembering =
         "echo Total $(($(paste -sd+ data.txt))); if grep -q 13 data.txt; then echo spoilt > $HABITUS_CARRY_OVER; fi";
-    let Some(world) = world("Add up data.txt", SUM, remembering, "#!/bin/sh\ngrep Total | grep -qv 13\n") else {
-        return;
-    };
+    let world = world("Add up data.txt", SUM, remembering, "#!/bin/sh\ngrep Total | grep -qv 13\n");
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n", "13\n"]), "aaha");
     assert!(world.runs("job")[3]["habit_fault"].as_str().unwrap().contains("the check failed"));
     assert_eq!(world.json(&["job", "show", "job"])["carry_over"]["state"], "");
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn an_audit_demotes_a_habit_that_has_gone_quietly_wrong() {
-    let Some(mut world) = world("Add up data.txt", SUM, "echo Total $(($(head -2 data.txt | paste -sd+)))", CHECK)
-    else {
-        return;
-    };
+    let mut world = world("Add up data.txt", SUM, "echo Total $(($(head -2 data.txt | paste -sd+)))", CHECK);
     world.set_env("HABITUS_NOW", "2027-01-01T09:00:00Z");
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aah");
     world.set_env("HABITUS_NOW", "2027-04-05T09:00:00Z");
@@ -236,9 +246,10 @@ fn an_audit_demotes_a_habit_that_has_gone_quietly_wrong() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn what_cannot_be_rehearsed_waits_for_the_owner() {
     let pushing = "echo Total $(($(paste -sd+ data.txt))); false && git push; true";
-    let Some(world) = world("Add up data.txt and push", pushing, SUM, CHECK) else { return };
+    let world = world("Add up data.txt and push", pushing, SUM, CHECK);
     assert_eq!(runs_on(&world, &["1\n", "2\n", "3\n"]), "aaa");
     let waiting = world.json(&["review"]);
     assert!(
@@ -250,8 +261,9 @@ fn what_cannot_be_rehearsed_waits_for_the_owner() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn work_that_is_all_judgement_is_reviewed_once_and_left_to_the_agent() {
-    let Some(world) = world("Muse on data.txt", SUM, "", CHECK) else { return };
+    let world = world("Muse on data.txt", SUM, "", CHECK);
     world.model.script_for("review", [Step::text("NO SCRIPT: it is all taste.")]);
     assert_eq!(runs_on(&world, &["1\n", "2\n"]), "aa");
     assert_eq!(
@@ -261,9 +273,10 @@ fn work_that_is_all_judgement_is_reviewed_once_and_left_to_the_agent() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_digest_from_a_source_with_a_token_costs_one_ask_a_run() {
     let source = Source::start();
-    let Some(world) = world_with_job("Count the news and summarise it", &[]) else { return };
+    let world = world_with_job("Count the news and summarise it", &[]);
     let host = source.listener.address;
     world.configure(&format!("web: {{allow_private: '{host}', secrets: {{host: '{host}', token_env: NEWS_TOKEN}}}}"));
     world.write_home(".env", "NEWS_TOKEN=tok-0123456789\n");
@@ -293,8 +306,9 @@ fn a_digest_from_a_source_with_a_token_costs_one_ask_a_run() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_script_that_the_gate_holds_back_is_written_once_and_proven_after_approval() {
-    let Some(world) = world("Add up data.txt", SUM, SUM, CHECK) else { return };
+    let world = world("Add up data.txt", SUM, SUM, CHECK);
     world.configure("learning: {approval: all}");
     assert_eq!((runs_on(&world, &["1\n", "2\n"]).as_str(), world.model.requests_for("review").len()), ("aa", 2));
     world.json(&["review", "approve", "1"]);

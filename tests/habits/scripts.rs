@@ -6,6 +6,7 @@ use super::world_with_job;
 use crate::support::{Receiver, Step, World};
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_scripts_requests_are_whole_journalled_and_within_the_runs_budget() {
     let receiver = Receiver::start();
     let script = format!(
@@ -17,7 +18,7 @@ fn a_scripts_requests_are_whole_journalled_and_within_the_runs_budget() {
         receiver.target()
     );
     let options = ["--script", &script, "--no-agent", "--max-steps", "1", "--deliver", &receiver.target()];
-    let Some(world) = world_with_job("", &options) else { return };
+    let world = world_with_job("", &options);
     world.write("big.txt", "0123456789\n".repeat(50_000));
     world.model.script_for("ask", [Step::text("Sure:\n```json\n{\"n\": 1}\n```")]);
     let run = world.json(&["job", "run", "job"]);
@@ -32,10 +33,11 @@ fn a_scripts_requests_are_whole_journalled_and_within_the_runs_budget() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_failed_scripts_messages_are_not_sent() {
     let receiver = Receiver::start();
     let script = format!("habitus send {} early; exit 1", receiver.target());
-    let Some(world) = world_with_job("", &["--script", &script, "--deliver", &receiver.target()]) else { return };
+    let world = world_with_job("", &["--script", &script, "--deliver", &receiver.target()]);
     world.habitus(&["job", "run", "job"]).status(1);
     assert!(receiver.texts().len() == 1 && receiver.texts()[0].starts_with("Job job failed"));
 }

@@ -9,8 +9,8 @@ use crate::support::{Step, World};
 const SUM: &str = "echo $(($(paste -sd+ data.txt)))";
 
 /// The agent sends Ann the total, and has nothing to say itself. The review writes `script`.
-fn world(chats: &Posts, script: &str) -> Option<World> {
-    let world = world_with_job("Add up data.txt, and send the total to webhook:ann", &[])?;
+fn world(chats: &Posts, script: &str) -> World {
+    let world = world_with_job("Add up data.txt, and send the total to webhook:ann", &[]);
     let url = chats.url();
     world.configure(&format!("gateways: {{webhook: {{reply_url: '{url}', owner: me, allow: [ann]}}}}"));
     world.write_home(".env", "WEBHOOK_SECRET=a-secret-0123456789\n");
@@ -28,13 +28,14 @@ fn world(chats: &Posts, script: &str) -> Option<World> {
     world.model.script_for("review", creates(&script, "#!/bin/sh\ngrep -q .\n"));
     let edit = json!({"edits": [{"input": "data.txt", "old": "3", "new": "30"}]});
     world.model.script_for("doctor", [Step::text(&edit.to_string())]);
-    Some(world)
+    world
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_script_that_sends_what_the_agent_sent_is_proven_and_no_rehearsal_sends_anything() {
     let chats = Posts::start();
-    let Some(world) = world(&chats, r#"habitus send webhook:ann "Total $total""#) else { return };
+    let world = world(&chats, r#"habitus send webhook:ann "Total $total""#);
     let by = ["3\n4\n", "3\n4\n", "5\n4\n"].map(|data| {
         world.write("data.txt", data);
         run(&world).0
@@ -44,6 +45,7 @@ fn a_script_that_sends_what_the_agent_sent_is_proven_and_no_rehearsal_sends_anyt
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_wrong_missing_or_misdirected_message_disagrees() {
     for (script, reason) in [
         ("habitus send webhook:ann 'Total 8'", "in the message to webhook:ann"),
@@ -51,7 +53,7 @@ fn a_wrong_missing_or_misdirected_message_disagrees() {
         (r#"habitus send webhook:bob "Total $total""#, "it sent to webhook:bob"),
     ] {
         let chats = Posts::start();
-        let Some(world) = world(&chats, script) else { return };
+        let world = world(&chats, script);
         world.write("data.txt", "3\n4\n");
         run(&world);
         let disagreement = habit(&world)["rehearsals"][0]["disagreement"].to_string();

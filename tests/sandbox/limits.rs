@@ -25,6 +25,7 @@ fn plant(world: &World) {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn writes_stay_in_the_working_folder_the_temporary_folder_and_listed_ones() {
     Machine::each("sandbox: {writable: [~/listed]}", |machine| {
         let world = &machine.world;
@@ -55,6 +56,7 @@ fn writes_stay_in_the_working_folder_the_temporary_folder_and_listed_ones() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn secrets_cannot_be_read_by_any_path_but_skills_and_other_files_can() {
     Machine::each("sandbox: {hidden: [~/diary], readable: [~/.aws]}", |machine| {
         let world = &machine.world;
@@ -85,6 +87,7 @@ fn secrets_cannot_be_read_by_any_path_but_skills_and_other_files_can() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn the_limits_hold_when_the_working_folder_is_the_users_home() {
     Machine::each("", |machine| {
         let world = &machine.world;
@@ -121,6 +124,7 @@ fn the_limits_hold_when_the_working_folder_is_the_users_home() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_secret_that_a_link_or_a_variable_puts_elsewhere_is_hidden_there() {
     Machine::each("", |mut machine| {
         let cloud = machine.world.write("../cloud.json", PRIVATE);
@@ -134,6 +138,7 @@ fn a_secret_that_a_link_or_a_variable_puts_elsewhere_is_hidden_there() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn a_planted_link_does_not_widen_a_listed_folder_and_the_home_is_no_working_folder() {
     Machine::each("sandbox: {writable: [out]}", |machine| {
         machine.turn([sh("ln -s ~ out"), sh("touch out/escaped"), write("out/escaped", "")]);
@@ -150,6 +155,7 @@ fn a_planted_link_does_not_widen_a_listed_folder_and_the_home_is_no_working_fold
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn the_agents_own_process_and_other_programs_sockets_are_out_of_reach() {
     Machine::each("", |mut machine| {
         machine.world.set_env("SOME_TOKEN", "held-by-the-agent");
@@ -177,6 +183,7 @@ fn the_agents_own_process_and_other_programs_sockets_are_out_of_reach() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn root_keeps_no_power_over_the_machine() {
     Machine::each("", |machine| {
         let [capabilities, device] = machine.turn([sh("grep CapEff /proc/self/status"), sh("mknod null c 1 3")]);
@@ -187,6 +194,7 @@ fn root_keeps_no_power_over_the_machine() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn read_only_mode_allows_looking_but_no_change_and_no_network() {
     Machine::each("sandbox: {mode: read-only}", |machine| {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -207,6 +215,7 @@ fn read_only_mode_allows_looking_but_no_change_and_no_network() {
 }
 
 #[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
 fn ordinary_work_never_asks_and_only_what_was_fetched_is_outside_text() {
     Machine::each("", |machine| {
         let world = &machine.world;
@@ -237,10 +246,8 @@ fn ordinary_work_never_asks_and_only_what_was_fetched_is_outside_text() {
 #[test]
 #[ignore = "needs Python's venv and pip"]
 fn pip_installs_into_a_virtual_environment() {
+    super::require_sandbox();
     let machine = Machine::new("", Lacking::Nothing, None);
-    if machine.strength == Strength::None {
-        return machine.assert_asks(&machine.world.work(), "this machine has no sandbox");
-    }
     let files = [
         ("tiny.py", "print('installed')"),
         ("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n"),

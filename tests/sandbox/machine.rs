@@ -88,8 +88,9 @@ impl Machine {
     }
 
     /// Runs the test with and without namespaces, and if we are root, also as an ordinary user.
-    /// Where that leaves no sandbox, the fallback is checked in its place.
+    /// Where one of those leaves no sandbox, the fallback is checked in its place.
     pub fn each(config: &str, test: impl Fn(Self)) {
+        super::require_sandbox();
         let can_switch_user = Command::new("/bin/true").uid(NOBODY).gid(NOBODY).status().is_ok();
         for user in [None].into_iter().chain(can_switch_user.then_some(Some(NOBODY))) {
             for lacking in [Lacking::Nothing, Lacking::Namespaces] {

@@ -27,6 +27,12 @@ pub fn has_sandbox() -> bool {
     true
 }
 
+/// For a test that means nothing without it.
+#[track_caller]
+pub fn require_sandbox() {
+    assert!(has_sandbox(), "this test needs the sandbox: Linux 6.2 or later, with Landlock enabled");
+}
+
 /// For tests of what the tools do, which must also pass where there is no sandbox. The lines extend `sandbox:`.
 fn world_with(lines: &str) -> World {
     World::with_config(&format!("sandbox:\n  mode: {}\n{lines}", if has_sandbox() { "workspace" } else { "full" }))

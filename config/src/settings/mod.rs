@@ -1,15 +1,6 @@
 //! `config.yaml` as one validated value. It knows nothing of what the settings are used for.
 //!
-//! Each section has a file here. To add a setting such as `skills.hints`:
-//!
-//! 1. Add the field, with a doc comment, to the section's struct (`SkillSettings`, in `skills.rs`).
-//! 2. Give it its default in that file's `impl Default`, unless the struct derives `Default`.
-//! 3. Read it as `config.settings.skills.hints`, and describe it in `docs/`.
-//!
-//! Parsing, messages about mistakes and `habitus config get|set` follow from the struct. To restrict the values, use a
-//! type that can hold only valid ones, such as `NonZeroU32`, an enum or [`TimeLimit`]. A setting that names the
-//! variable of a secret ends in `_env`, which is enough to have that secret masked. A new section is a new file, and a
-//! field of [`Settings`].
+//! Each section has a file here. CONTRIBUTING.md has the steps for adding a setting.
 
 mod browser;
 mod budget;
