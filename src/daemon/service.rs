@@ -189,10 +189,12 @@ impl Daemon {
         let mut homes = self.server.watch_home();
         while homes.changed().await.is_ok() {
             let home = homes.borrow_and_update().clone();
-            self.hub.tell_owner(|| {
-                let results = outbox::take_local(&home.config, &home.db, OWNER).unwrap_or_default();
-                results.into_iter().map(|text| Event::Notice { text }).collect()
-            });
+            let show = |text| self.hub.tell_owner(&Event::Notice { text });
+            if self.hub.owner_has_chat_open()
+                && let Err(error) = outbox::show_local(&home.config, &home.db, OWNER, show)
+            {
+                tracing::warn!("cannot read the outbox: {error:#}");
+            }
         }
     }
 
@@ -218,7 +220,7 @@ impl Daemon {
             if let Err(error) = self.router.tell_learned(text) {
                 tracing::warn!("cannot say what was learned: {error:#}");
             }
-            self.hub.tell_owner(|| vec![event]);
+            self.hub.tell_owner(&event);
         }
     }
 }

@@ -54,9 +54,8 @@ pub async fn drive(mut live: LiveSession, commands: mpsc::UnboundedReceiver<Comm
 /// What the person's jobs delivered while they were away.
 fn show_job_results(live: &LiveSession) {
     let home = &live.host.home;
-    match outbox::take_local(&home.config, &home.db, &live.session.person) {
-        Ok(messages) => messages.into_iter().for_each(|message| live.link.notice(message)),
-        Err(error) => tracing::warn!("cannot read the outbox: {error:#}"),
+    if let Err(error) = outbox::show_local(&home.config, &home.db, &live.session.person, |text| live.link.notice(text)) {
+        tracing::warn!("cannot read the outbox: {error:#}");
     }
 }
 

@@ -62,6 +62,13 @@ struct Entry {
     slash_commands: Arc<dyn Fn() -> Vec<SlashCommand> + Send + Sync>,
 }
 
+impl Entry {
+    fn is_owners_chat(&self) -> bool {
+        let is_private = self.session.person == OWNER && !self.session.shared;
+        is_private && self.subscriptions > 0 && FrontEnd::of(&self.source) == FrontEnd::TerminalChat
+    }
+}
+
 pub struct Attachment {
     pub subscription: Subscription,
     /// Starts with `Idle`, then whatever has happened in the turn in progress.
@@ -292,21 +299,14 @@ impl Hub {
         }
     }
 
-    /// Shows events in every private terminal chat that the owner has open. They are made only if there is one.
-    pub fn tell_owner(&self, make_events: impl FnOnce() -> Vec<Event>) {
-        let is_owners_chat = |entry: &&Entry| {
-            let is_private = entry.session.person == OWNER && !entry.session.shared;
-            is_private && entry.subscriptions > 0 && FrontEnd::of(&entry.source) == FrontEnd::TerminalChat
-        };
-        let chats: Vec<_> =
-            self.state().sessions.values().filter(is_owners_chat).map(|entry| entry.requests.clone()).collect();
-        if chats.is_empty() {
-            return;
-        }
-        for event in make_events() {
-            for chat in &chats {
-                let _ = chat.send(Request::Announce(event.clone()));
-            }
+    pub fn owner_has_chat_open(&self) -> bool {
+        self.state().sessions.values().any(Entry::is_owners_chat)
+    }
+
+    /// Shows an event in every private terminal chat that the owner has open.
+    pub fn tell_owner(&self, event: &Event) {
+        for chat in self.state().sessions.values().filter(|entry| entry.is_owners_chat()) {
+            let _ = chat.requests.send(Request::Announce(event.clone()));
         }
     }
 
