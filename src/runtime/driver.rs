@@ -54,7 +54,8 @@ pub async fn drive(mut live: LiveSession, commands: mpsc::UnboundedReceiver<Comm
 /// What the person's jobs delivered while they were away.
 fn show_job_results(live: &LiveSession) {
     let home = &live.host.home;
-    if let Err(error) = outbox::show_local(&home.config, &home.db, &live.session.person, |text| live.link.notice(text)) {
+    if let Err(error) = outbox::show_local(&home.config, &home.db, &live.session.person, |text| live.link.notice(text))
+    {
         tracing::warn!("cannot read the outbox: {error:#}");
     }
 }
