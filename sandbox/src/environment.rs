@@ -81,7 +81,7 @@ impl Sandbox {
             if self.is_owners() && (self.is_granted(skill, name)? || self.ask(action, requester).await.is_ok()) {
                 let mut grants = self.skill_variables.lock().unwrap_or_else(PoisonError::into_inner);
                 grants.retain(|grant| grant.skill != skill || grant.name != *name);
-                grants.push(SkillVariable { skill: skill.to_owned(), name: name.clone(), turn: requester.turn() });
+                grants.push(SkillVariable { skill: skill.to_owned(), name: name.clone(), turn: requester.top_turn() });
             } else {
                 requester.report_denial(Grant::Variable(name.clone()));
                 refused.push(name.clone());
@@ -108,7 +108,7 @@ impl Sandbox {
             self.skill_variables.lock().unwrap_or_else(PoisonError::into_inner).iter()
         {
             let named = command.contains(name) || command.contains(&format!("/{skill}/"));
-            if *opened == requester.turn() || (named && self.is_granted(skill, name)?) {
+            if *opened == requester.top_turn() || (named && self.is_granted(skill, name)?) {
                 variables.extend(self.variable(name));
             }
         }

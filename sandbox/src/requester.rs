@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[async_trait]
 pub trait Requester: Sync {
     /// The person's turn that the work is for.
-    fn turn(&self) -> TurnId;
+    fn top_turn(&self) -> TurnId;
 
     /// Puts an action to the owner, with the rule that forbids it. `None` if nobody is there to decide.
     async fn ask_approval(&self, action: &str, rule: &str) -> Result<Option<Decision>>;

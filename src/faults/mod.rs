@@ -39,6 +39,10 @@ pub fn track<T>(home: &OpenHome, subject: &str, outcome: Result<T>) -> Option<T>
     outcome.ok()
 }
 
+pub fn is_database_error(error: &anyhow::Error) -> bool {
+    error.is::<rusqlite::Error>()
+}
+
 /// Whether the cause is storage that cannot be written just now, so that the same work may succeed later.
 pub fn is_storage_failure(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {

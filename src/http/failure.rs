@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::openapi::json_response;
 use crate::jobs::store::NoSuchJob;
 use crate::runtime::QueueFull;
-use crate::runtime::services::{Refusal, is_storage_failure};
+use crate::runtime::services::{Refusal, is_our_own_failure};
 
 const LONGEST_MESSAGE: usize = 4096;
 
@@ -75,7 +75,7 @@ impl Failure {
             Some(Refusal::Invalid(_)) => StatusCode::BAD_REQUEST,
             Some(Refusal::NotFound(_)) => StatusCode::NOT_FOUND,
             Some(Refusal::Conflict(_)) => StatusCode::CONFLICT,
-            None if is_storage_failure(&error) => StatusCode::INTERNAL_SERVER_ERROR,
+            None if is_our_own_failure(&error) => StatusCode::INTERNAL_SERVER_ERROR,
             None if error.is::<QueueFull>() => StatusCode::TOO_MANY_REQUESTS,
             None if error.is::<NoSuchJob>() => StatusCode::NOT_FOUND,
             None => default,

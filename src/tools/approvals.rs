@@ -12,7 +12,7 @@ use crate::protocol::Event;
 
 #[async_trait]
 impl Requester for TurnContext {
-    fn turn(&self) -> TurnId {
+    fn top_turn(&self) -> TurnId {
         self.top_turn
     }
 

@@ -147,7 +147,7 @@ impl Terminal {
                 c => {
                     let width = c.width().unwrap_or_else(|| panic!("unexpected control character {c:?}"));
                     if column + width > self.columns {
-                        row = row + 1;
+                        row += 1;
                         column = 0;
                         rows.resize(rows.len().max(row + 1), Vec::new());
                     }

@@ -167,7 +167,7 @@ fn serve(state: &Mutex<State>, mut stream: TcpStream) -> io::Result<()> {
                 if request["listen"] == true {
                     state.unacknowledged.iter().try_for_each(|event| writeln!(stream, "{event}"))?;
                     state.connection = Some(stream.try_clone()?);
-                    state.connections = state.connections + 1;
+                    state.connections += 1;
                 }
                 continue;
             }

@@ -17,8 +17,8 @@ fn the_record_equals_the_servers_total_for_every_purpose() {
     let mut served = BTreeMap::<String, (u64, u64)>::new();
     for request in world.model.requests() {
         let (input, output) = served.entry(request.purpose).or_default();
-        *input = *input + request.input_tokens;
-        *output = *output + request.output_tokens;
+        *input += request.input_tokens;
+        *output += request.output_tokens;
     }
     assert!(
         ["turn", "compact", "delegate", "review"].iter().all(|purpose| served.contains_key(*purpose)),

@@ -16,6 +16,7 @@ use serde::Serialize;
 use self::run_now::run_now;
 use super::output::progress;
 use super::{BadCall, Global};
+use crate::faults;
 use crate::home::OpenHome;
 use crate::jobs::when::{self, When};
 use crate::jobs::{Job, JobView, Spec, manage, runs, store};
@@ -84,7 +85,7 @@ pub enum Command {
 
 /// What the user typed is at fault, unless the database is.
 fn bad_call(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<rusqlite::Error>() { error } else { BadCall::new(error) }
+    if faults::is_database_error(&error) { error } else { BadCall::new(error) }
 }
 
 #[derive(Serialize)]

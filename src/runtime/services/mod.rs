@@ -22,7 +22,7 @@ pub mod usage;
 use habitus_config::template::{fill, section};
 use serde::{Serialize, Serializer};
 
-pub use self::refusal::{Refusal, is_storage_failure};
+pub use self::refusal::{Refusal, is_our_own_failure};
 
 fn wording(name: &str, values: &[(&str, &str)]) -> String {
     fill(section(include_str!("notes.md"), name), values)

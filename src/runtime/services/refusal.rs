@@ -17,16 +17,16 @@ pub enum Refusal {
 impl Refusal {
     /// For the error of a look-up. A failure of the storage stays what it is.
     pub fn not_found_from(error: Error) -> Error {
-        if is_storage_failure(&error) { error } else { Self::NotFound(format!("{error:#}")).into() }
+        if is_our_own_failure(&error) { error } else { Self::NotFound(format!("{error:#}")).into() }
     }
 
     /// For the error of a change. A failure of the storage stays what it is.
     pub fn conflict_from(error: Error) -> Error {
-        if is_storage_failure(&error) { error } else { Self::Conflict(format!("{error:#}")).into() }
+        if is_our_own_failure(&error) { error } else { Self::Conflict(format!("{error:#}")).into() }
     }
 }
 
 /// Whether the database or the disk failed, which is never the caller's doing.
-pub fn is_storage_failure(error: &Error) -> bool {
+pub fn is_our_own_failure(error: &Error) -> bool {
     error.chain().any(|cause| cause.is::<rusqlite::Error>() || cause.is::<std::io::Error>())
 }
