@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use habitus_config::atomic;
 use habitus_config::text::{self, Form};
 
-const DELIMITER: &str = "\n§\n";
+pub const DELIMITER: &str = "\n§\n";
 pub(super) const DELIMITER_CHARS: usize = 3;
 const MOST_LINES_OF_KNOWN_ENTRY: usize = 200;
 pub(super) const LONGEST_ENTRY: usize = 10_000;
