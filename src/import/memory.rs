@@ -60,11 +60,6 @@ impl Import {
             Some(FactOutcome::Known { .. }) => return Ok(Outcome::AlreadyHere),
             Some(FactOutcome::Waiting { why }) => bail!("it waits for you in `habitus review`, since {why}"),
             Some(FactOutcome::Declined) => bail!("you have turned it down"),
-            Some(FactOutcome::Replaced { fact, old_text }) => self.report.warn(format!(
-                "The memory \"{}\" took the place of \"{}\"; `habitus memory history` has both.",
-                clip::line(&fact.text, 60),
-                clip::line(&old_text, 60)
-            )),
             _ => {}
         }
         Ok(Outcome::Brought)

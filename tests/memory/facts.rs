@@ -70,22 +70,34 @@ fn what_was_typed_into_the_file_stays_and_a_new_fact_is_still_kept() {
 }
 
 #[test]
-fn a_preference_stated_four_ways_and_then_changed_leaves_one_entry() {
+fn a_fact_that_only_resembles_an_entry_is_kept_beside_it() {
     let world = World::new();
-    for text in [
-        "User prefers short answers",
-        "Likes brief replies.",
-        "Wants answers to be concise",
-        "The user really likes short responses",
-    ] {
-        world.call("memory", save(text));
-        assert_eq!(entries(&world).len(), 1, "after {text}");
+    let pairs = [
+        ("Ella swims on Tuesday", "Ella swims on Thursday"),
+        ("Takes a pill in the morning", "Takes a pill in the evening"),
+        ("Daughter is called Mia", "Daughter is called Zoe"),
+        ("Ann owes Bob", "Bob owes Ann"),
+        ("Likes dogs", "Wants a dog"),
+        ("储物柜是41号", "储物柜是52号"),
+    ];
+    for (first, second) in pairs {
+        world.json(&["memory", "add", "--pin", first]);
+        call_in(&world, &[second], "memory", save(second));
     }
-    world.call("memory", save("User prefers detailed answers"));
-    assert_eq!(entries(&world), ["User prefers detailed answers"]);
-    assert!(world.json(&["memory", "history"])[0]["old_text"].as_str().unwrap().contains("short"));
-    world.json(&["memory", "undo"]);
-    assert!(entries(&world)[0].contains("short"));
+    assert_eq!(entries(&world), pairs.map(<[&str; 2]>::from).concat());
+}
+
+#[test]
+fn a_duplicate_is_merged_and_a_near_one_is_shown_so_that_it_can_be_removed() {
+    let world = World::new();
+    world.call("memory", save("Ella swims on Tuesday"));
+    assert!(world.call("memory", save("ella  swims on Tuesday.")).contains("Already saved"));
+    let result = world.call("memory", save("Ella swims on Thursday"));
+    assert!(result.contains("#1 Ella swims on Tuesday"), "{result}");
+    world.call("memory", json!({"action": "remove", "old_text": "#1"}));
+    assert_eq!(entries(&world), ["Ella swims on Thursday"]);
+    let by_hand = world.habitus(&["memory", "add", "Ella swims on Friday"]).ok().stdout;
+    assert!(by_hand.contains("Also kept, and similar: #2: Ella swims on Thursday"), "{by_hand}");
 }
 
 #[test]
@@ -139,9 +151,10 @@ fn hand_edits_enter_the_history_and_the_agent_changes_them_only_when_asked() {
     assert_eq!((&history[0]["author"], &history[0]["old_text"]), (&json!("hand"), &json!("The locker is 41")));
     assert_eq!(found(&world, &["kayak"]), [""; 0]);
 
-    assert!(world.call("memory", save("The locker is 7")).contains("habitus review"));
+    let change = |text: &str| json!({"action": "replace", "old_text": "locker", "content": text});
+    assert!(world.call("memory", change("The locker is 7")).contains("habitus review"));
     assert_eq!(entries(&world), ["Speaks Welsh", "The locker is 42"]);
-    call_in(&world, &["My locker is now 9"], "memory", save("The locker is 9"));
+    call_in(&world, &["My locker is now 9"], "memory", change("The locker is 9"));
     assert_eq!(entries(&world), ["Speaks Welsh", "The locker is 9"]);
 }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Eraser, Scrubber, files, store};
-use crate::facts::likeness::{self, Gist, Relation};
+use crate::facts::likeness::{self, Gist};
 use crate::facts::store::{erasing, facts};
 use crate::facts::{Fact, FactId};
 use crate::journal::MessageId;
@@ -127,7 +127,7 @@ fn scrub_prompts(transaction: &Transaction, scrubber: &Scrubber) -> Result<usize
 /// The facts that hold or restate `text`, and a scrubber for every wording that they ever had.
 fn find_facts(connection: &Connection, text: &str) -> Result<(Vec<Fact>, Scrubber)> {
     let exact = Scrubber::exact(text)?;
-    let is_meant = |fact: &Fact| exact.finds(&fact.text) || likeness::relation(text, &fact.text) == Relation::Restates;
+    let is_meant = |fact: &Fact| exact.finds(&fact.text) || likeness::says_all_of(&fact.text, text);
     let mut found = facts::all(connection)?;
     let mut wordings = vec![text.to_owned()];
     for fact in found.iter().filter(|fact| is_meant(fact)) {

@@ -1,16 +1,15 @@
-//! One edit: what is a duplicate, what corrects an older fact, and what must wait for the owner.
+//! One edit: what is a duplicate, and what must wait for the owner.
 
 use anyhow::{Result, ensure};
 
-use super::likeness::{self, Relation};
 use super::store::changes::Change;
 use super::store::facts as store;
 use super::store::proposals::NewProposal;
-use super::{Action, Author, Edit, Fact, Outcome, State, Target, Trust, file, naming, proposals, recall};
+use super::{Action, Author, Edit, Fact, Outcome, State, Target, Trust, file, likeness, naming, proposals, recall};
 
 /// How many facts a new one is compared with.
 const MOST_COMPARED: usize = 16;
-const MOST_SIMILAR: usize = 2;
+const MOST_SIMILAR: usize = 3;
 /// A fact that resembles a new one this much may be out of date.
 const SIMILAR_RESEMBLANCE: f64 = 0.5;
 /// The person has spoken of a fact if their words resemble it this much.
@@ -45,12 +44,8 @@ impl Editor<'_> {
         let candidates = recall::sharing_words(self.change.connection, self.change.scope, text, MOST_COMPARED)?;
         let mut near: Vec<Fact> = candidates.into_iter().map(|candidate| candidate.fact).collect();
         near.extend(self.find_by_text(text)?);
-        // Of equals `max_by_key` takes the last, so the best candidate is put there.
-        let relations = near.iter().rev().map(|fact| (likeness::relation(text, &fact.text), fact));
-        match relations.max_by_key(|(relation, _)| *relation) {
-            Some((Relation::Supersedes, old)) => return self.replace(old, text),
-            Some((Relation::Restates, old)) => return self.restate(old, text),
-            Some((Relation::Different, _)) | None => {}
+        if let Some(old) = near.iter().find(|fact| likeness::is_duplicate(text, &fact.text)) {
+            return self.restate(old, text);
         }
         if let Some(proposed) = self.propose_if_untrusted(target, None, Some(text))? {
             return Ok(proposed);

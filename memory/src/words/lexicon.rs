@@ -34,6 +34,4 @@ pub(crate) static STOP: LazyLock<HashSet<String>> = LazyLock::new(|| stems("stop
 pub(crate) static FILLER: LazyLock<HashSet<String>> = LazyLock::new(|| stems("filler"));
 pub(crate) static NEGATION: LazyLock<HashSet<String>> = LazyLock::new(|| stems("negation"));
 pub(crate) static COMMON: LazyLock<HashSet<String>> = LazyLock::new(|| stems("common"));
-pub(crate) static ATTRIBUTES: LazyLock<HashSet<String>> = LazyLock::new(|| stems("attributes"));
 pub(crate) static SYNONYMS: LazyLock<HashMap<String, String>> = LazyLock::new(|| stems_by_first("synonyms"));
-pub(crate) static ALTERNATIVES: LazyLock<HashMap<String, String>> = LazyLock::new(|| stems_by_first("alternatives"));

@@ -222,7 +222,11 @@ impl Memory {
     fn print_written(&self, written: &Written) -> Result<ExitCode> {
         let quote = |fact: &Fact| format!("#{}: {}", fact.id, clip::line(&fact.text, 100));
         let describe = |outcome: &Outcome| match outcome {
-            Outcome::Added { fact, .. } => format!("Saved {}\n", quote(fact)),
+            Outcome::Added { fact, similar } => {
+                let kept: String =
+                    similar.iter().map(|old| format!("Also kept, and similar: {}\n", quote(old))).collect();
+                format!("Saved {}\n{kept}", quote(fact))
+            }
             Outcome::Known { fact } => format!("Already known as {}\n", quote(fact)),
             Outcome::Replaced { fact, old_text } => {
                 format!("Saved {}\nIn place of: {}\n", quote(fact), clip::line(old_text, 100))

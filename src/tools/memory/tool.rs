@@ -47,7 +47,7 @@ impl Operation {
         let name = self.old_text.filter(|name| !name.trim().is_empty());
         let text = self.content.context("give the fact as `content`");
         Ok(match (&*self.action.as_deref().unwrap_or("add").to_lowercase(), name) {
-            // Without a name, adding finds the entry that the new text changes.
+            // Without a name nothing is replaced, and the result lists the entries that may be meant.
             ("add", _) | ("replace", None) => Edit::Add { target, text: text? },
             ("replace", Some(name)) => Edit::Replace { name, text: text? },
             ("remove", name) => Edit::Remove { name: name.or(text.ok()).context("name the entry in `old_text`")? },
