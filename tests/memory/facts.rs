@@ -215,3 +215,26 @@ fn random_writes_keep_the_file_within_its_limit_and_lose_nothing() {
     let shown = world.json(&["memory", "show", "--archive"]);
     assert_eq!(shown["archive"].as_array().unwrap().len() + entries(&world).len(), texts.len());
 }
+
+#[test]
+fn undoing_a_pin_does_not_bring_a_removed_fact_back() {
+    let world = World::new();
+    world.json(&["memory", "add", "Owns a kayak"]);
+    world.json(&["memory", "pin", "kayak"]);
+    let pin = world.json(&["memory", "history"])[0]["change"].to_string();
+    world.json(&["memory", "remove", "kayak"]);
+    world.json(&["memory", "undo", &pin]);
+    assert_eq!(entries(&world), [""; 0]);
+}
+
+#[test]
+fn a_wording_that_was_forgotten_cannot_be_brought_back() {
+    let world = World::new();
+    world.json(&["memory", "add", "The list is in the blue drawer"]);
+    world.json(&["memory", "replace", "list", "The list is on the fridge"]);
+    let replacement = world.json(&["memory", "history"])[0]["change"].to_string();
+    world.json(&["memory", "forget", "the blue drawer"]);
+    let refused = world.habitus(&["memory", "undo", &replacement]).says("has been forgotten");
+    assert_ne!(refused.status, Some(0));
+    assert_eq!(entries(&world), ["The list is on the fridge"]);
+}

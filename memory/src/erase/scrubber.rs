@@ -6,10 +6,10 @@ use anyhow::Result;
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
+use crate::facts::FORGOTTEN_MARK;
 use crate::facts::likeness::Gist;
 use crate::words::lexicon::COMMON;
 
-const MARK: &str = "[forgotten]";
 /// Fields of stored JSON that the program reads rather than shows.
 const STRUCTURAL_FIELDS: [&str; 10] =
     ["id", "call_id", "tool", "type", "role", "status", "origin", "media_type", "base64", "signature"];
@@ -116,14 +116,14 @@ impl Scrubber {
     fn scrub_prose(&self, text: &str) -> Option<String> {
         let mut clean = String::with_capacity(text.len());
         // An earlier mark must not be scrubbed in its turn.
-        for (number, part) in text.split(MARK).enumerate() {
+        for (number, part) in text.split(FORGOTTEN_MARK).enumerate() {
             if number > 0 {
-                clean += MARK;
+                clean += FORGOTTEN_MARK;
             }
-            for sentence in sentences(&self.exact.replace_all(part, MARK)) {
+            for sentence in sentences(&self.exact.replace_all(part, FORGOTTEN_MARK)) {
                 if self.restates(sentence) {
                     let trailing_space = &sentence[sentence.trim_end().len()..];
-                    clean.extend([MARK, trailing_space]);
+                    clean.extend([FORGOTTEN_MARK, trailing_space]);
                 } else {
                     clean += sentence;
                 }
@@ -168,6 +168,6 @@ mod tests {
         assert_eq!(scrub("Sure. You have locker number 41. Bye").unwrap(), "Sure. [forgotten] Bye");
         assert_eq!(scrub("The locker is 415. Take bus 41."), None);
         let nested = r#"{"calls":[{"id":"1","arguments":"{\"content\":\"locker is 41\"}"}]}"#;
-        assert_eq!(scrub(nested).unwrap(), nested.replace("locker is 41", MARK));
+        assert_eq!(scrub(nested).unwrap(), nested.replace("locker is 41", FORGOTTEN_MARK));
     }
 }

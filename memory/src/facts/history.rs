@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::store::changes::{self, Change};
 use super::store::{self, revisions};
-use super::{Action, Author, FactId, Facts, Source, State, Target};
+use super::{Action, Author, FORGOTTEN_MARK, FactId, Facts, Source, State, Target};
 use crate::Scope;
 use crate::journal::TurnId;
 
@@ -134,9 +134,13 @@ fn revert_revision(undo: &mut Change, revision: &Revision) -> Result<()> {
         clip::line(&revision.text, 80)
     );
 
+    ensure!(!old_text.contains(FORGOTTEN_MARK), "its earlier wording has been forgotten, so it cannot come back");
+
     let same_text = store::facts::with_text(undo.connection, undo.scope, old_text)?;
     let would_be_duplicate = same_text.iter().any(|other| other.id != fact.id);
-    let state = if would_be_duplicate { State::Removed } else { revision.old_state };
+    // Only undoing its removal brings a removed fact back.
+    let was_removed_since = fact.state == State::Removed && revision.action != Action::Removed;
+    let state = if would_be_duplicate || was_removed_since { State::Removed } else { revision.old_state };
     let action = match (state, revision.action) {
         (State::Removed, _) => Action::Removed,
         (_, Action::Replaced) => Action::Replaced,

@@ -28,6 +28,9 @@ pub use store::mirror::Difference;
 
 use crate::Scope;
 
+/// What stands in old messages and revisions where a forgotten fact was.
+pub(crate) const FORGOTTEN_MARK: &str = "[forgotten]";
+
 /// Cheap to make and to clone.
 #[derive(Clone)]
 pub struct Facts {
