@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
+use habitus_config::clip;
 use habitus_memory::{Image, ToolSpec};
 use habitus_model::BasicTool;
 use serde::de::DeserializeOwned;
@@ -71,8 +72,18 @@ impl ToolOutput {
 }
 
 /// Reads a tool's arguments, with an error that the model can act on.
+///
+/// One that `T` has no field for is refused, since the call would not do what was meant. `#[serde(flatten)]` would
+/// hide such an argument, so do not use it in `T`.
 pub fn arguments<T: DeserializeOwned>(arguments: Value) -> Result<T> {
-    serde_json::from_value(arguments).map_err(|error| anyhow!("bad arguments: {error}"))
+    let mut unknown = Vec::new();
+    let parsed = serde_ignored::deserialize(arguments, |path| unknown.push(format!("`{path}`")));
+    ensure!(
+        unknown.is_empty(),
+        "nothing was done, since this tool has no argument {}",
+        clip::line(&unknown.join(", "), 200)
+    );
+    parsed.map_err(|error| anyhow!("bad arguments: {error}"))
 }
 
 /// Reads a bundled tool description: prose, then a fenced JSON schema of the parameters.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, spec_from_markdown};
+use crate::agent::{Effect, ForScripts, Tool, ToolOutput, Traits, TurnContext, arguments, spec_from_markdown};
 use crate::habits::CARRY_OVER;
 use crate::protocol::Activity;
 use crate::scripts::CARRY_OVER_BYTES;
@@ -34,6 +34,13 @@ impl CarryOver {
 
 pub struct CarryOverTool;
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Arguments {
+    state: Value,
+    focus: Value,
+}
+
 #[async_trait]
 impl Tool for CarryOverTool {
     fn spec(&self) -> ToolSpec {
@@ -55,12 +62,11 @@ impl Tool for CarryOverTool {
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
+        let Arguments { state, focus } = arguments(given)?;
         let journal = &turn.agent.home.journal;
         let old: CarryOver = journal.state(&turn.session, CARRY_OVER)?.unwrap_or_default();
-        let new = CarryOver {
-            state: as_text(&given["state"]).unwrap_or(old.state),
-            focus: as_text(&given["focus"]).unwrap_or(old.focus),
-        };
+        let new =
+            CarryOver { state: as_text(&state).unwrap_or(old.state), focus: as_text(&focus).unwrap_or(old.focus) };
         new.check()?;
         journal.set_state(&turn.session, CARRY_OVER, &new)?;
         Ok(ToolOutput::text("The next run will get this, if this one succeeds."))

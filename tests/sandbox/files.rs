@@ -166,3 +166,36 @@ fn search_finds_lines_and_names_and_pages() {
     ];
     assert_eq!(results, expected);
 }
+
+#[test]
+fn appending_keeps_what_the_file_held_and_its_line_ends() {
+    let world = world();
+    world.write("log.txt", "one\r\n");
+    let append = |path: &str| ("write_file", json!({"path": path, "content": "two\n", "append": true}));
+    let results = turn(&world, [append("log.txt"), append("new.txt")]);
+    assert_eq!(results, ["Added to log.txt (1 line).", "Created new.txt (1 line)."]);
+    assert_eq!([world.read("log.txt"), world.read("new.txt")], ["one\r\ntwo\n", "two\n"]);
+}
+
+#[test]
+fn a_call_with_an_unknown_argument_is_refused_and_does_nothing() {
+    let world = world();
+    world.write("notes.txt", "kept");
+    let job = json!({"action": "create", "name": "once", "prompt": "Go", "schedule": "every 1d", "repeat": 3});
+    let results = turn(
+        &world,
+        [
+            ("write_file", json!({"path": "notes.txt", "content": "lost", "mode": "a"})),
+            ("terminal", json!({"command": "rm notes.txt", "pty": true, "notify_on_complete": true})),
+            ("read_file", json!({"path": "notes.txt", "start": 2})),
+            ("todo", json!({"todos": [{"content": "Shop", "due": "today"}]})),
+            ("cronjob", job),
+        ],
+    );
+    for (result, name) in results.iter().zip(["`mode`", "`pty`, `notify_on_complete`", "`start`", "due`", "`repeat`"]) {
+        has(result, "has no argument");
+        has(result, name);
+    }
+    assert_eq!(world.read("notes.txt"), "kept");
+    assert_eq!(world.json(&["job", "list"]), json!([]));
+}

@@ -87,6 +87,8 @@ struct Arguments {
     #[serde(alias = "file_path")]
     path: String,
     content: String,
+    #[serde(default)]
+    append: bool,
 }
 
 #[async_trait]
@@ -109,22 +111,29 @@ impl Tool for WriteFile {
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let files = &self.0;
-        let Arguments { path, content } = arguments(given)?;
+        let Arguments { path, content, append } = arguments(given)?;
         ensure!(!path.ends_with('/'), "{path} names a folder; give the file's name too");
         let place = files.to_write(&path, turn).await?;
         let _editing = files.editing.lock().await;
         let before = files.read(&place, EDIT_LIMIT).await?;
-        let after = replacement(&files.home.config.secrets, before.as_ref(), &content)
-            .with_context(|| format!("{path} was not written"))?;
-        let verb = if before.is_some() { "Replaced" } else { "Created" };
+        let secrets = &files.home.config.secrets;
+        let (verb, after) = match &before {
+            None => ("Created", create(secrets, &content)),
+            Some(old) if append => ("Added to", appended(secrets, old, &content)),
+            Some(old) => ("Replaced", replacement(secrets, old, &content)),
+        };
+        let after = after.with_context(|| format!("{path} was not written"))?;
         commit(files, &[Change { place, before, after: Some(after) }], turn).await?;
         let lines = content.lines().count();
         Ok(ToolOutput::text(format!("{verb} {path} ({lines} line{}).", if lines == 1 { "" } else { "s" })))
     }
 }
 
-fn replacement(secrets: &Secrets, old: Option<&Content>, content: &str) -> Result<Content> {
-    let Some(old) = old else { return create(secrets, content) };
+fn appended(secrets: &Secrets, old: &Content, content: &str) -> Result<Content> {
+    rewrite(secrets, old, |text| Ok(text.to_owned() + &content.replace("\r\n", "\n")))
+}
+
+fn replacement(secrets: &Secrets, old: &Content, content: &str) -> Result<Content> {
     let bytes = match text::decode(&old.bytes) {
         // Content that brings its own line ends keeps them.
         Ok(old) if content.contains('\r') => {

@@ -31,8 +31,9 @@ struct Arguments {
     #[serde(default)]
     data: String,
     timeout: Option<u64>,
-    #[serde(flatten)]
-    window: Window,
+    offset: Option<i64>,
+    limit: Option<usize>,
+    column: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -72,7 +73,8 @@ impl Tool for Process {
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let Arguments { action, session_id, data, timeout, window } = arguments(given)?;
+        let Arguments { action, session_id, data, timeout, offset, limit, column } = arguments(given)?;
+        let window = Window { offset, limit, column };
         if action == Action::List {
             let lines: Vec<_> = self.background.all().iter().map(BackgroundCommand::line).collect();
             return Ok(ToolOutput::text(if lines.is_empty() {

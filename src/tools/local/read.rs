@@ -29,16 +29,17 @@ pub struct ReadFile(pub Arc<Files>);
 struct Arguments {
     #[serde(alias = "file_path")]
     path: String,
-    #[serde(flatten)]
-    window: Window,
-}
-
-/// Which part of a text to show. Lines and columns count from 1; a negative offset counts from the end.
-#[derive(Default, Deserialize)]
-pub struct Window {
     offset: Option<i64>,
     limit: Option<usize>,
     column: Option<usize>,
+}
+
+/// Which part of a text to show. Lines and columns count from 1; a negative offset counts from the end.
+#[derive(Default)]
+pub struct Window {
+    pub offset: Option<i64>,
+    pub limit: Option<usize>,
+    pub column: Option<usize>,
 }
 
 #[async_trait]
@@ -62,7 +63,8 @@ impl Tool for ReadFile {
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
         let files = &self.0;
-        let Arguments { path, window } = arguments(given)?;
+        let Arguments { path, offset, limit, column } = arguments(given)?;
+        let window = Window { offset, limit, column };
         let place = files.to_read(&path, turn).await?;
         let bytes = files.read(&place, READ_LIMIT).await?.ok_or_else(|| files.missing(&place))?.bytes;
         let secrets = files.home.config.secrets.clone();
