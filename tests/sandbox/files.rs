@@ -199,3 +199,23 @@ fn a_call_with_an_unknown_argument_is_refused_and_does_nothing() {
     assert_eq!(world.read("notes.txt"), "kept");
     assert_eq!(world.json(&["job", "list"]), json!([]));
 }
+
+#[test]
+fn a_rewrite_is_refused_until_the_model_has_seen_what_was_changed_by_hand() {
+    let world = world();
+    turn(&world, [write("list.txt", "milk\n")]);
+    world.write("list.txt", "milk\neggs\n");
+    let go_on = || drop(world.json(&["run", "--no-learn", "-c", "Add tea"]));
+    // An edit of one part does not show the model the rest.
+    let calls = [replace("list.txt", "milk", "oat milk"), write("list.txt", "oat milk\ntea\n")];
+    let [_, refused] = results_of(&world, calls, go_on);
+    has(&refused, "it has changed since you last saw it");
+    has(&refused, "eggs");
+    assert_eq!(world.read("list.txt"), "oat milk\neggs\n");
+
+    let calls = [write("list.txt", "eggs\ntea\n"), sh("echo jam >> list.txt"), write("list.txt", "tea\n")];
+    let [written, _, refused] = results_of(&world, calls, go_on);
+    has(&written, "Replaced");
+    has(&refused, "\n+jam");
+    assert_eq!(world.read("list.txt"), "eggs\ntea\njam\n");
+}

@@ -46,6 +46,11 @@ pub async fn commit(files: &Files, changes: &[Change], turn: &TurnContext) -> Re
             return Err(error);
         }
     }
+    for change in changes {
+        if let (Some(before), Some(after)) = (&change.before, &change.after) {
+            files.views.note_edit(&change.place, &before.bytes, &after.bytes)?;
+        }
+    }
     if turn.link.is_detailed() {
         changes
             .iter()
@@ -120,10 +125,17 @@ impl Tool for WriteFile {
         let (verb, after) = match &before {
             None => ("Created", create(secrets, &content)),
             Some(old) if append => ("Added to", appended(secrets, old, &content)),
-            Some(old) => ("Replaced", replacement(secrets, old, &content)),
+            Some(old) => {
+                let checked = files.views.check_current(&place, &old.bytes, secrets);
+                ("Replaced", checked.and_then(|()| replacement(secrets, old, &content)))
+            }
         };
         let after = after.with_context(|| format!("{path} was not written"))?;
-        commit(files, &[Change { place, before, after: Some(after) }], turn).await?;
+        let is_all_new = before.is_none() || !append;
+        commit(files, &[Change { place: place.clone(), before, after: Some(after.clone()) }], turn).await?;
+        if is_all_new {
+            files.views.note(&place, &after.bytes)?;
+        }
         let lines = content.lines().count();
         Ok(ToolOutput::text(format!("{verb} {path} ({lines} line{}).", if lines == 1 { "" } else { "s" })))
     }

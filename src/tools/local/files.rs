@@ -8,6 +8,7 @@ use habitus_sandbox::{Action, Mode, Remote, Sandbox};
 use tokio::task::spawn_blocking;
 
 use super::disk;
+use super::views::Views;
 use crate::agent::TurnContext;
 use crate::home::OpenHome;
 use crate::tools::ToolContext;
@@ -19,6 +20,7 @@ pub struct Files {
     pub home: OpenHome,
     pub sandbox: Arc<Sandbox>,
     pub workdir: PathBuf,
+    pub views: Views,
     /// Held from reading a file to writing it, since subagents edit side by side.
     pub editing: tokio::sync::Mutex<()>,
 }
@@ -42,7 +44,8 @@ impl Files {
         let home = context.home.clone();
         let sandbox = context.sandbox.clone();
         let workdir = context.session.workdir.clone();
-        Self { home, sandbox, workdir, editing: tokio::sync::Mutex::default() }
+        let views = Views::new(&home.journal, &context.session);
+        Self { home, sandbox, workdir, views, editing: tokio::sync::Mutex::default() }
     }
 
     pub async fn to_read(&self, path: &str, turn: &TurnContext) -> Result<Place> {

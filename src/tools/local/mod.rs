@@ -15,6 +15,7 @@ mod store;
 mod terminal;
 mod undo;
 mod v4a;
+mod views;
 
 use std::sync::Arc;
 

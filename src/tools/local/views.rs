@@ -1,0 +1,114 @@
+//! What the model last saw of each file, so that a rewrite cannot drop what someone has changed since.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use habitus_config::{Secrets, clip};
+use habitus_memory::Journal;
+use habitus_memory::journal::Session;
+use sha2::{Digest, Sha256};
+use similar::TextDiff;
+
+use super::files::{EDIT_LIMIT, Place};
+use super::read::readable_text;
+use super::wording;
+
+/// The name under which a session keeps its views, so that they outlast the process.
+const STATE: &str = "file_views";
+const MOST_FILES: usize = 200;
+/// Of the contents that stay in memory for showing a change.
+const KEPT_BYTES: usize = 1 << 20;
+const SHOWN_BYTES: usize = 4_000;
+const DIFF_TIME_LIMIT: Duration = Duration::from_secs(1);
+
+/// Digests of a file's path and of its content. Neither is stored as text, since either may be forgotten later.
+type View = (String, String);
+
+pub struct Views {
+    journal: Journal,
+    session: Session,
+    /// Newest first. Also held while the session's state is changed, since reads run side by side.
+    contents: Mutex<VecDeque<Vec<u8>>>,
+}
+
+impl Views {
+    pub fn new(journal: &Journal, session: &Session) -> Self {
+        Self { journal: journal.clone(), session: session.clone(), contents: Mutex::default() }
+    }
+
+    /// Notes that the model knows the file to hold these bytes.
+    pub fn note(&self, place: &Place, bytes: &[u8]) -> Result<()> {
+        // No file tool replaces a larger one.
+        if bytes.len() as u64 > EDIT_LIMIT {
+            return Ok(());
+        }
+        let mut contents = self.contents();
+        if bytes.len() <= KEPT_BYTES {
+            contents.push_front(bytes.to_vec());
+        }
+        while contents.len() > MOST_FILES || contents.iter().map(Vec::len).sum::<usize>() > KEPT_BYTES {
+            contents.pop_back();
+        }
+        let key = key_of(place);
+        let mut views = self.load()?;
+        views.retain(|(other, _)| *other != key);
+        views.insert(0, (key, digest(bytes)));
+        views.truncate(MOST_FILES);
+        self.journal.set_state(&self.session, STATE, &views)
+    }
+
+    /// After an edit of a part. The model knows the result only if it knew the file as it was.
+    pub fn note_edit(&self, place: &Place, before: &[u8], after: &[u8]) -> Result<()> {
+        if self.last_seen(place)? == Some(digest(before)) { self.note(place, after) } else { Ok(()) }
+    }
+
+    /// Fails if the model has seen the file, but not as it is now. The error shows the change.
+    pub fn check_current(&self, place: &Place, now: &[u8], secrets: &Secrets) -> Result<()> {
+        let Some(seen) = self.last_seen(place)?.filter(|seen| *seen != digest(now)) else { return Ok(()) };
+        let as_text = |bytes: &[u8]| secrets.mask(&readable_text(bytes).unwrap_or_default()).into_owned();
+        let new = as_text(now);
+        let change = match self.content_with(&seen) {
+            Some(old) => {
+                let old = as_text(&old);
+                TextDiff::configure().timeout(DIFF_TIME_LIMIT).diff_lines(&old, &new).unified_diff().to_string()
+            }
+            None => new,
+        };
+        if change.len() > SHOWN_BYTES {
+            bail!(wording("changed much", &[("change", &clip::head(&change, SHOWN_BYTES))]));
+        }
+        self.note(place, now)?;
+        bail!(wording("changed", &[("change", &change)]))
+    }
+
+    fn content_with(&self, wanted_digest: &str) -> Option<Vec<u8>> {
+        self.contents().iter().find(|bytes| digest(bytes) == wanted_digest).cloned()
+    }
+
+    fn contents(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
+        habitus_store::blocking(|| self.contents.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn last_seen(&self, place: &Place) -> Result<Option<String>> {
+        let key = key_of(place);
+        Ok(self.load()?.into_iter().find(|(other, _)| *other == key).map(|(_, content)| content))
+    }
+
+    /// Newest first.
+    fn load(&self) -> Result<Vec<View>> {
+        Ok(self.journal.state(&self.session, STATE)?.unwrap_or_default())
+    }
+}
+
+fn key_of(place: &Place) -> String {
+    match place {
+        Place::Local(path) => digest(path.as_os_str().as_encoded_bytes()),
+        Place::Remote(path) => digest(path.as_bytes()),
+    }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    habitus_config::hex(&Sha256::digest(bytes)[..8])
+}
