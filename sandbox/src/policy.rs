@@ -40,14 +40,33 @@ const KEYS: &[&str] = &[
     ".config/google-chrome",
     ".config/chromium",
     ".habitus",
-    ".hermes/.env",
-    ".hermes/auth.json",
-    ".codex/auth.json",
-    ".claude/.credentials.json",
+    ".s3cfg",
+    ".boto",
+    ".my.cnf",
+    ".mylogin.cnf",
+    ".m2/settings.xml",
+    ".m2/settings-security.xml",
+    ".gem/credentials",
+    ".claude.json",
     "Library/Keychains",
     "Library/Application Support/Google/Chrome",
     "/run/docker.sock",
 ];
+
+/// Passwords that were once typed stay in these.
+const HISTORIES: &[&str] = &[
+    ".bash_history",
+    ".zsh_history",
+    ".local/share/fish/fish_history",
+    ".python_history",
+    ".node_repl_history",
+    ".psql_history",
+    ".mysql_history",
+    ".sqlite_history",
+];
+
+/// Other agents keep their keys and conversations here. Only their `skills` can be read, since those can be shared.
+const OTHER_AGENTS: &[&str] = &[".hermes", ".codex", ".claude", ".gemini", ".openclaw", ".zeroclaw"];
 
 /// Variables that move keys away from their usual place.
 const KEY_VARIABLES: [&str; 5] =
@@ -204,7 +223,18 @@ impl Sandbox {
             let resolved = resolve(&user);
             let inside = |path| resolved.as_ref().map_or_else(|_| resolve(&user.join(path)), |user| user.then(path));
             START_UP.iter().for_each(|path| policy.set_resolved(inside(path), Access::Read));
-            KEYS.iter().for_each(|path| policy.set_resolved(inside(path), Access::Hidden));
+            for path in KEYS.iter().chain(HISTORIES) {
+                policy.set_resolved(inside(path), Access::Hidden);
+            }
+            for agent in OTHER_AGENTS {
+                policy.set_resolved(inside(agent), Access::Hidden);
+                // A link there could lead to anything that is hidden.
+                if let Ok(skills) = inside(agent).map(|home| home.path.join("skills"))
+                    && !skills.is_symlink()
+                {
+                    policy.set(&skills, Access::Read);
+                }
+            }
             // Without a login in it, it only says where packages come from.
             let npm = user.join(".npmrc");
             if habitus_config::text::read(&npm, 1 << 20).is_ok_and(|text| text.contains("_auth")) {

@@ -275,3 +275,30 @@ fn with_no_sandbox_every_command_asks_and_file_tools_keep_their_limits() {
     assert_eq!(free, PRIVATE);
     has(&fetched, "outside text");
 }
+
+#[test]
+#[cfg_attr(not(machine_has_sandbox), ignore = "needs the sandbox")]
+fn histories_logins_and_other_agents_homes_are_hidden_but_their_skills_are_not() {
+    Machine::each("", |machine| {
+        let hidden = [
+            ".bash_history",
+            ".s3cfg",
+            ".my.cnf",
+            ".m2/settings.xml",
+            ".hermes/state.db",
+            ".claude/projects/chat.jsonl",
+        ];
+        for path in hidden {
+            machine.world.write(&format!("../{path}"), PRIVATE);
+        }
+        machine.world.write("../.claude/skills/tidy/notes.txt", "skill text");
+        let [by_command, by_tool, skill] = machine.turn([
+            sh(&format!("cd; cat {}", hidden.join(" "))),
+            read("~/.hermes/state.db"),
+            sh("cat ~/.claude/skills/tidy/notes.txt"),
+        ]);
+        has(&by_command, "are hidden");
+        lacks(&(by_command + &by_tool), PRIVATE);
+        assert_eq!(skill, "skill text");
+    });
+}
