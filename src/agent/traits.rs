@@ -33,7 +33,7 @@ pub struct Traits {
 pub enum ForScripts {
     /// It needs an agent, or makes no sense without one.
     No,
-    /// It stays within the working folder, which in a rehearsal is a copy.
+    /// The sandbox already keeps its changes within the working folder, which in a rehearsal is a copy.
     InFolder,
     /// Its reads are live. Its other calls need the owner's approval of the script.
     Outside,

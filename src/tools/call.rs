@@ -14,6 +14,7 @@ pub const CARRY_OVER: &str = "carry_over";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallKind {
     Command,
+    /// `read_file` itself. A script that gives only a path gets the whole file, and the tool is not called.
     FileRead,
     FileEdit,
     Download,
