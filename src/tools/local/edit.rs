@@ -134,7 +134,7 @@ impl Tool for WriteFile {
         let is_all_new = before.is_none() || !append;
         commit(files, &[Change { place: place.clone(), before, after: Some(after.clone()) }], turn).await?;
         if is_all_new {
-            files.views.note(&place, &after.bytes)?;
+            files.views.note(&place, &after.bytes);
         }
         let lines = content.lines().count();
         Ok(ToolOutput::text(format!("{verb} {path} ({lines} line{}).", if lines == 1 { "" } else { "s" })))

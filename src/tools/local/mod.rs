@@ -32,7 +32,7 @@ use self::background::{Background, BackgroundCommand};
 pub use self::store::forget_file_copies;
 use super::{Registry, ToolContext};
 use crate::agent::{Hook, SlashOutcome, TurnContext};
-use crate::protocol::SlashCommand;
+use crate::protocol::{Report, SlashCommand};
 
 pub fn register(context: &ToolContext, registry: &mut Registry) -> Result<()> {
     let has =
@@ -84,6 +84,10 @@ impl Hook for LocalHook {
     fn carry_over(&self, _: &TurnContext) -> Result<Option<String>> {
         let running: Vec<_> = self.background.running().iter().map(BackgroundCommand::line).collect();
         Ok((!running.is_empty()).then(|| wording("jobs", &[("jobs", &running.join("\n"))])))
+    }
+
+    async fn on_end(&self, _: &TurnContext, _: &Report) -> Result<()> {
+        self.files.views.save()
     }
 
     async fn on_undo(&self, _: &Session, turn: TurnId) -> Result<Option<String>> {

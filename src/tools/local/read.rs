@@ -67,7 +67,7 @@ impl Tool for ReadFile {
         let window = Window { offset, limit, column };
         let place = files.to_read(&path, turn).await?;
         let bytes = files.read(&place, READ_LIMIT).await?.ok_or_else(|| files.missing(&place))?.bytes;
-        files.views.note(&place, &bytes)?;
+        files.views.note(&place, &bytes);
         let secrets = files.home.config.secrets.clone();
         let limit = turn.output_limit;
         let show = move || {

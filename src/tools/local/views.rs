@@ -29,39 +29,59 @@ type View = (String, String);
 pub struct Views {
     journal: Journal,
     session: Session,
-    /// Newest first. Also held while the session's state is changed, since reads run side by side.
-    contents: Mutex<VecDeque<Vec<u8>>>,
+    known: Mutex<Known>,
+}
+
+/// Both lists are newest first.
+#[derive(Default)]
+struct Known {
+    /// The views since the last save.
+    unsaved: VecDeque<View>,
+    contents: VecDeque<Vec<u8>>,
 }
 
 impl Views {
     pub fn new(journal: &Journal, session: &Session) -> Self {
-        Self { journal: journal.clone(), session: session.clone(), contents: Mutex::default() }
+        Self { journal: journal.clone(), session: session.clone(), known: Mutex::default() }
     }
 
     /// Notes that the model knows the file to hold these bytes.
-    pub fn note(&self, place: &Place, bytes: &[u8]) -> Result<()> {
+    pub fn note(&self, place: &Place, bytes: &[u8]) {
         // No file tool replaces a larger one.
         if bytes.len() as u64 > EDIT_LIMIT {
-            return Ok(());
+            return;
         }
-        let mut contents = self.contents();
+        let view = (key_of(place), digest(bytes));
+        let Known { unsaved, contents } = &mut *self.known();
+        unsaved.retain(|(key, _)| *key != view.0);
+        unsaved.push_front(view);
+        unsaved.truncate(MOST_FILES);
         if bytes.len() <= KEPT_BYTES {
             contents.push_front(bytes.to_vec());
         }
         while contents.len() > MOST_FILES || contents.iter().map(Vec::len).sum::<usize>() > KEPT_BYTES {
             contents.pop_back();
         }
-        let key = key_of(place);
-        let mut views = self.load()?;
-        views.retain(|(other, _)| *other != key);
-        views.insert(0, (key, digest(bytes)));
-        views.truncate(MOST_FILES);
+    }
+
+    /// Called when a turn ends, so that a read costs no write.
+    pub fn save(&self) -> Result<()> {
+        let unsaved = std::mem::take(&mut self.known().unsaved);
+        if unsaved.is_empty() {
+            return Ok(());
+        }
+        let mut older = self.saved()?;
+        older.retain(|(key, _)| unsaved.iter().all(|(newer, _)| newer != key));
+        let views: Vec<View> = unsaved.into_iter().chain(older).take(MOST_FILES).collect();
         self.journal.set_state(&self.session, STATE, &views)
     }
 
     /// After an edit of a part. The model knows the result only if it knew the file as it was.
     pub fn note_edit(&self, place: &Place, before: &[u8], after: &[u8]) -> Result<()> {
-        if self.last_seen(place)? == Some(digest(before)) { self.note(place, after) } else { Ok(()) }
+        if self.last_seen(place)? == Some(digest(before)) {
+            self.note(place, after);
+        }
+        Ok(())
     }
 
     /// Fails if the model has seen the file, but not as it is now. The error shows the change.
@@ -79,26 +99,27 @@ impl Views {
         if change.len() > SHOWN_BYTES {
             bail!(wording("changed much", &[("change", &clip::head(&change, SHOWN_BYTES))]));
         }
-        self.note(place, now)?;
+        self.note(place, now);
         bail!(wording("changed", &[("change", &change)]))
     }
 
     fn content_with(&self, wanted_digest: &str) -> Option<Vec<u8>> {
-        self.contents().iter().find(|bytes| digest(bytes) == wanted_digest).cloned()
-    }
-
-    fn contents(&self) -> MutexGuard<'_, VecDeque<Vec<u8>>> {
-        habitus_store::blocking(|| self.contents.lock().unwrap_or_else(PoisonError::into_inner))
+        self.known().contents.iter().find(|bytes| digest(bytes) == wanted_digest).cloned()
     }
 
     fn last_seen(&self, place: &Place) -> Result<Option<String>> {
-        let key = key_of(place);
-        Ok(self.load()?.into_iter().find(|(other, _)| *other == key).map(|(_, content)| content))
+        let wanted = key_of(place);
+        let unsaved = self.known().unsaved.clone();
+        let mut views = unsaved.into_iter().chain(self.saved()?);
+        Ok(views.find(|(key, _)| *key == wanted).map(|(_, content)| content))
     }
 
-    /// Newest first.
-    fn load(&self) -> Result<Vec<View>> {
+    fn saved(&self) -> Result<Vec<View>> {
         Ok(self.journal.state(&self.session, STATE)?.unwrap_or_default())
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
