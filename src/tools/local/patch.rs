@@ -28,6 +28,15 @@ struct Arguments {
     #[serde(default)]
     replace_all: bool,
     patch: Option<String>,
+    /// Skills written for Hermes give it. Without it, the other arguments tell.
+    mode: Option<Mode>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Mode {
+    Replace,
+    Patch,
 }
 
 #[async_trait]
@@ -52,8 +61,11 @@ impl Tool for Patch {
     }
 
     async fn call(&self, given: Value, turn: &TurnContext) -> Result<ToolOutput> {
-        let Arguments { path, old_string, new_string, replace_all, patch } = arguments(given)?;
-        let report = match (patch.filter(|patch| !patch.trim().is_empty()), path, old_string, new_string) {
+        let Arguments { path, old_string, new_string, replace_all, patch, mode } = arguments(given)?;
+        let patch = patch.filter(|patch| !patch.trim().is_empty());
+        let implied = if patch.is_some() { Mode::Patch } else { Mode::Replace };
+        ensure!(mode.is_none_or(|mode| mode == implied), "`mode` does not fit the other arguments; leave it out");
+        let report = match (patch, path, old_string, new_string) {
             (Some(patch), ..) => self.apply(v4a::parse(&patch)?, turn).await?,
             (None, Some(path), Some(old), Some(new)) => self.replace(&path, &old, &new, replace_all, turn).await?,
             _ => bail!("give `path`, `old_string` and `new_string`, or give `patch`"),
