@@ -59,9 +59,10 @@ class WeCom(ChatApp):
 
     def evict(self):
         with self.lock:
-            if self.connected():
+            # Taken first, since the client may close it as soon as it has the event.
+            if socket := self.socket():
                 self.event("disconnected_event", None)
-                self.socket().close()
+                socket.close()
             self.sockets.clear()
 
     def command(self, name, request, body):
