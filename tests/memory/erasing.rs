@@ -58,7 +58,7 @@ fn forgetting_takes_other_wordings_and_older_values_and_names_what_it_cannot_edi
     let world = World::new();
     world.write_home("SOUL.md", "My locker is 52.");
     call_in(&world, &["I got locker 41 today. Lovely weather"], "memory", save("The user's locker is 41"));
-    world.call("memory", save("The user's locker is 52"));
+    world.call("memory", json!({"action": "replace", "old_text": "#1", "content": "The user's locker is 52"}));
     assert!(world.habitus(&["memory", "forget", "my locker is 52"]).ok().stdout.contains("SOUL.md"));
     assert_eq!(holding(&world.home(), "locker"), [world.home().join("SOUL.md")]);
     assert_eq!(found(&world, &["weather"]).len(), 1);

@@ -28,7 +28,7 @@ fn the_reference_memory_server_supplies_a_block_and_follows_the_owners_facts() {
     world.call("memory", save("The locker is 41"));
     assert!(world.model.last_request().system().contains("Ada; person; Keeps bees"));
     assert!(world.read("graph.jsonl").contains("The locker is 41"));
-    world.call("memory", json!({"action": "replace", "old_text": "locker", "content": "The locker is 52"}));
+    world.call("memory", json!({"action": "replace", "old_text": "#1", "content": "The locker is 52"}));
     assert_eq!(world.model.last_request().system().matches("locker is 41").count(), 1);
     assert!(!world.read("graph.jsonl").contains("41") && world.read("graph.jsonl").contains("52"));
 

@@ -174,7 +174,7 @@ fn appending_keeps_what_the_file_held_and_its_line_ends() {
     let append = |path: &str| ("write_file", json!({"path": path, "content": "two\n", "append": true}));
     let results = turn(&world, [append("log.txt"), append("new.txt")]);
     assert_eq!(results, ["Added to log.txt (1 line).", "Created new.txt (1 line)."]);
-    assert_eq!([world.read("log.txt"), world.read("new.txt")], ["one\r\ntwo\n", "two\n"]);
+    assert_eq!([world.read("log.txt"), world.read("new.txt")], ["one\r\ntwo\r\n", "two\n"]);
 }
 
 #[test]

@@ -293,7 +293,7 @@ fn histories_logins_and_other_agents_homes_are_hidden_but_their_skills_are_not()
         }
         machine.world.write("../.claude/skills/tidy/notes.txt", "skill text");
         let [by_command, by_tool, skill] = machine.turn([
-            sh(&format!("cd; cat {}", hidden.join(" "))),
+            sh(&format!("cat ~/{}", hidden.join(" ~/"))),
             read("~/.hermes/state.db"),
             sh("cat ~/.claude/skills/tidy/notes.txt"),
         ]);
